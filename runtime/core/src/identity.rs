@@ -1,0 +1,66 @@
+//! Who proposes and who decides.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{digest::Digest, names::AgentName, time::Timestamp, value::NamedValues};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Agent {
+    pub name: AgentName,
+    pub attributes: NamedValues,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Person {
+    /// The same however they logged in, so that they count once towards a quorum.
+    pub name: String,
+    pub groups: BTreeSet<String>,
+}
+
+/// A static key. It has 256 random bits, so a plain hash is enough to keep in its place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyHash {
+    pub hash: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+/// The agents, or the people, of a config, found by name or by key.
+#[derive(Clone, Debug)]
+pub struct Roster<T> {
+    by_name: BTreeMap<String, T>,
+    by_key: HashMap<Digest, (String, Option<Timestamp>)>,
+}
+
+impl<T> Default for Roster<T> {
+    fn default() -> Self {
+        Self { by_name: BTreeMap::new(), by_key: HashMap::new() }
+    }
+}
+
+impl<T> Roster<T> {
+    pub fn add(&mut self, name: &str, member: T, keys: &[KeyHash]) {
+        self.by_name.insert(name.into(), member);
+        self.by_key.extend(keys.iter().map(|key| (key.hash, (name.into(), key.expires))));
+    }
+
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.by_name.get(name)
+    }
+
+    pub fn holder_of(&self, key: &str, now: Timestamp) -> Option<&T> {
+        self.holder_of_hash(&Digest::of(key), now)
+    }
+
+    pub fn holder_of_hash(&self, hash: &Digest, now: Timestamp) -> Option<&T> {
+        let (name, expires) = self.by_key.get(hash)?;
+        self.named(name).filter(|_| expires.is_none_or(|expires| now < expires))
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &T> {
+        self.by_name.values()
+    }
+}

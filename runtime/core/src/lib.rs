@@ -1,0 +1,38 @@
+//! Schemas, plans, intents, grants, limits and the lifecycle. No I/O; time is an argument.
+
+pub mod action;
+pub mod caps;
+pub mod digest;
+pub mod grant;
+pub mod identity;
+pub mod intent;
+pub mod keys;
+pub mod manifest;
+pub mod names;
+pub mod observation;
+pub mod plan;
+pub mod routes;
+pub mod ruling;
+pub mod schema;
+pub mod text;
+pub mod time;
+pub mod value;
+
+/// Gives a type that has `Display` and `FromStr` the same text as its JSON and TOML form.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = <String as serde::Deserialize>::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;

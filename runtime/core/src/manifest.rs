@@ -1,0 +1,1 @@
+//! A handler's `handler.toml`.

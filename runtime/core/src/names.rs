@@ -1,0 +1,111 @@
+//! The names that an operator gives to things, and the ids of proposals.
+
+use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
+
+use uuid::Uuid;
+
+use crate::time::Timestamp;
+
+const MAX_NAME_LENGTH: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`{}` cannot name {what}: use 1 to {MAX_NAME_LENGTH} ASCII letters, digits, `.`, `-`, `_` or `@`, \
+     starting with a letter or digit",
+    crate::text::excerpt(.name, MAX_NAME_LENGTH)
+)]
+pub struct BadName {
+    what: &'static str,
+    name: String,
+}
+
+/// A name is safe as it stands in a URL, a metric's label, a log line and a Cedar entity.
+fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_LENGTH
+        && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_@".contains(&byte))
+}
+
+macro_rules! name {
+    ($type:ident, $what:literal) => {
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $type(Arc<str>);
+
+        impl FromStr for $type {
+            type Err = BadName;
+
+            fn from_str(text: &str) -> Result<Self, BadName> {
+                if is_name(text) {
+                    Ok(Self(text.into()))
+                } else {
+                    Err(BadName { what: $what, name: text.into() })
+                }
+            }
+        }
+
+        impl Deref for $type {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Borrow<str> for $type {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        crate::serde_as_text!($type);
+    };
+}
+
+name!(ActionName, "an action");
+name!(AgentName, "an agent");
+name!(ConnectionName, "a connection");
+
+/// A version 7 UUID, so that ids sort by the time of their proposal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProposalId(Uuid);
+
+impl ProposalId {
+    /// `sequence` orders the ids that one process makes within a millisecond.
+    pub fn new(at: Timestamp, sequence: u16, mut random: [u8; 10]) -> Self {
+        // The UUID's version takes the top four of these sixteen bits.
+        random[..2].copy_from_slice(&sequence.min(0x0fff).to_be_bytes());
+        let millis = at.millis().try_into().unwrap_or(0);
+        Self(uuid::Builder::from_unix_timestamp_millis(millis, &random).into_uuid())
+    }
+
+    /// Sorts before every id that was made at `at` or later, and after every earlier one.
+    pub fn first_at(at: Timestamp) -> Self {
+        Self::new(at, 0, [0; 10])
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a proposal's id looks like 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40")]
+pub struct BadProposalId;
+
+impl FromStr for ProposalId {
+    type Err = BadProposalId;
+
+    fn from_str(text: &str) -> Result<Self, BadProposalId> {
+        text.trim().parse().map(Self).map_err(|_| BadProposalId)
+    }
+}
+
+impl fmt::Display for ProposalId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+crate::serde_as_text!(ProposalId);

@@ -1,0 +1,133 @@
+//! A handler's exact writes, and what came of sending one.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    observation::Expectation,
+    value::{Failure, NamedValues},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub summary: String,
+    /// Ids within the action's connection.
+    pub targets: Vec<String>,
+    pub writes: Vec<PlannedWrite>,
+    pub expect: Vec<Expectation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PlannedWrite {
+    Http(HttpRequest),
+    /// One transaction.
+    Sql(Vec<SqlStatement>),
+    Mail(Mail),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Method {
+    Get,
+    Head,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+impl Method {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "GET",
+            Self::Head => "HEAD",
+            Self::Post => "POST",
+            Self::Put => "PUT",
+            Self::Patch => "PATCH",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HttpRequest {
+    pub method: Method,
+    /// Segments under the connection's URL, not encoded.
+    pub path: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub query: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HttpReply {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SqlStatement {
+    pub name: String,
+    pub arguments: NamedValues,
+    /// How many rows it must change.
+    pub rows: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mail {
+    pub sender: String,
+    pub recipients: Vec<String>,
+    pub subject: String,
+    pub body: String,
+}
+
+/// Names a write in a few words, without its content.
+impl fmt::Display for PlannedWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Http(request) => {
+                write!(f, "{} /{}", request.method.as_str(), request.path.join("/"))
+            }
+            Self::Sql(statements) => {
+                let names: Vec<_> = statements.iter().map(|each| each.name.as_str()).collect();
+                write!(f, "SQL {}", names.join(", "))
+            }
+            Self::Mail(mail) => write!(f, "mail to {}", mail.recipients.join(", ")),
+        }
+    }
+}
+
+/// What the host itself saw become of a write. A handler has no say in it (P4).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "fate")]
+pub enum Fate {
+    /// No byte of it can have reached the target, or its transaction never began.
+    NotSent(Failure),
+    Accepted,
+    /// The target definitely did not carry it out: most 4xx, a rollback, a refused recipient.
+    Refused(Failure),
+    /// HTTP 429. It is nearly always a refusal, but a proxy can send it after the effect.
+    Throttled(Failure),
+    /// A lost reply, a time-out, a redirect, 408 or a 5xx.
+    Unknown(Failure),
+}
+
+/// What a handler is told of a write that left: the host package's `sent`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sent {
+    Http(HttpReply),
+    Sql,
+    Mail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The target's id for what was created.
+    pub id: Option<String>,
+}

@@ -1,0 +1,1 @@
+//! The routes that a handler may read and write.

@@ -1,0 +1,38 @@
+//! What policy says of an intent.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{identity::Person, value::Failure};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    /// The ids of the rules that decided.
+    pub rules: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Allow,
+    /// Each of these needs its own quorum.
+    Escalate(Vec<Escalation>),
+    Block(Failure),
+}
+
+/// One reason why people must decide, and which people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Escalation {
+    /// The id of a policy rule, `limit:NAME` or `advisor`.
+    pub rule: String,
+    pub reason: String,
+    /// `None` lets anyone decide.
+    pub group: Option<String>,
+    pub quorum: u32,
+}
+
+impl Escalation {
+    pub fn may_be_decided_by(&self, person: &Person) -> bool {
+        self.group.as_ref().is_none_or(|group| person.groups.contains(group))
+    }
+}

@@ -1,0 +1,93 @@
+//! The shape and bounds of a handler's params and facts.
+//!
+//! One schema feeds validation, JSON Schema, the policy schema and the approval page.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {
+    pub params: Record,
+    /// `None` where the handler has no `inspect`.
+    pub facts: Option<Record>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    /// As JSON and Cedar spell it: snake_case.
+    pub name: String,
+    /// As the WIT spells it, without a leading `%`.
+    pub wit_name: String,
+    /// The doc comment without its annotations.
+    pub description: String,
+    /// The WIT type is an `option`.
+    pub optional: bool,
+    /// Marked `@risk`.
+    pub risk: bool,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    Flag,
+    Integer { min: i64, max: i64 },
+    Text(TextBounds),
+    /// The cases, as the WIT spells them.
+    Enum(Vec<String>),
+    List { item: Box<Shape>, max_items: usize },
+    Record(Record),
+}
+
+/// Lengths count characters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TextBounds {
+    pub min_length: usize,
+    pub max_length: usize,
+    pub pattern: Option<Pattern>,
+    pub format: Option<Format>,
+    /// The setting whose items or keys are the only values allowed.
+    pub one_of_setting: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    DnsName,
+    Email,
+    Ip,
+}
+
+/// A regular expression that must match the whole value.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub source: String,
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+/// A field's WIT type, before its doc comment has given it bounds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Declared {
+    Bool,
+    /// With the range of the WIT type itself.
+    Integer { min: i128, max: i128 },
+    String,
+    Enum(Vec<String>),
+    Option(Box<Declared>),
+    List(Box<Declared>),
+    Record(Vec<DeclaredField>),
+    /// A type that params and facts cannot have, by its WIT name: `f64`, `variant`, `tuple`, ….
+    Unsupported(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredField {
+    pub wit_name: String,
+    pub docs: String,
+    pub declared: Declared,
+}

@@ -1,0 +1,61 @@
+//! The values that pass between host, handler and policy.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// The largest integer that JSON carries exactly.
+pub const MAX_INTEGER: i64 = 1 << 53;
+
+/// Params, facts or settings in their normal form: snake_case names, and no entry for an absent option.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// An observation, a row, a statement's arguments or an agent's attributes.
+pub type NamedValues = BTreeMap<String, Value>;
+
+/// The host package's `value`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a text, a whole number, true, false or a list of texts")]
+pub enum Value {
+    Nothing,
+    Flag(bool),
+    Integer(i64),
+    Text(String),
+    Texts(Vec<String>),
+}
+
+impl From<Value> for serde_json::Value {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Nothing => Self::Null,
+            Value::Flag(flag) => flag.into(),
+            Value::Integer(integer) => integer.into(),
+            Value::Text(text) => text.into(),
+            Value::Texts(texts) => texts.into(),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nothing => f.write_str("nothing"),
+            other => serde_json::Value::from(other.clone()).fmt(f),
+        }
+    }
+}
+
+/// Why a step could not be done: the host package's `failure`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// Kebab-case.
+    pub code: String,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}

@@ -1,0 +1,1 @@
+//! Credentials, connections and guards: the only code that sees a target's secret.

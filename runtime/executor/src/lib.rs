@@ -1,0 +1,1 @@
+//! Inspects, verifies, spends, applies, observes and recovers.

@@ -1,0 +1,1 @@
+//! Admission, decisions, approvals and notifications.

@@ -1,0 +1,1 @@
+//! Cedar policy: allow, escalate or block.

@@ -1,0 +1,1 @@
+//! Runs handlers under wasmtime, and keeps the registry of them.

@@ -1,0 +1,1 @@
+//! The two listeners: HTTP, MCP and the approval pages.

@@ -1,0 +1,1 @@
+//! The store that the roles share, and its audit chain.
