@@ -1,0 +1,158 @@
+//! Builds requests, and turns replies into values or into failures that an agent can act on.
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Failure, Json, Reply, Request, Result, failure,
+    host::{self, types::Method},
+};
+
+/// How much of a target's own explanation a failure repeats, in characters.
+const MAX_EXPLANATION: usize = 300;
+
+/// A path is its segments, not encoded: `&["v1", "charges", &id]`. A value stays one segment,
+/// whatever it holds.
+impl Request {
+    pub fn get(path: &[&str]) -> Self {
+        Self::new(Method::Get, path)
+    }
+
+    pub fn post(path: &[&str]) -> Self {
+        Self::new(Method::Post, path)
+    }
+
+    pub fn put(path: &[&str]) -> Self {
+        Self::new(Method::Put, path)
+    }
+
+    pub fn patch(path: &[&str]) -> Self {
+        Self::new(Method::Patch, path)
+    }
+
+    pub fn delete(path: &[&str]) -> Self {
+        Self::new(Method::Delete, path)
+    }
+
+    fn new(method: Method, path: &[&str]) -> Self {
+        let path = path.iter().map(|segment| (*segment).to_owned()).collect();
+        Self { method, path, query: Vec::new(), headers: Vec::new(), body: None }
+    }
+
+    pub fn query(mut self, name: &str, value: impl ToString) -> Self {
+        self.query.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Sets a header from the host's allow-list, in place of an earlier one of that name.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.headers.push((name.to_ascii_lowercase(), value.to_owned()));
+        self
+    }
+
+    pub fn json(mut self, body: Json) -> Self {
+        self.body = Some(body.to_string());
+        self.header("content-type", "application/json")
+    }
+
+    pub fn form(mut self, fields: &[(&str, &str)]) -> Self {
+        let mut form = form_urlencoded::Serializer::new(String::new());
+        self.body = Some(form.extend_pairs(fields).finish());
+        self.header("content-type", "application/x-www-form-urlencoded")
+    }
+
+    /// Sends a GET now, from `inspect` or `observe`. Any status is a reply.
+    pub fn read(&self) -> Result<Reply> {
+        host::http::read(self)
+    }
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+
+    /// Fails unless the status is 2xx.
+    pub fn check(&self) -> Result<()> {
+        if (200..300).contains(&self.status) { Ok(()) } else { Err(self.failure()) }
+    }
+
+    /// The body of a 2xx reply.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        self.check()?;
+        serde_json::from_slice(&self.body).map_err(|error| {
+            failure!(
+                "unexpected-reply",
+                "The target's reply is not what its API documents: {error}"
+            )
+        })
+    }
+
+    /// Like [`json`](Self::json), but 404 and 410 are `None`.
+    pub fn json_if_found<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        if matches!(self.status, 404 | 410) { Ok(None) } else { self.json().map(Some) }
+    }
+
+    fn failure(&self) -> Failure {
+        let wait = self.header("retry-after");
+        // Some services, GitHub among them, report a used-up quota as 403.
+        let throttled = wait.is_some() || self.header("x-ratelimit-remaining") == Some("0");
+        let status = if self.status == 403 && throttled { 429 } else { self.status };
+        let (code, cause) = match status {
+            300..=399 => ("target-moved", "redirected the request, which is never followed"),
+            401 => ("target-unauthorized", "did not accept the connection's credential"),
+            403 => ("target-forbidden", "does not let the connection's credential do this"),
+            404 | 410 => ("target-not-found", "has no such thing"),
+            429 => ("target-rate-limited", "is limiting requests"),
+            408 | 500.. => ("target-unavailable", "could not handle the request"),
+            _ => ("target-refused", "refused the request"),
+        };
+        let wait = match wait.map(str::parse::<u32>) {
+            Some(Ok(seconds)) => format!("; it asks for a wait of {seconds} s"),
+            _ => String::new(),
+        };
+        let explanation = self.explanation().map(|text| format!(": {text}")).unwrap_or_default();
+        failure!(code, "The target {cause} (HTTP {}{wait}){explanation}", self.status)
+    }
+
+    /// The target's own words, from the places where JSON APIs put them.
+    fn explanation(&self) -> Option<String> {
+        let body: Json = serde_json::from_slice(&self.body).ok()?;
+        let places = ["/error/message", "/error", "/message", "/errors/0/message", "/detail"];
+        let text = places.iter().find_map(|place| body.pointer(place)?.as_str())?;
+        Some(text.chars().take(MAX_EXPLANATION).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_becomes_a_failure_with_the_targets_own_words() {
+        for (status, header, body, code, ending) in [
+            (301, None, "", "target-moved", "(HTTP 301)"),
+            (401, None, "Unauthorized", "target-unauthorized", "(HTTP 401)"),
+            (403, None, r#"{"errors":[{"message":"No"}]}"#, "target-forbidden", "403): No"),
+            (403, Some(("x-ratelimit-remaining", "0")), "", "target-rate-limited", "403)"),
+            (400, None, r#"{"error":{"message":"Too much"}}"#, "target-refused", ": Too much"),
+            (422, None, r#"{"error":"Conflicts"}"#, "target-refused", ": Conflicts"),
+            (429, Some(("retry-after", "7")), "", "target-rate-limited", "a wait of 7 s)"),
+            (502, None, "<html>", "target-unavailable", "(HTTP 502)"),
+            (200, None, "<html>", "unexpected-reply", "line 1 column 1"),
+        ] {
+            let headers = header.iter().map(|&(a, b): &(&str, &str)| (a.into(), b.into()));
+            let reply = Reply { status, headers: headers.collect(), body: body.into() };
+            let failure = reply.json::<Json>().unwrap_err();
+            assert_eq!(failure.code, code, "{status} {body}");
+            assert!(failure.message.ends_with(ending), "{}", failure.message);
+        }
+    }
+
+    #[test]
+    fn a_form_value_cannot_add_a_field() {
+        let request = Request::post(&["x"]).form(&[("a[b]", "1&c=2")]);
+        assert_eq!(request.body.as_deref(), Some("a%5Bb%5D=1%26c%3D2"));
+    }
+}
