@@ -172,7 +172,9 @@ impl VerifiedGrant {
     pub fn into_read_permit(self, now: Timestamp) -> Result<ReadPermit, GrantError> {
         match self.claims.scope {
             Scope::Write => Err(GrantError::Scope),
-            Scope::Read if now >= self.claims.expires => Err(GrantError::Expired(self.claims.expires)),
+            Scope::Read if now >= self.claims.expires => {
+                Err(GrantError::Expired(self.claims.expires))
+            }
             Scope::Read => Ok(ReadPermit { intent: self.intent }),
         }
     }

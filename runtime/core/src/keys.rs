@@ -209,15 +209,25 @@ impl Keyring {
     }
 
     pub fn can_sign(&self, role: Role) -> bool {
-        self.keys(role).first().is_some_and(|key| !matches!(key.material, Material::Ed25519Public(_)))
+        self.keys(role)
+            .first()
+            .is_some_and(|key| !matches!(key.material, Material::Ed25519Public(_)))
     }
 
     /// `purpose` says what kind of thing the parts are, so that a signature on one kind is
     /// worthless on another.
-    pub fn sign(&self, role: Role, purpose: &str, parts: &[&[u8]]) -> Result<Signature, SignatureError> {
+    pub fn sign(
+        &self,
+        role: Role,
+        purpose: &str,
+        parts: &[&[u8]],
+    ) -> Result<Signature, SignatureError> {
         let key = self.keys(role).first().ok_or(SignatureError::NoSigningKey(role))?;
         let bytes = key.sign(message(role, key, purpose, parts).as_bytes());
-        Ok(Signature { key_id: key.id.clone(), bytes: bytes.ok_or(SignatureError::NoSigningKey(role))? })
+        Ok(Signature {
+            key_id: key.id.clone(),
+            bytes: bytes.ok_or(SignatureError::NoSigningKey(role))?,
+        })
     }
 
     pub fn verify(
@@ -228,7 +238,8 @@ impl Keyring {
         signature: &Signature,
     ) -> Result<(), SignatureError> {
         let key = self.keys(role).iter().find(|key| key.id == signature.key_id);
-        let key = key.ok_or_else(|| SignatureError::UnknownKey { role, key_id: signature.key_id.clone() })?;
+        let key = key
+            .ok_or_else(|| SignatureError::UnknownKey { role, key_id: signature.key_id.clone() })?;
         if key.verifies(message(role, key, purpose, parts).as_bytes(), &signature.bytes) {
             Ok(())
         } else {
@@ -252,7 +263,8 @@ mod tests {
         for key in [Key::hmac, Key::ed25519] {
             let keys = Keyring::new(vec![key([1; 32])], vec![key([1; 32])]);
             let signature = keys.sign(Role::Gate, "vote", &[b"ab", b"c"]).unwrap();
-            let check = |role, purpose, parts: &[&[u8]]| keys.verify(role, purpose, parts, &signature);
+            let check =
+                |role, purpose, parts: &[&[u8]]| keys.verify(role, purpose, parts, &signature);
             assert_eq!(check(Role::Gate, "vote", &[b"ab", b"c"]), Ok(()));
             assert!(check(Role::Executor, "vote", &[b"ab", b"c"]).is_err());
             assert!(check(Role::Gate, "grant", &[b"ab", b"c"]).is_err());
@@ -267,13 +279,17 @@ mod tests {
         let (gate, executor) = (Keyring::new(vec![secret], vec![]), Keyring::new(public, vec![]));
         let signature = gate.sign(Role::Gate, "grant", &[b"x"]).unwrap();
         assert_eq!(executor.verify(Role::Gate, "grant", &[b"x"], &signature), Ok(()));
-        assert_eq!(executor.sign(Role::Gate, "grant", &[b"x"]), Err(SignatureError::NoSigningKey(Role::Gate)));
+        assert_eq!(
+            executor.sign(Role::Gate, "grant", &[b"x"]),
+            Err(SignatureError::NoSigningKey(Role::Gate))
+        );
     }
 
     #[test]
     fn a_key_file_names_its_first_bad_line() {
         let good = Key::hmac([3; 32]).to_line();
-        let text = format!("\u{feff}# current\r\n{}\r\nhmac-sha256 short\n", good.expose_secret().trim());
+        let text =
+            format!("\u{feff}# current\r\n{}\r\nhmac-sha256 short\n", good.expose_secret().trim());
         assert!(matches!(Key::parse_file(&text), Err(KeyError::Malformed(3))));
         assert!(matches!(Key::parse_file("\n"), Err(KeyError::Empty)));
     }

@@ -127,7 +127,8 @@ mod tests {
             (json!("absent"), json!(null), true),
             (json!("absent"), json!(""), false),
         ] {
-            let expect = [Expectation { name: "x".into(), check: from_value(check.clone()).unwrap() }];
+            let expect =
+                [Expectation { name: "x".into(), check: from_value(check.clone()).unwrap() }];
             let found = compare(&expect, &from_value(json!({"x": value})).unwrap());
             assert_eq!(found == Comparison::Matches, holds, "{check} on {value}");
         }

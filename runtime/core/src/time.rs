@@ -51,7 +51,11 @@ impl From<std::time::SystemTime> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX))
+        write!(
+            f,
+            "{:.3}",
+            jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+        )
     }
 }
 
@@ -81,7 +85,9 @@ impl Period {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not a length of time; write a number and a unit, like \"500ms\", \"30s\", \"2m\", \"24h\" or \"7d\"")]
+#[error(
+    "`{0}` is not a length of time; write a number and a unit, like \"500ms\", \"30s\", \"2m\", \"24h\" or \"7d\""
+)]
 pub struct BadPeriod(String);
 
 impl FromStr for Period {

@@ -32,11 +32,17 @@ pub struct Field {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
     Flag,
-    Integer { min: i64, max: i64 },
+    Integer {
+        min: i64,
+        max: i64,
+    },
     Text(TextBounds),
     /// The cases, as the WIT spells them.
     Enum(Vec<String>),
-    List { item: Box<Shape>, max_items: usize },
+    List {
+        item: Box<Shape>,
+        max_items: usize,
+    },
     Record(Record),
 }
 
@@ -75,7 +81,10 @@ impl PartialEq for Pattern {
 pub enum Declared {
     Bool,
     /// With the range of the WIT type itself.
-    Integer { min: i128, max: i128 },
+    Integer {
+        min: i128,
+        max: i128,
+    },
     String,
     Enum(Vec<String>),
     Option(Box<Declared>),
