@@ -1,1 +1,49 @@
 //! Cedar policy: allow, escalate or block.
+//!
+//! Loading refuses a rule that is wrong or that would silently never match. Deciding evaluates
+//! only the rules whose scope covers the intent, and any doubt blocks (P5).
+
+mod annotations;
+mod context;
+mod decide;
+mod errors;
+mod explain;
+mod fields;
+mod index;
+mod load;
+mod names;
+mod principals;
+mod request;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod typecheck;
+mod vocabulary;
+
+use writgate_core::{
+    names::{ActionName, ConnectionName},
+    schema::Schema,
+};
+
+pub use crate::{
+    decide::Policies,
+    errors::{PolicyError, PolicyErrors},
+    explain::{Explanation, Finding, Outcome},
+    principals::{AttributeConflict, AttributeKind, AttributeType, Principals},
+};
+
+#[derive(Clone, Debug)]
+pub struct PolicyFile {
+    /// As messages show it. A rule without an `@id` is named after it.
+    pub name: String,
+    pub text: String,
+}
+
+/// What policy needs to know of a pinned action.
+#[derive(Clone, Copy, Debug)]
+pub struct ActionSchema<'a> {
+    pub name: &'a ActionName,
+    pub connection: &'a ConnectionName,
+    pub schema: &'a Schema,
+    pub is_read: bool,
+}

@@ -1,0 +1,131 @@
+//! Turns policy files into checked rules, and reports every mistake at once.
+
+use std::collections::HashMap;
+
+use cedar_policy::{ParseError, PolicySet};
+use cedar_policy_core::ast::{self, Template};
+use miette::Diagnostic;
+
+use crate::{
+    PolicyError, PolicyErrors, PolicyFile, annotations,
+    errors::{Review, Source},
+    fields, names,
+    rule::{Rule, Scope},
+    typecheck::Checker,
+    vocabulary::Vocabulary,
+};
+
+/// Cedar checks and evaluates by recursion, so a rule's depth must fit a thread's stack.
+const MAX_DEPTH: usize = 128;
+
+/// The rules in the order of files and lines, and the warnings.
+pub(crate) fn read_rules(
+    files: &[PolicyFile],
+    vocabulary: &Vocabulary<'_>,
+) -> Result<(Vec<Rule>, Vec<String>), PolicyErrors> {
+    let schema = vocabulary.cedar_schema()?;
+    let checker = Checker::new(&schema, vocabulary.principals);
+    let mut reader = Reader { vocabulary, checker, places: HashMap::new() };
+    let (mut rules, mut errors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    for file in files {
+        let source = Source::new(file);
+        let set = match PolicySet::from_str_with_depth_limit(&source.text, MAX_DEPTH) {
+            Ok(set) => set,
+            Err(faults) => {
+                errors.extend(faults.iter().map(|fault| syntax_error(&source, fault)));
+                continue;
+            }
+        };
+        let mut parsed: Vec<_> = AsRef::<ast::PolicySet>::as_ref(&set).all_templates().collect();
+        parsed.sort_by_key(|rule| rule.loc().map(|loc| loc.start()));
+        for parsed in parsed {
+            let span = parsed.loc().map_or((0, 0).into(), |loc| loc.span);
+            let mut review = Review::new(&source, span);
+            rules.extend(reader.read(parsed, source.place(span.offset()), &mut review));
+            let (more_errors, more_warnings) = review.finish();
+            errors.extend(more_errors);
+            warnings.extend(more_warnings);
+        }
+    }
+    PolicyErrors::unless_empty(errors)?;
+    Ok((rules, warnings))
+}
+
+fn syntax_error(source: &Source<'_>, fault: &ParseError) -> PolicyError {
+    let label = fault.labels().into_iter().flatten().next();
+    let span = label.as_ref().map_or((0, 0).into(), |label| *label.inner());
+    let (before, rest) = source.text.split_at_checked(span.offset()).unwrap_or_default();
+    let token = rest.get(..span.len()).unwrap_or_default();
+    let message = fault.to_string();
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let remedy = if message.contains("reserved") {
+        Some(format!(
+            r#"for a field with this name, write `context.params["{token}"]` or `has "{token}"`"#
+        ))
+    } else if line.ends_with("@quorum(") {
+        Some(format!(r#"an annotation's value is quoted: `@quorum("{token}")`"#))
+    } else {
+        let expected = label.as_ref().and_then(|label| label.label()).map(String::from);
+        fault.help().map(|help| help.to_string()).or(expected)
+    };
+    source.error(span, message, remedy)
+}
+
+struct Reader<'a> {
+    vocabulary: &'a Vocabulary<'a>,
+    checker: Checker<'a>,
+    /// Where each rule's id was first used.
+    places: HashMap<String, String>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, parsed: &Template, place: String, review: &mut Review<'_>) -> Option<Rule> {
+        if let Some(slot) = parsed.slots().next() {
+            review.refuse(
+                slot.loc.as_ref(),
+                format!("`{}` makes this a template, and nothing links templates", slot.id),
+                r#"name the agent or target in the rule, like `principal == Agent::"bot"`"#,
+            );
+            return None;
+        }
+        annotations::refuse_unknown(parsed, review);
+        let id = self.unique_id(parsed, &place, review);
+        let rule = Rule {
+            effect: annotations::effect(parsed, &id, self.vocabulary.principals, review),
+            zone: annotations::zone(parsed, review),
+            scope: Scope::of(parsed),
+            condition: parsed.condition(),
+            clauses: parsed.non_scope_constraints().cloned(),
+            id,
+            place,
+        };
+        let covered = self.vocabulary.covered_by(&rule.scope);
+        names::check(&rule, parsed, &covered, self.vocabulary, review);
+        if let Some(clauses) = rule.clauses.as_ref().filter(|_| !covered.is_empty()) {
+            fields::check(clauses, &covered, self.vocabulary, review);
+        }
+        self.checker.check(parsed, &covered, review);
+        Some(rule)
+    }
+
+    fn unique_id(&mut self, parsed: &Template, place: &str, review: &mut Review<'_>) -> String {
+        let id = annotations::id(parsed, review).unwrap_or_else(|| {
+            // Several rules can share a line.
+            let mut later = (2..).map(|count| format!("{place}#{count}"));
+            let mut id = place.to_owned();
+            while self.places.contains_key(&id) {
+                id = later.next().unwrap_or_default();
+            }
+            id
+        });
+        match self.places.get(&id) {
+            Some(first) => review.refuse(
+                annotations::find(parsed, "id").and_then(|annotation| annotation.loc.as_ref()),
+                format!("the rule at {first} is already named `{id}`"),
+                "rename one: decisions and votes are recorded under a rule's name",
+            ),
+            None => drop(self.places.insert(id.clone(), place.into())),
+        }
+        id
+    }
+}

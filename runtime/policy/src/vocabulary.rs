@@ -1,0 +1,171 @@
+//! Everything that a rule may name, and the Cedar schema generated from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy_core::validator::ValidatorSchema;
+use serde_json::{Map, Value as Json, json};
+use writgate_core::schema::Shape;
+
+use crate::{
+    ActionSchema, AttributeKind, PolicyErrors, Principals, context,
+    rule::{Scope, action_groups, connection_of},
+};
+
+pub(crate) const AGENT: &str = "Agent";
+pub(crate) const ACTION: &str = "Action";
+pub(crate) const TARGET: &str = "Target";
+
+pub(crate) struct Vocabulary<'a> {
+    actions: BTreeMap<&'a str, Action<'a>>,
+    /// The members of each group such as `home.*`.
+    groups: BTreeMap<String, Vec<&'a str>>,
+    /// Each distinct context once: many actions share a handler.
+    contexts: Vec<Shape>,
+    pub(crate) agents: BTreeSet<&'a str>,
+    pub(crate) principals: &'a Principals,
+}
+
+pub(crate) struct Action<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) connection: &'a str,
+    pub(crate) is_read: bool,
+    /// Equal for two actions exactly when their contexts are.
+    pub(crate) context: usize,
+}
+
+impl<'a> Vocabulary<'a> {
+    pub(crate) fn new(pinned: &[ActionSchema<'a>], principals: &'a Principals) -> Self {
+        let mut actions = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut contexts = Vec::new();
+        for action in pinned {
+            let name: &str = action.name;
+            let shape = context::shape_of(action);
+            let context = contexts.iter().position(|known| *known == shape).unwrap_or_else(|| {
+                contexts.push(shape);
+                contexts.len() - 1
+            });
+            action_groups(name).for_each(|group| groups.entry(group).or_default().push(name));
+            let (connection, is_read) = (action.connection, action.is_read);
+            actions.insert(name, Action { name, connection, is_read, context });
+        }
+        let agents = principals.names.iter().map(|name| &**name).collect();
+        Self { actions, groups, contexts, agents, principals }
+    }
+
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &Action<'a>> {
+        self.actions.values()
+    }
+
+    pub(crate) fn has_action(&self, name: &str) -> bool {
+        self.actions.contains_key(name)
+    }
+
+    pub(crate) fn has_group(&self, name: &str) -> bool {
+        self.groups.contains_key(name)
+    }
+
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
+        self.groups.keys().map(String::as_str)
+    }
+
+    /// The action `name`, or the members of the group `name`.
+    pub(crate) fn members(&self, name: &str) -> impl Iterator<Item = &Action<'a>> {
+        let grouped = self.groups.get(name).into_iter().flatten();
+        self.actions.get(name).into_iter().chain(grouped.filter_map(|name| self.actions.get(name)))
+    }
+
+    /// The actions for which a rule with this scope can match.
+    pub(crate) fn covered_by(&self, scope: &Scope) -> Vec<&Action<'a>> {
+        let mut covered: Vec<_> = match &scope.actions {
+            Some(names) => names.iter().flat_map(|name| self.members(name)).collect(),
+            None => self.actions().collect(),
+        };
+        if let Some(target) = &scope.target {
+            let connection = connection_of(target);
+            covered.retain(|action| action.connection == connection);
+            // A read's only target is its connection; a write's targets all lie under it.
+            if target != connection {
+                covered.retain(|action| !action.is_read);
+            } else if scope.exact_target {
+                covered.retain(|action| action.is_read);
+            }
+        }
+        covered
+    }
+
+    pub(crate) fn contexts_of(&self, actions: &[&Action<'_>]) -> Vec<&Shape> {
+        let distinct: BTreeSet<_> = actions.iter().map(|action| action.context).collect();
+        distinct.into_iter().filter_map(|context| self.contexts.get(context)).collect()
+    }
+
+    pub(crate) fn cedar_schema(&self) -> Result<ValidatorSchema, PolicyErrors> {
+        let contexts = self.contexts.iter().enumerate().map(|(number, shape)| {
+            let mut context = cedar_type(shape);
+            context["attributes"][context::NOW] =
+                json!({ "type": "Extension", "name": "datetime" });
+            (format!("Context{number}"), context)
+        });
+        let actions = self.actions().map(|action| {
+            let groups: Vec<_> = action_groups(action.name).map(|id| json!({ "id": id })).collect();
+            let applies_to = json!({
+                "principalTypes": [AGENT],
+                "resourceTypes": [TARGET],
+                "context": { "type": format!("Context{}", action.context) },
+            });
+            (action.name.to_owned(), json!({ "memberOf": groups, "appliesTo": applies_to }))
+        });
+        let groups = self.groups.keys().map(|group| (group.clone(), json!({})));
+        let attributes = self.principals.attributes.iter().map(|(name, attribute)| {
+            (name.as_str(), attribute_type(attribute.kind), attribute.required)
+        });
+        let target = ["connection", "id"].map(|name| (name, json!({ "type": "String" }), true));
+        let schema = json!({ "": {
+            "commonTypes": contexts.collect::<Map<_, _>>(),
+            "entityTypes": {
+                AGENT: { "shape": record_type(attributes) },
+                TARGET: { "memberOfTypes": [TARGET], "shape": record_type(target) },
+            },
+            "actions": actions.chain(groups).collect::<Map<_, _>>(),
+        }});
+        ValidatorSchema::from_json_value(
+            schema,
+            cedar_policy_core::extensions::Extensions::all_available(),
+        )
+        .map_err(|error| {
+            PolicyErrors::without_place(format!("Cedar refuses the pinned actions' types: {error}"))
+        })
+    }
+}
+
+fn cedar_type(shape: &Shape) -> Json {
+    match shape {
+        Shape::Flag => json!({ "type": "Boolean" }),
+        Shape::Integer { .. } => json!({ "type": "Long" }),
+        Shape::Text(_) | Shape::Enum(_) => json!({ "type": "String" }),
+        Shape::List { item, .. } => json!({ "type": "Set", "element": cedar_type(item) }),
+        Shape::Record(record) => record_type(
+            record
+                .fields
+                .iter()
+                .map(|field| (&*field.name, cedar_type(&field.shape), !field.optional)),
+        ),
+    }
+}
+
+fn attribute_type(kind: AttributeKind) -> Json {
+    match kind {
+        AttributeKind::Flag => json!({ "type": "Boolean" }),
+        AttributeKind::Integer => json!({ "type": "Long" }),
+        AttributeKind::Text => json!({ "type": "String" }),
+        AttributeKind::Texts => json!({ "type": "Set", "element": { "type": "String" } }),
+    }
+}
+
+fn record_type<'a>(members: impl IntoIterator<Item = (&'a str, Json, bool)>) -> Json {
+    let attributes = members.into_iter().map(|(name, mut member, required)| {
+        member["required"] = required.into();
+        (name.to_owned(), member)
+    });
+    json!({ "type": "Record", "attributes": attributes.collect::<Map<_, _>>() })
+}
