@@ -1,0 +1,67 @@
+//! Changes a customer's contact details, through two statements that the operator wrote.
+//!
+//! It knows of no tenant. The host binds the agent's, so another tenant's customer looks like one
+//! that does not exist.
+
+use writgate_sdk::prelude::*;
+
+handler!();
+
+fn inspect(params: Params) -> Result<Facts> {
+    if changes(&params).is_empty() {
+        fail!("nothing-to-change", "Give at least one of `name`, `email`, `phone` and `address`");
+    }
+    let Some(row) = read(&params.customer)? else {
+        fail!("customer-not-found", "There is no customer {}", params.customer);
+    };
+    // The other fields are personal data that the audit log has no need of.
+    let present = |column, new: &Option<_>| if new.is_some() { row.text(column) } else { Ok(None) };
+    Ok(Facts {
+        name: present("name", &params.name)?,
+        email: present("email", &params.email)?,
+        phone: present("phone", &params.phone)?,
+        address: present("address", &params.address)?,
+    })
+}
+
+fn plan(params: Params, _: Facts) -> Result<Plan> {
+    let changes = changes(&params);
+    let columns: Vec<_> = changes.iter().map(|(column, _)| *column).collect();
+    let Params { customer, name, email, phone, address } = params;
+    let plan = Plan::new(format!("Change the {} of customer {customer}", columns.join(", ")))
+        .target(&customer)
+        .write(Statement::new(
+            "update_customer",
+            [
+                ("customer", customer.into()),
+                ("name", name.into()),
+                ("email", email.into()),
+                ("phone", phone.into()),
+                ("address", address.into()),
+            ],
+        ));
+    Ok(changes.into_iter().fold(plan, |plan, (column, new)| plan.expect(column, equals(new))))
+}
+
+fn observe(params: Params, _: Option<Receipt>) -> Result<Observation> {
+    let row = read(&params.customer)?;
+    let value = |(column, _)| match &row {
+        Some(row) => Ok((column, row.text(column)?.into())),
+        None => Ok((column, Value::Nothing)),
+    };
+    Ok(observed(changes(&params).into_iter().map(value).collect::<Result<Vec<_>>>()?))
+}
+
+fn read(customer: &str) -> Result<Option<Row>> {
+    let mut rows = query("get_customer", [("customer", customer.into())])?;
+    if rows.len() > 1 {
+        fail!("customer-ambiguous", "The statement get_customer found several rows for {customer}");
+    }
+    Ok(rows.pop())
+}
+
+/// The columns that the proposal sets, with their new values.
+fn changes(Params { name, email, phone, address, .. }: &Params) -> Vec<(&'static str, String)> {
+    let all = [("name", name), ("email", email), ("phone", phone), ("address", address)];
+    all.into_iter().filter_map(|(column, new)| Some((column, new.clone()?))).collect()
+}

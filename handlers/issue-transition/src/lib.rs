@@ -1,0 +1,82 @@
+//! Closes or reopens an issue on GitHub or Gitea, and then leaves a comment if there is one.
+
+use forge::Search;
+use serde::Deserialize;
+use writgate_sdk::prelude::*;
+
+handler!(apply);
+
+/// Enough for the 2,500 comments that GitHub allows an issue.
+const MAX_PAGES: usize = 50;
+
+#[derive(Deserialize)]
+struct Comment {
+    id: u64,
+    body: Option<String>,
+}
+
+fn inspect(Params { repository, number, .. }: Params) -> Result<Facts> {
+    let Some(issue) = forge::issue(&repository, &number.to_string())? else {
+        fail!("issue-not-found", "{repository} has no issue {number}");
+    };
+    if issue.is_pull_request() {
+        fail!("not-an-issue", "{repository}#{number} is a pull request; this action is for issues");
+    }
+    let state = if issue.state == "closed" { State::Closed } else { State::Open };
+    Ok(Facts { state, title: issue.title.chars().take(255).collect() })
+}
+
+fn plan(Params { repository, number, state, comment }: Params, facts: Facts) -> Result<Plan> {
+    let (id, number) = (format!("{repository}#{number}"), number.to_string());
+    let (verb, name) = if state == State::Open { ("Reopen", "open") } else { ("Close", "closed") };
+    // The action is repeatable, and this keeps a repeat from posting the comment twice.
+    if comment.is_some() && facts.state == state {
+        fail!("already-in-state", "{id} is {name} already, so no comment was added");
+    }
+    let with = if comment.is_some() { ", with a comment" } else { "" };
+    let change = forge::request(Request::patch, &repository, &["issues", &number]);
+    // The state goes first, so that no comment announces a change that was refused.
+    let plan = Plan::new(format!("{verb} {id}, \"{}\"{with}", facts.title))
+        .target(id.to_lowercase())
+        .write(change.json(json!({ "state": name })))
+        .expect("state", equals(name));
+    let Some(comment) = comment else { return Ok(plan) };
+    let post = forge::request(Request::post, &repository, &["issues", &number, "comments"]);
+    Ok(plan
+        .write(post.json(json!({ "body": forge::marked(&comment) })))
+        .expect("commented", equals(true)))
+}
+
+fn apply(params: Params) -> Result<Receipt> {
+    let last = send_all()?.filter(|_| params.comment.is_some());
+    let comment = last.and_then(|reply| reply.json::<Comment>().ok());
+    Ok(Receipt { id: comment.map(|comment| comment.id.to_string()) })
+}
+
+fn observe(params: Params, receipt: Option<Receipt>) -> Result<Observation> {
+    let (repository, number) = (&params.repository, params.number.to_string());
+    let (state, url) = forge::issue(repository, &number)?.map(|it| (it.state, it.html_url)).unzip();
+    let mut values = vec![("state", state.into()), ("url", url.flatten().into())];
+    if params.comment.is_some() {
+        let get = |path: &[&str]| forge::request(Request::get, repository, path);
+        let is_ours = |comment: &Comment| forge::is_marked(comment.body.as_deref());
+        let commented = match receipt.and_then(|receipt| receipt.id) {
+            Some(id) => {
+                get(&["issues", "comments", &id]).read()?.json_if_found::<Comment>()?.is_some()
+            }
+            None => {
+                match forge::search(&get(&["issues", &number, "comments"]), MAX_PAGES, is_ours)? {
+                    Search::Found(_) => true,
+                    Search::NotThere => false,
+                    Search::GaveUp => {
+                        return Ok(Observation::CannotCheck(
+                            "the issue has too many comments".into(),
+                        ));
+                    }
+                }
+            }
+        };
+        values.push(("commented", commented.into()));
+    }
+    Ok(observed(values))
+}
