@@ -38,6 +38,11 @@ impl Digest {
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }
+
+    /// The first 128 bits in hex, for the key of an index.
+    pub fn short(&self) -> String {
+        hex::encode(&self.0[..16])
+    }
 }
 
 impl fmt::Display for Digest {

@@ -1,16 +1,21 @@
 //! Schemas, plans, intents, grants, limits and the lifecycle. No I/O; time is an argument.
 
 pub mod action;
+pub mod audit;
 pub mod caps;
 pub mod digest;
 pub mod grant;
 pub mod identity;
 pub mod intent;
 pub mod keys;
+pub mod limits;
 pub mod manifest;
 pub mod names;
 pub mod observation;
+pub mod outcome;
+pub mod pause;
 pub mod plan;
+pub mod proposal;
 pub mod routes;
 pub mod ruling;
 pub mod schema;

@@ -1,0 +1,284 @@
+//! What the audit log records, and the chain that makes a change to it evident (P8).
+//!
+//! Each link holds the hash of the one before, and is signed by the role that wrote it. Whatever
+//! agents, people and targets wrote stands in a separate `detail`, of which the link holds a salted
+//! hash: retention can erase the detail and leave the chain whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    digest::Digest,
+    keys::{Keyring, Role, SignatureError},
+    names::{AgentName, ProposalId},
+    time::Timestamp,
+    value::Fields,
+};
+
+pub const AUDIT_VERSION: u32 = 1;
+const PURPOSE: &str = "audit";
+
+/// An entry's place in the log, from 1.
+pub type AuditId = u64;
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Event {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Event {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+events! {
+    Proposed = "proposed",
+    /// An attempt that became no proposal: an unknown action, bad params, a cap.
+    Refused = "refused",
+    /// An attempt that was answered with an earlier proposal.
+    Duplicate = "duplicate",
+    Escalated = "escalated",
+    Voted = "voted",
+    Granted = "granted",
+    Spent = "spent",
+    /// The facts changed before the write, and the proposal is planned anew.
+    Drifted = "drifted",
+    Executed = "executed",
+    Denied = "denied",
+    Failed = "failed",
+    Unconfirmed = "unconfirmed",
+    Recheck = "recheck",
+    Resolved = "resolved",
+    /// An executor was handed a grant that it may not spend.
+    GrantRefused = "grant-refused",
+    /// A stored proposal is not what a role signed.
+    Tampered = "tampered",
+    Paused = "paused",
+    Resumed = "resumed",
+    /// How many requests had no valid key since the last such entry.
+    Unauthenticated = "unauthenticated",
+}
+
+/// The part of an entry that is never erased.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subject {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal_id: Option<ProposalId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentName>,
+    /// For whom the agent said that it acts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    /// Of a refused attempt, whatever the agent asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
+    /// Who voted, denied, resolved, paused or resumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handler: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent_hash: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub role: Role,
+    pub event: Event,
+    pub subject: Subject,
+    pub detail: Fields,
+}
+
+impl Entry {
+    pub fn new(role: Role, event: Event, subject: Subject) -> Self {
+        Self { role, event, subject, detail: Fields::new() }
+    }
+
+    /// Adds to the detail. `None` adds nothing.
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        if let Some(value) = serde_json::to_value(value).ok().filter(|value| !value.is_null()) {
+            self.detail.insert(name.into(), value);
+        }
+        self
+    }
+}
+
+/// An entry in its place in the chain. Its JSON text is what is hashed and signed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub version: u32,
+    pub id: AuditId,
+    pub at: Timestamp,
+    pub role: Role,
+    pub event: Event,
+    #[serde(flatten)]
+    pub subject: Subject,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail_hash: Option<Digest>,
+    pub previous: Digest,
+}
+
+/// A link as the store holds it, not yet checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredLink {
+    pub id: AuditId,
+    pub link: String,
+    pub detail: Option<String>,
+    pub signature: String,
+}
+
+/// The end of a chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub id: AuditId,
+    pub hash: Digest,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("it is missing")]
+    Missing,
+    #[error("it is not a valid entry: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("it has format version {0}, and this Writgate reads version {AUDIT_VERSION}")]
+    Version(u32),
+    #[error(transparent)]
+    Signature(#[from] SignatureError),
+    #[error("it does not follow from the entry before it")]
+    OutOfPlace,
+    #[error("its detail was changed or removed")]
+    Detail,
+}
+
+impl Head {
+    pub fn of_empty_log() -> Self {
+        Self { id: 0, hash: Digest::of("") }
+    }
+
+    pub fn at(id: AuditId, link: &str) -> Self {
+        Self { id, hash: Digest::of(link) }
+    }
+
+    pub fn append(
+        &mut self,
+        entry: &Entry,
+        at: Timestamp,
+        salt: [u8; 12],
+        keys: &Keyring,
+    ) -> Result<StoredLink, LinkError> {
+        #[derive(Serialize)]
+        struct Salted<'a> {
+            #[serde(flatten)]
+            detail: &'a Fields,
+            salt: String,
+        }
+        let salted = (!entry.detail.is_empty())
+            .then(|| Salted { detail: &entry.detail, salt: hex::encode(salt) });
+        let detail = salted.as_ref().map(serde_json::to_string).transpose()?;
+        let id = self.id + 1;
+        let link = serde_json::to_string(&Link {
+            version: AUDIT_VERSION,
+            id,
+            at,
+            role: entry.role,
+            event: entry.event,
+            subject: entry.subject.clone(),
+            detail_hash: detail.as_ref().map(Digest::of),
+            previous: self.hash,
+        })?;
+        let head = Self::at(id, &link);
+        let signature = keys.sign(entry.role, PURPOSE, &[head.hash.as_bytes()])?.to_string();
+        *self = head;
+        Ok(StoredLink { id, link, detail, signature })
+    }
+
+    /// Checks that `stored` is the next link, and moves on to it.
+    pub fn follow(&mut self, stored: &StoredLink, keys: &Keyring) -> Result<Link, LinkError> {
+        if stored.id != self.id + 1 {
+            return Err(LinkError::Missing);
+        }
+        let (link, _) = stored.open(keys)?;
+        if link.previous != self.hash {
+            return Err(LinkError::OutOfPlace);
+        }
+        *self = Self::at(stored.id, &stored.link);
+        Ok(link)
+    }
+}
+
+impl StoredLink {
+    /// Authenticates this link alone, and gives its detail.
+    pub fn open(&self, keys: &Keyring) -> Result<(Link, Fields), LinkError> {
+        let link: Link = serde_json::from_str(&self.link)?;
+        if link.version != AUDIT_VERSION {
+            return Err(LinkError::Version(link.version));
+        }
+        keys.verify(
+            link.role,
+            PURPOSE,
+            &[Digest::of(&self.link).as_bytes()],
+            &self.signature.parse()?,
+        )?;
+        if link.id != self.id {
+            return Err(LinkError::OutOfPlace);
+        }
+        if link.detail_hash != self.detail.as_ref().map(Digest::of) {
+            return Err(LinkError::Detail);
+        }
+        let mut detail: Fields =
+            self.detail.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+        detail.shift_remove("salt");
+        Ok((link, detail))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::proposal::samples;
+
+    fn chain(amount: u32) -> Vec<StoredLink> {
+        let mut head = Head::of_empty_log();
+        let entry =
+            Entry::new(Role::Gate, Event::Proposed, Subject::default()).with("amount", amount);
+        (0..3)
+            .map(|_| head.append(&entry, Timestamp::default(), [7; 12], &samples::keys()).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn the_first_changed_link_is_the_one_that_fails() {
+        type Edit = fn(&mut Vec<StoredLink>);
+        let edits: [(Edit, Option<AuditId>); 8] = [
+            (|_| {}, None),
+            (|log| log[1].link = log[1].link.replace("proposed", "executed"), Some(2)),
+            (
+                |log| log[1].detail = log[1].detail.as_ref().map(|text| text.replace("50", "51")),
+                Some(2),
+            ),
+            (|log| log[1].detail = None, Some(2)),
+            (|log| log[2].signature = log[1].signature.clone(), Some(3)),
+            (|log| _ = log.remove(0), Some(1)),
+            (|log| log[2] = StoredLink { id: 3, ..log[1].clone() }, Some(3)),
+            (|log| log[1] = chain(60).remove(1), Some(2)),
+        ];
+        for (number, (edit, first_bad)) in edits.into_iter().enumerate() {
+            let (mut log, mut head) = (chain(50), Head::of_empty_log());
+            edit(&mut log);
+            let whole = log.iter().all(|link| head.follow(link, &samples::keys()).is_ok());
+            assert_eq!((!whole).then_some(head.id + 1), first_bad, "edit {number}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The flag that stops writes: for everything, or for one agent, action or connection.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    intent::IntentContent,
+    names::{ActionName, AgentName, ConnectionName},
+    time::Timestamp,
+    value::Failure,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PauseScope {
+    Everything,
+    Agent(AgentName),
+    Action(ActionName),
+    Connection(ConnectionName),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub scope: PauseScope,
+    pub by: String,
+    pub at: Timestamp,
+    pub reason: Option<String>,
+}
+
+impl Pause {
+    /// Why this pause refuses the intent's writes, if it does.
+    pub fn refusal(&self, intent: &IntentContent) -> Option<Failure> {
+        let covers = match &self.scope {
+            PauseScope::Everything => true,
+            PauseScope::Agent(agent) => *agent == intent.agent.name,
+            PauseScope::Action(action) => *action == intent.action,
+            PauseScope::Connection(connection) => *connection == intent.connection,
+        };
+        covers.then(|| {
+            let reason =
+                self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            let message = format!(
+                "An operator has paused {}{reason}. It will not run on resume.",
+                self.scope
+            );
+            Failure::new("paused", message)
+        })
+    }
+}
+
+impl fmt::Display for PauseScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Everything => f.write_str("all writes"),
+            Self::Agent(name) => write!(f, "writes by the agent {name}"),
+            Self::Action(name) => write!(f, "the action {name}"),
+            Self::Connection(name) => write!(f, "writes to the connection {name}"),
+        }
+    }
+}
+
+/// A stop that comes from how a process was configured or started, not from the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writing {
+    Enabled,
+    /// `enabled = false`.
+    Disabled,
+    /// `serve --reads-only`.
+    ReadsOnly,
+}
+
+impl Writing {
+    pub fn check(self) -> Result<(), Failure> {
+        match self {
+            Self::Enabled => Ok(()),
+            Self::Disabled => Err(Failure::new(
+                "disabled",
+                "An operator has turned all writes off in the config.",
+            )),
+            Self::ReadsOnly => {
+                Err(Failure::new("reads-only", "Writgate is running for reads only."))
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The gate's half of a proposal: what was asked, and what was decided.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    digest::Digest,
+    grant::Grant,
+    identity::Person,
+    ruling::Escalation,
+    time::{Period, Timestamp},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Docket {
+    pub created_at: Timestamp,
+    pub kind: Kind,
+    pub request: Request,
+    /// Stands for agent, action and params: two proposals that share it ask for the same.
+    pub fingerprint: Digest,
+    /// Goes up whenever the proposal is decided anew. Votes and grant belong to one round.
+    pub round: u32,
+    /// How often it was planned anew because the facts had changed.
+    pub replans: u32,
+    /// The policy rules that decided.
+    pub rules: Vec<String>,
+    /// What people are shown as the reasons why they must decide.
+    pub escalations: Vec<Escalation>,
+    pub votes: Vec<Vote>,
+    pub grant: Option<Grant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Read,
+    Halt,
+    /// It sets a state, so doing it twice does no harm.
+    Repeatable,
+    /// It creates something, so the same request counts as a duplicate for a while after it ended.
+    Once {
+        remembered_for: Period,
+    },
+}
+
+/// What the agent said beside action and params. None of it is trusted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vote {
+    pub person: Person,
+    /// The voter's entry in the config at the time, if they had one. A change to it voids the vote.
+    pub listed_as: Option<Person>,
+    pub at: Timestamp,
+}
+
+impl Docket {
+    /// How many more approvals this escalation needs.
+    pub fn votes_missing(&self, escalation: &Escalation) -> usize {
+        let given =
+            self.votes.iter().filter(|vote| escalation.may_be_decided_by(&vote.person)).count();
+        (escalation.quorum.max(1) as usize).saturating_sub(given)
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        self.escalations.iter().all(|escalation| self.votes_missing(escalation) == 0)
+    }
+
+    pub fn may_be_decided_by(&self, person: &Person) -> bool {
+        self.escalations.iter().any(|escalation| escalation.may_be_decided_by(person))
+    }
+
+    pub fn approvers(&self) -> Vec<String> {
+        self.votes.iter().map(|vote| vote.person.name.clone()).collect()
+    }
+}

@@ -1,0 +1,380 @@
+//! A proposal, and the moves that make up its life.
+//!
+//! Invariant (P8): a move that decides or ends anything leaves an audit entry with the proposal,
+//! and the store writes the two in one transaction.
+
+mod docket;
+#[cfg(any(test, feature = "samples"))]
+pub mod samples;
+mod seal;
+mod stage;
+mod wording;
+
+use std::sync::Arc;
+
+pub use docket::{Docket, Kind, Request, Vote};
+pub use seal::{Changes, SealError, Sealed, SealedDocket};
+use serde::{Deserialize, Serialize};
+pub use stage::{Denial, Doubt, FollowUp, Resolution, Stage, State};
+
+use crate::{
+    audit::{AuditId, Entry, Event, Subject},
+    digest::Digest,
+    grant::{Grant, GrantId},
+    intent::Intent,
+    keys::Role,
+    names::ProposalId,
+    ruling::Escalation,
+    time::Timestamp,
+    value::{Failure, Fields},
+};
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    intent: Intent,
+    docket: Arc<Docket>,
+    /// The digest of the docket as it is stored. `None` while it has changes that are not.
+    docket_digest: Option<Digest>,
+    status: Status,
+    unsaved: Vec<Entry>,
+}
+
+/// The half that whichever role moved the proposal last has signed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Status {
+    version: u32,
+    /// How often it was saved.
+    revision: u32,
+    by: Role,
+    at: Timestamp,
+    stage: Stage,
+    spent_at: Option<Timestamp>,
+    timeline: Vec<AuditId>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the {by} cannot take a proposal from {from} to {to}")]
+pub struct IllegalMove {
+    by: Role,
+    from: State,
+    to: State,
+}
+
+type Moved = Result<(), IllegalMove>;
+
+impl Proposal {
+    pub fn admit(
+        intent: Intent,
+        kind: Kind,
+        request: Request,
+        fingerprint: Digest,
+        now: Timestamp,
+    ) -> Self {
+        let docket = Docket {
+            created_at: now,
+            kind,
+            request,
+            fingerprint,
+            round: 0,
+            replans: 0,
+            rules: Vec::new(),
+            escalations: Vec::new(),
+            votes: Vec::new(),
+            grant: None,
+        };
+        let status = Status {
+            version: seal::STATUS_VERSION,
+            revision: 0,
+            by: Role::Gate,
+            at: now,
+            stage: Stage::Admitted,
+            spent_at: None,
+            timeline: Vec::new(),
+        };
+        let mut proposal = Self {
+            intent,
+            docket: docket.into(),
+            docket_digest: None,
+            status,
+            unsaved: Vec::new(),
+        };
+        let Request { reason, source, session, turn, .. } = &proposal.docket.request;
+        let entry =
+            proposal.entry(Role::Gate, Event::Proposed).with("params", &proposal.intent.params);
+        let entry = entry
+            .with("reason", reason)
+            .with("source", source)
+            .with("session", session)
+            .with("turn", turn);
+        proposal.unsaved.push(entry);
+        proposal
+    }
+
+    pub fn id(&self) -> ProposalId {
+        self.intent.proposal_id
+    }
+
+    pub fn intent(&self) -> &Intent {
+        &self.intent
+    }
+
+    pub fn docket(&self) -> &Docket {
+        &self.docket
+    }
+
+    pub fn stage(&self) -> &Stage {
+        &self.status.stage
+    }
+
+    pub fn state(&self) -> State {
+        self.stage().state()
+    }
+
+    /// 0 until it is first stored.
+    pub fn revision(&self) -> u32 {
+        self.status.revision
+    }
+
+    pub fn updated_at(&self) -> Timestamp {
+        self.status.at
+    }
+
+    pub fn spent_at(&self) -> Option<Timestamp> {
+        self.status.spent_at
+    }
+
+    /// Its entries in the audit log, oldest first.
+    pub fn timeline(&self) -> &[AuditId] {
+        &self.status.timeline
+    }
+
+    /// The id that a grant of this round has.
+    pub fn grant_id(&self) -> GrantId {
+        GrantId { proposal: self.id(), round: self.docket.round }
+    }
+
+    /// Until when the same request is answered with this proposal although it is final.
+    pub fn remembered_until(&self) -> Option<Timestamp> {
+        let Kind::Once { remembered_for } = self.docket.kind else { return None };
+        let remembered = match self.stage() {
+            Stage::Denied(denial) => denial.person.is_some(),
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
+                resolution.happened
+            }
+            _ => true,
+        };
+        remembered.then(|| self.status.at + remembered_for.0)
+    }
+
+    /// An audit entry that names this proposal as it now stands.
+    pub fn entry(&self, role: Role, event: Event) -> Entry {
+        let subject = Subject {
+            proposal_id: Some(self.id()),
+            agent: Some(self.intent.agent.name.clone()),
+            actor: self.docket.request.actor.clone(),
+            action: Some(self.intent.action.to_string()),
+            code: None,
+            rules: self.docket.rules.clone(),
+            approvers: self.docket.approvers(),
+            person: None,
+            handler: Some(self.intent.binding.handler),
+            intent_hash: Some(self.intent.hash()),
+        };
+        Entry::new(role, event, subject)
+    }
+
+    fn docket_mut(&mut self) -> &mut Docket {
+        self.docket_digest = None;
+        Arc::make_mut(&mut self.docket)
+    }
+
+    fn enter(&mut self, by: Role, stage: Stage, now: Timestamp) -> Moved {
+        if !self.stage().may_become(&stage, by) {
+            return Err(IllegalMove { by, from: self.state(), to: stage.state() });
+        }
+        (self.status.stage, self.status.by, self.status.at) = (stage, by, now);
+        Ok(())
+    }
+
+    /// Leaves an entry that says what the agent would now be told.
+    fn report(&mut self, event: Event, person: Option<String>) {
+        let mut entry = self.entry(self.status.by, event).with("observed", self.observed());
+        if event != Event::Executed {
+            entry = entry.with("message", self.message());
+        }
+        (entry.subject.code, entry.subject.person) = (Some(self.code().into()), person);
+        self.unsaved.push(entry);
+    }
+
+    /// Leaves an entry that says what was decided on.
+    fn report_decision(&mut self, event: Event) {
+        let summary = self.intent.plan.as_ref().map(|plan| &plan.summary);
+        let entry = self
+            .entry(Role::Gate, event)
+            .with("summary", summary)
+            .with("targets", self.intent.targets());
+        let escalations = Some(&self.docket.escalations).filter(|_| event == Event::Escalated);
+        self.unsaved.push(entry.with("facts", &self.intent.facts).with("escalations", escalations));
+    }
+}
+
+/// The gate's moves.
+impl Proposal {
+    /// Asks an executor for the facts that planning needs.
+    pub fn ask_for_facts(&mut self, read_grant: Grant, now: Timestamp) -> Moved {
+        self.enter(
+            Role::Gate,
+            Stage::Inspecting { deadline: read_grant.unverified_claims().expires },
+            now,
+        )?;
+        self.docket_mut().grant = Some(read_grant);
+        Ok(())
+    }
+
+    /// Begins a round on this intent, which policy has judged by these rules. A move must follow.
+    pub fn open_round(&mut self, intent: Intent, rules: Vec<String>) {
+        let replanned =
+            self.intent.plan.is_some() && matches!(self.stage(), Stage::Inspected { .. });
+        self.intent = intent;
+        let docket = self.docket_mut();
+        docket.round += 1;
+        docket.replans += u32::from(replanned);
+        (docket.rules, docket.grant) = (rules, None);
+        docket.votes.clear();
+    }
+
+    pub fn escalate(
+        &mut self,
+        escalations: Vec<Escalation>,
+        deadline: Timestamp,
+        now: Timestamp,
+    ) -> Moved {
+        self.enter(Role::Gate, Stage::Pending { deadline }, now)?;
+        self.docket_mut().escalations = escalations;
+        self.report_decision(Event::Escalated);
+        Ok(())
+    }
+
+    /// Adds a vote, and drops the earlier ones that are no longer valid.
+    pub fn vote(&mut self, vote: Vote, still_valid: impl Fn(&Vote) -> bool) -> Moved {
+        let Stage::Pending { deadline } = *self.stage() else {
+            return Err(IllegalMove { by: Role::Gate, from: self.state(), to: State::Pending });
+        };
+        self.enter(Role::Gate, Stage::Pending { deadline }, vote.at)?;
+        let mut entry = self.entry(Role::Gate, Event::Voted);
+        entry.subject.person = Some(vote.person.name.clone());
+        self.unsaved.push(entry);
+        let votes = &mut self.docket_mut().votes;
+        votes.retain(|earlier| earlier.person.name != vote.person.name && still_valid(earlier));
+        votes.push(vote);
+        Ok(())
+    }
+
+    pub fn grant(&mut self, grant: Grant, now: Timestamp) -> Moved {
+        let deadline = grant.unverified_claims().expires;
+        let stage = match self.docket.kind {
+            Kind::Read => Stage::Inspecting { deadline },
+            _ => Stage::Approved { deadline },
+        };
+        self.enter(Role::Gate, stage, now)?;
+        self.docket_mut().grant = Some(grant);
+        self.report_decision(Event::Granted);
+        Ok(())
+    }
+
+    /// A person asks for one more read of an `unconfirmed` write.
+    pub fn recheck(&mut self, person: &str, now: Timestamp) -> Moved {
+        let mut doubt = self.doubt()?;
+        let until = match doubt.follow_up {
+            FollowUp::Reread { until, .. } => until,
+            _ => now,
+        };
+        doubt.follow_up = FollowUp::Reread { at: now, until };
+        self.enter(Role::Gate, Stage::Unconfirmed(doubt), now)?;
+        self.report(Event::Recheck, Some(person.into()));
+        Ok(())
+    }
+
+    pub fn resolve(&mut self, resolution: Resolution) -> Moved {
+        let (person, now) = (resolution.person.clone(), resolution.at);
+        let doubt = Doubt { follow_up: FollowUp::Resolved(resolution), ..self.doubt()? };
+        self.enter(Role::Gate, Stage::Unconfirmed(doubt), now)?;
+        self.report(Event::Resolved, Some(person));
+        Ok(())
+    }
+
+    fn doubt(&self) -> Result<Doubt, IllegalMove> {
+        match self.stage() {
+            Stage::Unconfirmed(doubt) => Ok(doubt.clone()),
+            other => {
+                Err(IllegalMove { by: Role::Gate, from: other.state(), to: State::Unconfirmed })
+            }
+        }
+    }
+}
+
+/// The executor's moves.
+impl Proposal {
+    /// Records what `inspect` gave. For a read action that is the outcome.
+    pub fn inspected(&mut self, result: Result<Fields, Failure>, now: Timestamp) -> Moved {
+        let deadline = self.stage().due().unwrap_or(now);
+        let stage = match (self.docket.kind, result) {
+            (Kind::Read, Ok(observed)) => Stage::Executed { observed },
+            (Kind::Read, Err(cause)) => Stage::Failed { cause, observed: None },
+            (_, Ok(facts)) => {
+                return self.enter(Role::Executor, Stage::Inspected { facts, deadline }, now);
+            }
+            (_, Err(cause)) => Stage::Denied(cause.into()),
+        };
+        self.end(Role::Executor, stage, now)
+    }
+
+    pub fn start_run(&mut self, node: &str, lease: Timestamp, now: Timestamp) -> Moved {
+        self.enter(Role::Executor, Stage::Running { node: node.into(), lease }, now)?;
+        self.status.spent_at = Some(now);
+        let subject = Subject {
+            proposal_id: Some(self.id()),
+            intent_hash: Some(self.intent.hash()),
+            ..Subject::default()
+        };
+        self.unsaved.push(Entry::new(Role::Executor, Event::Spent, subject));
+        Ok(())
+    }
+
+    /// The facts changed before the first write, so the gate must plan and decide anew.
+    pub fn drifted(&mut self, facts: Fields, deadline: Timestamp, now: Timestamp) -> Moved {
+        let entry = self.entry(Role::Executor, Event::Drifted).with("facts", &facts);
+        self.enter(Role::Executor, Stage::Inspected { facts, deadline }, now)?;
+        self.unsaved.push(entry);
+        Ok(())
+    }
+}
+
+/// Moves of either role.
+impl Proposal {
+    pub fn deny(&mut self, by: Role, denial: impl Into<Denial>, now: Timestamp) -> Moved {
+        self.end(by, Stage::Denied(denial.into()), now)
+    }
+
+    /// Gives the proposal an outcome. A reread that changes only the time of the next leaves no entry.
+    pub fn end(&mut self, by: Role, stage: Stage, now: Timestamp) -> Moved {
+        let (event, person) = match (&stage, self.stage()) {
+            (Stage::Unconfirmed(new), Stage::Unconfirmed(old))
+                if (&new.cause.code, &new.observed) == (&old.cause.code, &old.observed) =>
+            {
+                return self.enter(by, stage, now);
+            }
+            (Stage::Unconfirmed(_), _) => (Event::Unconfirmed, None),
+            (Stage::Executed { .. }, _) => (Event::Executed, None),
+            (Stage::Failed { .. }, _) => (Event::Failed, None),
+            (Stage::Denied(denial), _) => (Event::Denied, denial.person.clone()),
+            _ => return Err(IllegalMove { by, from: self.state(), to: stage.state() }),
+        };
+        self.enter(by, stage, now)?;
+        self.report(event, person);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

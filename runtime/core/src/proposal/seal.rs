@@ -1,0 +1,109 @@
+//! Signs a proposal for the store, and authenticates one that comes from it.
+//!
+//! Invariant (P7): the gate's signature covers intent, request, votes and grant together, and the
+//! status is signed together with all that by a role that may vouch for its stage. No part can be
+//! edited, or moved to another proposal or round.
+
+use super::{Proposal, Status};
+use crate::{
+    audit::{AuditId, Entry},
+    digest::Digest,
+    intent::{Intent, IntentError},
+    keys::{Keyring, Role, SignatureError},
+    names::ProposalId,
+};
+
+pub(super) const STATUS_VERSION: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Sealed {
+    pub docket: SealedDocket,
+    pub status: String,
+    pub status_signature: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct SealedDocket {
+    pub intent: String,
+    pub docket: String,
+    pub signature: String,
+}
+
+/// What a save must write.
+#[derive(Debug)]
+pub struct Changes {
+    /// `None` where the gate's half is as it was.
+    pub docket: Option<SealedDocket>,
+    pub status: String,
+    pub status_signature: String,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SealError {
+    #[error(transparent)]
+    Signature(#[from] SignatureError),
+    #[error("it is not valid: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Intent(#[from] IntentError),
+    #[error("it has format version {0}, and this Writgate reads version {STATUS_VERSION}")]
+    Version(u32),
+    #[error("the {0} role cannot vouch for its state")]
+    WrongRole(Role),
+    #[error("it is another proposal")]
+    OtherProposal,
+}
+
+fn digest(intent: &str, docket: &str) -> Digest {
+    Digest::of_parts(&[intent.as_bytes(), docket.as_bytes()])
+}
+
+impl Proposal {
+    /// Makes this the next revision. Its audit entries must get the ids from `next_audit_id` on.
+    pub fn seal(&mut self, next_audit_id: AuditId, keys: &Keyring) -> Result<Changes, SealError> {
+        let by = self.status.by;
+        if !self.stage().may_be_signed_by(by) {
+            return Err(SealError::WrongRole(by));
+        }
+        let (docket_digest, docket) = match self.docket_digest {
+            Some(stored) => (stored, None),
+            None => {
+                let (intent, docket) =
+                    (self.intent.text().to_owned(), serde_json::to_string(&self.docket)?);
+                let digest = digest(&intent, &docket);
+                let signature = keys.sign(Role::Gate, "docket", &[digest.as_bytes()])?.to_string();
+                (digest, Some(SealedDocket { intent, docket, signature }))
+            }
+        };
+        let entries = std::mem::take(&mut self.unsaved);
+        self.docket_digest = Some(docket_digest);
+        self.status.revision += 1;
+        self.status.timeline.extend((next_audit_id..).take(entries.len()));
+        let status = serde_json::to_string(&self.status)?;
+        let signature = keys.sign(by, "status", &[docket_digest.as_bytes(), status.as_bytes()])?;
+        Ok(Changes { docket, status, status_signature: signature.to_string(), entries })
+    }
+
+    /// Authenticates what the store holds under `id`.
+    pub fn open(id: ProposalId, sealed: Sealed, keys: &Keyring) -> Result<Self, SealError> {
+        let SealedDocket { intent, docket, signature } = sealed.docket;
+        let docket_digest = digest(&intent, &docket);
+        keys.verify(Role::Gate, "docket", &[docket_digest.as_bytes()], &signature.parse()?)?;
+        let status: Status = serde_json::from_str(&sealed.status)?;
+        let signed: [&[u8]; 2] = [docket_digest.as_bytes(), sealed.status.as_bytes()];
+        keys.verify(status.by, "status", &signed, &sealed.status_signature.parse()?)?;
+        if status.version != STATUS_VERSION {
+            return Err(SealError::Version(status.version));
+        }
+        if !status.stage.may_be_signed_by(status.by) {
+            return Err(SealError::WrongRole(status.by));
+        }
+        let intent = Intent::parse(intent)?;
+        if intent.proposal_id != id {
+            return Err(SealError::OtherProposal);
+        }
+        let docket = serde_json::from_str(&docket)?;
+        Ok(Self { intent, docket, docket_digest: Some(docket_digest), status, unsaved: Vec::new() })
+    }
+}

@@ -1,0 +1,242 @@
+//! Where a proposal stands, where it may go from there, and which role may take it.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    keys::Role,
+    outcome::Delivery,
+    plan::Receipt,
+    time::Timestamp,
+    value::{Failure, Fields},
+};
+
+/// The eight states that users see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    Planning,
+    Pending,
+    Approved,
+    Running,
+    Executed,
+    Denied,
+    Failed,
+    Unconfirmed,
+}
+
+impl State {
+    pub const ALL: [Self; 8] = [
+        Self::Planning,
+        Self::Pending,
+        Self::Approved,
+        Self::Running,
+        Self::Executed,
+        Self::Denied,
+        Self::Failed,
+        Self::Unconfirmed,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Planning => "planning",
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Running => "running",
+            Self::Executed => "executed",
+            Self::Denied => "denied",
+            Self::Failed => "failed",
+            Self::Unconfirmed => "unconfirmed",
+        }
+    }
+
+    /// Writgate is working on it, and will have moved it on within moments.
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Planning | Self::Approved | Self::Running)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for State {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found =
+            Self::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| format!("a state is one of {}", Self::ALL.map(Self::as_str).join(", ")))
+    }
+}
+
+crate::serde_as_text!(State);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// Just typed. Never stored.
+    Admitted,
+    /// Waits for an executor to read the target.
+    Inspecting {
+        deadline: Timestamp,
+    },
+    /// Waits for a gate to plan and decide.
+    Inspected {
+        facts: Fields,
+        deadline: Timestamp,
+    },
+    Pending {
+        deadline: Timestamp,
+    },
+    /// Waits for an executor to spend the grant, which expires at the deadline.
+    Approved {
+        deadline: Timestamp,
+    },
+    /// The grant is spent. The store renews the lease without signing the proposal anew.
+    Running {
+        node: String,
+        lease: Timestamp,
+    },
+    Executed {
+        observed: Fields,
+    },
+    Denied(Denial),
+    Failed {
+        cause: Failure,
+        observed: Option<Fields>,
+    },
+    Unconfirmed(Doubt),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Denial {
+    pub cause: Failure,
+    /// Who denied it, if a person did.
+    pub person: Option<String>,
+    /// When a limit will have room for it.
+    pub retry_at: Option<Timestamp>,
+    /// On drift, the old and the new facts.
+    pub observed: Option<Fields>,
+}
+
+impl From<Failure> for Denial {
+    fn from(cause: Failure) -> Self {
+        Self { cause, person: None, retry_at: None, observed: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub cause: Failure,
+    pub observed: Option<Fields>,
+    pub delivery: Delivery,
+    pub receipt: Option<Receipt>,
+    pub follow_up: FollowUp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FollowUp {
+    Reread {
+        at: Timestamp,
+        until: Timestamp,
+    },
+    /// Only a person can take it further.
+    None,
+    Resolved(Resolution),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution {
+    pub person: String,
+    pub happened: bool,
+    pub note: Option<String>,
+    pub at: Timestamp,
+}
+
+const SHORTEST_REREAD_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_REREAD_PAUSE: Duration = Duration::from_secs(3600);
+
+impl FollowUp {
+    /// Backs off by waiting half as long as has passed since the spend.
+    pub fn reread(spent_at: Timestamp, until: Timestamp, now: Timestamp) -> Self {
+        let pause = (now.since(spent_at) / 2).clamp(SHORTEST_REREAD_PAUSE, LONGEST_REREAD_PAUSE);
+        if now < until { Self::Reread { at: until.min(now + pause), until } } else { Self::None }
+    }
+}
+
+impl Stage {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Admitted | Self::Inspecting { .. } | Self::Inspected { .. } => State::Planning,
+            Self::Pending { .. } => State::Pending,
+            Self::Approved { .. } => State::Approved,
+            Self::Running { .. } => State::Running,
+            Self::Executed { .. } => State::Executed,
+            Self::Denied(_) => State::Denied,
+            Self::Failed { .. } => State::Failed,
+            Self::Unconfirmed(_) => State::Unconfirmed,
+        }
+    }
+
+    /// When something must next happen to it. `None` exactly where the stage is final.
+    pub fn due(&self) -> Option<Timestamp> {
+        match self {
+            Self::Admitted => Some(Timestamp::default()),
+            Self::Inspecting { deadline }
+            | Self::Inspected { deadline, .. }
+            | Self::Pending { deadline }
+            | Self::Approved { deadline } => Some(*deadline),
+            Self::Running { lease, .. } => Some(*lease),
+            Self::Unconfirmed(Doubt { follow_up: FollowUp::Reread { at, .. }, .. }) => Some(*at),
+            Self::Executed { .. }
+            | Self::Denied(_)
+            | Self::Failed { .. }
+            | Self::Unconfirmed(_) => None,
+        }
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.due().is_none()
+    }
+
+    /// The gate never vouches for what a target showed, nor an executor for a decision (P7).
+    pub(super) fn may_be_signed_by(&self, role: Role) -> bool {
+        match self {
+            Self::Admitted => false,
+            Self::Inspecting { .. } | Self::Pending { .. } | Self::Approved { .. } => {
+                role == Role::Gate
+            }
+            Self::Inspected { .. }
+            | Self::Running { .. }
+            | Self::Executed { .. }
+            | Self::Failed { .. } => role == Role::Executor,
+            Self::Denied(denial) => denial.person.is_none() || role == Role::Gate,
+            Self::Unconfirmed(doubt) => {
+                !matches!(doubt.follow_up, FollowUp::Resolved(_)) || role == Role::Gate
+            }
+        }
+    }
+
+    pub(super) fn may_become(&self, next: &Self, by: Role) -> bool {
+        use Stage::*;
+        let follows = match (self, next) {
+            (Admitted, Inspecting { .. } | Pending { .. } | Approved { .. } | Denied(_))
+            | (Inspecting { .. }, Inspected { .. } | Executed { .. } | Failed { .. } | Denied(_))
+            | (Inspected { .. }, Pending { .. } | Approved { .. } | Denied(_))
+            | (Pending { .. }, Pending { .. } | Inspecting { .. } | Approved { .. } | Denied(_))
+            | (Approved { .. }, Running { .. } | Pending { .. } | Denied(_))
+            | (Running { .. }, Executed { .. } | Failed { .. } | Unconfirmed(_)) => true,
+            // Once the grant is spent, only the executor that holds it knows that nothing left (P4).
+            (Running { .. }, Inspected { .. } | Denied(_)) => by == Role::Executor,
+            (Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }), _) => false,
+            (Unconfirmed(_), Executed { .. } | Failed { .. } | Unconfirmed(_)) => true,
+            (Unconfirmed(_), Denied(_)) => by == Role::Executor,
+            _ => false,
+        };
+        follows && next.may_be_signed_by(by)
+    }
+}

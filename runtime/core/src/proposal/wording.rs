@@ -1,0 +1,120 @@
+//! What an agent is told of a proposal: a code, and a message that it can repeat truthfully.
+//!
+//! Invariant (P4): only `executed` reads as success.
+
+use super::{Doubt, FollowUp, Kind, Proposal, Resolution, Stage};
+use crate::{outcome::sentence, value::Fields};
+
+impl Proposal {
+    pub fn code(&self) -> &str {
+        match self.stage() {
+            Stage::Pending { .. } => "needs-approval",
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
+                if resolution.happened {
+                    "resolved-happened"
+                } else {
+                    "resolved-did-not-happen"
+                }
+            }
+            Stage::Denied(denial) => &denial.cause.code,
+            Stage::Failed { cause, .. } | Stage::Unconfirmed(Doubt { cause, .. }) => &cause.code,
+            other => other.state().as_str(),
+        }
+    }
+
+    /// What the target showed.
+    pub fn observed(&self) -> Option<&Fields> {
+        match self.stage() {
+            Stage::Executed { observed } => Some(observed),
+            Stage::Denied(denial) => denial.observed.as_ref(),
+            Stage::Failed { observed, .. } | Stage::Unconfirmed(Doubt { observed, .. }) => {
+                observed.as_ref()
+            }
+            _ => None,
+        }
+    }
+
+    pub fn message(&self) -> String {
+        const CHECK_AGAIN: &str = "Check this proposal again by its id; do not propose it again.";
+        let is_read = self.docket.kind == Kind::Read;
+        match self.stage() {
+            Stage::Inspecting { .. } => {
+                format!(
+                    "Nothing has been done yet: it waits for an executor to read the target. {CHECK_AGAIN}"
+                )
+            }
+            Stage::Admitted | Stage::Inspected { .. } => {
+                format!("Nothing has been done yet: it is being planned. {CHECK_AGAIN}")
+            }
+            Stage::Pending { deadline } => {
+                let reasons: Vec<_> =
+                    self.docket.escalations.iter().map(|each| sentence(&each.reason)).collect();
+                let reasons = reasons.join(" ");
+                format!(
+                    "Nothing has been done: it waits for a person to decide, until {deadline}. {reasons} {CHECK_AGAIN}"
+                )
+            }
+            Stage::Approved { .. } => {
+                format!(
+                    "Nothing has been done yet: it is allowed, and waits for its turn at an executor. {CHECK_AGAIN}"
+                )
+            }
+            Stage::Running { .. } => {
+                format!("It is being carried out, and is not confirmed yet. {CHECK_AGAIN}")
+            }
+            Stage::Executed { .. } => match &self.intent.plan {
+                Some(plan) => format!(
+                    "Done, and confirmed by reading the target back: {}",
+                    sentence(&plan.summary)
+                ),
+                None => {
+                    "The target was read; `observed` is what it showed. Nothing was changed.".into()
+                }
+            },
+            Stage::Denied(denial) => {
+                format!("Nothing was done. {}", own_sentence(&denial.cause.message))
+            }
+            Stage::Failed { cause, .. } if is_read => {
+                format!("The read failed. {}", own_sentence(&cause.message))
+            }
+            Stage::Failed { cause, .. } => {
+                format!("It did not succeed. {}", own_sentence(&cause.message))
+            }
+            Stage::Unconfirmed(doubt) => doubt_message(doubt),
+        }
+    }
+}
+
+fn doubt_message(doubt: &Doubt) -> String {
+    let next = match &doubt.follow_up {
+        FollowUp::Reread { .. } => {
+            "Writgate keeps reading the target; check this proposal again later."
+        }
+        FollowUp::None => "A person can check the target and resolve it.",
+        FollowUp::Resolved(Resolution { person, happened, note, .. }) => {
+            let finding =
+                if *happened { "happened, so do not repeat it" } else { "did not happen" };
+            let note = note.as_ref().map(|note| format!(" Their note: {note}")).unwrap_or_default();
+            return format!(
+                "Writgate could not confirm it. {person} checked, and says that it {finding}.{note}"
+            );
+        }
+    };
+    format!(
+        "It may have happened, but is not confirmed: do not repeat it. {} {next}",
+        own_sentence(&doubt.cause.message)
+    )
+}
+
+/// Causes are often written to follow a colon; here they stand alone.
+fn own_sentence(text: &str) -> String {
+    let mut text = sentence(text);
+    let first_word = text.split(' ').next().unwrap_or_default();
+    // A first word such as `example.com` or `ch_1` is a name, and keeps its case.
+    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
+        && let Some(first) = text.get_mut(..1)
+    {
+        first.make_ascii_uppercase();
+    }
+    text
+}
