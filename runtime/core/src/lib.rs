@@ -7,6 +7,7 @@ pub mod digest;
 pub mod grant;
 pub mod identity;
 pub mod intent;
+pub mod json;
 pub mod keys;
 pub mod limits;
 pub mod manifest;

@@ -2,6 +2,23 @@
 //!
 //! One schema feeds validation, JSON Schema, the policy schema and the approval page.
 
+mod annotations;
+mod declare;
+mod describe;
+mod example;
+mod format;
+mod json_schema;
+mod pattern;
+mod text_bounds;
+mod typing;
+
+pub use self::{
+    declare::SchemaError,
+    format::Format,
+    pattern::{BadPattern, Pattern},
+    typing::FieldError,
+};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
     pub params: Record,
@@ -12,6 +29,13 @@ pub struct Schema {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub fields: Vec<Field>,
+}
+
+impl Record {
+    /// The field of this snake_case name.
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +70,7 @@ pub enum Shape {
     Record(Record),
 }
 
-/// Lengths count characters.
+/// Lengths count characters. Lengths and pattern apply to a value's normal form.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TextBounds {
     pub min_length: usize,
@@ -55,25 +79,6 @@ pub struct TextBounds {
     pub format: Option<Format>,
     /// The setting whose items or keys are the only values allowed.
     pub one_of_setting: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    DnsName,
-    Email,
-    Ip,
-}
-
-/// A regular expression that must match the whole value.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    pub source: String,
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.source == other.source
-    }
 }
 
 /// A field's WIT type, before its doc comment has given it bounds.

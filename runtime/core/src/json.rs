@@ -1,0 +1,209 @@
+//! Reads JSON from outside so that it has one meaning.
+//!
+//! Invariant: no key stands twice, and no number is rounded into a whole number.
+
+use std::{fmt, sync::LazyLock};
+
+use regex::Regex;
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value, map::Entry};
+
+use crate::{
+    text::{excerpt, fixed_regex},
+    value::MAX_INTEGER,
+};
+
+/// Just under the depth at which `serde_json` gives up with an error of its own.
+const DEEPEST: usize = 126;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JsonError {
+    #[error("the JSON is malformed: {0}")]
+    Malformed(String),
+    #[error("the key `{}` stands twice in one object; send it once", excerpt(.0, 64))]
+    DuplicateKey(String),
+    #[error("the JSON is nested deeper than the limit of {0} levels")]
+    TooDeep(usize),
+}
+
+impl JsonError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) => "malformed-json",
+            Self::DuplicateKey(_) => "duplicate-key",
+            Self::TooDeep(_) => "too-deep",
+        }
+    }
+}
+
+/// Parses one JSON value, after a byte-order mark if there is one. `{}` and `[]` nest one level.
+///
+/// A number that a float would turn into another whole number, such as `300.00000000000000001`,
+/// comes back as a string of its digits. Typing then refuses it under its field's name.
+pub fn parse(bytes: &[u8], max_nesting: usize) -> Result<Value, JsonError> {
+    let text = str::from_utf8(bytes).map_err(|error| JsonError::Malformed(error.to_string()))?;
+    let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+    let mut reader = Reader {
+        max_nesting: max_nesting.min(DEEPEST),
+        nesting: 0,
+        unscanned: text,
+        unscanned_integers: 0,
+        refusal: None,
+    };
+    let mut json = serde_json::Deserializer::from_str(text);
+    let parsed = reader.deserialize(&mut json).and_then(|value| json.end().map(|()| value));
+    parsed
+        .map_err(|error| reader.refusal.unwrap_or_else(|| JsonError::Malformed(error.to_string())))
+}
+
+struct Reader<'a> {
+    max_nesting: usize,
+    nesting: usize,
+    /// The text after the last float.
+    unscanned: &'a str,
+    /// How many integers have been read from that text.
+    unscanned_integers: usize,
+    /// Kept here because serde's errors carry only a message.
+    refusal: Option<JsonError>,
+}
+
+impl<'a> Reader<'a> {
+    fn refuse<E: de::Error>(&mut self, refusal: JsonError) -> E {
+        E::custom(self.refusal.insert(refusal))
+    }
+
+    fn descend<E: de::Error>(&mut self) -> Result<(), E> {
+        if self.nesting == self.max_nesting {
+            return Err(self.refuse(JsonError::TooDeep(self.max_nesting)));
+        }
+        self.nesting += 1;
+        Ok(())
+    }
+
+    /// The float that was just read, as it was written: serde hands over only its rounded value.
+    fn float_literal(&mut self) -> Option<&'a str> {
+        static STRING_OR_NUMBER: LazyLock<Regex> =
+            LazyLock::new(|| fixed_regex(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9eE.+-]*"#));
+        let literal = STRING_OR_NUMBER
+            .find_iter(self.unscanned)
+            .filter(|token| !token.as_str().starts_with('"'))
+            .nth(std::mem::take(&mut self.unscanned_integers))?;
+        self.unscanned = &self.unscanned[literal.end()..];
+        Some(literal.as_str())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Value, D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Reader<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(flag.into())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_i64<E>(self, integer: i64) -> Result<Value, E> {
+        self.unscanned_integers += 1;
+        Ok(integer.into())
+    }
+
+    fn visit_u64<E>(self, integer: u64) -> Result<Value, E> {
+        self.unscanned_integers += 1;
+        Ok(integer.into())
+    }
+
+    fn visit_f64<E: de::Error>(self, rounded: f64) -> Result<Value, E> {
+        let literal = self.float_literal().ok_or_else(|| E::custom("invalid number"))?;
+        Ok(match whole_number(literal) {
+            Ok(whole) => (whole as f64).into(),
+            Err(_) if rounded.fract() == 0.0 => literal.into(),
+            Err(_) => rounded.into(),
+        })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        self.descend()?;
+        let mut array = Vec::new();
+        while let Some(item) = items.next_element_seed(&mut *self)? {
+            array.push(item);
+        }
+        self.nesting -= 1;
+        Ok(array.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        self.descend()?;
+        let mut object = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            match object.entry(key) {
+                Entry::Vacant(slot) => slot.insert(entries.next_value_seed(&mut *self)?),
+                Entry::Occupied(taken) => {
+                    return Err(self.refuse(JsonError::DuplicateKey(taken.key().clone())));
+                }
+            };
+        }
+        self.nesting -= 1;
+        Ok(object.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NotWhole {
+    NotANumber,
+    Fraction,
+    /// Beyond ±2^53.
+    TooLarge,
+}
+
+/// The exact value of a number in JSON's notation, worked out on its digits.
+pub(crate) fn whole_number(literal: &str) -> Result<i64, NotWhole> {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    fn signed(text: &str) -> (i64, &str) {
+        match text.strip_prefix('-') {
+            Some(rest) => (-1, rest),
+            None => (1, text.strip_prefix('+').unwrap_or(text)),
+        }
+    }
+    let (sign, unsigned) = signed(literal);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (exponent_sign, exponent) = signed(exponent);
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
+    // To some readers a leading zero means octal.
+    if ![whole, fraction, exponent].into_iter().all(is_digits)
+        || whole.len() > 1 && whole.starts_with('0')
+    {
+        return Err(NotWhole::NotANumber);
+    }
+
+    let digits = [whole, fraction].concat();
+    let significant = digits.trim_end_matches('0');
+    if significant.is_empty() {
+        return Ok(0);
+    }
+    let exponent = exponent_sign * exponent.parse().unwrap_or(i64::MAX);
+    let zeros = exponent.saturating_add(whole.len() as i64 - significant.len() as i64);
+    if zeros < 0 {
+        return Err(NotWhole::Fraction);
+    }
+    let scale = u32::try_from(zeros).ok().and_then(|zeros| 10_i64.checked_pow(zeros));
+    let size = scale.and_then(|scale| significant.parse::<i64>().ok()?.checked_mul(scale));
+    size.filter(|size| *size <= MAX_INTEGER).map(|size| sign * size).ok_or(NotWhole::TooLarge)
+}
