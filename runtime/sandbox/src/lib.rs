@@ -1,1 +1,28 @@
-//! Runs handlers under wasmtime, and keeps the registry of them.
+//! Packs, keeps and runs handlers.
+//!
+//! Invariant (P1, P2): this crate reads no credential and opens no socket. A guest reaches the world
+//! only through the [`Reads`] or [`Writes`] that the caller hands to one step.
+
+mod cache;
+mod call;
+mod engine;
+mod handler;
+mod package;
+mod registry;
+mod slots;
+mod ticker;
+
+#[cfg(test)]
+mod tests;
+
+pub use call::{Reads, Writes};
+pub use engine::{Sandbox, SandboxError};
+pub use handler::{Actions, Handler, PinnedAction};
+pub use package::{HOST_WIT, PackError, Package, check_source, pack};
+pub use registry::{Registered, Registry, RegistryError};
+
+/// The components that are built into the binary.
+pub fn shipped() -> impl Iterator<Item = &'static [u8]> {
+    static SHIPPED: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+    SHIPPED.iter().copied()
+}

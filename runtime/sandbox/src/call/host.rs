@@ -1,0 +1,191 @@
+//! The functions of `writgate:host`.
+//!
+//! Invariant (P2): a step holds only its own I/O, and a call for any other ends the instance.
+//! In these signatures the outer error ends the instance, and the inner one is the guest's to handle.
+
+use std::sync::Arc;
+
+use wasmtime::Result;
+use writgate_core::{
+    plan::{HttpReply, HttpRequest, Method, Sent},
+    text::excerpt,
+    value::{Failure, Value},
+};
+
+pub(super) use self::bindings::Imports;
+use self::bindings::writgate::host::{context, http, log, sql, types, write};
+use super::{Guest, Reads, Step, misbehaved, returns};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "imports",
+        imports: {
+            "writgate:host/http": async | trappable,
+            "writgate:host/sql": async | trappable,
+            "writgate:host/write": async | trappable,
+            default: trappable,
+        },
+    });
+}
+
+type Answer<T> = Result<Result<T, types::Failure>>;
+
+impl Guest {
+    fn count_call(&mut self) -> Result<()> {
+        if self.host_calls >= self.max_host_calls {
+            let limit = self.max_host_calls;
+            let message = format!(
+                "The handler was stopped at its limit of {limit} host calls (`host_calls`)."
+            );
+            return Err(Failure::new("handler-call-limit", message).into());
+        }
+        self.host_calls += 1;
+        Ok(())
+    }
+
+    fn reads(&mut self) -> Result<Arc<dyn Reads>> {
+        self.count_call()?;
+        match &self.step {
+            Step::Inspect(reads) | Step::Observe(reads) => Ok(reads.clone()),
+            other => Err(misbehaved(&format!("tried to read during `{}`", other.name())).into()),
+        }
+    }
+}
+
+impl types::Host for Guest {}
+
+impl http::Host for Guest {
+    async fn read(&mut self, request: types::HttpRequest) -> Answer<types::HttpReply> {
+        let reads = self.reads()?;
+        let reply = self.meter.excluding(reads.http(request.into())).await;
+        self.has_read |= reply.is_ok();
+        Ok(reply.map(Into::into).map_err(Into::into))
+    }
+}
+
+impl sql::Host for Guest {
+    async fn query(
+        &mut self,
+        statement: String,
+        arguments: Vec<types::NamedValue>,
+    ) -> Answer<Vec<Vec<types::NamedValue>>> {
+        let reads = self.reads()?;
+        let arguments =
+            returns::distinct(arguments.into_iter().map(|each| (each.name, each.value.into())))?;
+        let rows = self.meter.excluding(reads.sql(statement, arguments)).await;
+        self.has_read |= rows.is_ok();
+        let column =
+            |(name, value): (String, Value)| types::NamedValue { name, value: value.into() };
+        Ok(rows
+            .map(|rows| rows.into_iter().map(|row| row.into_iter().map(column).collect()).collect())
+            .map_err(Into::into))
+    }
+}
+
+impl write::Host for Guest {
+    async fn send_next(&mut self) -> Answer<Option<write::Sent>> {
+        self.count_call()?;
+        let Step::Apply(writes) = &self.step else {
+            return Err(misbehaved(&format!("tried to write during `{}`", self.step.name())).into());
+        };
+        let sent = self.meter.excluding(writes.send_next()).await;
+        Ok(sent.map(|sent| sent.map(Into::into)).map_err(Into::into))
+    }
+}
+
+impl context::Host for Guest {
+    fn settings(&mut self) -> Result<String> {
+        self.count_call()?;
+        Ok(serde_json::to_string(&self.settings)?)
+    }
+
+    fn proposal_id(&mut self) -> Result<String> {
+        self.count_call()?;
+        Ok(self.proposal.to_string())
+    }
+}
+
+impl log::Host for Guest {
+    fn log(&mut self, level: log::Level, message: String) -> Result<()> {
+        self.count_call()?;
+        let line = excerpt(&message, returns::MESSAGE_CHARS);
+        let (action, proposal, step) = (&*self.action, self.proposal, self.step.name());
+        match level {
+            log::Level::Debug => {
+                tracing::debug!(target: "handler", action, %proposal, step, "{line}")
+            }
+            log::Level::Info => {
+                tracing::info!(target: "handler", action, %proposal, step, "{line}")
+            }
+            log::Level::Warn => {
+                tracing::warn!(target: "handler", action, %proposal, step, "{line}")
+            }
+            log::Level::Panic => {
+                self.panic_message =
+                    Some(excerpt(&message.replace('\n', " "), returns::MESSAGE_CHARS));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl From<types::HttpRequest> for HttpRequest {
+    fn from(types::HttpRequest { method, path, query, headers, body }: types::HttpRequest) -> Self {
+        let method = match method {
+            types::Method::Get => Method::Get,
+            types::Method::Head => Method::Head,
+            types::Method::Post => Method::Post,
+            types::Method::Put => Method::Put,
+            types::Method::Patch => Method::Patch,
+            types::Method::Delete => Method::Delete,
+        };
+        Self { method, path, query, headers, body }
+    }
+}
+
+impl From<HttpReply> for types::HttpReply {
+    fn from(HttpReply { status, headers, body }: HttpReply) -> Self {
+        Self { status, headers, body }
+    }
+}
+
+impl From<Sent> for write::Sent {
+    fn from(sent: Sent) -> Self {
+        match sent {
+            Sent::Http(reply) => Self::Http(reply.into()),
+            Sent::Sql => Self::Sql,
+            Sent::Mail => Self::Mail,
+        }
+    }
+}
+
+impl From<Failure> for types::Failure {
+    fn from(Failure { code, message }: Failure) -> Self {
+        Self { code, message }
+    }
+}
+
+impl From<types::Value> for Value {
+    fn from(value: types::Value) -> Self {
+        match value {
+            types::Value::Nothing => Self::Nothing,
+            types::Value::Flag(flag) => Self::Flag(flag),
+            types::Value::Integer(integer) => Self::Integer(integer),
+            types::Value::Text(text) => Self::Text(text),
+            types::Value::Texts(texts) => Self::Texts(texts),
+        }
+    }
+}
+
+impl From<Value> for types::Value {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Nothing => Self::Nothing,
+            Value::Flag(flag) => Self::Flag(flag),
+            Value::Integer(integer) => Self::Integer(integer),
+            Value::Text(text) => Self::Text(text),
+            Value::Texts(texts) => Self::Texts(texts),
+        }
+    }
+}

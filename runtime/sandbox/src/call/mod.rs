@@ -1,0 +1,173 @@
+//! One call of one step, in an instance that is made for it and ends with it.
+
+mod host;
+mod memory;
+mod meter;
+pub(crate) mod records;
+pub(crate) mod returns;
+mod wasi;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use wasmtime::{
+    Engine, Store, Trap,
+    component::{ComponentExportIndex, HasSelf, InstancePre, Linker, Val},
+};
+use writgate_core::{
+    action::ActionSpec,
+    names::{ActionName, ProposalId},
+    plan::{HttpReply, HttpRequest, Sent},
+    text::excerpt,
+    value::{Failure, Fields, NamedValues},
+};
+
+use self::{memory::MemoryBudget, meter::Meter, wasi::EmptyWasi};
+use crate::engine::Shared;
+
+/// The most that a guest can hand over at once, counted as the host's memory that it takes.
+const HANDOVER_BYTES: usize = 2 * 1024 * 1024;
+
+/// What `inspect` and `observe` reach the target through.
+#[async_trait]
+pub trait Reads: Send + Sync {
+    async fn http(&self, request: HttpRequest) -> Result<HttpReply, Failure>;
+    async fn sql(
+        &self,
+        statement: String,
+        arguments: NamedValues,
+    ) -> Result<Vec<NamedValues>, Failure>;
+}
+
+/// What `apply` reaches the target through. The guest supplies no bytes (P2).
+#[async_trait]
+pub trait Writes: Send + Sync {
+    /// `None` once all of the plan's writes have left.
+    async fn send_next(&self) -> Result<Option<Sent>, Failure>;
+}
+
+/// A step, with the only I/O that it has.
+pub(crate) enum Step {
+    Inspect(Arc<dyn Reads>),
+    Plan,
+    Apply(Arc<dyn Writes>),
+    Observe(Arc<dyn Reads>),
+}
+
+impl Step {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Inspect(_) => "inspect",
+            Self::Plan => "plan",
+            Self::Apply(_) => "apply",
+            Self::Observe(_) => "observe",
+        }
+    }
+}
+
+/// All that the host holds for one instance.
+pub(crate) struct Guest {
+    step: Step,
+    action: ActionName,
+    proposal: ProposalId,
+    settings: Fields,
+    host_calls: u32,
+    max_host_calls: u32,
+    has_read: bool,
+    panic_message: Option<String>,
+    meter: Arc<Meter>,
+    memory: MemoryBudget,
+    /// Made on first use, since most guests import none of it.
+    wasi: Option<Box<EmptyWasi>>,
+}
+
+pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    host::Imports::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    Ok(linker)
+}
+
+pub(crate) struct Call<'a> {
+    pub(crate) sandbox: &'a Shared,
+    pub(crate) linked: &'a InstancePre<Guest>,
+    pub(crate) function: &'a ComponentExportIndex,
+    pub(crate) action: &'a ActionSpec,
+    pub(crate) proposal: ProposalId,
+}
+
+pub(crate) struct Returned {
+    /// The `ok` side of the step's result.
+    pub(crate) value: Val,
+    /// At least one read was answered.
+    pub(crate) has_read: bool,
+}
+
+impl Call<'_> {
+    pub(crate) async fn run(self, step: Step, arguments: &[Val]) -> Result<Returned, Failure> {
+        let Self { sandbox, linked, function, action, proposal } = self;
+        let _slot = sandbox.slots.take(action).await.map_err(|closed| {
+            Failure::new("sandbox-unavailable", format!("The handler cannot be run: {closed}."))
+        })?;
+        let long_runs = (!action.halt).then(|| sandbox.long_runs.clone());
+        let meter = Arc::new(Meter::start(sandbox.caps.guest_cpu, long_runs));
+        let guest = Guest {
+            step,
+            action: action.name.clone(),
+            proposal,
+            settings: action.settings.clone(),
+            host_calls: 0,
+            max_host_calls: sandbox.caps.host_calls,
+            has_read: false,
+            panic_message: None,
+            meter: meter.clone(),
+            memory: MemoryBudget::new(sandbox.caps.guest_memory_bytes),
+            wasi: None,
+        };
+        let mut store = Store::new(linked.engine(), guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(HANDOVER_BYTES);
+        store.set_max_component_handles(wasi::MAX_HANDLES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|store| store.data().meter.on_tick());
+
+        let mut results = [Val::Bool(false)];
+        let call = async {
+            let instance = linked.instantiate_async(&mut store).await?;
+            let function = instance.get_func(&mut store, function);
+            let function = function.ok_or_else(|| misbehaved("does not export the step"))?;
+            function.call_async(&mut store, arguments, &mut results).await
+        };
+        if let Err(error) = meter.watch(&sandbox.ticker, call).await {
+            return Err(store.data().explain(&error));
+        }
+        let [result] = results;
+        Ok(Returned { value: returns::ok(result)?, has_read: store.data().has_read })
+    }
+}
+
+impl Guest {
+    /// Why the instance was ended.
+    fn explain(&self, error: &wasmtime::Error) -> Failure {
+        if let Some(failure) = error.downcast_ref::<Failure>() {
+            return failure.clone();
+        }
+        let cause = error.root_cause().to_string();
+        // wasmtime does not export this error's type.
+        if cause.contains("fuel allocated for hostcalls") {
+            return returns::too_large("what it handed to the host", HANDOVER_BYTES);
+        }
+        let last_words = self.panic_message.clone().or_else(|| self.wasi.as_ref()?.last_words());
+        let cause = match (error.downcast_ref::<Trap>(), last_words) {
+            (Some(Trap::StackOverflow), _) => "its stack overflowed".into(),
+            (_, Some(last_words)) => last_words,
+            (_, None) => excerpt(&cause, returns::MESSAGE_CHARS),
+        };
+        let step = self.step.name();
+        Failure::new("handler-trapped", format!("The handler crashed in `{step}`: {cause}"))
+    }
+}
+
+pub(crate) fn misbehaved(how: &str) -> Failure {
+    Failure::new("handler-misbehaved", format!("The handler {how}."))
+}

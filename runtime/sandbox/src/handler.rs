@@ -1,0 +1,187 @@
+//! A compiled handler, and the four steps of an action that is pinned to it.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
+use writgate_core::{
+    action::ActionSpec,
+    digest::Digest,
+    manifest::Manifest,
+    names::{ActionName, ProposalId},
+    observation::Observation,
+    plan::{Plan, Receipt},
+    schema::Schema,
+    text::excerpt,
+    value::{Failure, Fields},
+};
+
+use crate::{
+    Package, Reads, Writes,
+    call::{self, Call, Step, records, returns},
+    engine::Shared,
+    package::Exports,
+};
+
+pub struct Handler {
+    sandbox: Arc<Shared>,
+    linked: InstancePre<call::Guest>,
+    functions: BTreeMap<&'static str, ComponentExportIndex>,
+    digest: Digest,
+    manifest: Manifest,
+    schema: Schema,
+    exports: Exports,
+}
+
+#[derive(Debug)]
+pub struct PinnedAction {
+    pub spec: ActionSpec,
+    pub handler: Arc<Handler>,
+}
+
+pub type Actions = BTreeMap<ActionName, Arc<PinnedAction>>;
+
+impl Handler {
+    pub(crate) fn new(
+        sandbox: Arc<Shared>,
+        linked: InstancePre<call::Guest>,
+        package: &Package,
+    ) -> wasmtime::Result<Self> {
+        let component = linked.component();
+        component.initialize_copy_on_write_image()?;
+        let action = component.get_export_index(None, &package.exports.interface);
+        let functions = ["inspect", "plan", "apply", "observe"]
+            .into_iter()
+            .filter_map(|name| Some((name, component.get_export_index(Some(&action?), name)?)))
+            .collect();
+        Ok(Self {
+            sandbox,
+            linked,
+            functions,
+            digest: package.digest,
+            manifest: package.manifest.clone(),
+            schema: package.schema.clone(),
+            exports: package.exports.clone(),
+        })
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// It exports `inspect` alone.
+    pub fn is_read(&self) -> bool {
+        self.exports.is_read
+    }
+}
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} ({})", self.manifest.name, self.manifest.version, self.digest)
+    }
+}
+
+/// Each step runs in a fresh instance. A trap or a passed cap is a [`Failure`] like the handler's own.
+impl PinnedAction {
+    /// Returns facts that are within their bounds.
+    pub async fn inspect(
+        &self,
+        id: ProposalId,
+        params: &Fields,
+        reads: Arc<dyn Reads>,
+    ) -> Result<Fields, Failure> {
+        let schema = self.handler.schema.facts.as_ref().ok_or_else(|| lacks("inspect"))?;
+        let returned = self.call(id, Step::Inspect(reads), params, None).await?;
+        let facts = records::lift(schema, returned.value);
+        schema.check_facts(facts, &self.spec.settings).map_err(|errors| {
+            let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
+            let errors = excerpt(&errors.join("; "), returns::MESSAGE_CHARS);
+            Failure::new(
+                "invalid-facts",
+                format!("The handler's facts are out of bounds: {errors}"),
+            )
+        })
+    }
+
+    /// Returns a plan that the manifest allows.
+    pub async fn plan(
+        &self,
+        id: ProposalId,
+        params: &Fields,
+        facts: Option<&Fields>,
+    ) -> Result<Plan, Failure> {
+        let Handler { schema, exports, manifest, .. } = &*self.handler;
+        let facts = schema.facts.as_ref().zip(exports.facts.as_ref()).map(|(record, declared)| {
+            let lowered = facts.and_then(|facts| records::lower(record, declared, facts));
+            lowered.ok_or_else(|| misfit("facts"))
+        });
+        let plan =
+            returns::plan(self.call(id, Step::Plan, params, facts.transpose()?).await?.value)?;
+        manifest.check_plan(&plan)?;
+        Ok(plan)
+    }
+
+    pub async fn apply(
+        &self,
+        id: ProposalId,
+        params: &Fields,
+        writes: Arc<dyn Writes>,
+    ) -> Result<Receipt, Failure> {
+        returns::receipt(self.call(id, Step::Apply(writes), params, None).await?.value)
+    }
+
+    pub async fn observe(
+        &self,
+        id: ProposalId,
+        params: &Fields,
+        receipt: Option<&Receipt>,
+        reads: Arc<dyn Reads>,
+    ) -> Result<Observation, Failure> {
+        let receipt = Val::Option(receipt.map(|Receipt { id }| {
+            let id = Val::Option(id.clone().map(|id| Box::new(Val::String(id))));
+            Box::new(Val::Record(vec![("id".into(), id)]))
+        }));
+        let returned = self.call(id, Step::Observe(reads), params, Some(receipt)).await?;
+        match returns::observation(returned.value)? {
+            // Values that no read stands behind could only be made up (P4).
+            Observation::Values(_) if !returned.has_read => {
+                Err(call::misbehaved("reported values without having read the target"))
+            }
+            observation => Ok(observation),
+        }
+    }
+
+    async fn call(
+        &self,
+        proposal: ProposalId,
+        step: Step,
+        params: &Fields,
+        second: Option<Val>,
+    ) -> Result<call::Returned, Failure> {
+        let Handler { sandbox, linked, functions, schema, exports, .. } = &*self.handler;
+        let function = functions.get(step.name()).ok_or_else(|| lacks(step.name()))?;
+        let params = records::lower(&schema.params, &exports.params, params);
+        let arguments: Vec<_> =
+            [params.ok_or_else(|| misfit("params"))?].into_iter().chain(second).collect();
+        // Boxed, so that the futures of all who await a step stay small.
+        Box::pin(
+            Call { sandbox, linked, function, action: &self.spec, proposal }.run(step, &arguments),
+        )
+        .await
+    }
+}
+
+fn lacks(step: &str) -> Failure {
+    Failure::new("handler-mismatch", format!("The pinned handler has no `{step}`."))
+}
+
+fn misfit(what: &str) -> Failure {
+    Failure::new("handler-mismatch", format!("The {what} are not of the pinned handler's types."))
+}

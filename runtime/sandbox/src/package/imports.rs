@@ -1,0 +1,88 @@
+//! Checks that a component imports only what its manifest and its kind of action can use.
+
+use wit_parser::{Interface, Resolve, WorldId, WorldItem};
+use writgate_core::manifest::{ConnectionKind, Manifest};
+
+use super::{PackError, contract::HostPackage, types::signature};
+
+/// The packages of WASI 0.2 that are linked, to nothing. Python imports them all, used or not.
+const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
+
+/// Returns the names of the imports that have functions.
+pub(super) fn check(
+    resolve: &Resolve,
+    world: WorldId,
+    manifest: &Manifest,
+    is_read: bool,
+) -> Result<Vec<String>, PackError> {
+    let host = HostPackage::parse()?;
+    let host_name = &host.resolve.packages[host.id].name;
+    let mut names = Vec::new();
+    for (key, item) in &resolve.worlds[world].imports {
+        let name = resolve.name_world_key(key);
+        let refuse = |cause: &str, remedy: &str| {
+            Err(PackError::new(format_args!("the component imports `{name}`, {cause}"), remedy))
+        };
+        let foreign = "which the host does not provide";
+        let only_host = "a handler imports only `writgate:host` and WASI 0.2";
+        let interface = match item {
+            WorldItem::Interface { id, .. } => &resolve.interfaces[*id],
+            WorldItem::Type { .. } => continue,
+            WorldItem::Function(_) => return refuse(foreign, only_host),
+        };
+        // Types alone give a guest nothing to call.
+        if interface.functions.is_empty() {
+            continue;
+        }
+        let Some(package) = interface.package.map(|id| &resolve.packages[id].name) else {
+            return refuse(foreign, only_host);
+        };
+        let is_0_2 = package.version.as_ref().is_some_and(|v| (v.major, v.minor) == (0, 2));
+        match (package.namespace.as_str(), package.name.as_str()) {
+            ("wasi", "http") => {
+                return refuse(
+                    "but a handler has no network of its own",
+                    "read through `writgate:host/http` (with jco, pass `--disable http fetch-event`)",
+                );
+            }
+            ("wasi", wasi) if is_0_2 && WASI.contains(&wasi) => {}
+            ("writgate", "host") if package != host_name || !fits(&host, resolve, interface) => {
+                return refuse(
+                    &format!("which is not as this Writgate's `{host_name}` has it"),
+                    "upgrade Writgate, or compile the handler against this version's host package",
+                );
+            }
+            ("writgate", "host") => {
+                let unusable = match (interface.name.as_deref(), manifest.connection) {
+                    (Some("http"), kind) if kind != ConnectionKind::Http => {
+                        Some("but the manifest's `connection` is not \"http\"")
+                    }
+                    (Some("sql"), kind) if kind != ConnectionKind::Postgres => {
+                        Some("but the manifest's `connection` is not \"postgres\"")
+                    }
+                    (Some("write"), _) if is_read => Some("but it is a read action"),
+                    _ => None,
+                };
+                if let Some(cause) = unusable {
+                    return refuse(
+                        cause,
+                        "stop calling it; in Python and TypeScript, which import all of a world, \
+                         replace the world's `include` with an `import` of each interface in use",
+                    );
+                }
+            }
+            _ => return refuse(foreign, only_host),
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// Each imported function is one of the host's, with the same types.
+fn fits(host: &HostPackage, resolve: &Resolve, imported: &Interface) -> bool {
+    let offered = imported.name.as_deref().and_then(|name| host.interface(name));
+    imported.functions.iter().all(|(name, function)| {
+        let offered = offered.and_then(|interface| interface.functions.get(name));
+        offered.is_some_and(|each| signature(&host.resolve, each) == signature(resolve, function))
+    })
+}

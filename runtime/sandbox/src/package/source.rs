@@ -1,0 +1,123 @@
+//! Packs an author's compiled code, WIT and manifest into one component.
+
+use std::{borrow::Cow, fs, path::Path};
+
+use wasmparser::{Parser, Payload};
+use wit_component::{ComponentEncoder, StringEncoding};
+use wit_parser::{Resolve, SourceMap, UnresolvedPackageGroup, WorldId};
+use writgate_core::caps::Caps;
+
+use super::{
+    PackError, Package, PackedWit,
+    contract::{Action, HostPackage},
+    parse_manifest, sections,
+};
+
+/// The same inputs give the same bytes, whatever folder they are in.
+pub fn pack(
+    module_or_component: &[u8],
+    wit_dir: &Path,
+    manifest_text: &str,
+) -> Result<Vec<u8>, PackError> {
+    let (resolve, world) = parse_wit(wit_dir)?;
+    let wit = checked_wit(&resolve, world, manifest_text)?;
+    let wit = serde_json::to_string(&wit).map_err(|error| PackError(error.to_string()))?;
+    let component = if Parser::is_core_wasm(module_or_component) {
+        Cow::Owned(componentize(module_or_component, &resolve, world)?)
+    } else {
+        Cow::Borrowed(module_or_component)
+    };
+    let packed = sections::write(&component, manifest_text, &wit)?;
+    // The limit on its size is each operator's own, and applies when it is registered.
+    Ok(Package::open(packed, &Caps { component_bytes: usize::MAX, ..Caps::default() })?.bytes)
+}
+
+/// Finds the faults of a WIT folder and a manifest, which takes no compiler.
+pub fn check_source(wit_dir: &Path, manifest_text: &str) -> Result<(), PackError> {
+    let (resolve, world) = parse_wit(wit_dir)?;
+    checked_wit(&resolve, world, manifest_text).map(drop)
+}
+
+fn checked_wit(resolve: &Resolve, world: WorldId, manifest: &str) -> Result<PackedWit, PackError> {
+    let action = Action::exported_by(resolve, world)?;
+    let docs = action.doc_comments();
+    action.declare(&docs, &parse_manifest(manifest)?)?;
+    Ok(PackedWit { signatures: action.signatures(), docs })
+}
+
+/// The host package is the binary's own. A copy under `deps`, as other tools need one, is passed over.
+fn parse_wit(dir: &Path) -> Result<(Resolve, WorldId), PackError> {
+    let HostPackage { mut resolve, id: host } = HostPackage::parse()?;
+    let main = parse_package(dir)?;
+    let mut deps = Vec::new();
+    if dir.join("deps").is_dir() {
+        for path in entries(&dir.join("deps"))?.iter().filter(|path| path.is_dir() || is_wit(path))
+        {
+            deps.push(parse_package(path)?);
+        }
+    }
+    deps.retain(|dep| dep.main.name != resolve.packages[host].name);
+    let package = resolve
+        .push_groups(main, deps)
+        .map_err(|error| PackError(error.render(&resolve.source_map)))?;
+    let world = resolve.select_world(&[package], None).map_err(|_| {
+        PackError::new(
+            "a handler's WIT has exactly one world",
+            "write `world handler { include writgate:host/imports@1.0.0; export action; }`",
+        )
+        .at(Some(dir.display()))
+    })?;
+    Ok((resolve, world))
+}
+
+fn parse_package(path: &Path) -> Result<UnresolvedPackageGroup, PackError> {
+    let mut files = if path.is_dir() { entries(path)? } else { vec![path.to_owned()] };
+    files.retain(|file| is_wit(file));
+    if files.is_empty() {
+        let error = PackError::new("no `.wit` file is there", "name the handler's `wit` folder");
+        return Err(error.at(Some(path.display())));
+    }
+    let mut sources = SourceMap::new();
+    for file in files {
+        let text = fs::read_to_string(&file).map_err(|error| unreadable(&file, &error))?;
+        sources.push(&file, text.trim_start_matches('\u{feff}'));
+    }
+    sources.parse().map_err(|(sources, error)| PackError(error.render(&sources)))
+}
+
+fn is_wit(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "wit")
+}
+
+fn entries(dir: &Path) -> Result<Vec<std::path::PathBuf>, PackError> {
+    let paths =
+        fs::read_dir(dir).and_then(|entries| entries.map(|each| Ok(each?.path())).collect());
+    let mut paths: Vec<_> = paths.map_err(|error| unreadable(dir, &error))?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> PackError {
+    PackError(format!("cannot read {}: {error}", path.display()))
+}
+
+fn componentize(module: &[u8], resolve: &Resolve, world: WorldId) -> Result<Vec<u8>, PackError> {
+    // Bindings generators leave their world in the module. A module made without one gets the WIT's.
+    let has_world = sections::outermost(module)?.iter().any(|payload| {
+        matches!(payload, Payload::CustomSection(each) if each.name().starts_with("component-type"))
+    });
+    let mut module = module.to_vec();
+    let embedded = if has_world {
+        Ok(())
+    } else {
+        wit_component::embed_component_metadata(&mut module, resolve, world, StringEncoding::UTF8)
+    };
+    embedded
+        .and_then(|()| ComponentEncoder::default().validate(true).module(&module)?.encode())
+        .map_err(|error| {
+            PackError::new(
+                format_args!("the module does not fit the handler's world ({error:#})"),
+                "compile it from this WIT, for `wasm32-unknown-unknown` or `wasm32-wasip2`",
+            )
+        })
+}

@@ -1,0 +1,179 @@
+//! The folder of registered handlers: `sha256/DIGEST.wasm`, and `names/NAME` for the latest of a name.
+//!
+//! Invariant: a file is hashed whenever it is opened, so one that has changed never runs.
+
+use std::{
+    fs, io,
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use writgate_core::{
+    caps::Caps,
+    digest::Digest,
+    text::{excerpt, nearest},
+};
+
+use crate::{PackError, Package};
+
+/// Fewer hex digits than this are taken for a name.
+const SHORTEST_PREFIX: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Registry {
+    dir: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Registered {
+    pub digest: Digest,
+    /// Its name stands for it.
+    pub latest: bool,
+    /// One damaged file does not hide the others.
+    pub package: Result<Package, RegistryError>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error(transparent)]
+    Refused(#[from] PackError),
+    #[error("no handler {0} is registered; add its file with `writgate handler register`")]
+    Missing(Digest),
+    #[error("no handler `{name}` is registered; {}", match .nearest {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "`writgate handler list` shows those that are".into(),
+    })]
+    Unknown { name: String, nearest: Option<String> },
+    #[error(
+        "`{0}` stands for several handlers; give the whole digest, from `writgate handler list`"
+    )]
+    Ambiguous(String),
+    #[error("{} has changed since it was registered; register the original file again", .0.display())]
+    Changed(PathBuf),
+    #[error("cannot use {}: {cause}", .path.display())]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+impl Registry {
+    pub fn at(dir: &Path) -> Self {
+        Self { dir: dir.to_owned() }
+    }
+
+    /// Its name stands for it from now on. No pin changes, since pins are digests.
+    pub fn register(&self, bytes: &[u8], caps: &Caps) -> Result<Package, RegistryError> {
+        let package = Package::open(bytes, caps)?;
+        write_whole(&self.file(&package.digest), bytes)?;
+        // A manifest's name is kebab-case, so it cannot leave the folder.
+        let name = self.dir.join("names").join(&package.manifest.name);
+        write_whole(&name, format!("{}\n", package.digest).as_bytes())?;
+        Ok(package)
+    }
+
+    pub fn open(&self, digest: &Digest, caps: &Caps) -> Result<Package, RegistryError> {
+        let path = self.file(digest);
+        let bytes = fs::read(&path).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => RegistryError::Missing(*digest),
+            _ => io_error(&path)(cause),
+        })?;
+        if Digest::of(&bytes) != *digest {
+            return Err(RegistryError::Changed(path));
+        }
+        Ok(Package::open(bytes, caps)?)
+    }
+
+    /// By name, with the latest of each name first.
+    pub fn list(&self, caps: &Caps) -> Result<Vec<Registered>, RegistryError> {
+        let names = self.entries("names")?;
+        let latest: Vec<_> = names.iter().filter_map(|name| self.named(name).ok()).collect();
+        let describe = |digest| Registered {
+            digest,
+            latest: latest.contains(&digest),
+            package: self.open(&digest, caps),
+        };
+        let mut all: Vec<_> = self.digests()?.into_iter().map(describe).collect();
+        all.sort_by_cached_key(|each| {
+            (each.package.as_ref().ok().map(|package| package.manifest.name.clone()), !each.latest)
+        });
+        Ok(all)
+    }
+
+    /// Takes a name, `NAME@VERSION`, a digest, or the start of a digest.
+    pub fn resolve(&self, name_or_digest: &str, caps: &Caps) -> Result<Package, RegistryError> {
+        let wanted = name_or_digest.trim().to_lowercase();
+        if let Ok(digest) = wanted.parse() {
+            return self.open(&digest, caps);
+        }
+        let names = self.entries("names")?;
+        if names.contains(&wanted) {
+            return self.open(&self.named(&wanted)?, caps);
+        }
+        let mut digests = self.digests()?;
+        if let Some((name, version)) = wanted.split_once('@') {
+            digests.retain(|digest| {
+                self.open(digest, caps).is_ok_and(|Package { manifest, .. }| {
+                    manifest.name == name && manifest.version.eq_ignore_ascii_case(version)
+                })
+            });
+        } else {
+            let start = wanted.trim_start_matches("sha256:");
+            digests.retain(|each| start.len() >= SHORTEST_PREFIX && each.hex().starts_with(start));
+        }
+        let name = excerpt(name_or_digest, 80);
+        match digests.as_slice() {
+            [only] => self.open(only, caps),
+            [] => {
+                let nearest = nearest(&wanted, names.iter().map(String::as_str)).map(String::from);
+                Err(RegistryError::Unknown { name, nearest })
+            }
+            _ => Err(RegistryError::Ambiguous(name)),
+        }
+    }
+
+    fn file(&self, digest: &Digest) -> PathBuf {
+        self.dir.join("sha256").join(format!("{}.wasm", digest.hex()))
+    }
+
+    fn named(&self, name: &str) -> Result<Digest, RegistryError> {
+        let path = self.dir.join("names").join(name);
+        let text = fs::read_to_string(&path).map_err(io_error(&path))?;
+        text.trim().parse().map_err(|_| RegistryError::Changed(path))
+    }
+
+    fn digests(&self) -> Result<Vec<Digest>, RegistryError> {
+        let digest = |file: &String| format!("sha256:{}", file.strip_suffix(".wasm")?).parse().ok();
+        Ok(self.entries("sha256")?.iter().filter_map(digest).collect())
+    }
+
+    fn entries(&self, folder: &str) -> Result<Vec<String>, RegistryError> {
+        let path = self.dir.join(folder);
+        let entries = match fs::read_dir(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(io_error(&path))?,
+        };
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let mut names = names.collect::<io::Result<Vec<_>>>().map_err(io_error(&path))?;
+        names.sort();
+        Ok(names)
+    }
+}
+
+/// A reader sees the old file or the new one, never a part.
+fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), RegistryError> {
+    let write = || {
+        let dir = path.parent().unwrap_or(path);
+        fs::create_dir_all(dir)?;
+        // Nothing here is secret, and the operator who registers is often not the service's user.
+        let readable = fs::Permissions::from_mode(0o644);
+        let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(dir)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        fs::File::open(dir)?.sync_all()
+    };
+    write().map_err(io_error(path))
+}
+
+fn io_error(path: &Path) -> impl Fn(io::Error) -> RegistryError {
+    move |cause| RegistryError::Io { path: path.to_owned(), cause }
+}

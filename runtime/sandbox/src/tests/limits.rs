@@ -1,0 +1,120 @@
+//! The limits on one guest, and the sharing of the pool.
+
+use tokio::{sync::watch, task::JoinSet};
+use writgate_core::time::Period;
+
+use super::*;
+use crate::slots::{PER_ACTION, SHARED};
+
+fn with_cpu(limit: Duration) -> Arc<Handler> {
+    load(&Caps { guest_cpu: Period(limit), ..Caps::default() })
+}
+
+#[tokio::test]
+async fn a_guest_that_crashes_or_passes_a_limit_is_ended_in_every_step() {
+    for (mode, code, named) in [
+        ("allocate", "handler-memory-limit", "`guest_memory_bytes`"),
+        ("recurse", "handler-trapped", "stack overflowed"),
+        ("trap", "handler-trapped", "unreachable"),
+        ("flood-logs", "handler-call-limit", "100 host calls"),
+        ("oversize", "handler-size-limit", "2097152 bytes"),
+    ] {
+        for step in STEPS {
+            let failure = failure(&hostile(), step, json!({"mode": mode})).await;
+            assert_eq!(failure.code, code, "{mode} in {step}: {failure}");
+            assert!(failure.message.contains(named), "{mode} in {step}: {failure}");
+        }
+    }
+    assert_eq!(run(&hostile(), "plan", json!({}), &Arc::default()).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_guest_that_loops_or_sleeps_is_ended_at_its_time_limit() {
+    let action = pin(&with_cpu(Duration::from_millis(50)), "kv.set", false);
+    for mode in ["loop", "sleep", "doze"] {
+        for step in STEPS {
+            let failure = failure(&action, step, json!({"mode": mode})).await;
+            assert_eq!(failure.code, "handler-cpu-limit", "{mode} in {step}: {failure}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_read_past_the_limit_reaches_the_target() {
+    let target = Arc::default();
+    let flooded = run(&hostile(), "inspect", json!({"mode": "flood-reads"}), &target).await;
+    assert_eq!(flooded.unwrap_err().code, "handler-call-limit");
+    assert_eq!(*target.calls.lock(), 100);
+}
+
+#[tokio::test]
+async fn waiting_for_a_target_is_not_counted_and_is_never_cut_short() {
+    let action = pin(&with_cpu(Duration::from_millis(500)), "kv.set", false);
+    let target = Arc::new(Target { delay: Duration::from_millis(600), ..Target::default() });
+    assert_eq!(run(&action, "apply", json!({"mode": "write"}), &target).await, Ok(()));
+    assert_eq!(*target.calls.lock(), 2);
+}
+
+#[tokio::test(flavor = "current_thread")]
+async fn looping_guests_leave_their_thread_to_other_calls() {
+    let action = pin(&with_cpu(Duration::from_secs(3600)), "kv.set", false);
+    let mut loops = JoinSet::new();
+    for _ in 0..8 {
+        let action = action.clone();
+        loops.spawn(async move { failure(&action, "plan", json!({"mode": "loop"})).await });
+    }
+    // Each of these waits for the target, which lets the loops have the only thread.
+    for _ in 0..10 {
+        assert_eq!(run(&action, "inspect", json!({}), &Arc::default()).await, Ok(()));
+    }
+    assert!(loops.try_join_next().is_none());
+}
+
+/// Answers no read until it is opened.
+struct Stalled {
+    waiting: watch::Sender<usize>,
+    open: watch::Sender<bool>,
+}
+
+#[async_trait]
+impl Reads for Stalled {
+    async fn http(&self, _: HttpRequest) -> Result<HttpReply, Failure> {
+        self.waiting.send_modify(|waiting| *waiting += 1);
+        self.open.subscribe().wait_for(|open| *open).await.unwrap();
+        Ok(HttpReply { status: 404, headers: Vec::new(), body: Vec::new() })
+    }
+
+    async fn sql(&self, _: String, _: NamedValues) -> Result<Vec<NamedValues>, Failure> {
+        Err(Failure::new("wrong-connection", "This is an HTTP target."))
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_action_leaves_room_for_others_and_a_full_pool_leaves_room_for_a_halt() {
+    let handler = load(&Caps::default());
+    let stalled =
+        Arc::new(Stalled { waiting: watch::Sender::new(0), open: watch::Sender::new(false) });
+    let mut calls = JoinSet::new();
+    let mut stall = |name: &str, count: usize| {
+        for _ in 0..count {
+            let (action, target) = (pin(&handler, name, false), stalled.clone());
+            calls.spawn(async move { action.inspect(id(), &params(json!({})), target).await });
+        }
+    };
+    let works = async |name, halt| {
+        run(&pin(&handler, name, halt), "inspect", json!({}), &Arc::default()).await
+    };
+
+    stall("slow.a", SHARED + 1);
+    stalled.waiting.subscribe().wait_for(|waiting| *waiting >= PER_ACTION).await.unwrap();
+    assert_eq!(works("kv.set", false).await, Ok(()));
+    assert_eq!(*stalled.waiting.borrow(), PER_ACTION);
+
+    ["slow.b", "slow.c", "slow.d", "slow.e"].into_iter().for_each(|name| stall(name, PER_ACTION));
+    stalled.waiting.subscribe().wait_for(|waiting| *waiting >= SHARED).await.unwrap();
+    assert_eq!(works("kv.stop", true).await, Ok(()));
+    assert_eq!(*stalled.waiting.borrow(), SHARED);
+
+    stalled.open.send_replace(true);
+    assert!(calls.join_all().await.iter().all(Result::is_ok), "the calls that waited all ran");
+}
