@@ -1,0 +1,320 @@
+//! A `[connections.NAME]` table, and errors that point at a key of the config.
+//!
+//! The table is one flat struct and not an enum by `kind`: serde buffers a tagged enum, and the
+//! line of a misspelt key would be lost.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use writgate_core::{
+    manifest::ConnectionKind,
+    text::{nearest, visible},
+    time::Period,
+};
+
+use crate::{credentials::CredentialName, postgres::StatementConfig, tls::TlsFiles};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {message}", .table.join("."))]
+pub struct EgressError {
+    /// The path of the key at fault, or of its table where the key is missing.
+    pub table: Vec<String>,
+    pub message: String,
+}
+
+/// The place in the config that is being checked.
+#[derive(Clone)]
+pub(crate) struct Table(Vec<String>);
+
+impl Table {
+    pub(crate) fn new(section: &str, name: &str) -> Self {
+        Self(vec![section.into(), name.into()])
+    }
+
+    pub(crate) fn within(&self, key: &str) -> Self {
+        Self([self.0.as_slice(), &[key.into()]].concat())
+    }
+
+    pub(crate) fn whole(&self, message: impl Into<String>) -> EgressError {
+        EgressError { table: self.0.clone(), message: message.into() }
+    }
+
+    pub(crate) fn error(&self, key: &str, message: impl Into<String>) -> EgressError {
+        self.within(key).whole(message)
+    }
+
+    pub(crate) fn unknown<'a>(
+        &self,
+        key: &str,
+        what: &str,
+        typed: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> EgressError {
+        let remedy = match nearest(typed, known) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("add a [{what}s.NAME] table for it"),
+        };
+        self.error(key, format!("there is no {what} `{}`; {remedy}", visible(typed)))
+    }
+
+    /// Refuses the first of the keys that is set, which `what` would otherwise ignore.
+    pub(crate) fn refuse(&self, what: &str, keys: &[(&str, bool)]) -> Result<(), EgressError> {
+        match keys.iter().find(|(_, is_set)| *is_set) {
+            Some((key, _)) => Err(self.error(key, format!("{what} takes no `{key}`; remove it"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn period(
+        &self,
+        key: &str,
+        given: Option<Period>,
+        default: Duration,
+    ) -> Result<Duration, EgressError> {
+        match given.map_or(default, |period| period.0) {
+            time if time < Duration::from_millis(1) || time > Duration::from_secs(3600) => {
+                Err(self.error(key, format!("`{key}` must be from 1ms to 1h")))
+            }
+            time => Ok(time),
+        }
+    }
+}
+
+/// It holds the names of credentials and never their values, so it can be hashed and shown.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConnectionConfig {
+    kind: Kind,
+    pub(crate) url: Address,
+    #[serde(default)]
+    pub(crate) auth: AuthConfig,
+    pub(crate) read_url: Option<Address>,
+    pub(crate) read_auth: Option<AuthConfig>,
+    #[serde(default)]
+    guards: Vec<String>,
+    #[serde(default)]
+    pub(crate) protected: Vec<String>,
+    timeout: Option<Period>,
+    connect_timeout: Option<Period>,
+    pub(crate) ca: Option<CredentialName>,
+    pub(crate) client_certificate: Option<CredentialName>,
+    client_key: Option<CredentialName>,
+    pub(crate) proxy: Option<Address>,
+    pub(crate) proxy_auth: Option<AuthConfig>,
+    pub(crate) idempotency_header: Option<String>,
+    pub(crate) check_path: Option<String>,
+    #[serde(default)]
+    pub(crate) plaintext: bool,
+    #[serde(default)]
+    pub(crate) statements: BTreeMap<String, StatementConfig>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Http,
+    Postgres,
+    Smtp,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub(crate) connect: Duration,
+    pub(crate) whole: Duration,
+}
+
+impl ConnectionConfig {
+    pub fn kind(&self) -> ConnectionKind {
+        match self.kind {
+            Kind::Http => ConnectionKind::Http,
+            Kind::Postgres => ConnectionKind::Postgres,
+            Kind::Smtp => ConnectionKind::Smtp,
+        }
+    }
+
+    pub fn guards(&self) -> &[String] {
+        &self.guards
+    }
+
+    /// Every file of the credentials folder that it uses, certificates too.
+    pub fn credentials(&self) -> Vec<&str> {
+        let certificates = [&self.ca, &self.client_certificate];
+        self.secrets()
+            .chain(certificates.into_iter().flatten().map(CredentialName::as_str))
+            .collect()
+    }
+
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let auths = [Some(&self.auth), self.read_auth.as_ref(), self.proxy_auth.as_ref()];
+        let names = auths.into_iter().flatten().filter_map(AuthConfig::credential);
+        names.chain(&self.client_key).map(CredentialName::as_str)
+    }
+
+    /// Refuses the keys that belong to another kind of connection.
+    pub(crate) fn check_keys(&self, table: &Table) -> Result<(), EgressError> {
+        let http = [
+            ("proxy", self.proxy.is_some()),
+            ("proxy_auth", self.proxy_auth.is_some()),
+            ("idempotency_header", self.idempotency_header.is_some()),
+            ("check_path", self.check_path.is_some()),
+        ];
+        let statements = ("statements", !self.statements.is_empty());
+        match self.kind {
+            Kind::Http => {
+                table.refuse("an http connection", &[statements, ("plaintext", self.plaintext)])
+            }
+            Kind::Postgres => table.refuse("a postgres connection", &http),
+            Kind::Smtp => {
+                let others = [
+                    statements,
+                    ("read_url", self.read_url.is_some()),
+                    ("read_auth", self.read_auth.is_some()),
+                    ("client_certificate", self.client_certificate.is_some()),
+                ];
+                table.refuse("an smtp connection", &[http, others].concat())
+            }
+        }
+    }
+
+    pub(crate) fn timeouts(&self, table: &Table) -> Result<Timeouts, EgressError> {
+        let whole = table.period("timeout", self.timeout, DEFAULT_TIMEOUT)?;
+        let connect = table.period(
+            "connect_timeout",
+            self.connect_timeout,
+            DEFAULT_CONNECT_TIMEOUT.min(whole / 2),
+        )?;
+        // Only the connect time-out proves that nothing was sent, so it has to pass first.
+        if connect >= whole {
+            let message = format!(
+                "`connect_timeout` must be shorter than `timeout`, which is {}",
+                Period(whole)
+            );
+            return Err(table.error("connect_timeout", message));
+        }
+        Ok(Timeouts { connect, whole })
+    }
+
+    pub(crate) fn tls_files(&self, table: &Table) -> Result<TlsFiles, EgressError> {
+        let identity = match (&self.client_certificate, &self.client_key) {
+            (Some(certificate), Some(key)) => Some((certificate.clone(), key.clone())),
+            (None, None) => None,
+            (Some(_), None) => {
+                return Err(table.error("client_certificate", "it needs a `client_key` beside it"));
+            }
+            (None, Some(_)) => {
+                return Err(table.error("client_key", "it needs a `client_certificate` beside it"));
+            }
+        };
+        Ok(TlsFiles { ca: self.ca.clone(), identity })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) enum AuthConfig {
+    // With braces, serde refuses further keys here too.
+    None {},
+    Header {
+        name: String,
+        /// Stands before the secret, as in `Authorization: token SECRET`.
+        #[serde(default)]
+        prefix: String,
+        credential: CredentialName,
+    },
+    Bearer {
+        credential: CredentialName,
+    },
+    Basic {
+        username: String,
+        credential: CredentialName,
+    },
+    Oauth2(OAuth2Config),
+    Password {
+        username: Option<String>,
+        credential: CredentialName,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuth2Config {
+    pub(crate) token_url: Address,
+    pub(crate) client_id: String,
+    pub(crate) credential: CredentialName,
+    /// Sends id and secret as form fields, for a server that does not take HTTP Basic.
+    #[serde(default)]
+    pub(crate) secret_in_body: bool,
+    pub(crate) scope: Option<String>,
+    pub(crate) audience: Option<String>,
+    pub(crate) resource: Option<String>,
+}
+
+impl Default for AuthConfig {
+    fn default() -> Self {
+        Self::None {}
+    }
+}
+
+impl AuthConfig {
+    pub(crate) fn credential(&self) -> Option<&CredentialName> {
+        match self {
+            Self::None {} => None,
+            Self::Header { credential, .. }
+            | Self::Bearer { credential }
+            | Self::Basic { credential, .. }
+            | Self::Password { credential, .. }
+            | Self::Oauth2(OAuth2Config { credential, .. }) => Some(credential),
+        }
+    }
+}
+
+/// A URL with a host and no password. Its errors never quote it, since it might hold one.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Address(pub(crate) Url);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let example = "write it like \"https://api.example.com\"";
+        let url =
+            Url::parse(&text).map_err(|error| format!("this is not a URL ({error}); {example}"))?;
+        if url.host().is_none() {
+            return Err(format!("the URL needs a scheme and a host; {example}"));
+        }
+        if url.password().is_some()
+            || !(url.username().is_empty() || url.scheme().starts_with("postgres"))
+        {
+            return Err("a URL may not hold a login; put the secret in a credential file and name that in `auth`".into());
+        }
+        if url.fragment().is_some() {
+            return Err("the URL may not have a `#` part".into());
+        }
+        Ok(Self(url))
+    }
+}
+
+impl Address {
+    /// Without the brackets of an IPv6 address.
+    pub(crate) fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+}
+
+/// Without a trailing slash, so that one makes no difference to an action's digest.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

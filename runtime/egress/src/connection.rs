@@ -1,0 +1,171 @@
+//! The one way to a target: a permit, the handler's routes, then the connection's transport.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use writgate_core::{
+    caps::Caps,
+    grant::{ReadPermit, WritePermit},
+    intent::Intent,
+    manifest::ConnectionKind,
+    names::ConnectionName,
+    plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
+    routes::Routes,
+    value::{Failure, NamedValues},
+};
+
+use crate::{
+    config::{ConnectionConfig, EgressError, Table},
+    credentials::Credentials,
+    guard::Guard,
+    http::Http,
+    postgres::Postgres,
+    protected::Protected,
+    smtp::Smtp,
+};
+
+/// Which of a connection's addresses and credentials a read uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// A read action: `read_url` and `read_auth`, where they are set.
+    Read,
+    /// Every step of a write action, and its guards: `url` and `auth`.
+    Write,
+}
+
+pub(crate) enum Transport {
+    /// Shared with the guards that read through it.
+    Http(Arc<Http>),
+    Postgres(Box<Postgres>),
+    Smtp(Box<Smtp>),
+}
+
+impl Transport {
+    pub(crate) fn new(
+        name: &ConnectionName,
+        config: &ConnectionConfig,
+        credentials: &Credentials,
+        caps: &Caps,
+    ) -> Result<Self, EgressError> {
+        config.check_keys(&Table::new("connections", name))?;
+        Ok(match config.kind() {
+            ConnectionKind::Http => Self::Http(Http::new(name, config, credentials, caps)?.into()),
+            ConnectionKind::Postgres => {
+                Self::Postgres(Postgres::new(name, config, credentials, caps)?.into())
+            }
+            ConnectionKind::Smtp => Self::Smtp(Smtp::new(name, config, credentials)?.into()),
+        })
+    }
+}
+
+pub struct Connection {
+    name: ConnectionName,
+    pub(crate) transport: Transport,
+    guards: Vec<Arc<Guard>>,
+    protected: Protected,
+}
+
+impl Connection {
+    pub(crate) fn new(
+        name: ConnectionName,
+        transport: Transport,
+        guards: Vec<Arc<Guard>>,
+        protected: Protected,
+    ) -> Self {
+        Self { name, transport, guards, protected }
+    }
+
+    pub async fn read_http(
+        &self,
+        permit: &ReadPermit,
+        lane: Lane,
+        routes: &Routes,
+        request: &HttpRequest,
+    ) -> Result<HttpReply, Failure> {
+        self.check_intent(permit.intent())?;
+        let Transport::Http(http) = &self.transport else { return Err(self.other_kind("HTTP")) };
+        http.read(lane, &routes.http_read(request)?, request).await
+    }
+
+    pub async fn read_sql(
+        &self,
+        permit: &ReadPermit,
+        lane: Lane,
+        routes: &Routes,
+        statement: &str,
+        arguments: &NamedValues,
+    ) -> Result<Vec<NamedValues>, Failure> {
+        self.check_intent(permit.intent())?;
+        let Transport::Postgres(postgres) = &self.transport else {
+            return Err(self.other_kind("SQL"));
+        };
+        routes.sql_read(statement)?;
+        postgres.read(lane, &permit.intent().agent, statement, arguments).await
+    }
+
+    /// Whether [`Self::check_guards`] has anything to check.
+    pub fn has_guards(&self) -> bool {
+        !self.guards.is_empty() || !self.protected.is_empty()
+    }
+
+    /// The plan names no guard or protected target, and every guard is on, read now (P5).
+    pub async fn check_guards(&self, permit: &WritePermit) -> Result<(), Failure> {
+        self.check_intent(permit.intent())?;
+        // The whole plan, so that it is refused before its first write and not half-way.
+        permit.intent().plan.iter().try_for_each(|plan| self.protected.check_plan(plan))?;
+        // Side by side, so that no answer grows old while another guard is read.
+        try_join_all(self.guards.iter().map(|guard| guard.check())).await.map(drop)
+    }
+
+    /// Sends the permit's write, once. The second value is there when a whole reply came back.
+    pub async fn send(&self, permit: WritePermit, routes: &Routes) -> (Fate, Option<Sent>) {
+        self.try_send(&permit, routes)
+            .await
+            .unwrap_or_else(|failure| (Fate::NotSent(failure), None))
+    }
+
+    /// `Err` only where nothing of the write has left.
+    async fn try_send(
+        &self,
+        permit: &WritePermit,
+        routes: &Routes,
+    ) -> Result<(Fate, Option<Sent>), Failure> {
+        let intent = permit.intent();
+        self.check_intent(intent)?;
+        let id = format!("{}-{}", intent.proposal_id, permit.index());
+        let (fate, sent) = match (&self.transport, permit.write()) {
+            (Transport::Http(http), PlannedWrite::Http(request)) => {
+                let (fate, reply) = http.write(&routes.http_write(request)?, request, &id).await?;
+                return Ok((fate, reply.map(Sent::Http)));
+            }
+            (Transport::Postgres(postgres), write @ PlannedWrite::Sql(statements)) => {
+                routes.check_write(write)?;
+                (postgres.write(&intent.agent, statements).await?, Sent::Sql)
+            }
+            (Transport::Smtp(smtp), write @ PlannedWrite::Mail(mail)) => {
+                routes.check_write(write)?;
+                (smtp.send(mail, &id).await?, Sent::Mail)
+            }
+            _ => return Err(self.other_kind("this kind of write")),
+        };
+        let sent = (fate == Fate::Accepted).then_some(sent);
+        Ok((fate, sent))
+    }
+
+    /// A grant opens only the connection that its intent names.
+    fn check_intent(&self, intent: &Intent) -> Result<(), Failure> {
+        if intent.connection == self.name {
+            return Ok(());
+        }
+        let message =
+            format!("the grant is for the connection `{}`, not `{}`", intent.connection, self.name);
+        Err(Failure::new("wrong-connection", message))
+    }
+
+    fn other_kind(&self, what: &str) -> Failure {
+        Failure::new(
+            "wrong-connection",
+            format!("the connection `{}` cannot carry {what}", self.name),
+        )
+    }
+}

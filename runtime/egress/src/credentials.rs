@@ -1,0 +1,145 @@
+//! Reads secrets from the credentials folder.
+//!
+//! Invariant: every use reads the file, so removing it stops the next request and replacing it
+//! needs no restart. No message holds anything that a file contains.
+
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
+use serde::{Deserialize, Serialize};
+use writgate_core::value::Failure;
+
+/// Room for a bundle of CA certificates.
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+
+/// A file's name, which cannot lead out of the folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct CredentialName(String);
+
+impl TryFrom<String> for CredentialName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_plain = name.len() <= 100
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        is_plain.then_some(Self(name)).ok_or(
+            "name a file in the credentials folder, without a path: up to 100 ASCII letters, digits, \
+             `.`, `-` or `_`, starting with a letter or digit",
+        )
+    }
+}
+
+impl CredentialName {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The credentials folder.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    dir: Arc<Path>,
+}
+
+impl Credentials {
+    pub fn at(dir: PathBuf) -> Self {
+        Self { dir: dir.into() }
+    }
+
+    /// Whether the file is there and holds something.
+    pub fn check(&self, name: &str) -> Result<(), Failure> {
+        let name = CredentialName::try_from(name.to_owned())
+            .map_err(|why| Failure::new("credential-invalid", why))?;
+        self.read(&name).map(drop)
+    }
+
+    /// Whether users other than the owner and root's group can read the file.
+    pub fn is_exposed(&self, name: &str) -> bool {
+        fs::metadata(self.dir.join(name)).is_ok_and(|file| {
+            file.mode() & 0o004 != 0 || (file.mode() & 0o040 != 0 && file.gid() != 0)
+        })
+    }
+
+    /// It blocks: a small local file takes microseconds, less than handing it to another thread.
+    pub(crate) fn read(&self, name: &CredentialName) -> Result<SecretString, Failure> {
+        let name = name.as_str();
+        let path = self.dir.join(name);
+        let failure =
+            |code: &str, what: &str| Failure::new(code, format!("the credential `{name}` {what}"));
+        let unreadable = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => failure(
+                "credential-missing",
+                "is missing; an operator must put the secret in a file of that name in the credentials folder",
+            ),
+            kind => failure(
+                "credential-unreadable",
+                &format!(
+                    "cannot be read ({kind}); it must be a text file that Writgate's user can read"
+                ),
+            ),
+        };
+        // Opening a named pipe would block for good.
+        let file = fs::metadata(&path).map_err(unreadable)?;
+        if !file.is_file() || file.len() > MAX_FILE_BYTES {
+            return Err(failure("credential-unreadable", "must be a plain file of at most 1 MiB"));
+        }
+        let text = Zeroizing::new(fs::read_to_string(&path).map_err(unreadable)?);
+        let secret = text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']);
+        if secret.trim().is_empty() {
+            return Err(failure(
+                "credential-missing",
+                "is empty; an operator must put the secret in its file",
+            ));
+        }
+        Ok(secret.into())
+    }
+
+    pub(crate) fn read_if_named(
+        &self,
+        name: Option<&CredentialName>,
+    ) -> Result<Option<SecretString>, Failure> {
+        name.map(|name| self.read(name)).transpose()
+    }
+}
+
+/// Something costly that is made from secrets, kept for as long as they stay the same.
+pub(crate) struct Derived<T>(Mutex<Option<(Vec<SecretString>, Arc<T>)>>);
+
+impl<T> Default for Derived<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> Derived<T> {
+    pub(crate) fn get<'a>(
+        &self,
+        secrets: impl Iterator<Item = &'a SecretString> + Clone,
+        make: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<Arc<T>, Failure> {
+        let mut kept = self.0.lock();
+        if let Some((sources, value)) = &*kept
+            && sources
+                .iter()
+                .map(ExposeSecret::expose_secret)
+                .eq(secrets.clone().map(ExposeSecret::expose_secret))
+        {
+            return Ok(value.clone());
+        }
+        let value = Arc::new(make()?);
+        *kept = Some((secrets.cloned().collect(), value.clone()));
+        Ok(value)
+    }
+
+    pub(crate) fn last(&self) -> Option<Arc<T>> {
+        self.0.lock().as_ref().map(|(_, value)| value.clone())
+    }
+}

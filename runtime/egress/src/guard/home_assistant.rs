@@ -1,0 +1,44 @@
+//! A Home Assistant entity as a guard, and the evidence that a person switched it on.
+
+use std::sync::Arc;
+
+use super::{Refusal, check_word, fetch};
+use crate::http::Http;
+
+pub(super) struct HomeAssistant {
+    http: Arc<Http>,
+    path: String,
+    people: Vec<String>,
+}
+
+impl HomeAssistant {
+    pub(super) fn new(http: Arc<Http>, entity: &str, people: Vec<String>) -> Self {
+        Self { http, path: format!("/api/states/{entity}"), people }
+    }
+
+    pub(super) async fn check(&self) -> Result<(), Refusal> {
+        let entity = fetch(&self.http, &self.path).await?;
+        check_word(
+            entity["state"]
+                .as_str()
+                .ok_or(Refusal::Unreadable("the reply has no `state`".into()))?,
+        )?;
+        let context = &entity["context"];
+        let Some(user) = context["user_id"].as_str().filter(|_| context["parent_id"].is_null())
+        else {
+            return Err(Refusal::NotByPerson(
+                "an automation, a script or a restart switched it on",
+            ));
+        };
+        // The context is that of the last update, which may have changed only an attribute.
+        if !entity["last_changed"].is_string() || entity["last_changed"] != entity["last_updated"] {
+            return Err(Refusal::NotByPerson(
+                "it was updated after it was switched on, which hides who did that",
+            ));
+        }
+        if !self.people.iter().any(|person| person.eq_ignore_ascii_case(user)) {
+            return Err(Refusal::NotByPerson("whoever switched it on is not in its `people`"));
+        }
+        Ok(())
+    }
+}

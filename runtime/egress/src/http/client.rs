@@ -1,0 +1,113 @@
+//! The pooled HTTP client of one connection. It follows no redirect, repeats no request and takes
+//! no proxy from the environment.
+
+use std::{sync::Arc, time::Duration};
+
+use reqwest::{Client, Proxy};
+use secrecy::ExposeSecret;
+use url::Url;
+use writgate_core::value::Failure;
+
+use super::require_http;
+use crate::{
+    config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
+    credentials::{CredentialName, Credentials, Derived},
+    failures,
+    scrub::Scrubber,
+    tls::{self, TlsFiles},
+};
+
+/// A write on a connection that the target is just closing has an unknown fate. Common servers
+/// close an idle one after 2 s (gunicorn) or more, so it is dropped here first.
+const IDLE: Duration = Duration::from_secs(1);
+
+pub(super) struct Clients {
+    credentials: Credentials,
+    tls: TlsFiles,
+    uses_tls: bool,
+    proxy: Option<Url>,
+    proxy_login: Option<(String, CredentialName)>,
+    pub(super) timeouts: Timeouts,
+    client: Derived<Client>,
+    proxy_scrubber: Derived<Scrubber>,
+}
+
+impl Clients {
+    pub(super) fn new(
+        config: &ConnectionConfig,
+        credentials: &Credentials,
+        table: &Table,
+    ) -> Result<Self, EgressError> {
+        config.proxy.iter().try_for_each(|proxy| require_http(proxy, &table.within("proxy")))?;
+        let proxy_login = match (&config.proxy_auth, &config.proxy) {
+            (None | Some(AuthConfig::None {}), _) => None,
+            (Some(_), None) => {
+                return Err(table.error("proxy_auth", "it needs a `proxy` beside it"));
+            }
+            (Some(AuthConfig::Basic { username, credential }), _) => {
+                Some((username.clone(), credential.clone()))
+            }
+            (Some(_), _) => {
+                return Err(table.error("proxy_auth", "a proxy takes only `kind = \"basic\"`"));
+            }
+        };
+        let token_urls = [Some(&config.auth), config.read_auth.as_ref()].map(|auth| match auth {
+            Some(AuthConfig::Oauth2(oauth2)) => Some(&oauth2.token_url),
+            _ => None,
+        });
+        let urls = [Some(&config.url), config.read_url.as_ref(), config.proxy.as_ref()];
+        let uses_tls =
+            urls.into_iter().chain(token_urls).flatten().any(|url| url.0.scheme() == "https");
+        if !uses_tls {
+            let files = [
+                ("ca", config.ca.is_some()),
+                ("client_certificate", config.client_certificate.is_some()),
+            ];
+            table.refuse("a connection without an https:// URL", &files)?;
+        }
+        Ok(Self {
+            credentials: credentials.clone(),
+            tls: config.tls_files(table)?,
+            uses_tls,
+            proxy: config.proxy.as_ref().map(|proxy| proxy.0.clone()),
+            proxy_login,
+            timeouts: config.timeouts(table)?,
+            client: Derived::default(),
+            proxy_scrubber: Derived::default(),
+        })
+    }
+
+    /// The client for the files as they are now, and a scrubber for the proxy's password.
+    pub(super) fn current(&self) -> Result<(Arc<Client>, Option<Arc<Scrubber>>), Failure> {
+        let pems = self.tls.read(&self.credentials)?;
+        let password =
+            self.credentials.read_if_named(self.proxy_login.as_ref().map(|(_, name)| name))?;
+        let client = self.client.get(pems.contents().chain(&password), || {
+            let unusable = |error: reqwest::Error| tls::invalid(failures::cause(&error));
+            let mut builder = Client::builder()
+                .tls_backend_preconfigured(pems.client_config(self.uses_tls)?)
+                .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .no_proxy()
+                .pool_idle_timeout(IDLE)
+                .connect_timeout(self.timeouts.connect)
+                .timeout(self.timeouts.whole);
+            if let Some(url) = &self.proxy {
+                let mut proxy = Proxy::all(url.clone()).map_err(unusable)?;
+                if let Some(((username, _), password)) =
+                    self.proxy_login.as_ref().zip(password.as_ref())
+                {
+                    proxy = proxy.basic_auth(username, password.expose_secret());
+                }
+                builder = builder.proxy(proxy);
+            }
+            builder.build().map_err(unusable)
+        })?;
+        let scrubber = password.as_ref().map(|password| {
+            self.proxy_scrubber
+                .get([password].into_iter(), || Scrubber::new([password.expose_secret()]))
+        });
+        Ok((client, scrubber.transpose()?))
+    }
+}

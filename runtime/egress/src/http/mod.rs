@@ -1,0 +1,341 @@
+//! Sends HTTP requests, and says truthfully what became of a write.
+//!
+//! Invariant (P2, P3, P4): the URL is the connection's plus the very bytes that the routes checked.
+//! A write is handed to the network once. Only a connection that never opened counts as not sent.
+
+mod auth;
+mod client;
+
+use std::sync::Arc;
+
+use reqwest::{
+    Request, Response,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use url::Url;
+use writgate_core::{
+    caps::Caps,
+    names::ConnectionName,
+    plan::{Fate, HttpReply, HttpRequest, Method},
+    value::Failure,
+};
+
+use self::{auth::Auth, client::Clients};
+use crate::{
+    config::{Address, ConnectionConfig, EgressError, Table},
+    connection::Lane,
+    credentials::Credentials,
+    failures,
+    scrub::{Scrubber, short},
+};
+
+/// A session cookie is as good as the credential that earned it.
+const WITHHELD_HEADERS: [HeaderName; 3] =
+    [header::SET_COOKIE, header::AUTHORIZATION, header::PROXY_AUTHORIZATION];
+
+pub(crate) struct Http {
+    name: ConnectionName,
+    clients: Clients,
+    url: Base,
+    auth: Auth,
+    read_url: Option<Base>,
+    read_auth: Option<Auth>,
+    idempotency_header: Option<HeaderName>,
+    pub(crate) check_path: Option<String>,
+    reply_bytes: usize,
+}
+
+/// A request with its credential, and what must be removed from its reply.
+struct Prepared {
+    client: Arc<reqwest::Client>,
+    request: Request,
+    scrubbers: Vec<Arc<Scrubber>>,
+}
+
+impl Http {
+    pub(crate) fn new(
+        name: &ConnectionName,
+        config: &ConnectionConfig,
+        credentials: &Credentials,
+        caps: &Caps,
+    ) -> Result<Self, EgressError> {
+        let table = Table::new("connections", name);
+        let auth = |key, auth| Auth::new(name, auth, credentials, &table.within(key));
+        let idempotency_header = config.idempotency_header.as_deref();
+        let mut http = Self {
+            name: name.clone(),
+            url: Base::new(&config.url, &table.within("url"))?,
+            read_url: config
+                .read_url
+                .as_ref()
+                .map(|url| Base::new(url, &table.within("read_url")))
+                .transpose()?,
+            auth: auth("auth", &config.auth)?,
+            read_auth: config
+                .read_auth
+                .as_ref()
+                .map(|config| auth("read_auth", config))
+                .transpose()?,
+            clients: Clients::new(config, credentials, &table)?,
+            idempotency_header: idempotency_header
+                .map(|header| header_name(header, &table.within("idempotency_header")))
+                .transpose()?,
+            check_path: None,
+            reply_bytes: caps.reply_bytes,
+        };
+        let check_path = config.check_path.as_deref();
+        http.check_path =
+            check_path.map(|path| http.own_path(path, &table.within("check_path"))).transpose()?;
+        Ok(http)
+    }
+
+    /// A path that the operator wrote, as it will be sent.
+    pub(crate) fn own_path(&self, path: &str, key: &Table) -> Result<String, EgressError> {
+        let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+        match self.url.join(&path) {
+            Ok(_) if !path.contains("://") => Ok(path),
+            _ => Err(key.whole(
+                "write a percent-encoded path under the connection's URL, like \"/flags/agent\"",
+            )),
+        }
+    }
+
+    pub(crate) fn origin(&self) -> &url::Origin {
+        &self.url.origin
+    }
+
+    /// The name that the gateway logs in with, where the config has it.
+    pub(crate) fn account(&self) -> Option<&str> {
+        self.auth.account()
+    }
+
+    /// A read of the host's own, for a guard or a check.
+    pub(crate) async fn get(&self, lane: Lane, path: &str) -> Result<HttpReply, Failure> {
+        let headers = [("accept", "application/json"), ("cache-control", "no-cache")];
+        let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
+        let request =
+            HttpRequest { method: Method::Get, path: vec![], query: vec![], headers, body: None };
+        self.read(lane, path, &request).await
+    }
+
+    /// `target` is the path and query as the routes checked them.
+    pub(crate) async fn read(
+        &self,
+        lane: Lane,
+        target: &str,
+        request: &HttpRequest,
+    ) -> Result<HttpReply, Failure> {
+        let once = || async {
+            let Prepared { client, request, scrubbers } =
+                self.prepare(lane, target, request).await?;
+            let response = client.execute(request).await.map_err(|error| self.describe(&error))?;
+            self.receive(lane, response, &scrubbers).await
+        };
+        match once().await {
+            // The target may have closed a pooled connection, or withdrawn a token, just now.
+            Err(failure) if failure.code == failures::LOST => once().await,
+            Ok(reply) if reply.status == 401 && self.auth_of(lane).renews() => once().await,
+            outcome => outcome,
+        }
+    }
+
+    /// `Err` only where nothing has left.
+    pub(crate) async fn write(
+        &self,
+        target: &str,
+        request: &HttpRequest,
+        id: &str,
+    ) -> Result<(Fate, Option<HttpReply>), Failure> {
+        let Prepared { client, mut request, scrubbers } =
+            self.prepare(Lane::Write, target, request).await?;
+        if let Some(name) = &self.idempotency_header {
+            request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
+        }
+        let response = match client.execute(request).await {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => return Err(self.describe(&error)),
+            Err(error) => return Ok((Fate::Unknown(self.describe(&error)), None)),
+        };
+        // The status is the target's answer, whatever then becomes of the body.
+        let status = response.status().as_u16();
+        let reply = self.receive(Lane::Write, response, &scrubbers).await.ok();
+        Ok((self.fate(status, reply.as_ref().map_or(&[], |reply| &reply.body)), reply))
+    }
+
+    fn fate(&self, status: u16, scrubbed_body: &[u8]) -> Fate {
+        let failure = |code: &str| {
+            let words = short(&String::from_utf8_lossy(scrubbed_body));
+            let colon = if words.is_empty() { "" } else { ": " };
+            Failure::new(code, format!("`{}` answered HTTP {status}{colon}{words}", self.name))
+        };
+        match status {
+            200..=299 => Fate::Accepted,
+            // A form that was carried out is often answered with a redirect.
+            300..=399 => Fate::Unknown(failure("target-redirected")),
+            // A proxy says these when it gives up waiting, perhaps for a target that is at work.
+            408 | 499 => Fate::Unknown(failure(failures::TIMEOUT)),
+            429 => Fate::Throttled(failure("target-throttled")),
+            400..=498 => Fate::Refused(failure("target-refused")),
+            _ => Fate::Unknown(failure("target-error")),
+        }
+    }
+
+    fn auth_of(&self, lane: Lane) -> &Auth {
+        self.read_auth.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.auth)
+    }
+
+    async fn prepare(
+        &self,
+        lane: Lane,
+        target: &str,
+        planned: &HttpRequest,
+    ) -> Result<Prepared, Failure> {
+        let base = self.read_url.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.url);
+        let method = match planned.method {
+            Method::Get => reqwest::Method::GET,
+            Method::Head => reqwest::Method::HEAD,
+            Method::Post => reqwest::Method::POST,
+            Method::Put => reqwest::Method::PUT,
+            Method::Patch => reqwest::Method::PATCH,
+            Method::Delete => reqwest::Method::DELETE,
+        };
+        let mut request = Request::new(method, base.join(target)?);
+        for (name, value) in &planned.headers {
+            let name = HeaderName::try_from(name).map_err(bad_header)?;
+            request.headers_mut().append(name, HeaderValue::from_str(value).map_err(bad_header)?);
+        }
+        let body = planned.body.clone().filter(|body| !body.is_empty());
+        if body.is_none() && matches!(planned.method, Method::Post | Method::Put | Method::Patch) {
+            // Without it some servers answer 411.
+            request.headers_mut().insert(header::CONTENT_LENGTH, 0.into());
+        }
+        *request.body_mut() = body.map(Into::into);
+
+        let (client, proxy_scrubber) = self.clients.current()?;
+        let auth = self.auth_of(lane);
+        let login = auth.login(&client, self.clients.timeouts.whole).await?;
+        request.headers_mut().extend(login.header.clone());
+        // A target that keeps a log of requests can show one lane's secret on the other.
+        let other = [Some(&self.auth), self.read_auth.as_ref()].into_iter().flatten();
+        let other =
+            other.filter(|other| !std::ptr::eq(*other, auth)).filter_map(Auth::last_scrubber);
+        let scrubbers = other.chain([login.scrubber.clone()]).chain(proxy_scrubber).collect();
+        Ok(Prepared { client, request, scrubbers })
+    }
+
+    async fn receive(
+        &self,
+        lane: Lane,
+        response: Response,
+        scrubbers: &[Arc<Scrubber>],
+    ) -> Result<HttpReply, Failure> {
+        let status = response.status().as_u16();
+        if status == 401 {
+            self.auth_of(lane).forget_token();
+        }
+        let headers = scrubbed_headers(response.headers(), scrubbers);
+        let is_compressed =
+            headers.iter().any(|(name, value)| name == "content-encoding" && value != "identity");
+        let body = match collect(response, self.reply_bytes).await {
+            Ok(Some(body)) => body,
+            Ok(None) => return Err(failures::too_large(&self.name, self.reply_bytes)),
+            Err(error) => return Err(self.describe(&error)),
+        };
+        // A guest could unpack what the scrubber cannot see into.
+        if is_compressed && !body.is_empty() {
+            let message =
+                format!("`{}` compressed its reply, though it was not asked to", self.name);
+            return Err(Failure::new("reply-unreadable", message));
+        }
+        Ok(HttpReply {
+            status,
+            headers,
+            body: scrubbers.iter().fold(body, |body, each| each.bytes(body)),
+        })
+    }
+
+    fn describe(&self, error: &reqwest::Error) -> Failure {
+        if error.is_connect() {
+            failures::unreachable(&self.name, failures::cause(error))
+        } else if error.is_timeout() {
+            failures::timeout(&self.name, self.clients.timeouts.whole)
+        } else {
+            failures::lost(&self.name, failures::cause(error))
+        }
+    }
+}
+
+/// The body, or `None` as soon as it passes `max_bytes`.
+async fn collect(
+    mut response: Response,
+    max_bytes: usize,
+) -> Result<Option<Vec<u8>>, reqwest::Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > max_bytes {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+fn scrubbed_headers(headers: &HeaderMap, scrubbers: &[Arc<Scrubber>]) -> Vec<(String, String)> {
+    let scrub = |bytes: &[u8]| {
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        scrubbers.iter().fold(text, |text, each| each.text(text))
+    };
+    let shown = headers.iter().filter(|(name, _)| !WITHHELD_HEADERS.contains(name));
+    shown.map(|(name, value)| (scrub(name.as_ref()), scrub(value.as_bytes()))).collect()
+}
+
+fn bad_header(_: impl std::error::Error) -> Failure {
+    Failure::new(
+        "invalid-request",
+        "a header of the request has a character that HTTP does not allow",
+    )
+}
+
+fn header_name(name: &str, key: &Table) -> Result<HeaderName, EgressError> {
+    name.parse().map_err(|_| key.whole("this is not a header's name; write it like \"X-API-Key\""))
+}
+
+fn require_http(address: &Address, key: &Table) -> Result<(), EgressError> {
+    match address.0.scheme() {
+        "http" | "https" => Ok(()),
+        _ => Err(key.whole("the URL must start with https:// or http://")),
+    }
+}
+
+/// The URL that every route stands under.
+struct Base {
+    /// Without a trailing slash.
+    text: String,
+    origin: url::Origin,
+}
+
+impl Base {
+    fn new(address: &Address, key: &Table) -> Result<Self, EgressError> {
+        require_http(address, key)?;
+        if address.0.query().is_some() {
+            return Err(
+                key.whole("the URL may not have a `?` part, since routes are appended to it")
+            );
+        }
+        Ok(Self { text: address.to_string(), origin: address.0.origin() })
+    }
+
+    fn join(&self, target: &str) -> Result<Url, Failure> {
+        let text = format!("{}{target}", self.text);
+        // Parsing resolves `..` and re-encodes, after which the URL would not be what was checked.
+        let is_unchanged =
+            |url: &Url| target.starts_with('/') && url.as_str() == text && url.fragment().is_none();
+        let url = Url::parse(&text).ok().filter(is_unchanged);
+        url.ok_or_else(|| {
+            Failure::new(
+                "invalid-request",
+                "the request's path would change on its way to the target",
+            )
+        })
+    }
+}

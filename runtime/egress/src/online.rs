@@ -1,0 +1,141 @@
+//! Tries each credential, connection and guard without writing, for `writgate check --online`.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::{join, join_all};
+use serde::Serialize;
+use writgate_core::value::Failure;
+
+use crate::{
+    Egress,
+    config::{Address, ConnectionConfig},
+    connection::{Lane, Transport},
+    http::Http,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    /// Such as "connection `dns`".
+    pub subject: String,
+    pub verdict: Verdict,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Error,
+}
+
+impl Finding {
+    fn new(subject: String, outcome: Result<(Verdict, String), Failure>) -> Self {
+        let (verdict, message) =
+            outcome.unwrap_or_else(|failure| (Verdict::Error, failure.message));
+        Self { subject, verdict, message }
+    }
+}
+
+impl Egress {
+    /// One finding or more for each credential, connection and guard. Nothing is written.
+    pub async fn check_online(&self) -> Vec<Finding> {
+        let mut findings = self.check_credentials();
+        let mut lanes = Vec::new();
+        for ((name, config), connection) in self.configs.iter().zip(self.connections.values()) {
+            let subject = format!("connection `{name}`");
+            if sends_secret_unencrypted(config) {
+                let message = "its credential crosses the network unencrypted; use TLS".into();
+                findings.push(Finding {
+                    subject: subject.clone(),
+                    verdict: Verdict::Warning,
+                    message,
+                });
+            }
+            lanes.push(check_lane(subject.clone(), &connection.transport, Lane::Write));
+            if config.read_url.is_some() || config.read_auth.is_some() {
+                lanes.push(check_lane(
+                    format!("{subject}, for read actions"),
+                    &connection.transport,
+                    Lane::Read,
+                ));
+            }
+        }
+        let guards = self.guards.iter().map(|(name, guard)| async move {
+            let outcome = match guard.check().await {
+                Ok(()) => Ok((Verdict::Ok, "it is on".into())),
+                // It works, and is doing its job.
+                Err(failure)
+                    if matches!(failure.code.as_str(), "guard-off" | "guard-not-set-by-person") =>
+                {
+                    Ok((Verdict::Warning, failure.message))
+                }
+                Err(failure) => Err(failure),
+            };
+            Finding::new(format!("guard `{name}`"), outcome)
+        });
+        let (lanes, guards) = join(join_all(lanes), join_all(guards)).await;
+        findings.extend(lanes.into_iter().chain(guards));
+        findings
+    }
+
+    fn check_credentials(&self) -> Vec<Finding> {
+        let secrets: BTreeSet<_> =
+            self.configs.values().flat_map(ConnectionConfig::secrets).collect();
+        let files: BTreeSet<_> =
+            self.configs.values().flat_map(ConnectionConfig::credentials).collect();
+        let check = |name| {
+            let outcome = self.credentials.check(name).map(|()| {
+                if secrets.contains(name) && self.credentials.is_exposed(name) {
+                    (
+                        Verdict::Warning,
+                        "other users can read its file; run `chmod 600` on it".into(),
+                    )
+                } else {
+                    (Verdict::Ok, "its file can be read".into())
+                }
+            });
+            Finding::new(format!("credential `{name}`"), outcome)
+        };
+        files.into_iter().map(check).collect()
+    }
+}
+
+async fn check_lane(subject: String, transport: &Transport, lane: Lane) -> Finding {
+    let logged_in = |()| (Verdict::Ok, "it accepted the login".into());
+    let outcome = match transport {
+        Transport::Http(http) => check_http(http, lane).await,
+        Transport::Postgres(postgres) => postgres.check(lane).await.map(logged_in),
+        Transport::Smtp(smtp) => smtp.check().await.map(logged_in),
+    };
+    Finding::new(subject, outcome)
+}
+
+async fn check_http(http: &Http, lane: Lane) -> Result<(Verdict, String), Failure> {
+    let path = http.check_path.as_deref();
+    let status = http.get(lane, path.unwrap_or("/")).await?.status;
+    let answer = format!("GET {} answered HTTP {status}", path.unwrap_or("/"));
+    // Many APIs show their root to anyone, or to nobody, so it says little about a credential.
+    let remedy = "to try the credential, set `check_path` to a route that needs it";
+    Ok(match (status, path) {
+        (200..=299, Some(_)) => (Verdict::Ok, answer),
+        (401, _) | (403, Some(_)) => {
+            (Verdict::Error, format!("{answer}: the credential was not accepted"))
+        }
+        (500.., _) | (_, Some(_)) => (Verdict::Error, answer),
+        (300..=399 | 403, None) => (Verdict::Warning, format!("{answer}; {remedy}")),
+        (_, None) => (Verdict::Ok, format!("{answer}; {remedy}")),
+    })
+}
+
+fn sends_secret_unencrypted(config: &ConnectionConfig) -> bool {
+    let is_open = |url: &Address| {
+        let is_local = url.host() == "localhost"
+            || url.host().parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        !is_local
+            && (config.plaintext
+                || url.0.scheme() == "http"
+                || url.0.query() == Some("sslmode=disable"))
+    };
+    config.secrets().next().is_some() && config.read_url.iter().chain([&config.url]).any(is_open)
+}

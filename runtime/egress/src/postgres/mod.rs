@@ -1,0 +1,286 @@
+//! Runs the operator's statements: reads in a read-only transaction, a plan's writes in one.
+//!
+//! Invariant (P4): until `COMMIT` is sent, any failure means that nothing changed. After it, only
+//! the server's own word settles the fate.
+
+mod pool;
+mod statement;
+
+use std::{collections::BTreeMap, pin::pin, time::Duration};
+
+use futures_util::TryStreamExt;
+use tokio::time::timeout;
+use tokio_postgres::{
+    Row,
+    error::SqlState,
+    types::{FromSql, Type},
+};
+use writgate_core::{
+    caps::Caps,
+    identity::Agent,
+    names::ConnectionName,
+    plan::{Fate, SqlStatement},
+    text::excerpt,
+    value::{Failure, MAX_INTEGER, NamedValues, Value},
+};
+
+pub(crate) use self::statement::StatementConfig;
+use self::{
+    pool::{Pool, Transaction},
+    statement::{Bound, Statement},
+};
+use crate::{
+    config::{ConnectionConfig, EgressError, Table},
+    connection::Lane,
+    credentials::Credentials,
+    failures,
+    scrub::Scrubber,
+};
+
+const MAX_ROWS: usize = 1000;
+
+pub(crate) struct Postgres {
+    name: ConnectionName,
+    pool: Pool,
+    read_pool: Option<Pool>,
+    statements: BTreeMap<String, Statement>,
+    timeout: Duration,
+    reply_bytes: usize,
+}
+
+impl Postgres {
+    pub(crate) fn new(
+        name: &ConnectionName,
+        config: &ConnectionConfig,
+        credentials: &Credentials,
+        caps: &Caps,
+    ) -> Result<Self, EgressError> {
+        let table = Table::new("connections", name);
+        let (url, auth) = (("url", &config.url), ("auth", &config.auth));
+        let read_url = config.read_url.as_ref().map(|url| ("read_url", url));
+        let read_auth = config.read_auth.as_ref().map(|auth| ("read_auth", auth));
+        let pool = |url, auth| Pool::new(name, config, url, auth, credentials);
+        let statements = config.statements.iter().map(|(name, statement)| {
+            Ok((
+                name.clone(),
+                Statement::new(name, statement, &table.within("statements").within(name))?,
+            ))
+        });
+        Ok(Self {
+            name: name.clone(),
+            pool: pool(url, auth)?,
+            read_pool: (read_url.is_some() || read_auth.is_some())
+                .then(|| pool(read_url.unwrap_or(url), read_auth.unwrap_or(auth)))
+                .transpose()?,
+            statements: statements.collect::<Result<_, EgressError>>()?,
+            timeout: config.timeouts(&table)?.whole,
+            reply_bytes: caps.reply_bytes,
+        })
+    }
+
+    pub(crate) async fn read(
+        &self,
+        lane: Lane,
+        agent: &Agent,
+        statement: &str,
+        arguments: &NamedValues,
+    ) -> Result<Vec<NamedValues>, Failure> {
+        let bound = self.bind(agent, statement, arguments)?;
+        let transaction = self.pool_of(lane).begin("READ ONLY").await?;
+        let rows = self.in_time(self.query(&transaction, &bound)).await?;
+        self.roll_back(transaction).await;
+        Ok(rows)
+    }
+
+    /// `Err` only where no statement was sent.
+    pub(crate) async fn write(
+        &self,
+        agent: &Agent,
+        planned: &[SqlStatement],
+    ) -> Result<Fate, Failure> {
+        let bound = planned
+            .iter()
+            .map(|each| Ok((self.bind(agent, &each.name, &each.arguments)?, each.rows)));
+        let bound = bound.collect::<Result<Vec<_>, Failure>>()?;
+        let transaction = self.pool.begin("READ WRITE").await?;
+        if let Err(Failure { code, message }) =
+            self.in_time(self.execute(&transaction, &bound)).await
+        {
+            return Ok(Fate::Refused(Failure::new(
+                code,
+                format!("{message}; the transaction was rolled back"),
+            )));
+        }
+        Ok(match timeout(self.timeout, transaction.client().batch_execute("COMMIT")).await {
+            Ok(Ok(())) => {
+                transaction.release();
+                Fate::Accepted
+            }
+            Ok(Err(error)) if error.code().is_some_and(means_rollback) => {
+                Fate::Refused(self.describe(&transaction, &error))
+            }
+            Ok(Err(error)) => Fate::Unknown(failures::lost(
+                &self.name,
+                transaction.scrubber().excerpt(failures::cause(&error)),
+            )),
+            Err(_) => Fate::Unknown(failures::timeout(&self.name, self.timeout)),
+        })
+    }
+
+    /// Logs in and has the server parse each statement, which runs none of them.
+    pub(crate) async fn check(&self, lane: Lane) -> Result<(), Failure> {
+        let transaction = self.pool_of(lane).begin("READ ONLY").await?;
+        for statement in self.statements.values().filter(|_| lane == Lane::Write) {
+            let prepare = async {
+                let types: Vec<_> = statement.types().collect();
+                transaction.client().prepare_typed(&statement.sql, &types).await.map_err(|error| {
+                    let Failure { code, message } = self.describe(&transaction, &error);
+                    Failure::new(code, format!("the statement `{}`: {message}", statement.name()))
+                })
+            };
+            self.in_time(prepare).await?;
+        }
+        self.roll_back(transaction).await;
+        Ok(())
+    }
+
+    fn pool_of(&self, lane: Lane) -> &Pool {
+        self.read_pool.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.pool)
+    }
+
+    fn bind(
+        &self,
+        agent: &Agent,
+        name: &str,
+        arguments: &NamedValues,
+    ) -> Result<Bound<'_>, Failure> {
+        let statement = self.statements.get(name).ok_or_else(|| {
+            let table = format!("[connections.{}.statements.{}]", self.name, excerpt(name, 60));
+            Failure::new(
+                "unknown-statement",
+                format!("the handler needs a statement that an operator must add as {table}"),
+            )
+        })?;
+        statement.bind(agent, arguments)
+    }
+
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        timeout(self.timeout, work)
+            .await
+            .map_err(|_| failures::timeout(&self.name, self.timeout))?
+    }
+
+    /// Also undoes any setting that a read made, before another agent gets the session.
+    async fn roll_back(&self, transaction: Transaction<'_>) {
+        if let Ok(Ok(())) =
+            timeout(self.timeout, transaction.client().batch_execute("ROLLBACK")).await
+        {
+            transaction.release();
+        }
+    }
+
+    async fn query(
+        &self,
+        transaction: &Transaction<'_>,
+        bound: &Bound<'_>,
+    ) -> Result<Vec<NamedValues>, Failure> {
+        let describe = |error| self.describe(transaction, &error);
+        let stream = transaction.client().query_typed_raw(&bound.statement.sql, bound.arguments());
+        let mut stream = pin!(stream.await.map_err(describe)?);
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while let Some(row) = stream.try_next().await.map_err(describe)? {
+            bytes += row.raw_size_bytes();
+            if bytes > self.reply_bytes {
+                return Err(failures::too_large(&self.name, self.reply_bytes));
+            }
+            if rows.len() == MAX_ROWS {
+                let message = format!(
+                    "the statement `{}` returns more than {MAX_ROWS} rows",
+                    bound.statement.name()
+                );
+                return Err(Failure::new("reply-too-large", message));
+            }
+            rows.push(values(&row, transaction.scrubber())?);
+        }
+        Ok(rows)
+    }
+
+    async fn execute(
+        &self,
+        transaction: &Transaction<'_>,
+        statements: &[(Bound<'_>, u32)],
+    ) -> Result<(), Failure> {
+        for (bound, planned) in statements {
+            let changed =
+                transaction.client().execute_typed(&bound.statement.sql, &bound.arguments()).await;
+            let changed = changed.map_err(|error| self.describe(transaction, &error))?;
+            if changed != u64::from(*planned) {
+                let name = bound.statement.name();
+                let message = format!(
+                    "the statement `{name}` changed {changed} rows where the plan has {planned}"
+                );
+                return Err(Failure::new("unexpected-row-count", message));
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, transaction: &Transaction<'_>, error: &tokio_postgres::Error) -> Failure {
+        match error.as_db_error() {
+            // Not its detail, which quotes rows, perhaps another tenant's.
+            Some(error) => {
+                let why = transaction.scrubber().excerpt(error.message());
+                failures::refused(&self.name, format!("{why} (SQLSTATE {})", error.code().code()))
+            }
+            None => {
+                failures::lost(&self.name, transaction.scrubber().excerpt(failures::cause(error)))
+            }
+        }
+    }
+}
+
+/// Whether this answer to `COMMIT` is one of a deferred constraint, a trigger or a conflict.
+/// A shutdown or a failing disk can be reported after the commit has taken effect.
+fn means_rollback(state: &SqlState) -> bool {
+    *state != SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN
+        && ["22", "23", "40", "P0"].iter().any(|class| state.code().starts_with(class))
+}
+
+fn values(row: &Row, scrubber: &Scrubber) -> Result<NamedValues, Failure> {
+    fn get<'a, T: FromSql<'a>>(
+        row: &'a Row,
+        index: usize,
+        value: impl FnOnce(T) -> Value,
+    ) -> Option<Value> {
+        Some(row.try_get::<_, Option<T>>(index).ok()?.map_or(Value::Nothing, value))
+    }
+    let text = |text: String| scrubber.text(text);
+    let columns = row.columns().iter().enumerate().map(|(index, column)| {
+        let value = match *column.type_() {
+            Type::BOOL => get(row, index, Value::Flag),
+            Type::INT2 => get(row, index, |integer: i16| Value::Integer(integer.into())),
+            Type::INT4 => get(row, index, |integer: i32| Value::Integer(integer.into())),
+            Type::INT8 => get(row, index, |integer: i64| match integer {
+                _ if (-MAX_INTEGER..=MAX_INTEGER).contains(&integer) => Value::Integer(integer),
+                large => Value::Text(large.to_string()),
+            }),
+            _ => get(row, index, |found| Value::Text(text(found))).or_else(|| {
+                get(row, index, |found: Vec<String>| {
+                    Value::Texts(found.into_iter().map(text).collect())
+                })
+            }),
+        };
+        let name = column.name();
+        value.map(|value| (name.to_owned(), value)).ok_or_else(|| {
+            let kind = column.type_();
+            let message = format!(
+                "the column `{name}` is of type {kind}; the statement must select `{name}::text`"
+            );
+            Failure::new("unsupported-column", message)
+        })
+    });
+    columns.collect()
+}

@@ -1,0 +1,228 @@
+//! Logs in to a PostgreSQL server and keeps a few sessions open.
+//!
+//! Invariant: a session returns to the pool only after its transaction has ended. Any other is
+//! closed, which makes the server roll back.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use secrecy::ExposeSecret;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_postgres::{Client, Config, config::SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+use writgate_core::{names::ConnectionName, value::Failure};
+
+use crate::{
+    config::{Address, AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
+    credentials::{CredentialName, Credentials, Derived},
+    failures,
+    scrub::Scrubber,
+    tls::TlsFiles,
+};
+
+const MAX_SESSIONS: usize = 16;
+const MAX_IDLE: Duration = Duration::from_secs(30);
+
+pub(super) struct Pool {
+    name: ConnectionName,
+    config: Config,
+    credentials: Credentials,
+    password: Option<CredentialName>,
+    tls: TlsFiles,
+    timeouts: Timeouts,
+    slots: Semaphore,
+    login: Derived<Login>,
+}
+
+/// The sessions of one password. When its file changes, they go with it.
+struct Login {
+    config: Config,
+    tls: MakeRustlsConnect,
+    scrubber: Scrubber,
+    idle: Mutex<Vec<(Session, Instant)>>,
+}
+
+struct Session {
+    client: Client,
+    _driver: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
+}
+
+pub(super) struct Transaction<'a> {
+    session: Session,
+    login: Arc<Login>,
+    _slot: SemaphorePermit<'a>,
+}
+
+impl Pool {
+    /// `url` and `auth` come with the keys that they stand under.
+    pub(super) fn new(
+        name: &ConnectionName,
+        connection: &ConnectionConfig,
+        (url_key, url): (&str, &Address),
+        (auth_key, auth): (&str, &AuthConfig),
+        credentials: &Credentials,
+    ) -> Result<Self, EgressError> {
+        let table = Table::new("connections", name);
+        let decoded = |text| {
+            Some(percent_decode_str(text).decode_utf8_lossy()).filter(|text| !text.is_empty())
+        };
+        let database = decoded(url.0.path().trim_matches('/'));
+        let Some(database) =
+            database.filter(|_| matches!(url.0.scheme(), "postgres" | "postgresql"))
+        else {
+            return Err(
+                table.error(url_key, "write it like \"postgres://db.example.com:5432/DATABASE\"")
+            );
+        };
+        let mut plaintext = connection.plaintext;
+        for (option, value) in url.0.query_pairs() {
+            match (&*option, &*value) {
+                ("sslmode", "disable") => plaintext = true,
+                ("sslmode", "require" | "verify-ca" | "verify-full") if !plaintext => {}
+                _ => {
+                    let message = "the URL's only option is `sslmode=verify-full`, or `sslmode=disable` for plaintext";
+                    return Err(table.error(url_key, message));
+                }
+            }
+        }
+        if plaintext {
+            let files = [
+                ("ca", connection.ca.is_some()),
+                ("client_certificate", connection.client_certificate.is_some()),
+            ];
+            table.refuse("a plaintext connection", &files)?;
+        }
+        let username = match auth {
+            AuthConfig::None {} => None,
+            AuthConfig::Password { username, .. } => username.as_deref(),
+            _ => {
+                return Err(table
+                    .within(auth_key)
+                    .error("kind", "a postgres connection takes password or none"));
+            }
+        };
+        let Some(username) = username.map(Into::into).or(decoded(url.0.username())) else {
+            let message = format!(
+                "name the database's user, as `username` in `{auth_key}` or as USER@ in the URL"
+            );
+            return Err(table.error(url_key, message));
+        };
+        let mut config = Config::new();
+        config.host(url.host()).port(url.0.port().unwrap_or(5432)).dbname(database).user(username);
+        config.application_name("writgate").ssl_mode(if plaintext {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        });
+        Ok(Self {
+            name: name.clone(),
+            config,
+            credentials: credentials.clone(),
+            password: auth.credential().cloned(),
+            tls: connection.tls_files(&table)?,
+            timeouts: connection.timeouts(&table)?,
+            slots: Semaphore::new(MAX_SESSIONS),
+            login: Derived::default(),
+        })
+    }
+
+    /// `access` is `READ ONLY` or `READ WRITE`.
+    pub(super) async fn begin(&self, access: &str) -> Result<Transaction<'_>, Failure> {
+        let login = self.login()?;
+        // The server keeps to the time-out too, so that it holds no locks for a client that gave up.
+        let millis = self.timeouts.whole.as_millis();
+        let begin = format!(
+            "BEGIN {access}; SET LOCAL statement_timeout = {millis}; \
+             SET LOCAL idle_in_transaction_session_timeout = {millis}"
+        );
+        let open = async {
+            let _slot = self
+                .slots
+                .acquire()
+                .await
+                .map_err(|error| failures::unreachable(&self.name, error))?;
+            // Nothing of a write has left yet, so a session that went stale can be passed over.
+            while let Some(session) = login.take_idle() {
+                if session.client.batch_execute(&begin).await.is_ok() {
+                    return Ok(Transaction { session, login, _slot });
+                }
+            }
+            let session = self
+                .connect(&login, &begin)
+                .await
+                .map_err(|error| self.describe(&login, &error))?;
+            Ok(Transaction { session, login, _slot })
+        };
+        let late = |_| {
+            failures::unreachable(&self.name, "no session was to be had within `connect_timeout`")
+        };
+        tokio::time::timeout(self.timeouts.connect, open).await.map_err(late)?
+    }
+
+    fn login(&self) -> Result<Arc<Login>, Failure> {
+        let password = self.credentials.read_if_named(self.password.as_ref())?;
+        let pems = self.tls.read(&self.credentials)?;
+        self.login.get(pems.contents().chain(&password), || {
+            let password = password.as_ref().map(ExposeSecret::expose_secret);
+            let mut config = self.config.clone();
+            if let Some(password) = password {
+                config.password(password);
+            }
+            let tls = MakeRustlsConnect::new(
+                pems.client_config(config.get_ssl_mode() != SslMode::Disable)?,
+            );
+            Ok(Login { config, tls, scrubber: Scrubber::new(password)?, idle: Mutex::default() })
+        })
+    }
+
+    async fn connect(&self, login: &Login, begin: &str) -> Result<Session, tokio_postgres::Error> {
+        let (client, driver) = login.config.connect(login.tls.clone()).await?;
+        let session = Session { client, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
+        session.client.batch_execute(begin).await?;
+        Ok(session)
+    }
+
+    fn describe(&self, login: &Login, error: &tokio_postgres::Error) -> Failure {
+        let why = login.scrubber.excerpt(
+            error.as_db_error().map_or_else(|| failures::cause(error), |db| db.message().into()),
+        );
+        if error.code().is_some_and(|state| state.code().starts_with("28")) {
+            failures::login_refused(&self.name, why)
+        } else if why.contains("does not support TLS") {
+            failures::unreachable(
+                &self.name,
+                format!("{why}; on a network that you trust, set `plaintext = true`"),
+            )
+        } else {
+            failures::unreachable(&self.name, why)
+        }
+    }
+}
+
+impl Login {
+    fn take_idle(&self) -> Option<Session> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        idle.pop().map(|(session, _)| session)
+    }
+}
+
+impl Transaction<'_> {
+    pub(super) fn client(&self) -> &Client {
+        &self.session.client
+    }
+
+    pub(super) fn scrubber(&self) -> &Scrubber {
+        &self.login.scrubber
+    }
+
+    /// After `COMMIT` or `ROLLBACK` has succeeded.
+    pub(super) fn release(self) {
+        self.login.idle.lock().push((self.session, Instant::now()));
+    }
+}

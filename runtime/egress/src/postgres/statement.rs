@@ -1,0 +1,275 @@
+//! The statements that an operator names, and the binding of their parameters.
+//!
+//! Invariant: values never become SQL text, and a parameter in `bind` takes its value from the
+//! agent's attributes alone.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use tokio_postgres::types::{ToSql, Type};
+use writgate_core::{
+    identity::Agent,
+    text::excerpt,
+    value::{Failure, NamedValues, Value},
+};
+
+use crate::config::{EgressError, Table};
+
+/// Finds `:name`, `$` and `;`, after stepping over what may hold them without meaning them:
+/// strings, quoted names, comments and casts.
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:([A-Za-z_]\w*)|[$;]"#).unwrap()
+});
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StatementConfig {
+    sql: String,
+    #[serde(default)]
+    parameters: BTreeMap<String, Kind>,
+    /// Parameter to attribute. Such a parameter is text unless `parameters` says otherwise.
+    #[serde(default)]
+    bind: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Text,
+    Integer,
+    Flag,
+    Texts,
+}
+
+pub(super) struct Statement {
+    name: String,
+    /// With `$1` and so on in place of the names.
+    pub(super) sql: String,
+    parameters: Vec<Parameter>,
+}
+
+struct Parameter {
+    name: String,
+    kind: Kind,
+    attribute: Option<String>,
+}
+
+type Argument = Box<dyn ToSql + Send + Sync>;
+
+/// A statement with a value for each parameter.
+pub(super) struct Bound<'a> {
+    pub(super) statement: &'a Statement,
+    arguments: Vec<Argument>,
+}
+
+impl Bound<'_> {
+    pub(super) fn arguments(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
+        self.arguments.iter().map(|argument| &**argument as _).zip(self.statement.types()).collect()
+    }
+}
+
+impl Statement {
+    pub(super) fn new(
+        name: &str,
+        config: &StatementConfig,
+        table: &Table,
+    ) -> Result<Self, EgressError> {
+        let text = config.sql.trim().trim_end_matches(';');
+        let (mut sql, mut copied, mut parameters) = (String::new(), 0, Vec::<Parameter>::new());
+        for token in TOKEN.captures_iter(text) {
+            let used = match (&token[0], token.get(1)) {
+                ("$", _) => {
+                    return Err(table
+                        .error("sql", "write a parameter as `:name`, and a string in 'quotes'"));
+                }
+                (";", _) => {
+                    return Err(
+                        table.error("sql", "write one statement; name a second one separately")
+                    );
+                }
+                (_, Some(used)) => used,
+                (_, None) => continue,
+            };
+            let name = used.as_str();
+            let attribute = config.bind.get(name).cloned();
+            let Some(kind) =
+                config.parameters.get(name).copied().or(attribute.as_ref().map(|_| Kind::Text))
+            else {
+                let message = format!(
+                    "`:{name}` has no type; add `{name} = \"text\"` to `parameters`, or `bind` it"
+                );
+                return Err(table.error("sql", message));
+            };
+            let index =
+                parameters.iter().position(|known| known.name == name).unwrap_or_else(|| {
+                    parameters.push(Parameter { name: name.into(), kind, attribute });
+                    parameters.len() - 1
+                });
+            sql += &format!("{}${}", &text[copied..used.start() - 1], index + 1);
+            copied = used.end();
+        }
+        sql += &text[copied..];
+        // A `bind` that the statement does not use would seem to confine an agent, and not do so.
+        let declared = config.bind.keys().map(|name| ("bind", name));
+        for (key, name) in declared.chain(config.parameters.keys().map(|name| ("parameters", name)))
+        {
+            if !parameters.iter().any(|used| used.name == *name) {
+                return Err(table
+                    .within(key)
+                    .error(name, format!("the statement does not use `:{name}`")));
+            }
+        }
+        if sql.is_empty() {
+            return Err(table.error("sql", "the statement is empty"));
+        }
+        Ok(Self { name: name.into(), sql, parameters })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn types(&self) -> impl Iterator<Item = Type> {
+        self.parameters.iter().map(|parameter| match parameter.kind {
+            Kind::Text => Type::TEXT,
+            Kind::Integer => Type::INT8,
+            Kind::Flag => Type::BOOL,
+            Kind::Texts => Type::TEXT_ARRAY,
+        })
+    }
+
+    pub(super) fn bind(&self, agent: &Agent, given: &NamedValues) -> Result<Bound<'_>, Failure> {
+        let invalid = |why: String| {
+            Failure::new("invalid-arguments", format!("the statement `{}` {why}", self.name))
+        };
+        for name in given.keys() {
+            match self.parameters.iter().find(|parameter| parameter.name == *name) {
+                Some(Parameter { attribute: None, .. }) => {}
+                Some(_) => {
+                    return Err(invalid(format!(
+                        "takes `{name}` from the agent's attributes, not from a handler"
+                    )));
+                }
+                None => return Err(invalid(format!("has no parameter `{}`", excerpt(name, 60)))),
+            }
+        }
+        let argument = |Parameter { name, kind, attribute }: &Parameter| {
+            let value = match attribute {
+                None => given.get(name).ok_or_else(|| invalid(format!("needs a value for `{name}`")))?,
+                Some(attribute) => {
+                    agent.attributes.get(attribute).filter(|value| **value != Value::Nothing).ok_or_else(|| {
+                        let message = format!(
+                            "the statement `{}` needs the attribute `{attribute}`, which the agent `{}` does not have",
+                            self.name, agent.name
+                        );
+                        Failure::new("attribute-missing", message)
+                    })?
+                }
+            };
+            kind.accept(value)
+                .ok_or_else(|| invalid(format!("needs {} for `{name}`", kind.describe())))
+        };
+        Ok(Bound {
+            statement: self,
+            arguments: self.parameters.iter().map(argument).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Kind {
+    fn accept(self, value: &Value) -> Option<Argument> {
+        Some(match (self, value) {
+            (Self::Text, Value::Nothing) => Box::new(None::<String>),
+            (Self::Integer, Value::Nothing) => Box::new(None::<i64>),
+            (Self::Flag, Value::Nothing) => Box::new(None::<bool>),
+            (Self::Texts, Value::Nothing) => Box::new(None::<Vec<String>>),
+            (Self::Text, Value::Text(text)) => Box::new(text.clone()),
+            (Self::Integer, Value::Integer(integer)) => Box::new(*integer),
+            // Large ids travel as text. `007` is refused: it would be row 7 under another target's name.
+            (Self::Integer, Value::Text(text)) => {
+                Box::new(text.parse::<i64>().ok().filter(|id| id.to_string() == *text)?)
+            }
+            (Self::Flag, Value::Flag(flag)) => Box::new(*flag),
+            (Self::Texts, Value::Texts(texts)) => Box::new(texts.clone()),
+            _ => return None,
+        })
+    }
+
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Text => "a text",
+            Self::Integer => "a whole number",
+            Self::Flag => "true or false",
+            Self::Texts => "a list of texts",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn statement(sql: &str) -> Result<Statement, EgressError> {
+        let config = json!({ "sql": sql, "parameters": { "id": "integer" }, "bind": { "tenant": "company" } });
+        Statement::new(
+            "get",
+            &serde_json::from_value(config).unwrap(),
+            &Table::new("statements", "get"),
+        )
+    }
+
+    #[test]
+    fn names_become_numbers_outside_strings_comments_and_casts() {
+        for (sql, expected) in [
+            ("f(:id, :tenant, :id);\n", Ok("f($1, $2, $1)")),
+            (
+                ":id::text || ':a;''$' || \":b\" -- :c\n/* :d */ :tenant",
+                Ok("$1::text || ':a;''$' || \":b\" -- :c\n/* :d */ $2"),
+            ),
+            (r"E'\' :a' || :id || :tenant", Ok(r"E'\' :a' || $1 || $2")),
+            ("f(:id) -- and tenant = :tenant", Err("statements.get.bind.tenant")),
+            ("f(:tenant)", Err("statements.get.parameters.id")),
+            ("f(:id, :tenant, :other)", Err("statements.get.sql")),
+            ("f(:id, :tenant, $1)", Err("statements.get.sql")),
+            ("f(:id, :tenant); commit", Err("statements.get.sql")),
+        ] {
+            let outcome = statement(sql)
+                .map(|statement| statement.sql)
+                .map_err(|error| error.table.join("."));
+            assert_eq!(outcome.as_deref().map_err(String::as_str), expected, "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_bound_parameter_comes_from_the_agent_and_nowhere_else() {
+        let statement = statement("f(:id, :tenant)").unwrap();
+        let acme = json!({ "company": "acme" });
+        for (attributes, given, expected) in [
+            (&acme, json!({ "id": 7 }), Ok(r#"[7, "acme"]"#)),
+            (&acme, json!({ "id": "7" }), Ok(r#"[7, "acme"]"#)),
+            (&acme, json!({ "id": "007" }), Err("invalid-arguments")),
+            (&acme, json!({ "id": true }), Err("invalid-arguments")),
+            (&acme, json!({}), Err("invalid-arguments")),
+            (&acme, json!({ "id": 7, "tenant": "globex" }), Err("invalid-arguments")),
+            (&acme, json!({ "id": 7, "company": "globex" }), Err("invalid-arguments")),
+            (&json!({}), json!({ "id": 7, "tenant": "globex" }), Err("invalid-arguments")),
+            (&json!({ "tenant": "acme" }), json!({ "id": 7 }), Err("attribute-missing")),
+            (&json!({ "company": null }), json!({ "id": 7 }), Err("attribute-missing")),
+        ] {
+            let agent =
+                serde_json::from_value(json!({ "name": "bot", "attributes": attributes })).unwrap();
+            let bound = statement.bind(&agent, &serde_json::from_value(given.clone()).unwrap());
+            let outcome =
+                bound.map(|bound| format!("{:?}", bound.arguments)).map_err(|failure| failure.code);
+            assert_eq!(
+                outcome.as_deref().map_err(String::as_str),
+                expected,
+                "{attributes} {given}"
+            );
+        }
+    }
+}
