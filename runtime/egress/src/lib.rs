@@ -13,6 +13,8 @@ mod postgres;
 mod protected;
 mod scrub;
 mod smtp;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::{collections::BTreeMap, sync::Arc};

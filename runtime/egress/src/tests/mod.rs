@@ -1,0 +1,150 @@
+//! Tests of the whole crate, through its public surface, against servers on loopback.
+
+mod config;
+mod guards;
+mod http;
+mod mock;
+mod smtp;
+
+use std::{collections::BTreeMap, convert::Infallible, fs};
+
+use serde::Deserialize;
+use serde_json::json;
+use tempfile::TempDir;
+use writgate_core::{
+    caps::Caps,
+    digest::Digest,
+    grant::{Claims, Grant, GrantId, Ledger, Scope, SpentGrant},
+    intent::Intent,
+    keys::{Key, Keyring},
+    names::ConnectionName,
+    plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
+    routes::Routes,
+    time::Timestamp,
+    value::Failure,
+};
+
+use crate::{Connection, ConnectionConfig, Credentials, Egress, EgressError, GuardConfig, Lane};
+
+const SECRET: &str = "tok/en+1234567890";
+const PROPOSAL: &str = "019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40";
+const REPLY_BYTES: usize = 1000;
+
+#[derive(Deserialize)]
+struct Tables {
+    connections: BTreeMap<ConnectionName, ConnectionConfig>,
+    #[serde(default)]
+    guards: BTreeMap<String, GuardConfig>,
+}
+
+/// A config whose connection is `target`, and a folder with the credential `token`.
+struct Rig {
+    dir: TempDir,
+    egress: Egress,
+}
+
+impl Rig {
+    /// `keys` are those of `[connections.target]`; further tables may follow them.
+    fn new(keys: &str) -> Self {
+        Self::load(keys).unwrap()
+    }
+
+    fn load(keys: &str) -> Result<Self, EgressError> {
+        let dir = TempDir::new().unwrap();
+        fs::write(dir.path().join("token"), SECRET).unwrap();
+        let mut tables: Tables = toml::from_str(&format!("[connections.target]\n{keys}")).unwrap();
+        tables.guards.values_mut().for_each(|guard| guard.start_paths_at(dir.path()));
+        let caps = Caps { reply_bytes: REPLY_BYTES, ..Caps::default() };
+        let credentials = Credentials::at(dir.path().into());
+        Ok(Self {
+            egress: Egress::new(&tables.connections, &tables.guards, credentials, &caps)?,
+            dir,
+        })
+    }
+
+    fn bearer(url: &str, more: &str) -> Self {
+        let auth = "auth = { kind = 'bearer', credential = 'token' }";
+        Self::new(&format!("kind = 'http'\nurl = '{url}'\n{auth}\n{more}"))
+    }
+
+    fn put(&self, file: &str, text: &str) {
+        fs::write(self.dir.path().join(file), text).unwrap();
+    }
+
+    fn remove(&self, file: &str) {
+        fs::remove_file(self.dir.path().join(file)).unwrap();
+    }
+
+    fn target(&self) -> &Connection {
+        self.egress.connection("target").unwrap()
+    }
+
+    async fn read(&self, lane: Lane) -> Result<HttpReply, Failure> {
+        let permit = spent("target", vec![post("{}")]).read_permit();
+        self.target().read_http(&permit, lane, &routes(), &request(Method::Get, "a", None)).await
+    }
+
+    async fn send(&self, write: PlannedWrite) -> (Fate, Option<Sent>) {
+        self.target().send(spent("target", vec![write]).next_write().unwrap(), &routes()).await
+    }
+
+    /// The code of the refusal of the plan's first write, or "on".
+    async fn guards(&self, writes: Vec<PlannedWrite>) -> String {
+        let permit = spent("target", writes).next_write().unwrap();
+        self.target()
+            .check_guards(&permit)
+            .await
+            .map_or_else(|failure| failure.code, |()| "on".into())
+    }
+}
+
+fn routes() -> Routes {
+    let parse = |routes: &[&str]| routes.iter().map(|route| route.parse().unwrap()).collect();
+    Routes { read: parse(&["GET /things/*"]), write: parse(&["POST /things/*", "MAIL"]) }
+}
+
+fn request(method: Method, id: &str, body: Option<&str>) -> HttpRequest {
+    let path = vec!["things".into(), id.into()];
+    HttpRequest { method, path, query: vec![], headers: vec![], body: body.map(Into::into) }
+}
+
+fn post(body: &str) -> PlannedWrite {
+    PlannedWrite::Http(request(Method::Post, "a", Some(body)))
+}
+
+/// A fate in two words, such as "unknown reply-lost".
+fn words(fate: &Fate) -> String {
+    let fate = json!(fate);
+    let words: Vec<_> = ["fate", "code"].iter().filter_map(|key| fate[key].as_str()).collect();
+    words.join(" ")
+}
+
+fn spent(connection: &str, writes: Vec<PlannedWrite>) -> SpentGrant {
+    struct Unspent;
+    impl Ledger for Unspent {
+        type Error = Infallible;
+        fn mark_spent(&mut self, _: GrantId, _: Timestamp) -> Result<bool, Infallible> {
+            Ok(true)
+        }
+        fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
+            Ok(None)
+        }
+    }
+    let content = json!({
+        "version": 1, "proposal_id": PROPOSAL, "agent": { "name": "bot", "attributes": {} },
+        "action": "thing.set", "connection": connection, "params": {},
+        "binding": { "handler": Digest::of("handler"), "setup": Digest::of("setup") },
+        "plan": { "summary": "Set a thing", "targets": ["a"], "writes": writes, "expect": [] },
+    });
+    let intent = Intent::parse(content.to_string()).unwrap();
+    let keys = Keyring::new(vec![Key::hmac([1; 32])], vec![Key::hmac([2; 32])]);
+    let id = GrantId { proposal: intent.proposal_id, round: 0 };
+    let claims = Claims {
+        id,
+        intent: intent.hash(),
+        scope: Scope::Write,
+        expires: Timestamp::from_millis(1),
+    };
+    let grant = Grant::mint(claims, &keys).unwrap().verify(&intent, &keys).unwrap();
+    grant.spend(&mut Unspent, Timestamp::default()).unwrap().unwrap()
+}
