@@ -133,9 +133,9 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
     fn visit_f64<E: de::Error>(self, rounded: f64) -> Result<Value, E> {
         let literal = self.float_literal().ok_or_else(|| E::custom("invalid number"))?;
         Ok(match whole_number(literal) {
-            Ok(whole) => (whole as f64).into(),
-            Err(_) if rounded.fract() == 0.0 => literal.into(),
-            Err(_) => rounded.into(),
+            Ok(whole) if whole.abs() < MAX_INTEGER => (whole as f64).into(),
+            _ if rounded.fract() == 0.0 => literal.into(),
+            _ => rounded.into(),
         })
     }
 
@@ -207,3 +207,6 @@ pub(crate) fn whole_number(literal: &str) -> Result<i64, NotWhole> {
     let size = scale.and_then(|scale| significant.parse::<i64>().ok()?.checked_mul(scale));
     size.filter(|size| *size <= MAX_INTEGER).map(|size| sign * size).ok_or(NotWhole::TooLarge)
 }
+
+#[cfg(test)]
+mod tests;

@@ -236,3 +236,6 @@ impl WrittenRoutes {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -216,3 +216,6 @@ impl fmt::Display for Route {
 }
 
 crate::serde_as_text!(Route);
+
+#[cfg(test)]
+mod tests;

@@ -157,3 +157,6 @@ pub fn describe_serde_error(message: &str) -> String {
     let described = format!("{start} `{}`{end}", excerpt(typed, 100));
     visible_lines(&format!("{}; {}", described.trim_end(), suggest(typed, &known))).into_owned()
 }
+
+#[cfg(test)]
+mod tests;

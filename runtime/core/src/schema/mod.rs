@@ -105,3 +105,6 @@ pub struct DeclaredField {
     pub docs: String,
     pub declared: Declared,
 }
+
+#[cfg(test)]
+mod tests;

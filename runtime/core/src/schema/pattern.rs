@@ -1,6 +1,6 @@
 //! A regular expression that must match a whole value, in time linear in that value.
 
-use std::{convert::Infallible, str::FromStr};
+use std::{convert::Infallible, fmt, str::FromStr};
 
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ast::{self, Ast, ClassPerlKind, ClassSetItem, LiteralKind};
@@ -53,7 +53,8 @@ impl FromStr for Pattern {
         regex_syntax::hir::translate::Translator::new()
             .translate(source, &tree)
             .map_err(|error| BadPattern::Syntax(error.kind().to_string()))?;
-        let Ok(survey) = ast::visit(&tree, Survey { portable: true, ascii_classes: Vec::new() });
+        let Ok(survey) =
+            ast::visit(&tree, Survey { source, portable: true, ascii_classes: Vec::new() });
 
         let mut ascii = source.to_owned();
         for (span, class) in survey.ascii_classes.into_iter().rev() {
@@ -72,8 +73,8 @@ impl FromStr for Pattern {
 
 crate::serde_as_text!(Pattern);
 
-impl std::fmt::Display for Pattern {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)
     }
 }
@@ -95,13 +96,14 @@ impl Pattern {
 }
 
 /// Finds what reads differently here than in JSON Schema's dialect, ECMA-262.
-struct Survey {
+struct Survey<'a> {
+    source: &'a str,
     portable: bool,
     /// In the order in which they stand in the source.
     ascii_classes: Vec<(ast::Span, &'static str)>,
 }
 
-impl Survey {
+impl Survey<'_> {
     fn perl_class(&mut self, class: &ast::ClassPerl) {
         let ascii = match (&class.kind, class.negated) {
             (ClassPerlKind::Digit, false) => "[0-9]",
@@ -126,7 +128,7 @@ impl Survey {
     }
 }
 
-impl ast::Visitor for Survey {
+impl ast::Visitor for Survey<'_> {
     type Output = Self;
     type Err = Infallible;
 
@@ -141,7 +143,11 @@ impl ast::Visitor for Survey {
             Ast::Literal(literal) => self.literal(literal, false),
             Ast::Flags(_) | Ast::ClassUnicode(_) => self.portable = false,
             Ast::Assertion(place) => self.portable &= matches!(place.kind, StartLine | EndLine),
-            Ast::Repetition(outer) => self.portable &= !matches!(*outer.ast, Ast::Repetition(_)),
+            Ast::Repetition(outer) => {
+                let operator = &self.source[outer.op.span.start.offset..outer.op.span.end.offset];
+                self.portable &= !operator.contains(char::is_whitespace)
+                    && !matches!(*outer.ast, Ast::Repetition(_) | Ast::Assertion(_));
+            }
             Ast::Group(group) => {
                 self.portable &= match &group.kind {
                     ast::GroupKind::CaptureIndex(_) => true,

@@ -1,0 +1,304 @@
+//! Forms with one meaning give one normal form, and all others are refused.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::{schema::Format, value::MAX_INTEGER};
+
+const DNS: &str = r#"{"zone":"example.com","name":"www.example.com","type":"A","ttl":300}"#;
+
+fn check(docs: &str, declared: Declared, rows: &[(&str, Result<Value, &str>)]) {
+    let record = single(docs, declared);
+    for (sent, expected) in rows {
+        let typed = type_text(&record, &format!(r#"{{"x":{sent}}}"#));
+        let typed = typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code);
+        assert_eq!(&typed, expected, "{sent}");
+    }
+}
+
+fn faults(errors: &[FieldError]) -> Vec<(&str, &str)> {
+    errors.iter().map(|error| (error.field.as_str(), error.code)).collect()
+}
+
+#[test]
+fn an_integer_is_never_rounded_or_guessed() {
+    check(
+        "@range(1, 1000000)",
+        U32,
+        &[
+            ("1", Ok(json!(1))),
+            ("1000000", Ok(json!(1_000_000))),
+            ("300.0", Ok(json!(300))),
+            ("3e2", Ok(json!(300))),
+            (r#"" 300 ""#, Ok(json!(300))),
+            (r#""300.0""#, Ok(json!(300))),
+            ("0", Err("out-of-range")),
+            ("1000001", Err("out-of-range")),
+            ("4294967596", Err("out-of-range")),
+            ("18446744073709551615", Err("out-of-range")),
+            ("1e30", Err("out-of-range")),
+            ("49.99", Err("not-whole")),
+            ("300.00000000000000001", Err("not-whole")),
+            ("299.99999999999999999", Err("not-whole")),
+            (r#""$50""#, Err("wrong-type")),
+            (r#""5,000""#, Err("wrong-type")),
+            (r#""5.000""#, Err("wrong-type")),
+            (r#""0x10""#, Err("wrong-type")),
+            (r#""""#, Err("wrong-type")),
+            ("true", Err("wrong-type")),
+            ("null", Err("wrong-type")),
+            ("[1]", Err("wrong-type")),
+        ],
+    );
+    check(
+        "@range(-9007199254740992, 9007199254740992)",
+        S64,
+        &[
+            ("-9007199254740992", Ok(json!(-MAX_INTEGER))),
+            ("9007199254740992.0", Ok(json!(MAX_INTEGER))),
+            ("9007199254740993.0", Err("out-of-range")),
+            ("4503599627370497.5", Err("not-whole")),
+        ],
+    );
+}
+
+#[test]
+fn a_flag_is_true_or_false() {
+    check(
+        "",
+        Declared::Bool,
+        &[
+            (r#""true""#, Ok(json!(true))),
+            (r#""False""#, Ok(json!(false))),
+            (r#""maybe""#, Err("wrong-type")),
+            ("1", Err("wrong-type")),
+        ],
+    );
+}
+
+#[test]
+fn a_text_is_kept_as_it_is_and_measured_in_characters() {
+    check(
+        "@min-length(2) @max-length(3) @pattern([^!]*)",
+        STRING,
+        &[
+            (r#"" A\n""#, Ok(json!(" A\n"))),
+            (r#""é😀é""#, Ok(json!("é😀é"))),
+            ("42", Ok(json!("42"))),
+            ("1.0", Err("wrong-type")),
+            (r#""😀""#, Err("too-short")),
+            (r#""abcd""#, Err("too-long")),
+            (r#""a!""#, Err("pattern-mismatch")),
+        ],
+    );
+}
+
+#[test]
+fn an_enum_case_comes_out_as_the_wit_spells_it() {
+    check(
+        "",
+        cases(&["A", "not-planned"]),
+        &[
+            (r#""a""#, Ok(json!("A"))),
+            (r#""NOT_PLANNED""#, Ok(json!("not-planned"))),
+            (r#""not planned""#, Ok(json!("not-planned"))),
+            (r#""A-""#, Err("not-a-choice")),
+            ("0", Err("wrong-type")),
+        ],
+    );
+}
+
+#[test]
+fn a_choice_is_compared_after_normalising() {
+    check(
+        "@format(dns-name) @one-of-setting(zones)",
+        STRING,
+        &[
+            (r#""Example.COM.""#, Ok(json!("example.com"))),
+            (r#""bücher.example""#, Ok(json!("xn--bcher-kva.example"))),
+            (r#""www.example.com""#, Err("not-a-choice")),
+        ],
+    );
+    check(
+        "@one-of-setting(rooms)",
+        STRING,
+        &[
+            (r#""kitchen ""#, Ok(json!("Kitchen"))),
+            (r#""DEN""#, Ok(json!("DEN"))),
+            (r#""Den""#, Err("ambiguous-choice")),
+            (r#""light.a""#, Err("not-a-choice")),
+        ],
+    );
+    check("@one-of-setting(none)", STRING, &[(r#""""#, Err("not-a-choice"))]);
+}
+
+#[test]
+fn a_list_is_bounded_and_a_lone_item_counts_only_where_it_has_one_meaning() {
+    check(
+        "@max-items(2) @max-length(20)",
+        list(STRING),
+        &[
+            ("[]", Ok(json!([]))),
+            (r#""[\"a\", \"b\"]""#, Ok(json!(["a", "b"]))),
+            (r#"["a","b","c"]"#, Err("too-many-items")),
+            (r#"["a",null]"#, Err("wrong-type")),
+            (r#""bug, urgent""#, Err("wrong-type")),
+        ],
+    );
+    check(
+        "@max-items(2) @format(email)",
+        list(STRING),
+        &[
+            (r#""A@b.test""#, Ok(json!(["a@b.test"]))),
+            (r#""a@b.test, c@b.test""#, Err("wrong-format")),
+        ],
+    );
+}
+
+#[test]
+fn each_format_has_one_normal_form() {
+    use Format::{DnsName, Email, Ip};
+    for (format, text, normal) in [
+        (DnsName, " WWW.Example.com. ", Some("www.example.com")),
+        (DnsName, "ＥＸＡＭＰＬＥ。com。", Some("example.com")),
+        (DnsName, "exam\u{200B}ple.com", Some("example.com")),
+        (DnsName, "faß.example", Some("xn--fa-hia.example")),
+        (DnsName, "_acme-challenge.example.com", Some("_acme-challenge.example.com")),
+        (DnsName, "*.example.com", Some("*.example.com")),
+        (DnsName, "a.*.example.com", None),
+        (DnsName, "*", None),
+        (DnsName, "example.com..", None),
+        (DnsName, ".example.com", None),
+        (DnsName, "-a.example.com", None),
+        (DnsName, "a／b.example", None),
+        (DnsName, "xn--.example", None),
+        (DnsName, "192.0.2.1", None),
+        (DnsName, "", None),
+        (DnsName, &format!("{}.example", "a".repeat(64)), None),
+        (DnsName, &"a.".repeat(128), None),
+        (Email, "First.Last+tag@Example.COM.", Some("first.last+tag@example.com")),
+        (Email, "o'neil@bücher.example", Some("o'neil@xn--bcher-kva.example")),
+        (Email, "Name <a@example.com>", None),
+        (Email, "a@other.test@example.com", None),
+        (Email, "a%other.test@example.com", None),
+        (Email, "a@example.com\r\nBcc: b", None),
+        (Email, "a..b@example.com", None),
+        (Email, "@example.com", None),
+        (Email, "a@*.example.com", None),
+        (Ip, "2001:0DB8:0:0:0:0:0:1", Some("2001:db8::1")),
+        (Ip, "::ffff:192.0.2.1", Some("192.0.2.1")),
+        (Ip, "192.0.2.01", None),
+        (Ip, "3221225985", None),
+        (Ip, "192.0.2.0/24", None),
+    ] {
+        assert_eq!(format.normalise(text).as_deref(), normal, "{text:?}");
+    }
+}
+
+#[test]
+fn every_form_of_a_record_gives_the_same_bytes() {
+    let full = DNS.replace('}', r#","ipv6_address":"::1"}"#);
+    for (sent, expected) in [
+        (r#"{"ttl":"300","type":"a","name":"WWW.Example.com.","Zone":"example.com"}"#.into(), DNS),
+        (json!(format!(" {DNS}\n")).to_string(), DNS),
+        (DNS.replace('}', r#","ipv6_address":null}"#), DNS),
+        (full.replace("ipv6_address", "ipv6-address"), &full),
+        (full.replace("ipv6_address", "ipv6Address"), &full),
+    ] {
+        assert_eq!(type_text(&dns(), &sent).unwrap().to_string(), expected, "{sent}");
+    }
+}
+
+#[test]
+fn params_that_are_no_object_are_never_read_as_an_empty_one() {
+    let record = single("", option(Declared::Bool));
+    assert_eq!(type_text(&record, "{}"), Ok(json!({})));
+    for (sent, code) in [
+        (json!(null), "wrong-type"),
+        (json!([]), "wrong-type"),
+        (json!(""), "wrong-type"),
+        (json!("null"), "wrong-type"),
+        (json!(r#"{"x":true,"#), "malformed-json"),
+        (json!(r#"{"x":true,"x":false}"#), "duplicate-key"),
+        (json!(format!(r#"{{"x":{}"#, "[".repeat(16))), "too-deep"),
+    ] {
+        let errors = type_text(&record, &sent.to_string()).unwrap_err();
+        assert_eq!(faults(&errors), [("params", code)], "{sent}");
+    }
+}
+
+#[test]
+fn all_bad_fields_are_reported_at_once() {
+    let sent = r#"{"zone":"example.com","type":"MX","ttl":1,"tenant":"acme","__proto__":{},
+                   "ipv6_address":null,"ipv6-address":"::1","address_line2":["a","b c"]}"#;
+    assert_eq!(
+        faults(&type_text(&dns(), sent).unwrap_err()),
+        [
+            ("name", "missing-field"),
+            ("type", "not-a-choice"),
+            ("ttl", "out-of-range"),
+            ("ipv6_address", "duplicate-key"),
+            ("address_line2[1]", "pattern-mismatch"),
+            ("tenant", "unknown-field"),
+            ("__proto__", "unknown-field"),
+        ]
+    );
+}
+
+#[test]
+fn a_nested_record_is_typed_like_the_outer_one() {
+    let line = Declared::Record(vec![field("unit-price", "@range(1, 9)", U32)]);
+    let record = single("@max-items(3)", list(line));
+    let typed = type_text(&record, r#"{"x":[{"unit-price":"2"},"{\"unit_price\":3}"]}"#);
+    assert_eq!(typed, Ok(json!({"x": [{"unit_price": 2}, {"unit_price": 3}]})));
+    let errors = type_text(&record, r#"{"x":[{"unit_price":1,"tax":1},{"unit_price":0},1]}"#);
+    assert_eq!(
+        faults(&errors.unwrap_err()),
+        [
+            ("x[0].tax", "unknown-field"),
+            ("x[1].unit_price", "out-of-range"),
+            ("x[2]", "wrong-type"),
+        ]
+    );
+}
+
+#[test]
+fn facts_are_normalised_but_get_no_other_leniency() {
+    let check = |text: &str| dns().check_facts(serde_json::from_str(text).unwrap(), &settings());
+    assert_eq!(json!(check(&DNS.replace("example.com", "Example.com.")).unwrap()).to_string(), DNS);
+    for (right, wrong) in
+        [("300", r#""300""#), ("300", "300.0"), ("300", "59"), (r#""A""#, r#""a""#), ("ttl", "TTL")]
+    {
+        assert!(check(&DNS.replace(right, wrong)).is_err(), "{wrong}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_number_is_accepted_exactly_if_its_digits_are_whole(
+        number in -MAX_INTEGER..=MAX_INTEGER,
+        shift in 0..53_u32,
+        zeros in "0{4,30}",
+        quote in "\"?",
+    ) {
+        let record = single("@range(-9007199254740992, 9007199254740992)", S64);
+        let typed = |literal: String| type_text(&record, &format!(r#"{{"x":{quote}{literal}{quote}}}"#));
+        let number = number >> shift;
+        let (whole, fraction) = (typed(format!("{number}.{zeros}")), typed(format!("{number}.{zeros}1")));
+        prop_assert_eq!(whole, Ok(json!({"x": number})));
+        prop_assert_eq!(fraction.unwrap_err()[0].code, "not-whole");
+    }
+
+    #[test]
+    fn a_normal_form_is_its_own_normal_form(
+        text in r"(\*\.|A@)?([aZ9ßé_ａ]{1,3}[.。-]?){1,4}|[0-9a-fA-F:]{0,6}::[0-9F]{0,4}",
+    ) {
+        for format in Format::ALL {
+            if let Some(normal) = format.normalise(&text) {
+                prop_assert_eq!(format.normalise(&normal), Some(normal.to_ascii_lowercase()));
+            }
+        }
+    }
+}
