@@ -1,1 +1,81 @@
-fn main() {}
+//! The `writgate` binary: reads the command line, runs one command, and reports how it ended.
+
+mod client;
+mod commands;
+mod config;
+mod exit;
+mod files;
+mod output;
+mod problem;
+mod table;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Parser;
+
+use crate::{
+    commands::{Command, Context},
+    exit::Exit,
+    output::Output,
+    problem::Problem,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const GETTING_STARTED: &str = "\
+Examples:
+  writgate init                       Lay out a new project in this folder
+  writgate agent add support-bot      Print a new agent's key
+  writgate check                      Load everything that `serve` would
+  writgate proposals --state pending  List what waits for a person";
+
+/// Lets AI agents propose actions that code, and people, decide on.
+#[derive(Parser)]
+#[command(name = "writgate", version, max_term_width = 100, after_help = GETTING_STARTED)]
+#[command(after_long_help = format!("{GETTING_STARTED}\n\n{}", Exit::help()))]
+struct Cli {
+    /// The config file [default: writgate.toml]
+    #[arg(
+        long,
+        global = true,
+        env = "WRITGATE_CONFIG",
+        value_name = "FILE",
+        help_heading = "Global options"
+    )]
+    config: Option<PathBuf>,
+
+    /// Write results and errors as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
+        {
+            let message = error.render().to_string();
+            let problem = Problem::bad_input("usage", message.trim().trim_start_matches("error: "));
+            return Output { json: true }.fail(&problem.into()).into();
+        }
+        Err(error) => error.exit(),
+    };
+    let output = Output { json: cli.json };
+    let context = Context::new(cli.config, output);
+    cli.command.run(&context).unwrap_or_else(|report| output.fail(&report)).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_options_of_a_command_collide() {
+        super::Cli::command().debug_assert();
+    }
+}

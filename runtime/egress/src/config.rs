@@ -148,7 +148,8 @@ impl ConnectionConfig {
             .collect()
     }
 
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+    /// Those of them that must stay private.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let auths = [Some(&self.auth), self.read_auth.as_ref(), self.proxy_auth.as_ref()];
         let names = auths.into_iter().flatten().filter_map(AuthConfig::credential);
         names.chain(&self.client_key).map(CredentialName::as_str)

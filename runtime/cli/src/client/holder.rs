@@ -1,0 +1,50 @@
+//! The two kinds of key. A key's prefix says which listener takes it.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Agent,
+    Person,
+}
+
+impl Holder {
+    pub(crate) fn of_key(key: &str) -> Option<Self> {
+        [Self::Agent, Self::Person].into_iter().find(|holder| key.starts_with(holder.prefix()))
+    }
+
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Agent => "wga_",
+            Self::Person => "wgp_",
+        }
+    }
+
+    /// The config's table of them, and their key in `[listen]`.
+    pub(crate) fn table(self) -> &'static str {
+        match self {
+            Self::Agent => "agents",
+            Self::Person => "people",
+        }
+    }
+
+    pub(crate) fn command(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Person => "person",
+        }
+    }
+
+    pub(crate) fn one(self) -> &'static str {
+        match self {
+            Self::Agent => "an agent",
+            Self::Person => "a person",
+        }
+    }
+
+    pub(super) fn how_to_get_a_key(self) -> String {
+        format!(
+            "`writgate {} add NAME` prints a key; it starts with {}",
+            self.command(),
+            self.prefix()
+        )
+    }
+}

@@ -1,0 +1,277 @@
+//! Talks to a running server, as an agent or as a person.
+
+mod holder;
+mod view;
+mod wait;
+
+use std::{
+    error::Error,
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use reqwest::{
+    StatusCode, Url,
+    blocking::RequestBuilder,
+    header::{AUTHORIZATION, HeaderValue},
+    redirect,
+};
+use serde_json::Value;
+use url::Host;
+use writgate_core::{names::ProposalId, text::visible};
+
+pub(crate) use self::{holder::Holder, view::View, wait::Wait};
+use crate::{commands::Context, config::Listen, exit::Exit, problem::Problem};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// On top of the time that the server is asked to wait.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The server answers at once while a person is deciding.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Which server to ask, and with which key.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub(crate) struct ServerOptions {
+    /// The listener to ask [default: the one in the config, or on the default port, that fits the key]
+    #[arg(long, env = "WRITGATE_URL")]
+    url: Option<String>,
+
+    /// Read the key from this file, not from WRITGATE_KEY
+    #[arg(long, env = "WRITGATE_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+pub(crate) struct Client {
+    http: reqwest::blocking::Client,
+    url: Url,
+    authorization: HeaderValue,
+    /// `None` for a token that is not a static key.
+    holder: Option<Holder>,
+}
+
+impl ServerOptions {
+    /// `needs` is whose key the command takes; `None` takes either.
+    pub(crate) fn connect(
+        &self,
+        context: &Context,
+        needs: Option<Holder>,
+    ) -> Result<Client, Problem> {
+        let key = self.key(needs)?;
+        let holder = Holder::of_key(&key);
+        if let (Some(holder), Some(needs)) = (holder, needs)
+            && holder != needs
+        {
+            let message = format!(
+                "this command needs {}'s key, and was given {}'s",
+                needs.one(),
+                holder.one()
+            );
+            return Err(
+                Problem::new(Exit::Refused, "wrong-key", message).help(needs.how_to_get_a_key())
+            );
+        }
+        let mut authorization = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
+            Problem::bad_input("bad-key", "the key has a line break or a control character in it")
+        })?;
+        authorization.set_sensitive(true);
+
+        let url = self.url(context, holder.or(needs).unwrap_or(Holder::Agent))?;
+        let mut http = reqwest::blocking::Client::builder()
+            .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if url.scheme() == "http" {
+            // Plain HTTP must work where no root certificates are installed.
+            http = http.tls_certs_only([]);
+        }
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        let http = http
+            .build()
+            .map_err(|error| Problem::new(Exit::Error, "no-client", root_cause(&error)))?;
+        Ok(Client { http, url, authorization, holder })
+    }
+
+    fn key(&self, needs: Option<Holder>) -> Result<String, Problem> {
+        let key = match &self.key_file {
+            Some(path) => {
+                fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?
+            }
+            None => std::env::var("WRITGATE_KEY").unwrap_or_default(),
+        };
+        match key.trim_start_matches('\u{feff}').trim() {
+            "" => Err(Problem::bad_input(
+                "no-key",
+                "no key was given: set WRITGATE_KEY, or use --key-file",
+            )
+            .help(needs.unwrap_or(Holder::Person).how_to_get_a_key())),
+            key => Ok(key.into()),
+        }
+    }
+
+    fn url(&self, context: &Context, holder: Holder) -> Result<Url, Problem> {
+        let text = match self.url.as_deref().map(str::trim) {
+            Some(url) if !url.is_empty() => url.to_owned(),
+            _ => {
+                let listen = if context.has_config() {
+                    Listen::load_alone(context.config_path())?
+                } else {
+                    Listen::default()
+                };
+                Listen::url(match holder {
+                    Holder::Agent => listen.agents,
+                    Holder::Person => listen.people,
+                })
+            }
+        };
+        Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
+            || {
+                Problem::bad_input("bad-url", format!("`{text}` is not a listener's URL"))
+                    .help("write it like http://127.0.0.1:8787")
+            },
+        )
+    }
+}
+
+impl Client {
+    /// `GET /v1/proposals?query`
+    pub(crate) fn list(&self, query: &[(&str, String)]) -> Result<Value, Problem> {
+        self.send(self.http.get(self.proposals_url(&[])).query(query), Wait::NONE)
+    }
+
+    pub(crate) fn show(&self, id: ProposalId, wait: Wait) -> Result<View, Problem> {
+        View::parse(self.send(self.http.get(self.proposals_url(&[&id.to_string()])), wait)?)
+    }
+
+    /// `POST /v1/proposals`, or with a `path` of id and verb a decision. It is sent once. The outcome
+    /// is then waited for, unless it is a person's turn.
+    pub(crate) fn post(&self, path: &[&str], body: &Value, wait: Wait) -> Result<View, Problem> {
+        let started = Instant::now();
+        let view =
+            View::parse(self.send(self.http.post(self.proposals_url(path)).json(body), wait)?)?;
+        Ok(self.follow(view, wait.less(started.elapsed()), View::is_under_way))
+    }
+
+    /// Asks again while `waits` holds and time is left.
+    pub(crate) fn follow(&self, mut view: View, wait: Wait, waits: fn(&View) -> bool) -> View {
+        let started = Instant::now();
+        while waits(&view) && !wait.less(started.elapsed()).is_over() {
+            let asked = Instant::now();
+            // A server that is restarting does not unsay what it last said.
+            if let Ok(newer) = self.show(view.proposal_id, wait.less(started.elapsed())) {
+                view = newer;
+            }
+            if waits(&view) {
+                std::thread::sleep(POLL_INTERVAL.saturating_sub(asked.elapsed()));
+            }
+        }
+        view
+    }
+
+    fn proposals_url(&self, path: &[&str]) -> Url {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["v1", "proposals"]).extend(path);
+        }
+        url
+    }
+
+    fn send(&self, mut request: RequestBuilder, wait: Wait) -> Result<Value, Problem> {
+        let seconds = wait.seconds_for_one_request();
+        if seconds > 0 {
+            request = request.query(&[("wait", seconds)]);
+        }
+        let request = request.header(AUTHORIZATION, &self.authorization);
+        let reply = request.timeout(Duration::from_secs(seconds) + REPLY_TIMEOUT).send();
+        let (status, body) = reply
+            .and_then(|reply| Ok((reply.status(), reply.bytes()?)))
+            .map_err(|error| self.unreachable(&error))?;
+        match serde_json::from_slice::<Value>(&body) {
+            // A proposal that was denied or failed comes with an error status, and is an answer all the same.
+            Ok(body) if status.is_success() || body.get("state").is_some() => Ok(body),
+            Ok(body) if body["code"].is_string() => Err(self.refusal(status, body)),
+            _ => {
+                let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
+                let message =
+                    format!("{} answered {status}, and not as Writgate's API does", self.origin());
+                Err(Problem::new(exit, "unexpected-reply", message).help(self.which_listener()))
+            }
+        }
+    }
+
+    fn refusal(&self, status: StatusCode, body: Value) -> Problem {
+        let exit = match status.as_u16() {
+            400 | 413 | 415 | 422 => Exit::BadInput,
+            500.. => Exit::Unreachable,
+            _ => Exit::Refused,
+        };
+        let text = |value: &Value| visible(value.as_str().unwrap_or_default()).into_owned();
+        let mut message = text(&body["message"]);
+        for field in
+            body["fields"].as_array().into_iter().flatten().map(|field| text(&field["message"]))
+        {
+            if !message.contains(&field) {
+                message += &format!("\n{field}");
+            }
+        }
+        let problem = Problem::new(exit, &text(&body["code"]), message).with_reply(body);
+        match status {
+            StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED => {
+                problem.help(self.which_listener())
+            }
+            _ => problem,
+        }
+    }
+
+    fn which_listener(&self) -> String {
+        let Some(holder) = self.holder else {
+            return "the key starts with neither wga_ (an agent's) nor wgp_ (a person's)".into();
+        };
+        let (one, origin, table) = (holder.one(), self.origin(), holder.table());
+        format!(
+            "{one}'s key works only on the listener at `listen.{table}` in the config; check that {origin} is that one"
+        )
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Problem {
+        let (origin, cause) = (self.origin(), root_cause(error));
+        if error.is_connect() {
+            Problem::new(
+                Exit::Unreachable,
+                "unreachable",
+                format!("cannot reach {origin}: {cause}"),
+            )
+            .help("start `writgate serve`, or set WRITGATE_URL to where it listens")
+        } else {
+            Problem::new(
+                Exit::Unreachable,
+                "no-reply",
+                format!("no answer came from {origin}: {cause}"),
+            )
+            .help("the request may have been taken; `writgate proposals` shows what became of it")
+        }
+    }
+
+    /// The URL without a password that may stand in it.
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
+}

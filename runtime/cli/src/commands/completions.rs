@@ -1,0 +1,27 @@
+//! `writgate completions`
+
+use clap::CommandFactory;
+use miette::Result;
+
+use super::Context;
+use crate::{Cli, exit::Exit};
+
+/// Print the script that completes commands in a shell
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate completions bash > ~/.local/share/bash-completion/completions/writgate
+  writgate completions fish > ~/.config/fish/completions/writgate.fish")]
+pub(crate) struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        // The generator panics where it cannot write, so it is not given stdout.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "writgate", &mut script);
+        context.output.line(String::from_utf8_lossy(&script).trim_end())?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,185 @@
+//! `writgate agent …` and `writgate person …`: the command lines, and what the two differ in.
+
+mod keys;
+
+use miette::Result;
+use serde_json::json;
+use toml_edit::{Array, InlineTable, Table as TomlTable, Value};
+use writgate_core::{identity::KeyHash, names::AgentName};
+
+use self::keys::{Lifetime, Revoke, Rotate};
+use super::Context;
+use crate::{client::Holder, config::Label, exit::Exit, problem::Problem, table::Table};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum AgentCommand {
+    /// Add an agent and print its key, once
+    #[command(after_help = "\
+Examples:
+  writgate agent add support-bot > support-bot.key
+  writgate agent add support-bot --attribute tenant=acme --attribute tier:=2 --expires 90d")]
+    Add {
+        name: AgentName,
+        /// For policy to read. NAME=TEXT, or NAME:=VALUE for a number, true, false or a list
+        #[arg(long = "attribute", value_name = "NAME=TEXT", value_parser = attribute)]
+        attributes: Vec<(String, Value)>,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// List the agents and their keys
+    List,
+    /// Remove an agent with all its keys
+    Remove {
+        name: String,
+    },
+    Rotate(Rotate),
+    Revoke(Revoke),
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PersonCommand {
+    /// Add a person and print their key, once
+    #[command(
+        after_help = "Example:\n  writgate person add owner@example.com --group finance --group oncall"
+    )]
+    Add {
+        name: Label,
+        /// A group that policy can name in @approvers
+        #[arg(long = "group", value_name = "GROUP")]
+        groups: Vec<Label>,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// List the people and their keys
+    List,
+    /// Remove a person with all their keys
+    Remove {
+        name: String,
+    },
+    Rotate(Rotate),
+    Revoke(Revoke),
+}
+
+impl AgentCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Add { name, attributes, lifetime } => {
+                let mut given = InlineTable::new();
+                for (attribute, value) in attributes {
+                    if given.insert(&attribute, value).is_some() {
+                        Err(Problem::bad_input(
+                            "usage",
+                            format!("the attribute `{attribute}` is given twice"),
+                        ))?;
+                    }
+                }
+                let table =
+                    TomlTable::from_iter((!given.is_empty()).then_some(("attributes", given)));
+                keys::add(context, Holder::Agent, &name, table, &lifetime)
+            }
+            Self::List => {
+                let config = context.config()?;
+                let agents = config.tables.agents.iter().map(|(name, table)| Member {
+                    name,
+                    keys: &table.keys,
+                    details: json!(table.attributes),
+                    words: table
+                        .attributes
+                        .iter()
+                        .map(|(name, value)| format!("{name}={value}"))
+                        .collect(),
+                });
+                list(context, Holder::Agent, "attributes", agents)
+            }
+            Self::Remove { name } => keys::remove(context, Holder::Agent, &name),
+            Self::Rotate(command) => command.run(context, Holder::Agent),
+            Self::Revoke(command) => command.run(context, Holder::Agent),
+        }?;
+        Ok(Exit::Success)
+    }
+}
+
+impl PersonCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Add { name, groups, lifetime } => {
+                let groups: Array = groups.into_iter().map(|group| group.0).collect();
+                let table =
+                    TomlTable::from_iter((!groups.is_empty()).then_some(("groups", groups)));
+                keys::add(context, Holder::Person, &name.0, table, &lifetime)
+            }
+            Self::List => {
+                let config = context.config()?;
+                let people = config.tables.people.iter().map(|(name, table)| {
+                    let groups: Vec<_> = table.groups.iter().map(Label::to_string).collect();
+                    Member {
+                        name: &name.0,
+                        keys: &table.keys,
+                        details: json!(groups),
+                        words: groups,
+                    }
+                });
+                list(context, Holder::Person, "groups", people)
+            }
+            Self::Remove { name } => keys::remove(context, Holder::Person, &name),
+            Self::Rotate(command) => command.run(context, Holder::Person),
+            Self::Revoke(command) => command.run(context, Holder::Person),
+        }?;
+        Ok(Exit::Success)
+    }
+}
+
+/// `tenant=42` is a text like `tenant=acme`: policy needs one type for an attribute, so none is guessed.
+fn attribute(given: &str) -> Result<(String, Value), String> {
+    let split = given.split_once('=').filter(|(name, _)| !matches!(*name, "" | ":"));
+    let (name, value) = split.ok_or("write it like tenant=acme")?;
+    let Some(name) = name.strip_suffix(':') else { return Ok((name.into(), value.into())) };
+    match value.parse() {
+        Ok(
+            value @ (Value::Integer(_) | Value::Boolean(_) | Value::String(_) | Value::Array(_)),
+        ) => Ok((name.into(), value)),
+        _ => {
+            Err(r#"after `:=` comes a whole number, true, false or a list like ["a", "b"]"#.into())
+        }
+    }
+}
+
+struct Member<'a> {
+    name: &'a str,
+    keys: &'a [KeyHash],
+    /// Attributes or groups, for `--json` and for the table.
+    details: serde_json::Value,
+    words: Vec<String>,
+}
+
+fn list<'a>(
+    context: &Context,
+    holder: Holder,
+    details: &str,
+    members: impl Iterator<Item = Member<'a>>,
+) -> Result<()> {
+    let now = keys::now();
+    let mut table = Table::new(["NAME", "KEY", "EXPIRES", &details.to_uppercase()]);
+    let mut listed = Vec::new();
+    for member in members {
+        let words = member.words.join(", ");
+        if member.keys.is_empty() {
+            table.row([&member.name, &"none", &"", &words]);
+        }
+        for key in member.keys {
+            let expires = match key.expires {
+                None => "never".into(),
+                Some(time) if time <= now => "expired".into(),
+                Some(time) => time.to_string(),
+            };
+            table.row([&member.name, &keys::id(&key.hash), &expires, &words]);
+        }
+        let keys: Vec<_> = member
+            .keys
+            .iter()
+            .map(|key| json!({ "id": keys::id(&key.hash), "expires": key.expires }))
+            .collect();
+        listed.push(json!({ "name": member.name, details: member.details, "keys": keys }));
+    }
+    context.output.result(&json!({ holder.table(): listed }), table)
+}

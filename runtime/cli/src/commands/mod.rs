@@ -1,0 +1,103 @@
+//! The commands, one module each, and what every one of them is given.
+
+mod approve;
+mod check;
+mod completions;
+mod deny;
+mod identities;
+mod init;
+mod proposals;
+mod propose;
+mod recheck;
+mod resolve;
+mod show;
+
+use std::path::{Path, PathBuf};
+
+use miette::Result;
+
+use crate::{
+    config::{self, Config},
+    exit::Exit,
+    output::Output,
+    problem::Problem,
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Init(init::Init),
+    Check(check::Check),
+
+    /// Add, list and remove agents and their keys
+    #[command(subcommand)]
+    Agent(identities::AgentCommand),
+    /// Add, list and remove the people who decide, and their keys
+    #[command(subcommand)]
+    Person(identities::PersonCommand),
+
+    Propose(propose::Propose),
+    Proposals(proposals::Proposals),
+    Show(show::Show),
+    Approve(approve::Approve),
+    Deny(deny::Deny),
+    Recheck(recheck::Recheck),
+    Resolve(resolve::Resolve),
+
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Init(command) => command.run(context),
+            Self::Check(command) => command.run(context),
+
+            Self::Agent(command) => command.run(context),
+            Self::Person(command) => command.run(context),
+
+            Self::Propose(command) => command.run(context),
+            Self::Proposals(command) => command.run(context),
+            Self::Show(command) => command.run(context),
+            Self::Approve(command) => command.run(context),
+            Self::Deny(command) => command.run(context),
+            Self::Recheck(command) => command.run(context),
+            Self::Resolve(command) => command.run(context),
+
+            Self::Completions(command) => command.run(context),
+        }
+    }
+}
+
+/// The global options.
+pub(crate) struct Context {
+    config: Option<PathBuf>,
+    pub output: Output,
+}
+
+impl Context {
+    pub(crate) fn new(config: Option<PathBuf>, output: Output) -> Self {
+        Self { config, output }
+    }
+
+    pub(crate) fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))
+    }
+
+    /// Whether a config was named, or stands in the current folder.
+    pub(crate) fn has_config(&self) -> bool {
+        self.config.is_some() || self.config_path().exists()
+    }
+
+    pub(crate) fn config(&self) -> Result<Config, Problem> {
+        Config::load(self.config_path())
+    }
+}
+
+/// Bytes from the operating system, fit for a key.
+pub(crate) fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], Problem> {
+    let mut bytes = [0; LENGTH];
+    getrandom::fill(&mut bytes).map_err(|error| {
+        Problem::new(Exit::Error, "no-randomness", format!("cannot get random bytes: {error}"))
+    })?;
+    Ok(bytes)
+}

@@ -1,0 +1,114 @@
+//! `writgate proposals`: lists proposals, a page at a time.
+
+use miette::Result;
+use serde_json::json;
+use writgate_core::{names::ProposalId, text::excerpt};
+
+use super::Context;
+use crate::{
+    client::{Holder, ServerOptions, View},
+    exit::Exit,
+    table::Table,
+};
+
+const PAGE: usize = 100;
+const SUMMARY_CHARS: usize = 100;
+const STATES: [&str; 8] =
+    ["planning", "pending", "approved", "running", "executed", "denied", "failed", "unconfirmed"];
+
+/// List proposals with a person's key, the newest first
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate proposals --state pending
+  writgate proposals --agent support-bot --search ch_123 --all --json")]
+pub(crate) struct Proposals {
+    /// Only those in this state
+    #[arg(long, value_parser = STATES, ignore_case = true)]
+    state: Option<String>,
+    /// Only this agent's
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only those for this action
+    #[arg(long)]
+    action: Option<String>,
+    /// Only those that have this text in them
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Only those older than this proposal
+    #[arg(long, value_name = "ID")]
+    before: Option<ProposalId>,
+    /// How many to list
+    #[arg(long, default_value = "30", value_name = "COUNT")]
+    limit: std::num::NonZeroUsize,
+    /// List all of them
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Proposals {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let state = self.state.map(|state| state.to_lowercase());
+        let filters =
+            [("state", state), ("agent", self.agent), ("action", self.action), ("q", self.search)];
+        let wanted = if self.all { usize::MAX } else { self.limit.get() };
+        let mut next = self.before;
+        let mut views = Vec::new();
+        while views.len() < wanted {
+            let limit = PAGE.min(wanted - views.len());
+            let paging =
+                [("before", next.map(|id| id.to_string())), ("limit", Some(limit.to_string()))];
+            let query: Vec<_> = filters
+                .iter()
+                .cloned()
+                .chain(paging)
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect();
+            let page = client.list(&query)?;
+            for proposal in page["proposals"].as_array().into_iter().flatten() {
+                views.push(View::parse(proposal.clone())?);
+            }
+            next = page["next"].as_str().and_then(|id| id.parse().ok());
+            if next.is_none() {
+                break;
+            }
+        }
+
+        if views.is_empty() && !context.output.json {
+            context.output.note("No proposals.");
+            return Ok(Exit::Success);
+        }
+        let proposals: Vec<_> = views.iter().map(|view| &view.json).collect();
+        context.output.result(&json!({ "proposals": proposals, "next": next }), table(&views))?;
+        if let Some(next) = next {
+            context.output.note(format_args!("For older ones, add --before {next}"));
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn table(views: &[View]) -> Table<6> {
+    let mut table = Table::new(["ID", "CREATED (UTC)", "STATE", "AGENT", "ACTION", "SUMMARY"]);
+    for view in views {
+        let created =
+            view.text("created_at").split(['.', 'Z']).next().unwrap_or_default().replace('T', " ");
+        // One that was refused before it was planned has no summary.
+        let summary = Some(view.text("summary"))
+            .filter(|summary| !summary.is_empty())
+            .unwrap_or(view.text("message"));
+        let summary = excerpt(summary, SUMMARY_CHARS);
+        table.row([
+            &view.proposal_id,
+            &created,
+            &view.state,
+            &view.text("agent"),
+            &view.text("action"),
+            &summary,
+        ]);
+    }
+    table
+}

@@ -1,0 +1,165 @@
+//! `writgate propose`: does by hand what an agent does.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use miette::Result;
+use serde_json::{Map, Value, json};
+use writgate_core::text::excerpt;
+
+use super::Context;
+use crate::{
+    client::{Holder, ServerOptions, Wait},
+    exit::Exit,
+    problem::Problem,
+};
+
+/// The server has the real cap; this one only keeps the parser's stack safe.
+const MAX_NESTING: usize = 100;
+
+/// Propose an action with an agent's key, and wait for the outcome
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate propose billing.refund.issue charge=ch_123 amount=2000 --reason 'Arrived broken'
+  writgate propose ticket.create repository=acme/app title=Hi body=Hello 'labels:=[\"bug\"]' --reason Test
+  writgate propose dns.record.update @params.json --reason 'New host' --wait 0
+
+The exit code says how it ended: 0 executed, 3 denied, 4 failed, 5 unconfirmed, 6 no outcome yet.")]
+pub(crate) struct Propose {
+    action: String,
+    /// NAME=TEXT and NAME:=JSON pairs, or one JSON object: as it is, as @FILE, or as - for stdin
+    params: Vec<String>,
+
+    /// Why, for the person who decides and for the audit log
+    #[arg(long)]
+    reason: String,
+    /// The text that led to the proposal
+    #[arg(long, value_name = "TEXT")]
+    source: Option<String>,
+    /// Read that text from a file
+    #[arg(long, value_name = "FILE", conflicts_with = "source")]
+    source_file: Option<PathBuf>,
+    /// The conversation that it belongs to
+    #[arg(long)]
+    session: Option<String>,
+    /// The turn of that conversation, which limits can count by
+    #[arg(long)]
+    turn: Option<String>,
+    /// For whom the agent acts
+    #[arg(long)]
+    actor: Option<String>,
+    /// Refuse the proposal unless its plan has this target
+    #[arg(long)]
+    target: Option<String>,
+    /// Makes it safe to run this command again
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// How long to wait for the outcome. It returns at once if a person must decide
+    #[arg(long, default_value = "30", value_name = "SECONDS")]
+    wait: Wait,
+
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Propose {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let mut body = json!({ "action": self.action, "params": params(&self.params)?, "reason": self.reason });
+        let source = self.source_file.as_deref().map(read).transpose()?.or(self.source);
+        for (field, value) in [
+            ("source", source),
+            ("session", self.session),
+            ("turn", self.turn),
+            ("actor", self.actor),
+            ("target", self.target),
+            ("idempotency_key", self.idempotency_key),
+        ] {
+            if let Some(value) = value {
+                body[field] = value.into();
+            }
+        }
+        let view =
+            self.server.connect(context, Some(Holder::Agent))?.post(&[], &body, self.wait)?;
+        view.print_outcome(context.output)?;
+        if view.has_no_outcome() {
+            context.output.note(format_args!(
+                "`writgate show {} --wait 10m` waits for it.",
+                view.proposal_id
+            ));
+        }
+        Ok(view.exit())
+    }
+}
+
+fn read(path: &Path) -> Result<String, Problem> {
+    let text = if path == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    text.map_err(|error| Problem::file("read", path, &error))
+}
+
+fn parse_json(text: &str, what: &str) -> Result<Value, Problem> {
+    writgate_core::json::parse(text.as_bytes(), MAX_NESTING)
+        .map_err(|error| Problem::bad_input(error.code(), format!("{what}: {error}")))
+}
+
+/// A text is enough for a number or a flag too: the server knows each field's type.
+fn params(arguments: &[String]) -> Result<Value, Problem> {
+    match arguments {
+        [only] if only.trim_start().starts_with('{') => return parse_json(only, "params"),
+        [only] if only == "-" || only.starts_with('@') => {
+            let path = only.strip_prefix('@').unwrap_or(only);
+            return parse_json(&read(Path::new(path))?, path);
+        }
+        _ => {}
+    }
+    let mut params = Map::new();
+    for argument in arguments {
+        let Some((name, value)) = argument.split_once('=') else {
+            return Err(Problem::bad_input(
+                "usage",
+                format!("`{}` is not NAME=VALUE", excerpt(argument, 60)),
+            )
+            .help(
+                "give the params as pairs like ttl=300, or as one JSON object in single quotes",
+            ));
+        };
+        let (name, value) = match name.strip_suffix(':') {
+            Some(name) => (name, parse_json(value, name)?),
+            None => (name, value.into()),
+        };
+        if params.insert(name.into(), value).is_some() {
+            return Err(Problem::bad_input(
+                "duplicate-key",
+                format!("`{}` is given twice", excerpt(name, 60)),
+            ));
+        }
+    }
+    Ok(params.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn params_are_pairs_or_one_object_and_no_name_counts_twice() {
+        for (arguments, expected) in [
+            (&[][..], Some(json!({}))),
+            (
+                &["ttl=300", "value=v=spf1 -all"],
+                Some(json!({ "ttl": "300", "value": "v=spf1 -all" })),
+            ),
+            (&[r#"labels:=["a"]"#, "body=a:=b"], Some(json!({ "labels": ["a"], "body": "a:=b" }))),
+            (&[r#" {"value":"a=b"}"#], Some(json!({ "value": "a=b" }))),
+            (&[r#"{"amount":1,"amount":9}"#], None),
+            (&["amount=1", "amount:=9"], None),
+            (&[r#"{"zone":"#], None),
+            (&["ttl", "300"], None),
+        ] {
+            let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
+            assert_eq!(params(&arguments).ok(), expected, "{arguments:?}");
+        }
+    }
+}

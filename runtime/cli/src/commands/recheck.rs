@@ -1,0 +1,36 @@
+//! `writgate recheck`
+
+use miette::Result;
+use serde_json::json;
+use writgate_core::names::ProposalId;
+
+use super::Context;
+use crate::{
+    client::{Holder, ServerOptions, Wait},
+    exit::Exit,
+};
+
+/// Have the target of an unconfirmed proposal read again. Nothing is sent again
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  writgate recheck 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
+
+The exit code says what it is now: 0 executed, 4 failed, 5 still unconfirmed.")]
+pub(crate) struct Recheck {
+    id: ProposalId,
+    /// How long to wait for the read
+    #[arg(long, default_value = "20", value_name = "SECONDS")]
+    wait: Wait,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Recheck {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let view = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
+        view.print_outcome(context.output)?;
+        Ok(view.exit())
+    }
+}

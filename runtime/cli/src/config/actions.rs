@@ -1,0 +1,191 @@
+//! `[actions]`: joins each action to its pinned handler, its connection and its settings.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Deserialize;
+use serde_json::json;
+use writgate_core::{
+    action::{ActionSpec, Binding},
+    digest::Digest,
+    names::{ActionName, ConnectionName},
+    value::Fields,
+};
+use writgate_egress::ConnectionConfig;
+use writgate_sandbox::{Actions, Package, PinnedAction, Sandbox};
+
+use super::{Config, source::Source};
+use crate::problem::Problem;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ActionTable {
+    pub connection: ConnectionName,
+    #[serde(default)]
+    pub settings: Fields,
+    #[serde(default)]
+    pub halt: bool,
+    /// Without one, the action is not served.
+    #[serde(default, deserialize_with = "pin")]
+    pub pin: Option<Digest>,
+}
+
+fn pin<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Digest>, D::Error> {
+    String::deserialize(deserializer)?.parse().map(Some).map_err(|error| {
+        serde::de::Error::custom(format!(
+            "{error}; `writgate handler pin ACTION HANDLER` writes the pin"
+        ))
+    })
+}
+
+impl Config {
+    /// The pinned actions, compiled. Every digest is checked, so a changed file never runs.
+    pub(crate) fn actions(&self, sandbox: &Sandbox) -> Result<Actions, Problem> {
+        let load = |(spec, package): (ActionSpec, Arc<Package>)| {
+            let handler = sandbox
+                .load(&package)
+                .map_err(|error| self.problem(&["actions", &spec.name, "pin"], error))?;
+            Ok((spec.name.clone(), Arc::new(PinnedAction { spec, handler })))
+        };
+        self.packages()?.into_iter().map(load).collect()
+    }
+
+    /// The same, checked but not compiled.
+    pub(crate) fn packages(&self) -> Result<Vec<(ActionSpec, Arc<Package>)>, Problem> {
+        let registry = self.paths.registry();
+        // Many actions may share one handler.
+        let mut opened = BTreeMap::new();
+        let (mut pinned, mut problems) = (Vec::new(), Vec::new());
+        for (name, table) in &self.tables.actions {
+            let Some(pin) = table.pin else { continue };
+            match opened
+                .entry(pin)
+                .or_insert_with(|| registry.open(&pin, &self.tables.caps).map(Arc::new))
+            {
+                Ok(package) => match self.spec(name, package) {
+                    Ok(spec) => pinned.push((spec, package.clone())),
+                    Err(problem) => problems.push(problem),
+                },
+                Err(error) => problems.push(self.problem(&["actions", name, "pin"], error)),
+            }
+        }
+        Problem::all(problems).map(|()| pinned)
+    }
+
+    /// The action `name` as it would be with `package` pinned, if the two fit.
+    pub(crate) fn spec(&self, name: &ActionName, package: &Package) -> Result<ActionSpec, Problem> {
+        let (table, connection) = self.connection_of(name)?;
+        let at = |keys: &[&str], message: String| {
+            self.problem(&[&["actions", name], keys].concat(), message)
+        };
+        let manifest = &package.manifest;
+        if connection.kind() != manifest.connection {
+            let (handler, needs, is) = (&manifest.name, manifest.connection, connection.kind());
+            let message = format!(
+                "`{handler}` needs a connection of kind {needs}, and `{}` is {is}",
+                table.connection
+            );
+            return Err(at(&["connection"], message));
+        }
+        if table.halt && package.is_read() {
+            let message = format!(
+                "`{}` only reads, and a halt is a write that stops something",
+                manifest.name
+            );
+            return Err(at(&["halt"], message)
+                .help("remove `halt`: reads already go on while writes are stopped"));
+        }
+        let settings = manifest.check_settings(&table.settings).map_err(|errors| {
+            let problems =
+                errors.into_iter().map(|error| at(&["settings", &error.setting], error.message));
+            Problem::all(problems)
+                .err()
+                .unwrap_or_else(|| at(&["settings"], "these settings do not fit".into()))
+        })?;
+        let setup = self
+            .setup_digest(&settings, table.halt, connection)
+            .map_err(|error| at(&[], error.to_string()))?;
+        let binding = Binding { handler: package.digest, setup };
+        Ok(ActionSpec {
+            name: name.clone(),
+            connection: table.connection.clone(),
+            settings,
+            halt: table.halt,
+            binding,
+        })
+    }
+
+    /// Made from parsed values, so that only a change of meaning voids what was planned or approved.
+    fn setup_digest(
+        &self,
+        settings: &Fields,
+        halt: bool,
+        connection: &ConnectionConfig,
+    ) -> serde_json::Result<Digest> {
+        let mut guards = BTreeMap::new();
+        for name in connection.guards() {
+            let guard = serde_json::to_value(self.tables.guards.get(name))?;
+            // Pointing a guard's own connection elsewhere changes the guard.
+            let read_through =
+                guard["connection"].as_str().and_then(|name| self.tables.connections.get(name));
+            guards.insert(name, json!([guard, without_guard_names(read_through)?]));
+        }
+        let connection = without_guard_names(Some(connection))?;
+        Digest::of_json(
+            &json!({ "settings": settings, "halt": halt, "connection": connection, "guards": guards }),
+        )
+    }
+
+    pub(super) fn connection_of(
+        &self,
+        action: &ActionName,
+    ) -> Result<(&ActionTable, &ConnectionConfig), Problem> {
+        let Some(table) = self.tables.actions.get(action) else {
+            let known = self.tables.actions.keys().map(|name| &**name);
+            return Err(Problem::bad_input(
+                "unknown-name",
+                format!("the config has no action `{action}`"),
+            )
+            .suggest(
+                action,
+                known,
+                format!("add a table [actions.\"{action}\"] with its `connection`"),
+            ));
+        };
+        let name = &table.connection;
+        let connection = self.tables.connections.get(name).ok_or_else(|| {
+            let known = self.tables.connections.keys().map(|name| &**name);
+            self.problem(
+                &["actions", action, "connection"],
+                format!("there is no connection `{name}`"),
+            )
+            .suggest(name, known, format!("add a table [connections.{name}]"))
+        })?;
+        Ok((table, connection))
+    }
+}
+
+/// The order in which a connection lists its guards means nothing.
+fn without_guard_names(
+    connection: Option<&ConnectionConfig>,
+) -> serde_json::Result<serde_json::Value> {
+    let mut table = serde_json::to_value(connection)?;
+    if let Some(table) = table.as_object_mut() {
+        table.remove("guards");
+    }
+    Ok(table)
+}
+
+/// TOML reads `[actions.dns.record.update]` as tables within tables, which serde reports as an unknown key.
+pub(super) fn unquoted_name(source: &Source) -> Option<Problem> {
+    fn nested<'a>(table: &'a toml::Table, path: Vec<&'a str>) -> Option<Vec<&'a str>> {
+        if table.contains_key("connection") {
+            return (path.len() > 2).then_some(path);
+        }
+        let mut inner = table.iter().filter(|(key, _)| *key != "settings");
+        inner.find_map(|(key, value)| nested(value.as_table()?, [path.as_slice(), &[key]].concat()))
+    }
+    let actions = source.parse_only::<toml::Table>("actions").ok()?;
+    let path = nested(&actions, vec!["actions"])?;
+    let problem = source.problem(&path, "a name with dots in it needs quotes");
+    Some(problem.help(format!("write [actions.\"{}\"]", path.get(1..)?.join("."))))
+}

@@ -1,0 +1,175 @@
+//! `writgate.toml`, parsed once into types.
+//!
+//! [`Config::load`] reads that one file. Each further step (`actions`, `policies`, `egress`, the keys
+//! in [`Paths`]) opens more, so that a command or a role opens only what it needs.
+//!
+//! A new table is a field of [`Tables`]. [`Config::problem`] points at the line of any key.
+
+mod actions;
+mod edit;
+mod identities;
+mod listen;
+mod paths;
+mod rules;
+mod source;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use writgate_core::{
+    caps::{Caps, Timing},
+    keys::Keyring,
+    limits::Limit,
+    names::{ActionName, AgentName, ConnectionName},
+};
+use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
+use writgate_sandbox::{Sandbox, SandboxError};
+
+use self::{
+    actions::ActionTable,
+    identities::{AgentTable, PersonTable},
+    paths::PathsTable,
+    source::Source,
+};
+pub(crate) use self::{
+    edit::edit,
+    identities::Label,
+    listen::Listen,
+    paths::{Paths, SIGNING_KEY},
+};
+use crate::{exit::Exit, files, problem::Problem};
+
+pub(crate) const FILE_NAME: &str = "writgate.toml";
+
+pub(crate) struct Config {
+    pub tables: Tables,
+    pub paths: Paths,
+    source: Source,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tables {
+    /// `false` stops every write.
+    #[serde(default = "enabled_by_default")]
+    pub enabled: bool,
+    #[serde(default)]
+    pub listen: Listen,
+    #[serde(default)]
+    paths: PathsTable,
+    #[serde(default)]
+    pub caps: Caps,
+    #[serde(default)]
+    pub timing: Timing,
+    #[serde(default)]
+    pub agents: BTreeMap<AgentName, AgentTable>,
+    #[serde(default)]
+    pub people: BTreeMap<Label, PersonTable>,
+    #[serde(default)]
+    pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
+    #[serde(default)]
+    pub guards: BTreeMap<String, GuardConfig>,
+    #[serde(default)]
+    pub actions: BTreeMap<ActionName, ActionTable>,
+    #[serde(default)]
+    limits: Vec<Limit>,
+}
+
+fn enabled_by_default() -> bool {
+    true
+}
+
+impl Config {
+    /// Refuses every mistake that the file alone can show.
+    pub(crate) fn load(path: &Path) -> Result<Self, Problem> {
+        Self::parse(Source::read(path)?)
+    }
+
+    fn parse(source: Source) -> Result<Self, Problem> {
+        let mut tables: Tables =
+            source.parse().map_err(|problem| actions::unquoted_name(&source).unwrap_or(problem))?;
+        for guard in tables.guards.values_mut() {
+            guard.start_paths_at(files::folder_of(&source.path));
+        }
+        let paths = std::mem::take(&mut tables.paths).resolve(&source.path);
+        let config = Self { tables, paths, source };
+        let checks = [
+            config.tables.listen.check(&config.source),
+            config.check_amounts(),
+            config.check_keys(),
+            config.principals().map(drop),
+            config.egress().map(drop),
+            Problem::all(
+                config
+                    .tables
+                    .actions
+                    .keys()
+                    .filter_map(|action| config.connection_of(action).err()),
+            ),
+        ];
+        Problem::all(checks.into_iter().filter_map(Result::err))?;
+        Ok(config)
+    }
+
+    /// A mistake at the key with this path, such as `["limits", "0", "max"]`.
+    pub(crate) fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
+        self.source.problem(keys, message)
+    }
+
+    /// It opens no credential until one is used.
+    pub(crate) fn egress(&self) -> Result<Egress, Problem> {
+        let Tables { connections, guards, caps, .. } = &self.tables;
+        Egress::new(connections, guards, self.paths.credentials(), caps).map_err(|error| {
+            self.problem(
+                &error.table.iter().map(String::as_str).collect::<Vec<_>>(),
+                &error.message,
+            )
+        })
+    }
+
+    pub(crate) fn sandbox(&self) -> Result<Sandbox, Problem> {
+        Sandbox::new(&self.tables.caps, Some(self.paths.cache.clone()))
+            .map_err(|error: SandboxError| Problem::new(Exit::Error, "no-sandbox", error))
+    }
+
+    pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
+        self.paths.keyring()
+    }
+
+    pub(crate) fn store_path(&self) -> PathBuf {
+        self.paths.store_path()
+    }
+
+    /// People write 0 to mean "no limit", and would get a gate that lets nothing through.
+    fn check_amounts(&self) -> Result<(), Problem> {
+        let Tables { caps, timing, .. } = &self.tables;
+        let zeros = [
+            ("caps", "request_bytes", caps.request_bytes == 0),
+            ("caps", "nesting", caps.nesting == 0),
+            ("caps", "reason_chars", caps.reason_chars == 0),
+            ("caps", "pending_per_agent", caps.pending_per_agent == 0),
+            ("caps", "runs_per_agent", caps.runs_per_agent == 0),
+            ("caps", "component_bytes", caps.component_bytes == 0),
+            ("caps", "guest_memory_bytes", caps.guest_memory_bytes == 0),
+            ("caps", "guest_cpu", caps.guest_cpu.0.is_zero()),
+            ("caps", "reply_bytes", caps.reply_bytes == 0),
+            ("caps", "host_calls", caps.host_calls == 0),
+            ("timing", "planning", timing.planning.0.is_zero()),
+            ("timing", "pending", timing.pending.0.is_zero()),
+            ("timing", "allowed_grant", timing.allowed_grant.0.is_zero()),
+            ("timing", "approved_grant", timing.approved_grant.0.is_zero()),
+            ("timing", "lease", timing.lease.0.is_zero()),
+        ];
+        Problem::all(zeros.into_iter().filter(|(_, _, is_zero)| *is_zero).map(|(table, key, _)| {
+            self.problem(&[table, key], format!("`{key}` must be more than zero"))
+                .help("zero does not mean unlimited; remove the line to get the default")
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,83 @@
+use super::*;
+
+const CONFIG: &str = r#"
+[connections.dns]
+kind = "http"
+url = "https://dns.example.com/api"
+auth = { kind = "bearer", credential = "dns_token" }
+guards = ["freeze", "flag"]
+timeout = "1m"
+
+[connections.flags]
+kind = "http"
+url = "https://flags.example.com"
+
+[guards.freeze]
+kind = "file"
+path = "switch"
+
+[guards.flag]
+kind = "http"
+connection = "flags"
+path = "/flags/dns"
+pointer = "/on"
+
+[actions."dns.update"]
+connection = "dns"
+settings = { zones = ["example.com"] }
+"#;
+
+#[test]
+fn the_setup_digest_changes_with_meaning_and_not_with_spelling() {
+    let packages = writgate_sandbox::shipped()
+        .map(|bytes| writgate_sandbox::Package::open(bytes, &Caps::default()));
+    let package =
+        packages.flatten().find(|package| package.manifest.name == "powerdns-record").unwrap();
+    let setup = |path: &str, text: &str| {
+        let config = Config::parse(Source::new(Path::new(path), text)).unwrap();
+        config.spec(&"dns.update".parse().unwrap(), &package).unwrap().binding.setup
+    };
+    let clean = setup(FILE_NAME, CONFIG);
+    assert_eq!(setup("/etc/writgate/writgate.toml", CONFIG), clean);
+    for (old, new, same) in [
+        ("\n", " # a comment\r\n", true),
+        ("/api", "/api/", true),
+        ("dns.example.com", "DNS.example.com:443", true),
+        (
+            r#"kind = "bearer", credential = "dns_token""#,
+            "credential = 'dns_token', kind = 'bearer'",
+            true,
+        ),
+        (r#"["freeze", "flag"]"#, r#"["flag", "freeze"]"#, true),
+        (r#""1m""#, r#""60s""#, true),
+        (r#"["example.com"]"#, r#"["Example.COM."]"#, true),
+        ("settings", "halt = false\nsettings", true),
+        ("[guards.freeze]", "[agents.bot]\n[guards.freeze]", true),
+        ("/api", "/v2", false),
+        ("dns_token", "other_token", false),
+        (r#"["example.com"]"#, r#"["example.org"]"#, false),
+        ("settings", "halt = true\nsettings", false),
+        ("switch", "other-switch", false),
+        ("flags.example.com", "flags.example.org", false),
+    ] {
+        assert!(CONFIG.contains(old), "{old}");
+        assert_eq!(setup(FILE_NAME, &CONFIG.replace(old, new)) == clean, same, "{old} -> {new}");
+    }
+}
+
+#[test]
+fn paths_are_found_in_a_broken_config_and_never_guessed() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join(FILE_NAME);
+    for (text, state) in [
+        ("[paths]\nstate = \"data\"\n[lmits]\n", Some("data")),
+        ("[listen]\nagents = \n[paths]\nstate = \"data\"\n[actions.", Some("data")),
+        ("[actions.\n", Some("state")),
+        ("[paths]\nstat = \"data\"\n", None),
+        ("note = \"\"\"\n[paths]\nstate = \"data\"\n", None),
+    ] {
+        std::fs::write(&file, text).unwrap();
+        let found = Paths::load_alone(&file).ok().map(|paths| paths.state);
+        assert_eq!(found, state.map(|state| folder.path().join(state)), "{text}");
+    }
+}

@@ -1,0 +1,139 @@
+//! An error as a user meets it: what is wrong, where, how to mend it, and the exit code.
+//!
+//! Commands return `miette::Result`. Any other diagnostic may travel in it too, and exits with 1.
+
+use std::{fmt, io, ops::Range, path::Path};
+
+use miette::{Diagnostic, LabeledSpan, NamedSource, SourceCode};
+use writgate_core::text::{nearest, visible_lines};
+
+use crate::exit::Exit;
+
+#[derive(Debug)]
+pub(crate) struct Problem(Box<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    exit: Exit,
+    code: String,
+    message: String,
+    help: Option<String>,
+    place: Option<(NamedSource<String>, Range<usize>)>,
+    related: Vec<Problem>,
+    /// The server's own error, which `--json` passes on.
+    reply: Option<serde_json::Value>,
+}
+
+impl Problem {
+    /// `code` is kebab-case, for scripts.
+    pub(crate) fn new(exit: Exit, code: &str, message: impl fmt::Display) -> Self {
+        Self(Box::new(Parts {
+            exit,
+            code: visible_lines(code).into(),
+            message: visible_lines(&message.to_string()).into(),
+            help: None,
+            place: None,
+            related: Vec::new(),
+            reply: None,
+        }))
+    }
+
+    pub(crate) fn bad_input(code: &str, message: impl fmt::Display) -> Self {
+        Self::new(Exit::BadInput, code, message)
+    }
+
+    /// "cannot `verb` `path`: `error`"
+    pub(crate) fn file(verb: &str, path: &Path, error: &io::Error) -> Self {
+        let exit = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::InvalidData | io::ErrorKind::IsADirectory => {
+                Exit::BadInput
+            }
+            _ => Exit::Error,
+        };
+        let problem = Self::new(exit, "file", format!("cannot {verb} {}: {error}", path.display()));
+        if error.kind() == io::ErrorKind::InvalidData {
+            problem.help("save the file as UTF-8")
+        } else {
+            problem
+        }
+    }
+
+    pub(crate) fn help(mut self, help: impl fmt::Display) -> Self {
+        self.0.help = Some(visible_lines(&help.to_string()).into());
+        self
+    }
+
+    /// Names the nearest of `known`, or else says `otherwise`.
+    pub(crate) fn suggest<'a>(
+        self,
+        typed: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        otherwise: impl fmt::Display,
+    ) -> Self {
+        match nearest(typed, known) {
+            Some(name) => self.help(format!("did you mean `{name}`?")),
+            None => self.help(otherwise),
+        }
+    }
+
+    /// Points at the bytes `span` of `text`, the content of `file`.
+    pub(crate) fn at(mut self, file: &Path, text: &str, span: Range<usize>) -> Self {
+        self.0.place = Some((NamedSource::new(file.display().to_string(), text.into()), span));
+        self
+    }
+
+    pub(crate) fn with_reply(mut self, reply: serde_json::Value) -> Self {
+        self.0.reply = Some(reply);
+        self
+    }
+
+    /// Fails with the first of `problems`, followed by the others.
+    pub(crate) fn all(problems: impl IntoIterator<Item = Self>) -> Result<(), Self> {
+        let mut problems = problems.into_iter();
+        let Some(mut first) = problems.next() else { return Ok(()) };
+        for mut problem in problems {
+            let further = std::mem::take(&mut problem.0.related);
+            first.0.related.extend(std::iter::once(problem).chain(further));
+        }
+        Err(first)
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        self.0.exit
+    }
+
+    pub(crate) fn reply(&self) -> Option<&serde_json::Value> {
+        self.0.reply.as_ref()
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl Diagnostic for Problem {
+    fn code(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        Some(Box::new(&self.0.code))
+    }
+
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        Some(Box::new(self.0.help.as_ref()?))
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        Some(&self.0.place.as_ref()?.0)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        let (_, span) = self.0.place.as_ref()?;
+        Some(Box::new(std::iter::once(LabeledSpan::new_primary_with_span(None, span.clone()))))
+    }
+
+    fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
+        Some(Box::new(self.0.related.iter().map(|problem| problem as &dyn Diagnostic)))
+    }
+}

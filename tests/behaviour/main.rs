@@ -1,0 +1,13 @@
+//! The real binary, driven from outside, against targets that the tests play themselves.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod config;
+mod identities;
