@@ -205,16 +205,20 @@ impl Head {
     }
 
     /// Checks that `stored` is the next link, and moves on to it.
-    pub fn follow(&mut self, stored: &StoredLink, keys: &Keyring) -> Result<Link, LinkError> {
+    pub fn follow(
+        &mut self,
+        stored: &StoredLink,
+        keys: &Keyring,
+    ) -> Result<(Link, Fields), LinkError> {
         if stored.id != self.id + 1 {
             return Err(LinkError::Missing);
         }
-        let (link, _) = stored.open(keys)?;
+        let (link, detail) = stored.open(keys)?;
         if link.previous != self.hash {
             return Err(LinkError::OutOfPlace);
         }
         *self = Self::at(stored.id, &stored.link);
-        Ok(link)
+        Ok((link, detail))
     }
 }
 

@@ -1,0 +1,106 @@
+//! Appends to the audit log, and reads it back verified (P8).
+
+use serde::Serialize;
+use writgate_core::{
+    audit::{AuditId, Entry, Head, Link, LinkError, StoredLink},
+    proposal::Proposal,
+    value::Fields,
+};
+
+use crate::{
+    Result, Store, Tx, View,
+    sql::{Row, params},
+};
+
+const PAGE: u32 = 1000;
+
+/// An authenticated entry.
+#[derive(Clone, Debug, Serialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub link: Link,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub detail: Fields,
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Whole(Head),
+    Broken { first_bad: AuditId, why: LinkError },
+}
+
+fn stored_link(row: &mut Row) -> Result<StoredLink> {
+    Ok(StoredLink {
+        id: row.number()?,
+        link: row.text()?,
+        detail: row.optional_text()?,
+        signature: row.text()?,
+    })
+}
+
+impl View<'_> {
+    /// The proposal's entries, oldest first. One that is missing or changed is left out.
+    pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for &id in proposal.timeline() {
+            let stored = self.row(
+                "SELECT id, link, detail, signature FROM audit WHERE id = ?1",
+                params![id],
+                stored_link,
+            )?;
+            let opened = stored.and_then(|stored| stored.open(self.keys()).ok());
+            records.extend(opened.map(|(link, detail)| Record { link, detail }));
+        }
+        Ok(records)
+    }
+}
+
+impl Tx<'_> {
+    pub fn audit(&mut self, entry: &Entry) -> Result<AuditId> {
+        let mut salt = [0; 12];
+        getrandom::fill(&mut salt)?;
+        let mut head = self.head()?;
+        let StoredLink { id, link, detail, signature } =
+            head.append(entry, self.now, salt, self.keys())?;
+        let sql =
+            "INSERT INTO audit (id, event, link, signature, detail) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.execute(sql, params![id, entry.event.as_str(), link, signature, detail])?;
+        self.audit_head = Some(head);
+        Ok(id)
+    }
+
+    pub(crate) fn head(&mut self) -> Result<Head> {
+        if let Some(head) = self.audit_head {
+            return Ok(head);
+        }
+        let last = "SELECT id, link FROM audit ORDER BY id DESC LIMIT 1";
+        let head = self.row(last, &[], |row| Ok(Head::at(row.number()?, &row.text()?)))?;
+        Ok(*self.audit_head.insert(head.unwrap_or_else(Head::of_empty_log)))
+    }
+}
+
+impl Store {
+    /// Checks the chain from `head` to its present end, and hands on each entry that holds.
+    pub async fn walk_audit<E: From<crate::StoreError>>(
+        &self,
+        mut head: Head,
+        mut visit: impl FnMut(Record) -> Result<(), E>,
+    ) -> Result<Verdict, E> {
+        let keys = self.keys();
+        loop {
+            let sql =
+                "SELECT id, link, detail, signature FROM audit WHERE id > ?1 ORDER BY id LIMIT ?2";
+            let page =
+                self.scan(move |view| view.rows(sql, params![head.id, PAGE], stored_link)).await?;
+            if page.is_empty() {
+                return Ok(Verdict::Whole(head));
+            }
+            for stored in &page {
+                match head.follow(stored, &keys) {
+                    Ok((link, detail)) => visit(Record { link, detail })?,
+                    Err(why) => return Ok(Verdict::Broken { first_bad: head.id + 1, why }),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What unfinished proposals do to each other through their targets.
+//!
+//! Invariant: one run at a time writes to a target, and runs take their turns in the order of their
+//! ids. That order is total, so no two can wait for each other. A halt holds nothing and never waits (P9).
+
+use writgate_core::{
+    audit::AuditId,
+    digest::Digest,
+    names::ProposalId,
+    proposal::{Kind, Proposal, Stage},
+};
+
+use crate::{
+    Result, Tx, View,
+    sql::{Row, params},
+};
+
+/// Targets share this many slots, so that the record of touches never grows. Two targets in one
+/// slot only cost a read that could have been skipped.
+const TOUCH_SLOTS: u32 = 1024;
+
+#[derive(Clone, Copy)]
+enum Grip {
+    Named = 0,
+    InLine = 1,
+    Locked = 2,
+}
+
+fn slot(target: &str) -> u32 {
+    let [a, b, ..] = *Digest::of(target).as_bytes();
+    u32::from(u16::from_be_bytes([a, b])) % TOUCH_SLOTS
+}
+
+impl View<'_> {
+    /// Whether another proposal runs on one of its targets, or is ahead of it in line for one.
+    pub fn must_wait(&mut self, proposal: &Proposal) -> Result<bool> {
+        if proposal.docket().kind == Kind::Halt {
+            return Ok(false);
+        }
+        let sql = "SELECT 1 FROM holds WHERE target = ?1 AND proposal_id <> ?2
+                   AND (grip = 2 OR grip = 1 AND proposal_id < ?2) LIMIT 1";
+        self.any_target(proposal, |view, target| view.exists(sql, params![target, proposal.id()]))
+    }
+
+    /// Whether a run may have written to one of its targets after that entry was committed.
+    pub fn touched_since(&mut self, proposal: &Proposal, audit_id: AuditId) -> Result<bool> {
+        let sql = "SELECT 1 FROM touches WHERE slot = ?1 AND audit_id > ?2";
+        self.any_target(proposal, |view, target| view.exists(sql, params![slot(target), audit_id]))
+    }
+
+    /// Whether a halt was granted for one of its targets after it was proposed.
+    pub fn is_superseded(&mut self, proposal: &Proposal) -> Result<bool> {
+        if proposal.docket().kind == Kind::Halt {
+            return Ok(false);
+        }
+        let sql = "SELECT 1 FROM halts WHERE target = ?1 AND at >= ?2";
+        self.any_target(proposal, |view, target| {
+            view.exists(sql, params![target, proposal.docket().created_at])
+        })
+    }
+
+    fn any_target(
+        &mut self,
+        proposal: &Proposal,
+        mut test: impl FnMut(&mut Self, &str) -> Result<bool>,
+    ) -> Result<bool> {
+        for target in proposal.intent().targets() {
+            if test(self, &target)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Tx<'_> {
+    /// Supersedes whatever was proposed for the halt's targets until now. Returns the unfinished
+    /// proposals among that. They lose their locks, since no further write of theirs can leave.
+    pub fn record_halt(&mut self, halt: &Proposal) -> Result<Vec<ProposalId>> {
+        let mut superseded = Vec::new();
+        for target in halt.intent().targets() {
+            let sql = "INSERT INTO halts (target, at) VALUES (?1, ?2) ON CONFLICT (target) DO UPDATE SET at = ?2";
+            self.execute(sql, params![&target, self.now])?;
+            superseded.extend(self.rows(
+                "SELECT proposal_id FROM holds WHERE target = ?1",
+                params![&target],
+                Row::parsed::<ProposalId>,
+            )?);
+        }
+        superseded.sort();
+        superseded.dedup();
+        for &id in &superseded {
+            self.mark_overtaken(id)?;
+            self.execute("UPDATE holds SET grip = 0 WHERE proposal_id = ?1", params![id])?;
+        }
+        self.news.work_for_executor |= !superseded.is_empty();
+        Ok(superseded)
+    }
+
+    /// `replanned` says that the targets may be other than those it holds.
+    pub(crate) fn update_holds(
+        &mut self,
+        proposal: &Proposal,
+        replanned: bool,
+        is_new: bool,
+    ) -> Result<()> {
+        let (id, targets) = (proposal.id(), proposal.intent().targets());
+        let grip = match proposal.stage() {
+            stage if stage.is_final() || proposal.docket().kind == Kind::Halt => None,
+            Stage::Running { .. } => Some(Grip::Locked),
+            // One that is planned anew after drift keeps its place, or it could lose it again and again.
+            Stage::Approved { .. } | Stage::Inspected { .. } => Some(Grip::InLine),
+            _ => Some(Grip::Named),
+        };
+        if !is_new && (grip.is_none() || replanned) {
+            self.execute("DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
+        }
+        match grip {
+            Some(grip) if replanned => {
+                targets.iter().try_for_each(|target| self.hold(id, target, grip))?
+            }
+            Some(grip) => self.execute(
+                "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1",
+                params![id, grip as u32],
+            )?,
+            None => {}
+        }
+        if matches!(
+            proposal.stage(),
+            Stage::Executed { .. } | Stage::Failed { .. } | Stage::Unconfirmed(_)
+        ) {
+            let audit_id = self.head()?.id;
+            for target in &targets {
+                let sql = "INSERT INTO touches (slot, audit_id) VALUES (?1, ?2)
+                           ON CONFLICT (slot) DO UPDATE SET audit_id = ?2";
+                self.execute(sql, params![slot(target), audit_id])?;
+            }
+        }
+        if !is_new && !matches!(grip, Some(Grip::Locked | Grip::InLine)) {
+            let sql = "SELECT 1 FROM holds WHERE target = ?1 AND grip = 1 LIMIT 1";
+            self.news.work_for_executor |=
+                self.any_target(proposal, |view, target| view.exists(sql, params![target]))?;
+        }
+        // A new plan may have left a target for which others are in line.
+        self.news.work_for_executor |= replanned && proposal.docket().replans > 0;
+        Ok(())
+    }
+
+    fn hold(&mut self, id: ProposalId, target: &str, grip: Grip) -> Result<()> {
+        // Each proposal overtakes those before it, so only the latest can still have its fingerprint.
+        let sql =
+            "SELECT proposal_id FROM holds WHERE target = ?1 ORDER BY proposal_id DESC LIMIT 1";
+        if let Some(latest) = self.row(sql, params![target], Row::parsed::<ProposalId>)? {
+            self.mark_overtaken(latest.min(id))?;
+        }
+        self.execute(
+            "INSERT INTO holds (target, proposal_id, grip) VALUES (?1, ?2, ?3)",
+            params![target, id, grip as u32],
+        )
+    }
+}

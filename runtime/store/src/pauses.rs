@@ -1,0 +1,63 @@
+//! The pause flags.
+//!
+//! Invariant (P5): they are read from the store each time, and one that cannot be read is an error,
+//! which refuses.
+
+use writgate_core::{
+    audit::{Entry, Event, Subject},
+    intent::IntentContent,
+    keys::Role,
+    pause::{Pause, PauseScope},
+    value::Failure,
+};
+
+use crate::{Result, Tx, View, sql::params};
+
+impl View<'_> {
+    pub fn pauses(&mut self) -> Result<Vec<Pause>> {
+        self.rows("SELECT pause FROM pauses ORDER BY scope", &[], |row| {
+            Ok(serde_json::from_str(&row.text()?)?)
+        })
+    }
+
+    /// Why the intent's writes may not leave now, if a pause covers them.
+    pub fn pause_refusal(&mut self, intent: &IntentContent) -> Result<Option<Failure>> {
+        Ok(self.pauses()?.iter().find_map(|pause| pause.refusal(intent)))
+    }
+}
+
+impl Tx<'_> {
+    pub fn pause(
+        &mut self,
+        scope: PauseScope,
+        by: &str,
+        reason: Option<String>,
+        role: Role,
+    ) -> Result<Pause> {
+        let pause = Pause { scope, by: by.into(), at: self.now, reason };
+        let sql = "INSERT INTO pauses (scope, pause) VALUES (?1, ?2) ON CONFLICT (scope) DO UPDATE SET pause = ?2";
+        self.execute(
+            sql,
+            params![serde_json::to_string(&pause.scope)?, serde_json::to_string(&pause)?],
+        )?;
+        self.audit(&entry(role, Event::Paused, &pause.scope, by).with("reason", &pause.reason))?;
+        Ok(pause)
+    }
+
+    /// Lifts the pause of exactly this scope, and says whether there was one.
+    pub fn resume(&mut self, scope: &PauseScope, by: &str, role: Role) -> Result<bool> {
+        let was_paused = self.changes(
+            "DELETE FROM pauses WHERE scope = ?1",
+            params![serde_json::to_string(scope)?],
+        )?;
+        if was_paused {
+            self.audit(&entry(role, Event::Resumed, scope, by))?;
+        }
+        Ok(was_paused)
+    }
+}
+
+fn entry(role: Role, event: Event, scope: &PauseScope, by: &str) -> Entry {
+    Entry::new(role, event, Subject { person: Some(by.into()), ..Subject::default() })
+        .with("scope", scope)
+}

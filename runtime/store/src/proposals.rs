@@ -1,0 +1,155 @@
+//! Loads and saves proposals.
+//!
+//! Invariant (P7, P8): a proposal comes out only authenticated, and goes in only together with its
+//! audit entries and all that follows from its stage: agenda, holds, grant and charges.
+
+use std::sync::Arc;
+
+use writgate_core::{
+    audit::{Entry, Event, Subject},
+    keys::{Role, SignatureError},
+    names::ProposalId,
+    proposal::{Changes, Proposal, SealError, Sealed, SealedDocket, Stage},
+};
+
+use crate::{Result, StoreError, Tx, View, history, sql::params};
+
+impl View<'_> {
+    pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        let sql = "SELECT intent, docket, docket_signature, status, status_signature FROM proposals WHERE id = ?1";
+        let sealed = self.row(sql, params![id], |row| {
+            let docket =
+                SealedDocket { intent: row.text()?, docket: row.text()?, signature: row.text()? };
+            Ok(Sealed { docket, status: row.text()?, status_signature: row.text()? })
+        })?;
+        let opened = sealed.map(|sealed| Proposal::open(id, sealed, self.keys())).transpose();
+        opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })
+    }
+
+    /// Whether nobody has saved the proposal since it was loaded or saved here.
+    pub fn is_current(&mut self, proposal: &Proposal) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM proposals WHERE id = ?1 AND revision = ?2",
+            params![proposal.id(), proposal.revision()],
+        )
+    }
+
+    pub fn find_by_key(&mut self, agent: &str, idempotency_key: &str) -> Result<Option<Proposal>> {
+        let sql = "SELECT id FROM proposals WHERE agent = ?1 AND idempotency_key = ?2";
+        let Some(id) = self.row(sql, params![agent, idempotency_key], |row| row.parsed())? else {
+            return Ok(None);
+        };
+        Ok(self.load(id)?.filter(|found| {
+            *found.intent().agent.name == *agent
+                && found.docket().request.idempotency_key.as_deref() == Some(idempotency_key)
+        }))
+    }
+}
+
+impl Tx<'_> {
+    /// Fails with [`StoreError::Conflict`], having changed nothing, unless the proposal is current.
+    pub fn save(&mut self, proposal: &mut Proposal) -> Result<()> {
+        let previous = proposal.revision();
+        let changes = proposal.seal(self.head()?.id + 1, self.keys())?;
+        self.write_row(proposal, previous, &changes)?;
+        for entry in &changes.entries {
+            self.audit(entry)?;
+        }
+        let is_new = previous == 0;
+        self.update_agenda(proposal, is_new)?;
+        if !(is_new && proposal.stage().is_final()) {
+            self.update_holds(proposal, changes.docket.is_some(), is_new)?;
+        }
+        if !is_new && matches!(proposal.stage(), Stage::Denied(_) | Stage::Pending { .. }) {
+            self.void_grants(proposal.grant_id())?;
+            self.give_back(proposal.id())?;
+        }
+        self.news.saved.push(proposal.clone());
+        Ok(())
+    }
+
+    fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
+        let (id, revision, state) = (proposal.id(), proposal.revision(), proposal.state().as_str());
+        let Changes { status, status_signature, docket, .. } = changes;
+        if previous > 0 {
+            let sql =
+                "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
+                       WHERE id = ?1 AND revision = ?6";
+            if !self
+                .changes(sql, params![id, revision, state, status, status_signature, previous])?
+            {
+                return Err(StoreError::Conflict);
+            }
+        }
+        let Some(SealedDocket { intent, docket, signature }) = docket else { return Ok(()) };
+        let (audience, words) = (history::audience_of(proposal), history::words_of(proposal));
+        if previous > 0 {
+            let sql = "UPDATE proposals SET audience = ?2, words = ?3, intent = ?4, docket = ?5, docket_signature = ?6
+                       WHERE id = ?1";
+            return self.execute(sql, params![id, audience, words, intent, docket, signature]);
+        }
+        let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
+        let key = proposal.docket().request.idempotency_key.as_ref();
+        let sql = "INSERT INTO proposals (id, revision, state, agent, action, idempotency_key, audience, words,
+                       status, status_signature, intent, docket, docket_signature)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING";
+        let row = params![
+            id,
+            revision,
+            state,
+            agent,
+            action,
+            key,
+            audience,
+            words,
+            status,
+            status_signature,
+            intent,
+            docket,
+            signature
+        ];
+        if self.changes(sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
+    }
+
+    /// Loads a proposal in order to act on it. One that was tampered with is reported in the audit
+    /// log and taken off the agenda, so that it holds nothing up.
+    pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {
+        let why = match self.load(id) {
+            Ok(Some(proposal)) => return Ok(Some(proposal)),
+            Ok(None) => "it is missing".to_owned(),
+            // A process with newer keys or a newer version may be able to read it.
+            Err(StoreError::Untrusted { why, .. })
+                if matches!(
+                    *why,
+                    SealError::Signature(SignatureError::UnknownKey { .. }) | SealError::Version(_)
+                ) =>
+            {
+                tracing::warn!(proposal_id = %id, %why, "a proposal is left to other processes");
+                return Ok(None);
+            }
+            Err(StoreError::Untrusted { why, .. }) => why.to_string(),
+            Err(error) => return Err(error),
+        };
+        if self.forget(id)? {
+            tracing::error!(proposal_id = %id, %why, "a stored proposal was tampered with");
+            let subject = Subject {
+                proposal_id: Some(id),
+                code: Some("store-tampered".into()),
+                ..Subject::default()
+            };
+            self.audit(&Entry::new(role, Event::Tampered, subject).with("message", why))?;
+        }
+        Ok(None)
+    }
+
+    /// Makes the agenda agree with a proposal that it had in the wrong queue.
+    pub fn refile(&mut self, proposal: &Proposal) -> Result<()> {
+        self.update_agenda(proposal, false)?;
+        self.update_holds(proposal, false, false)
+    }
+
+    fn forget(&mut self, id: ProposalId) -> Result<bool> {
+        self.changes("DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
+        self.changes("DELETE FROM agenda WHERE proposal_id = ?1", params![id])
+    }
+}

@@ -1,0 +1,111 @@
+//! What the store needs of a database. Statements number their parameters `?1`, `?2`, ….
+
+use std::{borrow::Cow, str::FromStr};
+
+use writgate_core::{grant::GrantId, names::ProposalId, time::Timestamp};
+
+use crate::{Result, StoreError};
+
+pub(crate) trait Engine: Send + Sync {
+    fn connect(&self) -> Result<Box<dyn Connection>>;
+
+    /// Whether a short read returns without waiting on a network.
+    fn is_local(&self) -> bool;
+}
+
+pub(crate) trait Connection: Send {
+    fn begin_read(&mut self) -> Result<()>;
+
+    /// Returns once no other writer of this store, in any process, has a transaction open.
+    fn begin_write(&mut self) -> Result<()>;
+
+    /// Returns once the transaction is on disk.
+    fn commit(&mut self) -> Result<()>;
+
+    fn rollback(&mut self) -> Result<()>;
+
+    /// Returns how many rows it changed.
+    fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64>;
+
+    fn query(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cell<'a> {
+    Null,
+    Integer(i64),
+    Text(Cow<'a, str>),
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::sql::Cell::from($value)),*] };
+}
+pub(crate) use params;
+
+macro_rules! cell_from {
+    ($($value:ident: $type:ty => $cell:expr,)*) => {$(
+        impl<'a> From<$type> for Cell<'a> {
+            fn from($value: $type) -> Self {
+                $cell
+            }
+        }
+    )*};
+}
+
+cell_from! {
+    text: &'a str => Self::Text(text.into()),
+    text: &'a String => Self::Text(text.into()),
+    text: String => Self::Text(text.into()),
+    id: ProposalId => id.to_string().into(),
+    id: GrantId => id.to_string().into(),
+    flag: bool => Self::Integer(flag.into()),
+    number: u32 => Self::Integer(number.into()),
+    number: u64 => Self::Integer(number.try_into().unwrap_or(i64::MAX)),
+    time: Timestamp => Self::Integer(time.millis()),
+}
+
+impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// Gives up its cells from left to right.
+pub(crate) struct Row(std::vec::IntoIter<Cell<'static>>);
+
+fn unexpected() -> StoreError {
+    StoreError::Invalid("the store holds a value that Writgate did not write".into())
+}
+
+impl Row {
+    pub(crate) fn new(cells: Vec<Cell<'static>>) -> Self {
+        Self(cells.into_iter())
+    }
+
+    pub(crate) fn optional_text(&mut self) -> Result<Option<String>> {
+        match self.0.next() {
+            Some(Cell::Null) => Ok(None),
+            Some(Cell::Text(text)) => Ok(Some(text.into_owned())),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub(crate) fn text(&mut self) -> Result<String> {
+        self.optional_text()?.ok_or_else(unexpected)
+    }
+
+    pub(crate) fn parsed<T: FromStr>(&mut self) -> Result<T> {
+        self.text()?.parse().map_err(|_| unexpected())
+    }
+
+    pub(crate) fn number<T: TryFrom<i64>>(&mut self) -> Result<T> {
+        match self.0.next() {
+            Some(Cell::Integer(number)) => number.try_into().map_err(|_| unexpected()),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub(crate) fn time(&mut self) -> Result<Timestamp> {
+        self.number().map(Timestamp::from_millis)
+    }
+}

@@ -1,0 +1,188 @@
+//! The one thread that changes the store, and shares a commit among the jobs that are waiting.
+//!
+//! Invariant (P8): no job's result leaves this module before its transaction is on disk.
+
+use std::{
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, atomic::Ordering},
+    thread::JoinHandle,
+};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use crate::{Result, Shared, StoreError, Tx, View, sql::Connection, wake::News};
+
+const MAX_QUEUED_JOBS: usize = 8192;
+/// Bounds how long an urgent job waits for the transaction ahead of it.
+const MAX_JOBS_PER_COMMIT: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    Normal,
+    Urgent,
+}
+
+trait Job: Send {
+    fn run(&mut self, tx: &mut Tx) -> Result<()>;
+    fn answer(self: Box<Self>, commit: Result<()>);
+}
+
+struct Call<F, T> {
+    work: Option<F>,
+    result: Result<T>,
+    caller: oneshot::Sender<Result<T>>,
+}
+
+impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Job for Call<F, T> {
+    fn run(&mut self, tx: &mut Tx) -> Result<()> {
+        if let Some(work) = self.work.take() {
+            self.result = work(tx);
+        }
+        self.result.as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    fn answer(self: Box<Self>, commit: Result<()>) {
+        let _ = self.caller.send(commit.and(self.result));
+    }
+}
+
+#[derive(Default)]
+struct Inbox {
+    waiting: Mutex<Waiting>,
+    has_work: Condvar,
+}
+
+#[derive(Default)]
+struct Waiting {
+    urgent: VecDeque<Box<dyn Job>>,
+    normal: VecDeque<Box<dyn Job>>,
+    closed: bool,
+}
+
+impl Waiting {
+    fn next(&mut self) -> Option<Box<dyn Job>> {
+        self.urgent.pop_front().or_else(|| self.normal.pop_front())
+    }
+}
+
+pub(crate) struct Writer {
+    inbox: Arc<Inbox>,
+    thread: Option<JoinHandle<()>>,
+}
+
+fn stopped() -> StoreError {
+    StoreError::Unavailable("its writer has stopped".into())
+}
+
+impl Writer {
+    pub(crate) fn start(shared: Arc<Shared>) -> Result<Self> {
+        let inbox = Arc::<Inbox>::default();
+        let serve = {
+            let inbox = inbox.clone();
+            move || serve(&shared, &inbox)
+        };
+        let thread = std::thread::Builder::new().name("store-writer".into()).spawn(serve);
+        Ok(Self {
+            inbox,
+            thread: Some(thread.map_err(|error| StoreError::Unavailable(error.to_string()))?),
+        })
+    }
+
+    pub(crate) async fn submit<T: Send + 'static>(
+        &self,
+        priority: Priority,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (caller, answer) = oneshot::channel();
+        let job = Box::new(Call { work: Some(work), result: Err(StoreError::Overloaded), caller });
+        {
+            let mut waiting = self.inbox.waiting.lock();
+            match priority {
+                Priority::Urgent => waiting.urgent.push_back(job),
+                Priority::Normal if waiting.normal.len() < MAX_QUEUED_JOBS => {
+                    waiting.normal.push_back(job)
+                }
+                Priority::Normal => return Err(StoreError::Overloaded),
+            }
+        }
+        self.inbox.has_work.notify_one();
+        answer.await.map_err(|_| stopped())?
+    }
+}
+
+impl Drop for Writer {
+    /// Finishes the queued jobs and closes the database.
+    fn drop(&mut self) {
+        self.inbox.waiting.lock().closed = true;
+        self.inbox.has_work.notify_one();
+        // A job can hold the last handle on the store, and a thread cannot wait for itself.
+        if let Some(thread) =
+            self.thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+fn serve(shared: &Shared, inbox: &Inbox) {
+    let mut connection = None;
+    while let Some(first) = wait_for_job(inbox) {
+        let mut jobs = vec![first];
+        let transaction = AssertUnwindSafe(|| {
+            let open = connection.take().map_or_else(|| shared.engine.connect(), Ok)?;
+            transact(shared, inbox, &mut **connection.insert(open), &mut jobs)
+        });
+        let commit = catch_unwind(transaction)
+            .unwrap_or_else(|_| Err(StoreError::Unavailable("a job panicked".into())));
+        let commit = commit.map(|news| shared.wakers.announce(news));
+        if let Err(error) = &commit {
+            tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
+            // Closing it rolls back. The next transaction connects anew, so the store recovers by itself.
+            connection = None;
+        }
+        jobs.into_iter().for_each(|job| job.answer(commit.clone()));
+    }
+}
+
+fn wait_for_job(inbox: &Inbox) -> Option<Box<dyn Job>> {
+    let mut waiting = inbox.waiting.lock();
+    loop {
+        match waiting.next() {
+            None if !waiting.closed => inbox.has_work.wait(&mut waiting),
+            job => return job,
+        }
+    }
+}
+
+/// Runs the job in `jobs`, and those that are waiting or arrive meanwhile, which it adds to `jobs`.
+fn transact(
+    shared: &Shared,
+    inbox: &Inbox,
+    connection: &mut dyn Connection,
+    jobs: &mut Vec<Box<dyn Job>>,
+) -> Result<News> {
+    connection.begin_write()?;
+    let keys = shared.keys.load_full();
+    let mut tx = Tx::new(View::new(connection, &keys, (shared.clock)()));
+    while let Some(job) = jobs.last_mut() {
+        (tx.now, tx.has_changed) = ((shared.clock)(), false);
+        match job.run(&mut tx) {
+            Err(error @ StoreError::Unavailable(_)) => return Err(error),
+            Err(error) if tx.has_changed => {
+                return Err(StoreError::Unavailable(format!("a job failed half-way: {error}")));
+            }
+            _ => {}
+        }
+        let next = (jobs.len() < MAX_JOBS_PER_COMMIT).then(|| inbox.waiting.lock().next());
+        let Some(next) = next.flatten() else { break };
+        jobs.push(next);
+    }
+    let (head, news) = (tx.audit_head, tx.news);
+    connection.commit()?;
+    if let Some(head) = head {
+        shared.last_audit_id.store(head.id, Ordering::Release);
+    }
+    Ok(news)
+}
