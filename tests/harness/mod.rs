@@ -8,6 +8,36 @@
 //! server.agent(&bot).propose(REFUND, refund(2000)).assert_state("executed");
 //! assert_eq!(target.writes().len(), 1);
 //! ```
+//!
+//! | Part | What it is for |
+//! |---|---|
+//! | [`Project`] | A folder after `writgate init`: config, policy, identities, commands. `with_dns`, `with_refunds` and `with_home` add shipped handlers that talk to a [`Target`]. |
+//! | [`Server`] | `writgate serve`: its clients, its log, signals. It is killed when it is dropped. |
+//! | [`Api`], [`Reply`] | Either listener, as an agent or a person. |
+//! | [`Run`] | A command that has ended. |
+//! | [`Target`] | A mock of PowerDNS, Stripe and Home Assistant in one. |
+//!
+//! With a [`Target`], a test can:
+//!
+//! - see what arrived (`requests`, `reads`, `writes`), and what took effect (`record`, `refunds`,
+//!   `light_is_on`, `cover_position`);
+//! - change things behind the gateway's back (`set_record`, `refund_elsewhere`,
+//!   `set_refund_status`, `set_guard`, `set_cover_step`, `accept_only`, `stop`);
+//! - spoil a request with a [`Fault`] (`on_next_write`, `on_next_read`, `on_next`);
+//! - answer a route itself: `target.route("GET /flag", |_| Response::json(json!({ "on": true })))`.
+//!
+//! No test sleeps. To act in the middle of a run, hold the run there:
+//!
+//! ```ignore
+//! target.on_next_write(Fault::HoldAfter);
+//! let id = server.agent(&bot).submit(REFUND, refund(2000)).id();
+//! target.await_held();
+//! server.kill();
+//! target.release();
+//! project.serve().agent(&bot).await_state(&id, "executed");
+//! ```
+//!
+//! For anything else, wait on a condition with [`eventually`].
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -25,12 +55,17 @@ mod target;
 use std::time::{Duration, Instant};
 
 pub(crate) use api::{Api, Reply};
-pub(crate) use project::{DNS, Project, REFUND, component, dns_record, refund};
+pub(crate) use project::{
+    COVER_SET, COVER_STOP, DNS, LIGHT_SET, Project, REFUND, STATE_GET, component, dns_record,
+    refund,
+};
 pub(crate) use run::Run;
 pub(crate) use rustix::process::Signal;
 pub(crate) use serde_json::{Value, json};
 pub(crate) use server::Server;
-pub(crate) use target::{CHARGE, Fault, Request, Response, TOKEN, Target};
+pub(crate) use target::{
+    CHARGE, COVER, Fault, GUARD, LIGHT, OWNER, Request, Response, TOKEN, Target,
+};
 
 /// Long enough for a loaded machine. A test that passes never waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);

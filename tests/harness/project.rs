@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use writgate_core::digest::Digest;
 
-use super::{CHARGE, Run, Server, TOKEN, Target};
+use super::{CHARGE, COVER, GUARD, LIGHT, OWNER, Run, Server, TOKEN, Target};
 
 const CONFIG: &str = "writgate.toml";
 const POLICY: &str = "policies/rules.cedar";
@@ -21,6 +21,11 @@ const POLICY: &str = "policies/rules.cedar";
 pub(crate) const DNS: &str = "dns.record.update";
 /// The action that [`Project::with_refunds`] sets up.
 pub(crate) const REFUND: &str = "billing.refund.issue";
+/// The actions that [`Project::with_home`] sets up. The stop is a halt, and the last one a read.
+pub(crate) const LIGHT_SET: &str = "home.light.set";
+pub(crate) const COVER_SET: &str = "home.cover.set";
+pub(crate) const COVER_STOP: &str = "home.cover.stop";
+pub(crate) const STATE_GET: &str = "home.state.get";
 
 /// Params for [`DNS`] that point www.example.com at `address`.
 pub(crate) fn dns_record(address: &str) -> Value {
@@ -149,6 +154,24 @@ impl Project {
             "stripe-refund",
             "connection = \"stripe\"\nsettings = { currency = \"usd\" }",
         )
+    }
+
+    /// The connection `home` behind the guard `house`, and the four actions for the room `hall`.
+    pub(crate) fn with_home(&self, target: &Target) -> &Self {
+        self.guarded_home(&target.url(), OWNER, &format!("hall = {}", json!([LIGHT, COVER])))
+    }
+
+    /// [`Self::with_home`] for any Home Assistant. `rooms` is like `hall = ["light.hall"]`.
+    pub(crate) fn guarded_home(&self, url: &str, owner: &str, rooms: &str) -> &Self {
+        self.connection("home", url).config(&format!(
+            "guards = [\"house\"]\n\n[guards.house]\nkind = \"home-assistant\"\n\
+             connection = \"home\"\nentity = \"{GUARD}\"\npeople = [\"{owner}\"]\ntimeout = \"30s\""
+        ));
+        let lines = format!("connection = \"home\"\nsettings = {{ rooms = {{ {rooms} }} }}");
+        self.action(LIGHT_SET, "hass-light", &lines)
+            .action(COVER_SET, "hass-cover", &lines)
+            .action(COVER_STOP, "hass-cover-stop", &format!("{lines}\nhalt = true"))
+            .action(STATE_GET, "hass-state", &lines)
     }
 
     #[track_caller]
