@@ -1,0 +1,13 @@
+//! The real binary against real services. `tests/services/run [FILTER]` installs them and runs this.
+//!
+//! [`start`] has one starter for each service. Every other module holds tests.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+#[path = "../harness/mod.rs"]
+mod harness;
+mod start;
