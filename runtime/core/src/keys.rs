@@ -214,6 +214,11 @@ impl Keyring {
             .is_some_and(|key| !matches!(key.material, Material::Ed25519Public(_)))
     }
 
+    /// The role as which a command signs: the gate, or else the executor.
+    pub fn signer(&self) -> Role {
+        if self.can_sign(Role::Gate) { Role::Gate } else { Role::Executor }
+    }
+
     /// `purpose` says what kind of thing the parts are, so that a signature on one kind is
     /// worthless on another.
     pub fn sign(

@@ -10,6 +10,7 @@ use writgate_core::{
 use crate::{
     Result, Store, Tx, View,
     sql::{Row, params},
+    wake::LOOK_AGAIN,
 };
 
 const PAGE: u32 = 1000;
@@ -39,6 +40,13 @@ fn stored_link(row: &mut Row) -> Result<StoredLink> {
 }
 
 impl View<'_> {
+    /// Where the log now ends, unverified. [`Store::walk_audit`] can go on from there.
+    pub fn audit_end(&mut self) -> Result<Head> {
+        let last = "SELECT id, link FROM audit ORDER BY id DESC LIMIT 1";
+        let head = self.row(last, &[], |row| Ok(Head::at(row.number()?, &row.text()?)))?;
+        Ok(head.unwrap_or_else(Head::of_empty_log))
+    }
+
     /// The proposal's entries, oldest first. One that is missing or changed is left out.
     pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
         let mut records = Vec::new();
@@ -66,6 +74,7 @@ impl Tx<'_> {
             "INSERT INTO audit (id, event, link, signature, detail) VALUES (?1, ?2, ?3, ?4, ?5)";
         self.execute(sql, params![id, entry.event.as_str(), link, signature, detail])?;
         self.audit_head = Some(head);
+        self.news.audit_grew = true;
         Ok(id)
     }
 
@@ -73,13 +82,25 @@ impl Tx<'_> {
         if let Some(head) = self.audit_head {
             return Ok(head);
         }
-        let last = "SELECT id, link FROM audit ORDER BY id DESC LIMIT 1";
-        let head = self.row(last, &[], |row| Ok(Head::at(row.number()?, &row.text()?)))?;
-        Ok(*self.audit_head.insert(head.unwrap_or_else(Head::of_empty_log)))
+        let head = self.audit_end()?;
+        Ok(*self.audit_head.insert(head))
     }
 }
 
 impl Store {
+    /// Waits until the log goes beyond that entry, whichever process adds to it, and says where it ends.
+    pub async fn audit_grew(&self, beyond: AuditId) -> Result<Head> {
+        loop {
+            // Made before the look, so that it hears of whatever the look misses.
+            let grew = self.shared.wakers.audit.notified();
+            let end = self.read(|view| view.audit_end()).await?;
+            if end.id > beyond {
+                return Ok(end);
+            }
+            let _ = tokio::time::timeout(LOOK_AGAIN, grew).await;
+        }
+    }
+
     /// Checks the chain from `head` to its present end, and hands on each entry that holds.
     pub async fn walk_audit<E: From<crate::StoreError>>(
         &self,

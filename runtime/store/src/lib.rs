@@ -59,6 +59,9 @@ const MAX_IDLE_READERS: usize = 4;
 pub enum StoreError {
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    /// The change may be on disk or not. Either way, no `after_commit` action of it runs.
+    #[error("the store was lost during a commit, so the change may or may not be recorded: {0}")]
+    InDoubt(String),
     #[error("the store has more changes queued than it can take")]
     Overloaded,
     #[error(

@@ -11,7 +11,7 @@ use writgate_core::{keys::Role, names::ProposalId, proposal::Proposal};
 use crate::{Result, Shared, Store};
 
 /// How long a follower goes without a look of its own.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 /// What a transaction has to tell once it is on disk.
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub(crate) struct News {
     pub(crate) saved: Vec<Proposal>,
     pub(crate) work_for_gate: bool,
     pub(crate) work_for_executor: bool,
+    pub(crate) audit_grew: bool,
     pub(crate) actions: Vec<Box<dyn FnOnce() + Send>>,
 }
 
@@ -26,6 +27,7 @@ pub(crate) struct News {
 pub(crate) struct Wakers {
     gate: Notify,
     executor: Notify,
+    pub(crate) audit: Notify,
     /// A channel carries the proposal as it was saved, or `None` where another process saved it.
     followed: Mutex<HashMap<ProposalId, watch::Sender<Option<Proposal>>>>,
 }
@@ -45,6 +47,9 @@ impl Wakers {
             if let Some(followers) = followed.get(&proposal.id()) {
                 followers.send_replace(Some(proposal));
             }
+        }
+        if news.audit_grew {
+            self.audit.notify_waiters();
         }
         for (role, has_work) in
             [(Role::Gate, news.work_for_gate), (Role::Executor, news.work_for_executor)]

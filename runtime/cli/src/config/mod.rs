@@ -12,6 +12,7 @@ mod listen;
 mod paths;
 mod rules;
 mod source;
+mod store;
 
 use std::{
     collections::BTreeMap,
@@ -35,6 +36,8 @@ use self::{
     paths::PathsTable,
     source::Source,
 };
+#[allow(unused_imports, reason = "for `pause`")]
+pub(crate) use self::store::StoreConfig;
 pub(crate) use self::{
     edit::edit,
     identities::Label,

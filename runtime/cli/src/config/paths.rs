@@ -71,7 +71,6 @@ impl Paths {
 
     /// From a config that may be broken elsewhere: a half-made edit must not keep anyone from
     /// stopping writes.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for `pause`"))]
     pub(crate) fn load_alone(config: &Path) -> Result<Self, Problem> {
         Ok(Source::read(config)?.parse_only::<PathsTable>("paths")?.resolve(config))
     }
