@@ -10,7 +10,7 @@ use std::{
 
 use rusqlite::{
     OpenFlags, ToSql, TransactionBehavior, params_from_iter,
-    types::{ToSqlOutput, ValueRef},
+    types::{Assign, ValueRef},
 };
 
 use crate::{
@@ -67,9 +67,9 @@ impl Sqlite {
 
     fn connection(&self) -> Result<rusqlite::Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
+        let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
         // SQLite's own handler backs off to 100 ms, in which a busy role would starve the other.
-        connection.busy_handler(Some(|tries| {
+        connection.busy_handler(Some(|tries: i32| {
             std::thread::sleep(LOCK_POLL);
             LOCK_POLL * tries.unsigned_abs() < LOCK_WAIT
         }))?;
@@ -121,12 +121,12 @@ impl Engine for Sqlite {
 struct SqliteConnection(rusqlite::Connection);
 
 impl ToSql for Cell<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Cell::Null => ValueRef::Null,
-            Cell::Integer(number) => ValueRef::Integer(*number),
-            Cell::Text(text) => ValueRef::Text(text.as_bytes()),
-        }))
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Cell::Null => parameter.assign_null(),
+            Cell::Integer(number) => parameter.assign_int(*number),
+            Cell::Text(text) => parameter.assign_transient_text(text),
+        }
     }
 }
 

@@ -30,14 +30,14 @@ use writgate_core::{
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
 use writgate_sandbox::{Sandbox, SandboxError};
 
+#[allow(unused_imports, reason = "for `pause`")]
+pub(crate) use self::store::StoreConfig;
 use self::{
     actions::ActionTable,
     identities::{AgentTable, PersonTable},
     paths::PathsTable,
     source::Source,
 };
-#[allow(unused_imports, reason = "for `pause`")]
-pub(crate) use self::store::StoreConfig;
 pub(crate) use self::{
     edit::edit,
     identities::Label,
