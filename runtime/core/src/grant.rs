@@ -12,6 +12,7 @@ use crate::{
     names::ProposalId,
     plan::PlannedWrite,
     time::Timestamp,
+    value::Failure,
 };
 
 const VERSION: &str = "wg1";
@@ -89,6 +90,12 @@ impl GrantError {
             Self::Spent(_) => "grant-spent",
             Self::Void => "grant-void",
         }
+    }
+}
+
+impl From<GrantError> for Failure {
+    fn from(error: GrantError) -> Self {
+        Self::new(error.code(), error.to_string())
     }
 }
 

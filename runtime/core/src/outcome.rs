@@ -33,10 +33,7 @@ pub enum Outcome {
 
 impl Delivery {
     pub fn after_crash() -> Self {
-        Self::Unknown(Failure::new(
-            "executor-lost",
-            "The executor stopped before it recorded what it had sent.",
-        ))
+        Self::Unknown(Failure::executor_lost())
     }
 
     /// `fates` has one entry for each write that was tried, in order; only the last can be other

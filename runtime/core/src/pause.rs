@@ -49,6 +49,23 @@ impl Pause {
     }
 }
 
+impl PauseScope {
+    /// `None` where more than one is named.
+    pub fn of(
+        agent: Option<AgentName>,
+        action: Option<ActionName>,
+        connection: Option<ConnectionName>,
+    ) -> Option<Self> {
+        match (agent, action, connection) {
+            (None, None, None) => Some(Self::Everything),
+            (Some(agent), None, None) => Some(Self::Agent(agent)),
+            (None, Some(action), None) => Some(Self::Action(action)),
+            (None, None, Some(connection)) => Some(Self::Connection(connection)),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for PauseScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -118,6 +118,18 @@ pub enum Fate {
     Unknown(Failure),
 }
 
+impl Fate {
+    /// Why no further write may follow this one.
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Accepted => None,
+            Self::NotSent(why) | Self::Refused(why) | Self::Throttled(why) | Self::Unknown(why) => {
+                Some(why)
+            }
+        }
+    }
+}
+
 /// What a handler is told of a write that left: the host package's `sent`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sent {

@@ -32,6 +32,11 @@ pub struct Escalation {
 }
 
 impl Escalation {
+    /// Whether approving this one also approves `other`. Only its wording may differ.
+    pub fn answers(&self, other: &Self) -> bool {
+        self.rule == other.rule && self.group == other.group && self.quorum >= other.quorum
+    }
+
     pub fn may_be_decided_by(&self, person: &Person) -> bool {
         self.group.as_ref().is_none_or(|group| person.groups.contains(group))
     }

@@ -132,7 +132,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 }
 
 /// What to write in place of an unknown name: the nearest known one, or else all of them.
-pub(crate) fn suggest(typed: &str, known: &[&str]) -> String {
+pub fn suggest(typed: &str, known: &[&str]) -> String {
     match nearest(typed, known.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None if known.is_empty() => "there are none".into(),

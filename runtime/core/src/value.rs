@@ -58,4 +58,18 @@ impl Failure {
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
     }
+
+    pub fn action_changed() -> Self {
+        let message = "The action's handler, settings or connection changed after this was proposed. \
+                       Propose it again if it is still right.";
+        Self::new("action-changed", message)
+    }
+
+    pub fn executor_lost() -> Self {
+        Self::new("executor-lost", "The executor stopped before it recorded what it had sent.")
+    }
+
+    pub fn superseded() -> Self {
+        Self::new("superseded", "Its target was halted after this was proposed.")
+    }
 }

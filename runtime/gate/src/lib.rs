@@ -1,1 +1,178 @@
-//! Admission, decisions, approvals and notifications.
+//! The role that meets agents and people: it admits proposals, plans them, decides, and signs grants.
+//!
+//! Invariant (P1): it holds no target's credential, and depends on no code that could read one.
+
+mod admission;
+mod agents;
+mod approvals;
+mod decision;
+mod expiry;
+mod identity;
+mod ids;
+mod limits;
+mod people;
+mod planning;
+mod refusal;
+mod submission;
+mod waiting;
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use writgate_core::{
+    caps::{Caps, Timing},
+    identity::{Agent, Person, Roster},
+    intent::IntentContent,
+    keys::Role,
+    limits::Limit,
+    names::ProposalId,
+    pause::Writing,
+};
+use writgate_policy::Policies;
+use writgate_sandbox::{Actions, PinnedAction};
+use writgate_store::{Colocated, Store};
+
+use crate::{admission::Admissions, ids::Ids};
+pub use crate::{
+    admission::Answer,
+    approvals::Shown,
+    people::Access,
+    refusal::{Cause, Refusal},
+};
+
+/// How long the agenda goes unread when no wake-up comes.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const HOUSEKEEPING: Duration = Duration::from_secs(5);
+
+/// What a gate takes from the config, the pins and the policy. A reload replaces it whole.
+pub struct Setup {
+    pub actions: Actions,
+    pub policies: Policies,
+    pub limits: Vec<Limit>,
+    pub agents: Roster<Agent>,
+    pub people: Roster<Person>,
+    pub access: Access,
+    pub caps: Caps,
+    pub timing: Timing,
+    pub writing: Writing,
+}
+
+impl Setup {
+    /// The intent's action, if it is still pinned and set up as it was.
+    pub fn action_of(&self, intent: &IntentContent) -> Option<&Arc<PinnedAction>> {
+        self.actions.get(&intent.action).filter(|action| action.spec.binding == intent.binding)
+    }
+
+    /// The actions that some `permit` has in scope for the agent. It can learn of no others.
+    pub fn actions_for(&self, agent: &Agent) -> impl Iterator<Item = &Arc<PinnedAction>> {
+        self.actions.values().filter(|action| self.policies.in_scope(agent, &action.spec.name))
+    }
+}
+
+pub struct Gate {
+    store: Store,
+    setup: ArcSwap<Setup>,
+    /// The executor of this process, if it has one.
+    executor: Option<Arc<dyn Colocated>>,
+    ids: Ids,
+    admissions: Admissions,
+    /// The stored proposals that this gate is planning now.
+    planning: Mutex<HashSet<ProposalId>>,
+    /// Requests without a valid key that are not yet in the audit log.
+    unauthenticated: AtomicU64,
+    reloaded: Notify,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+    draining: CancellationToken,
+}
+
+impl Gate {
+    pub fn new(store: Store, setup: Setup, executor: Option<Arc<dyn Colocated>>) -> Arc<Self> {
+        let gate = Self {
+            store,
+            setup: ArcSwap::from_pointee(setup),
+            executor,
+            ids: Ids::default(),
+            admissions: Admissions::default(),
+            planning: Mutex::default(),
+            unauthenticated: AtomicU64::new(0),
+            reloaded: Notify::new(),
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            draining: CancellationToken::new(),
+        };
+        // The config may have changed while no gate ran.
+        gate.reloaded.notify_one();
+        Arc::new(gate)
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.load_full()
+    }
+
+    pub fn reload(&self, setup: Setup) {
+        self.setup.store(Arc::new(setup));
+        self.reloaded.notify_one();
+    }
+
+    /// Plans and expires stored proposals until [`Self::drain`], and returns once all that it had
+    /// begun is recorded.
+    pub async fn run(self: Arc<Self>) {
+        let work = async { tokio::join!(self.follow_agenda(), self.follow_reloads()) };
+        self.draining.run_until_cancelled(work).await;
+        self.tasks.close();
+        self.tasks.wait().await;
+        if let Err(error) = self.audit_unauthenticated().await {
+            tracing::error!(%error, "the last unauthenticated requests cannot be recorded");
+        }
+    }
+
+    /// Lets those who wait for an outcome go, since the listeners are closing.
+    pub fn close(&self) {
+        self.closing.cancel();
+    }
+
+    pub fn drain(&self) {
+        self.draining.cancel();
+    }
+
+    async fn follow_agenda(self: &Arc<Self>) {
+        let mut next_housekeeping = Instant::now();
+        loop {
+            let look = async {
+                self.plan_inspected().await?;
+                self.expire_overdue().await?;
+                if Instant::now() >= next_housekeeping {
+                    self.audit_unauthenticated().await?;
+                    let has_more = self.store.write(|tx| tx.tidy()).await?;
+                    next_housekeeping =
+                        Instant::now() + if has_more { Duration::ZERO } else { HOUSEKEEPING };
+                }
+                Ok(())
+            };
+            let looked: writgate_store::Result<()> = look.await;
+            if let Err(error) = looked {
+                tracing::error!(%error, "the gate cannot look for work");
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+            let _ = tokio::time::timeout(LOOK_AGAIN, self.store.work_for(Role::Gate)).await;
+        }
+    }
+
+    async fn follow_reloads(&self) {
+        loop {
+            self.reloaded.notified().await;
+            // Approving checks the pin again, so one that is missed here still never runs.
+            if let Err(error) = self.deny_outdated().await {
+                tracing::error!(%error, "proposals whose action has changed cannot be ended");
+            }
+        }
+    }
+}

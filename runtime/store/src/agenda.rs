@@ -32,7 +32,7 @@ pub enum Queue {
 }
 
 impl Queue {
-    fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Inspecting => "inspecting",
             Self::Inspected => "inspected",

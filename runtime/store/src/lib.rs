@@ -12,6 +12,7 @@ mod history;
 mod holds;
 mod pauses;
 mod proposals;
+mod roles;
 mod sql;
 mod sqlite;
 mod tx;

@@ -13,7 +13,8 @@ use crate::{
 /// How many charges a refusal reads to say when there will be room.
 const MAX_FORECAST: u32 = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Room {
     Enough,
     /// Not before then.

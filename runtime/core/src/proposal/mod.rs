@@ -19,11 +19,13 @@ pub use stage::{Denial, Doubt, FollowUp, Resolution, Stage, State};
 
 use crate::{
     audit::{AuditId, Entry, Event, Subject},
+    caps::Timing,
     digest::Digest,
-    grant::{Grant, GrantId},
+    grant::{Grant, GrantError, GrantId},
     intent::Intent,
     keys::Role,
     names::ProposalId,
+    outcome::Delivery,
     ruling::Escalation,
     time::Timestamp,
     value::{Failure, Fields},
@@ -354,6 +356,42 @@ impl Proposal {
 impl Proposal {
     pub fn deny(&mut self, by: Role, denial: impl Into<Denial>, now: Timestamp) -> Moved {
         self.end(by, Stage::Denied(denial.into()), now)
+    }
+
+    /// An approved proposal's grant turns out to be spent, so its row was put back to an earlier
+    /// state. Its writes may have left, and it must not be called `denied` (P4).
+    pub fn found_spent(&mut self, by: Role, spent_at: Timestamp, now: Timestamp) -> Moved {
+        let cause = Failure::from(GrantError::Spent(spent_at));
+        let doubt = Doubt {
+            delivery: Delivery::Unknown(cause.clone()),
+            cause,
+            observed: None,
+            receipt: None,
+            follow_up: FollowUp::Reread { at: now, until: now },
+        };
+        self.status.spent_at = Some(spent_at);
+        self.end(by, Stage::Unconfirmed(doubt), now)
+    }
+
+    /// The entry that records why its grant was not spent.
+    pub fn grant_refused(&self, by: Role, refusal: &GrantError) -> Entry {
+        let mut entry = self.entry(by, Event::GrantRefused).with("message", refusal.to_string());
+        entry.subject.code = Some(refusal.code().into());
+        entry
+    }
+
+    /// When to read an unconfirmed write again, if its time for that is not over.
+    pub fn next_reread(&self, timing: &Timing, now: Timestamp) -> FollowUp {
+        let spent_at = self.spent_at().unwrap_or(now);
+        let period = match self.docket.kind {
+            Kind::Once { .. } => timing.reread,
+            _ => timing.reread_repeatable,
+        };
+        let until = match self.stage() {
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. }) => *until,
+            _ => now + period.0,
+        };
+        FollowUp::reread(spent_at, until, now)
     }
 
     /// Gives the proposal an outcome. A reread that changes only the time of the next leaves no entry.

@@ -228,7 +228,7 @@ impl Stage {
             | (Inspecting { .. }, Inspected { .. } | Executed { .. } | Failed { .. } | Denied(_))
             | (Inspected { .. }, Pending { .. } | Approved { .. } | Denied(_))
             | (Pending { .. }, Pending { .. } | Inspecting { .. } | Approved { .. } | Denied(_))
-            | (Approved { .. }, Running { .. } | Pending { .. } | Denied(_))
+            | (Approved { .. }, Running { .. } | Pending { .. } | Denied(_) | Unconfirmed(_))
             | (Running { .. }, Executed { .. } | Failed { .. } | Unconfirmed(_)) => true,
             // Once the grant is spent, only the executor that holds it knows that nothing left (P4).
             (Running { .. }, Inspected { .. } | Denied(_)) => by == Role::Executor,

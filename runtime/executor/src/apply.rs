@@ -1,0 +1,113 @@
+//! Sends a plan's writes, one at a time, as the handler asks for them.
+//!
+//! Invariant (P2, P3, P5): the bytes come from the spent grant, each write is taken out of it once,
+//! and the stops and guards are read anew before each. The host alone says what became of a write (P4).
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+use writgate_core::{
+    grant::{SpentGrant, WritePermit},
+    outcome::{Delivery, Outcome},
+    plan::{Fate, Receipt, Sent},
+    proposal::Denial,
+    value::Failure,
+};
+use writgate_sandbox::Writes;
+
+use crate::{
+    Served,
+    run::{Ending, Run},
+};
+
+struct Sender {
+    run: Arc<Run>,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    grant: SpentGrant,
+    /// One for each write that was tried.
+    fates: Vec<Fate>,
+}
+
+impl Run {
+    /// `Err` is how the run ends where nothing can have had an effect.
+    pub(crate) async fn apply(
+        self: &Arc<Self>,
+        grant: SpentGrant,
+    ) -> Result<(Delivery, Option<Receipt>), Ending> {
+        let intent = self.proposal.intent();
+        let progress = Mutex::new(Progress { grant, fates: Vec::new() });
+        let sender = Arc::new(Sender { run: self.clone(), progress });
+        let applied =
+            self.served.action.apply(intent.proposal_id, &intent.params, sender.clone()).await;
+        let writes = intent.plan.as_ref().map_or(&[][..], |plan| &plan.writes);
+        let fates = &sender.progress.lock().await.fates;
+        match Delivery::of(writes, fates, applied.as_ref().err().cloned()) {
+            Ok(delivery) => Ok((delivery, applied.ok())),
+            Err(Outcome::Denied(cause)) => Err(Ending::Denied(Denial::from(cause))),
+            Err(outcome) => Err(Ending::Concluded(outcome, Delivery::Accepted, None)),
+        }
+    }
+
+    async fn may_send(&self, permit: &WritePermit) -> Result<(), Failure> {
+        self.check_stops().await?;
+        if self.served.connection.has_guards() {
+            self.served.connection.check_guards(permit).await?;
+            // A guard can take seconds to answer, and a pause must hold before the next write.
+            self.check_stops().await?;
+        }
+        Ok(())
+    }
+
+    async fn check_stops(&self) -> Result<(), Failure> {
+        let setup = self.executor.setup.load_full();
+        setup.writing.check()?;
+        if setup.serve_proposal(&self.proposal).is_none() {
+            return Err(Failure::action_changed());
+        }
+        let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
+        let refusal = self.executor.store.read(move |view| {
+            if !view.is_leased_to(proposal.id(), &node)? {
+                let message = "Its executor was silent for so long that it was taken for crashed.";
+                return Ok(Some(Failure::new("lease-lost", message)));
+            }
+            view.stop_for(&proposal)
+        });
+        match refusal.await {
+            Ok(refusal) => refusal.map_or(Ok(()), Err),
+            Err(error) => {
+                tracing::error!(proposal_id = %self.proposal.id(), %error, "the pause flag cannot be read");
+                let message = "Writgate could not read whether writes are paused.";
+                Err(Failure::new("store-unavailable", message))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Writes for Sender {
+    async fn send_next(&self) -> Result<Option<Sent>, Failure> {
+        let Progress { grant, fates } = &mut *self.progress.lock().await;
+        if let Some(stop) = fates.last().and_then(Fate::failure) {
+            return Err(stop.clone());
+        }
+        let Some(permit) = grant.next_write() else { return Ok(None) };
+        if let Err(refusal) = self.run.may_send(&permit).await {
+            fates.push(Fate::NotSent(refusal.clone()));
+            return Err(refusal);
+        }
+        // Should the guest's call be dropped mid-send, this is what stays on record.
+        let cut_short = Failure::new("reply-lost", "The handler was stopped while a write was on its way.");
+        let fate = fates.push_mut(Fate::Unknown(cut_short));
+        let Served { action, connection } = &self.run.served;
+        let sent;
+        (*fate, sent) = connection.send(permit, &action.handler.manifest().routes).await;
+        match fate.failure() {
+            Some(failure) if sent.is_none() => Err(failure.clone()),
+            _ => Ok(sent),
+        }
+    }
+}

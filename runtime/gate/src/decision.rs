@@ -1,0 +1,161 @@
+//! Turns a ruling, and the votes on it, into a denial, a question to people, or a grant.
+//!
+//! Invariant: this is the only place that mints a `write` grant. It does so in the transaction that
+//! reads the stops and counts the limits, so no race can pass them.
+
+use writgate_core::{
+    grant::{Claims, Grant, Scope},
+    keys::{Keyring, Role},
+    proposal::{Kind, Proposal, Stage},
+    ruling::{Escalation, Ruling, Verdict},
+    time::Timestamp,
+    value::Failure,
+};
+use writgate_store::{Result, Tx};
+
+use crate::{
+    Gate, Setup,
+    planning::{Judged, Judgement},
+};
+
+pub(crate) const TOO_MANY_PENDING: &str = "too-many-pending";
+
+pub(crate) fn mint(
+    proposal: &Proposal,
+    scope: Scope,
+    expires: Timestamp,
+    keys: &Keyring,
+) -> Result<Grant> {
+    let claims = Claims { id: proposal.grant_id(), intent: proposal.intent().hash(), scope, expires };
+    Ok(Grant::mint(claims, keys)?)
+}
+
+pub(crate) fn planning_timed_out() -> Failure {
+    let message = "No executor read its target in time, so it was dropped. It will not run later.";
+    Failure::new("planning-timed-out", message)
+}
+
+impl Setup {
+    /// Decides a proposal that has just been planned. The caller saves it.
+    pub(crate) fn decide(&self, tx: &mut Tx, proposal: &mut Proposal, judgement: Judgement) -> Result<()> {
+        let now = tx.now();
+        let Judged { intent, ruling } = match (judgement, proposal.stage()) {
+            (Ok(_), Stage::Inspected { deadline, .. }) if now >= *deadline => {
+                return Ok(proposal.deny(Role::Gate, planning_timed_out(), now)?);
+            }
+            (Ok(judged), _) => judged,
+            (Err(cause), _) => return Ok(proposal.deny(Role::Gate, cause, now)?),
+        };
+        proposal.open_round(intent, ruling.rules);
+        if proposal.docket().replans > 0 {
+            // It kept its room under the limits while it was planned anew.
+            tx.give_back(proposal.id())?;
+        }
+        match ruling.verdict {
+            Verdict::Block(cause) => Ok(proposal.deny(Role::Gate, cause, now)?),
+            Verdict::Allow => self.grant_or_escalate(tx, proposal, Vec::new(), None),
+            Verdict::Escalate(escalations) => self.grant_or_escalate(tx, proposal, escalations, None),
+        }
+    }
+
+    /// Decides a pending proposal that has just had a vote, by today's policy, identity and pin.
+    pub(crate) fn decide_after_vote(&self, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {
+        let now = tx.now();
+        if let Err(changed) = self.check_unchanged(proposal.intent()) {
+            return Ok(proposal.deny(Role::Gate, changed, now)?);
+        }
+        let Ruling { verdict, rules } = self.policies.decide(proposal.intent(), now);
+        let escalations = match verdict {
+            Verdict::Block(cause) => return Ok(proposal.deny(Role::Gate, cause, now)?),
+            _ if !proposal.docket().has_quorum() => return Ok(()),
+            Verdict::Allow => Vec::new(),
+            Verdict::Escalate(escalations) => escalations,
+        };
+        self.grant_or_escalate(tx, proposal, escalations, Some(rules))
+    }
+
+    /// `approved_under` has today's rules, where people have approved what the docket shows.
+    fn grant_or_escalate(
+        &self,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+        mut escalations: Vec<Escalation>,
+        approved_under: Option<Vec<String>>,
+    ) -> Result<()> {
+        let (now, kind) = (tx.now(), proposal.docket().kind);
+        if kind != Kind::Read
+            && let Some(stop) = self.writing.check().err().or(tx.stop_for(proposal)?)
+        {
+            return Ok(proposal.deny(Role::Gate, stop, now)?);
+        }
+        let bill = match self.bill(tx, proposal)? {
+            Ok(bill) => bill,
+            Err(denial) => return Ok(proposal.deny(Role::Gate, denial, now)?),
+        };
+        escalations.extend_from_slice(&bill.escalations);
+        // An approval answers only what the person was shown.
+        let shown = approved_under.as_ref().map_or(&[][..], |_| &proposal.docket().escalations);
+        if !escalations.iter().all(|needed| shown.iter().any(|shown| shown.answers(needed))) {
+            return self.escalate(tx, proposal, escalations, approved_under);
+        }
+
+        let (scope, life) = match (kind, approved_under) {
+            (Kind::Read, _) => (Scope::Read, self.timing.planning),
+            (_, None) => (Scope::Write, self.timing.allowed_grant),
+            (_, Some(_)) => (Scope::Write, self.timing.approved_grant),
+        };
+        proposal.grant(mint(proposal, scope, now + life.0, tx.keys())?, now)?;
+        if scope == Scope::Write {
+            tx.record_grant(proposal.grant_id())?;
+            bill.charge(tx, proposal.id())?;
+        }
+        if kind == Kind::Halt {
+            supersede(tx, proposal)?;
+        }
+        Ok(())
+    }
+
+    fn escalate(
+        &self,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+        escalations: Vec<Escalation>,
+        approved_under: Option<Vec<String>>,
+    ) -> Result<()> {
+        let (now, max) = (tx.now(), self.caps.pending_per_agent);
+        if let Some(rules) = approved_under {
+            proposal.open_round(proposal.intent().clone(), rules);
+        } else if proposal.docket().kind != Kind::Halt
+            && tx.pending_of(&proposal.intent().agent.name)? >= max
+        {
+            let message = format!(
+                "It needs a person, and {max} of your proposals already wait for one, which is your cap \
+                 (`pending_per_agent`). Withdraw some, or wait until they are decided."
+            );
+            return Ok(proposal.deny(Role::Gate, Failure::new(TOO_MANY_PENDING, message), now)?);
+        }
+        Ok(proposal.escalate(escalations, now + self.timing.pending.0, now)?)
+    }
+}
+
+/// Ends what waits to write to a halt's targets. A run that has begun stops before its next write.
+fn supersede(tx: &mut Tx, halt: &Proposal) -> Result<()> {
+    for id in tx.record_halt(halt)? {
+        let Some(mut waiting) = tx.load_to_act(id, Role::Gate)? else { continue };
+        if let Stage::Inspected { .. } | Stage::Pending { .. } | Stage::Approved { .. } = waiting.stage() {
+            waiting.deny(Role::Gate, Failure::superseded(), tx.now())?;
+            tx.save(&mut waiting)?;
+        }
+    }
+    Ok(())
+}
+
+impl Gate {
+    /// Saves a proposal that has been decided. An executor in this process may start it at once.
+    pub(crate) fn save(&self, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {
+        match (&self.executor, proposal.stage()) {
+            (Some(executor), Stage::Approved { .. }) => executor.clone().save_and_run(tx, proposal),
+            _ => tx.save(proposal),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Has the handler plan a proposal, and policy judge the intent. Neither touches the store.
+
+use std::sync::Arc;
+
+use writgate_core::{
+    intent::{Intent, IntentContent},
+    keys::Role,
+    names::ProposalId,
+    proposal::{Proposal, Stage},
+    ruling::Ruling,
+    text::excerpt,
+    value::{Failure, Fields},
+};
+use writgate_sandbox::PinnedAction;
+use writgate_store::{Queue, Result, StoreError};
+
+use crate::{Gate, Setup, submission::QUOTED_CHARS};
+
+pub(crate) struct Judged {
+    pub intent: Intent,
+    pub ruling: Ruling,
+}
+
+/// `Err` is why the proposal never got as far as policy.
+pub(crate) type Judgement = Result<Judged, Failure>;
+
+impl Gate {
+    pub(crate) async fn plan(
+        &self,
+        setup: &Setup,
+        action: &PinnedAction,
+        proposal: &Proposal,
+        facts: Option<&Fields>,
+    ) -> Judgement {
+        let asked = proposal.intent();
+        let plan = action.plan(asked.proposal_id, &asked.params, facts).await?;
+        let content = IntentContent { facts: facts.cloned(), plan: Some(plan), ..(**asked).clone() };
+        if let Some(named) = &proposal.docket().request.target {
+            check_target(named, &content)?;
+        }
+        let intent = Intent::seal(content).map_err(|error| Failure::new("invalid-plan", error.to_string()))?;
+        Ok(self.judge(setup, intent).await)
+    }
+
+    pub(crate) async fn judge(&self, setup: &Setup, intent: Intent) -> Judged {
+        Judged { ruling: setup.policies.decide(&intent, self.store.now()), intent }
+    }
+
+    /// Begins to plan the stored proposals whose facts have come.
+    pub(crate) async fn plan_inspected(self: &Arc<Self>) -> Result<()> {
+        let setup = self.setup();
+        for appointment in self.store.read(|view| view.unclaimed(Queue::Inspected)).await? {
+            // Another gate may still have the config that it was admitted under.
+            let action = setup.actions.get(&appointment.action);
+            let is_ours = action.is_some_and(|action| appointment.is_bound_to(&action.spec.binding));
+            let id = appointment.id;
+            if is_ours && self.planning.lock().insert(id) {
+                let (gate, setup) = (self.clone(), setup.clone());
+                self.tasks.spawn(async move {
+                    if let Err(error) = gate.plan_stored(setup, id).await {
+                        tracing::error!(proposal_id = %id, %error, "a proposal cannot be planned");
+                    }
+                    gate.planning.lock().remove(&id);
+                });
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan_stored(self: &Arc<Self>, setup: Arc<Setup>, id: ProposalId) -> Result<()> {
+        let mut proposal = match self.store.read(move |view| view.load(id)).await {
+            Ok(Some(proposal)) => proposal,
+            Ok(None) | Err(StoreError::Untrusted { .. }) => {
+                return self.store.write(move |tx| tx.load_to_act(id, Role::Gate).map(drop)).await;
+            }
+            Err(error) => return Err(error),
+        };
+        // Whatever is misplaced is put right when it is overdue.
+        let Stage::Inspected { facts, .. } = proposal.stage() else { return Ok(()) };
+        let Some(action) = setup.action_of(proposal.intent()) else { return Ok(()) };
+        let judgement = match setup.check_unchanged(proposal.intent()) {
+            Ok(()) => self.plan(&setup, action, &proposal, Some(facts)).await,
+            Err(changed) => Err(changed),
+        };
+        let gate = self.clone();
+        let decided = self.store.write_for(proposal.docket().kind, move |tx| {
+            // Gates do not claim this work: it has no effect until one of them saves it.
+            if tx.is_current(&proposal)? {
+                setup.decide(tx, &mut proposal, judgement)?;
+                gate.save(tx, &mut proposal)?;
+            }
+            Ok(())
+        });
+        decided.await
+    }
+}
+
+/// An agent cannot know how a handler spells its targets, so any whole part of one will do.
+fn check_target(named: &str, intent: &IntentContent) -> Result<(), Failure> {
+    let targets = intent.targets();
+    let part = format!("/{}/", named.trim().trim_end_matches('.').to_lowercase());
+    if targets.iter().any(|target| format!("/{}/", target.to_lowercase()).contains(&part)) {
+        return Ok(());
+    }
+    let message = format!(
+        "You named the target `{}`, and these params lead to `{}`. Correct whichever is wrong.",
+        excerpt(named, QUOTED_CHARS),
+        targets.join("`, `")
+    );
+    Err(Failure::new("target-mismatch", message))
+}

@@ -1,0 +1,68 @@
+//! A request that is not taken.
+
+use std::fmt;
+
+use writgate_core::{audit::AuditId, schema::FieldError};
+use writgate_store::StoreError;
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub cause: Cause,
+    /// Kebab-case.
+    pub code: &'static str,
+    pub message: String,
+    pub fields: Vec<FieldError>,
+    pub audit_id: Option<AuditId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Malformed,
+    Unauthenticated,
+    /// Answered like a denied proposal, though none was made.
+    Denied,
+    /// This person may not do it.
+    Forbidden,
+    NotFound,
+    Conflict,
+    TooLarge,
+    /// It is well-formed, and one of its fields is wrong.
+    Invalid,
+    Busy,
+    Unavailable,
+}
+
+impl Refusal {
+    pub fn new(cause: Cause, code: &'static str, message: impl fmt::Display) -> Self {
+        Self { cause, code, message: message.to_string(), fields: Vec::new(), audit_id: None }
+    }
+
+    pub fn invalid(code: &'static str, fields: Vec<FieldError>) -> Self {
+        let messages: Vec<_> = fields.iter().map(|field| field.message.as_str()).collect();
+        Self { message: messages.join("\n"), fields, ..Self::new(Cause::Invalid, code, "") }
+    }
+
+    /// The same for a proposal that the asker may not see, so that its id tells them nothing.
+    pub fn no_such_proposal() -> Self {
+        Self::new(Cause::NotFound, "not-found", "There is no such proposal, or it is not yours to see.")
+    }
+}
+
+/// The store's own words can name paths and hosts, so they go to the log and not to the asker.
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "a request is refused");
+        let (code, message) = match error {
+            StoreError::Overloaded => {
+                ("overloaded", "Writgate has more requests than it can take. Try again shortly.")
+            }
+            StoreError::Untrusted { .. } => (
+                "store-tampered",
+                "The stored proposal is not what Writgate signed, so it is neither shown nor run. \
+                 Tell an operator.",
+            ),
+            _ => ("store-unavailable", "Writgate cannot use its store now. Try again later."),
+        };
+        Self::new(Cause::Unavailable, code, message)
+    }
+}

@@ -1,0 +1,193 @@
+//! Reads what an agent sent, and types it: the one place where its input is normalised.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde_json::{Map, Value};
+use writgate_core::{
+    identity::Agent,
+    proposal::Request,
+    schema::FieldError,
+    text::{excerpt, nearest, suggest},
+    value::Fields,
+};
+use writgate_sandbox::PinnedAction;
+
+use crate::{Cause, Refusal, Setup};
+
+const FIELDS: [&str; 11] = [
+    "action",
+    "params",
+    "reason",
+    "source",
+    "session",
+    "turn",
+    "actor",
+    "target",
+    "agent_id",
+    "idempotency_key",
+    "state",
+];
+/// For an id or a name that the agent chooses.
+const MAX_LABEL_CHARS: usize = 512;
+pub(crate) const QUOTED_CHARS: usize = 100;
+
+pub(crate) struct Submission {
+    pub action: Arc<PinnedAction>,
+    pub params: Fields,
+    pub request: Request,
+}
+
+impl Submission {
+    /// `turn` comes from the agent's harness, and wins over what the model wrote.
+    pub(crate) fn read(
+        setup: &Setup,
+        agent: &Agent,
+        body: &Value,
+        turn: Option<&str>,
+    ) -> Result<Self, Refusal> {
+        let Value::Object(body) = body else {
+            let message = "The request must be a JSON object with `action`, `params` and `reason`.";
+            return Err(Refusal::new(Cause::Malformed, "not-an-object", message));
+        };
+        let mut form = Form::of(body);
+        // An unknown action is a signal, so no other mistake in the request hides it.
+        let action = form.required("action", Size::Chars(usize::MAX), "the name of one of your actions");
+        let action = action.map(|name| find_action(setup, agent, name.trim())).transpose()?;
+        if let Some(claimed) = form.label("agent_id").filter(|name| name.trim() != &*agent.name) {
+            let claimed = excerpt(&claimed, QUOTED_CHARS);
+            let message = format!("The key is that of `{}`, not `{claimed}`.", agent.name);
+            return Err(Refusal::new(Cause::Denied, "agent-mismatch", message));
+        }
+        let caps = &setup.caps;
+        let reason = form.required("reason", Size::Chars(caps.reason_chars), "why you propose this");
+        if let Some(turn) = turn {
+            form.put("turn", turn);
+        }
+        let request = Request {
+            reason: reason.unwrap_or_default(),
+            source: form.text("source", Size::Bytes(caps.source_bytes)),
+            session: form.label("session"),
+            turn: form.label("turn"),
+            actor: form.label("actor"),
+            target: form.label("target"),
+            idempotency_key: form.label("idempotency_key"),
+        };
+        let Some(action) = action else { return Err(Refusal::invalid("invalid-request", form.errors)) };
+        let sent = form.get("params").unwrap_or(&Value::Null);
+        match action.handler.schema().params.type_params(sent, &action.spec.settings, caps) {
+            Ok(params) if form.errors.is_empty() => Ok(Self { action, params, request }),
+            Ok(_) => Err(Refusal::invalid("invalid-request", form.errors)),
+            Err(errors) => Err(Refusal::invalid("invalid-params", [errors, form.errors].concat())),
+        }
+    }
+}
+
+fn find_action(setup: &Setup, agent: &Agent, name: &str) -> Result<Arc<PinnedAction>, Refusal> {
+    if let Some(action) = setup.actions.get(name).filter(|_| setup.policies.in_scope(agent, name)) {
+        return Ok(action.clone());
+    }
+    let hint = match nearest(name, setup.actions_for(agent).map(|action| &*action.spec.name)) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None => "Only the actions in your list can be proposed.".into(),
+    };
+    let message = format!("You have no action `{}`. {hint}", excerpt(name, QUOTED_CHARS));
+    Err(Refusal::new(Cause::Denied, "unknown-action", message))
+}
+
+#[derive(Clone, Copy)]
+enum Size {
+    Chars(usize),
+    Bytes(usize),
+}
+
+/// The request's fields under their own names, and what is wrong with them so far.
+struct Form<'a> {
+    fields: Vec<(&'static str, Cow<'a, Value>)>,
+    errors: Vec<FieldError>,
+}
+
+/// `idempotencyKey` and `idempotency-key` are `idempotency_key`.
+fn is_spelling_of(field: &str, written: &str) -> bool {
+    let letters = |text| str::bytes(text).filter(|byte| !b"-_".contains(byte));
+    letters(field).eq(letters(written).map(|byte| byte.to_ascii_lowercase()))
+}
+
+impl<'a> Form<'a> {
+    fn of(body: &'a Map<String, Value>) -> Self {
+        let mut form = Self { fields: Vec::new(), errors: Vec::new() };
+        for (written, value) in body {
+            match FIELDS.into_iter().find(|field| is_spelling_of(field, written)) {
+                Some(field) if form.get(field).is_some() => {
+                    form.refuse(field, "duplicate-key", "stands twice, in two spellings", "sent once");
+                }
+                Some(field) => form.fields.push((field, Cow::Borrowed(value))),
+                None if form.errors.len() < FIELDS.len() => {
+                    // `state` is taken, but never worth suggesting.
+                    let hint = suggest(written, &FIELDS[..FIELDS.len() - 1]);
+                    let fault = format!("is not a field of a proposal ({hint})");
+                    let bound = "left out, or put inside `params` if it is the action's";
+                    form.refuse(&excerpt(written, QUOTED_CHARS), "unknown-field", &fault, bound);
+                }
+                None => {}
+            }
+        }
+        form
+    }
+
+    fn get(&self, field: &str) -> Option<&Value> {
+        self.fields.iter().find(|(name, _)| *name == field).map(|(_, value)| &**value)
+    }
+
+    fn put(&mut self, field: &'static str, text: &str) {
+        self.fields.insert(0, (field, Cow::Owned(text.into())));
+    }
+
+    fn refuse(&mut self, field: &str, code: &'static str, fault: &str, bound: &str) {
+        let message = format!("`{field}` {fault}. It must be {bound}.");
+        let (field, bound) = (field.into(), bound.into());
+        self.errors.push(FieldError { field, code, message, bound, example: None });
+    }
+
+    /// Models send `null` and `""` for what they mean to leave out, and numbers for ids.
+    fn text(&mut self, field: &str, max: Size) -> Option<String> {
+        let text = match self.get(field)? {
+            Value::Null => return None,
+            Value::String(text) if text.trim().is_empty() => return None,
+            Value::String(text) => text.clone(),
+            Value::Number(number) => number.to_string(),
+            _ => {
+                self.refuse(field, "wrong-type", "is not a text", "a text");
+                return None;
+            }
+        };
+        let (size, max, unit) = match max {
+            Size::Chars(max) => (text.chars().count(), max, "characters"),
+            Size::Bytes(max) => (text.len(), max, "bytes"),
+        };
+        if size > max {
+            let bound = format!("a text of at most {max} {unit}");
+            self.refuse(field, "too-long", &format!("has {size} {unit}"), &bound);
+            return None;
+        }
+        Some(text)
+    }
+
+    fn label(&mut self, field: &str) -> Option<String> {
+        let label = self.text(field, Size::Chars(MAX_LABEL_CHARS))?;
+        // Labels are looked up in the store, and PostgreSQL's text cannot hold this character.
+        if label.contains('\0') {
+            self.refuse(field, "bad-character", "holds U+0000", "a text without that character");
+            return None;
+        }
+        Some(label)
+    }
+
+    fn required(&mut self, field: &str, max: Size, what: &str) -> Option<String> {
+        let earlier = self.errors.len();
+        let text = self.text(field, max);
+        if text.is_none() && self.errors.len() == earlier {
+            self.refuse(field, "missing", "is missing", &format!("a text: {what}"));
+        }
+        text
+    }
+}

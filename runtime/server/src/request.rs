@@ -1,0 +1,116 @@
+//! Reads the parts of a request, within the stated limits.
+
+use std::time::Duration;
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::Query,
+    http::{HeaderMap, Uri, header::AUTHORIZATION},
+};
+use http_body_util::BodyExt;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use writgate_core::{
+    caps::Caps,
+    json::{self, JsonError},
+    names::ProposalId,
+    text::{describe_serde_error, excerpt},
+    time::Period,
+};
+use writgate_gate::{Cause, Refusal};
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A client that is cut off while it still sends sees a reset in place of the refusal. So this much
+/// of a body that is too large is read and dropped, for this long.
+const DISCARD: (u64, Duration) = (8 << 20, Duration::from_millis(500));
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
+pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
+    text.parse().map_err(|error| {
+        Refusal::new(Cause::NotFound, "not-found", format!("There is no such proposal: {error}."))
+    })
+}
+
+pub(crate) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Refusal> {
+    Query::try_from_uri(uri).map(|Query(query)| query).map_err(|error| {
+        Refusal::new(Cause::Malformed, "bad-query", describe_serde_error(&error.body_text()))
+    })
+}
+
+/// `?wait=`, in seconds or with a unit.
+pub(crate) fn wait(uri: &Uri, caps: &Caps) -> Result<Duration, Refusal> {
+    #[derive(Deserialize)]
+    struct Waiting {
+        wait: Option<String>,
+    }
+    let Some(text) = query::<Waiting>(uri)?.wait.filter(|text| !text.is_empty()) else {
+        return Ok(Duration::ZERO);
+    };
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.or_else(|| text.parse().ok().map(|Period(period)| period)) {
+        Some(wait) if wait <= caps.wait.0 => Ok(wait),
+        _ => {
+            let (sent, max) = (excerpt(&text, 40), caps.wait.0.as_secs_f64());
+            let message = format!("`wait` is `{sent}`. It must be a number of seconds from 0 to {max}.");
+            Err(Refusal::new(Cause::Invalid, "invalid-wait", message))
+        }
+    }
+}
+
+/// Whatever its `Content-Type` says, since `curl -d` calls JSON a form.
+pub(crate) async fn json_body(body: Body, caps: &Caps) -> Result<Value, Refusal> {
+    parse_json(&bytes(body, caps).await?, caps)
+}
+
+/// A body with these fields and no others. An empty one is `{}`.
+pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> Result<T, Refusal> {
+    let bytes = bytes(body, caps).await?;
+    let value = parse_json(if bytes.is_empty() { b"{}" } else { &bytes }, caps)?;
+    if !value.is_object() {
+        return Err(Refusal::new(Cause::Malformed, "not-an-object", "The request must be a JSON object."));
+    }
+    T::deserialize(value).map_err(|error| {
+        Refusal::new(Cause::Invalid, "invalid-request", describe_serde_error(&error.to_string()))
+    })
+}
+
+pub(crate) fn parse_json(bytes: &[u8], caps: &Caps) -> Result<Value, Refusal> {
+    json::parse(bytes, caps.nesting).map_err(|error| {
+        let cause = match error {
+            JsonError::DuplicateKey(_) => Cause::Invalid,
+            JsonError::Malformed(_) | JsonError::TooDeep(_) => Cause::Malformed,
+        };
+        Refusal::new(cause, error.code(), error)
+    })
+}
+
+pub(crate) async fn bytes(mut body: Body, caps: &Caps) -> Result<Vec<u8>, Refusal> {
+    let max = caps.request_bytes;
+    let read = async {
+        let mut bytes = Vec::new();
+        while body.size_hint().lower().saturating_add(bytes.len() as u64) <= max as u64 {
+            let Some(frame) = body.frame().await else { return Ok(Some(bytes)) };
+            bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+        }
+        Ok::<_, axum::Error>(None)
+    };
+    match tokio::time::timeout(BODY_TIMEOUT, read).await {
+        Ok(Ok(Some(bytes))) => Ok(bytes),
+        Ok(Ok(None)) => {
+            if body.size_hint().lower() <= DISCARD.0 {
+                let discard = async { while let Some(Ok(_)) = body.frame().await {} };
+                let _ = tokio::time::timeout(DISCARD.1, discard).await;
+            }
+            let message = format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
+            Err(Refusal::new(Cause::TooLarge, "request-too-large", message))
+        }
+        Ok(Err(_)) | Err(_) => {
+            let message = format!("The request's body did not arrive whole within {}.", Period(BODY_TIMEOUT));
+            Err(Refusal::new(Cause::Malformed, "incomplete-request", message))
+        }
+    }
+}
