@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod exit;
 mod files;
+mod node;
 mod output;
 mod problem;
 mod table;

@@ -100,7 +100,8 @@ impl Writes for Sender {
             return Err(refusal);
         }
         // Should the guest's call be dropped mid-send, this is what stays on record.
-        let cut_short = Failure::new("reply-lost", "The handler was stopped while a write was on its way.");
+        let cut_short =
+            Failure::new("reply-lost", "The handler was stopped while a write was on its way.");
         let fate = fates.push_mut(Fate::Unknown(cut_short));
         let Served { action, connection } = &self.run.served;
         let sent;

@@ -93,8 +93,9 @@ impl Executor {
 }
 
 pub(crate) fn denial(why: &str, old: &Fields, new: Fields) -> Denial {
-    let message =
-        format!("{why}; `observed` has the old facts and the new. Propose it again if it is still right.");
+    let message = format!(
+        "{why}; `observed` has the old facts and the new. Propose it again if it is still right."
+    );
     let both = [("old".into(), old.clone().into()), ("new".into(), new.into())];
     Denial { observed: Some(both.into_iter().collect()), ..Failure::new("drift", message).into() }
 }

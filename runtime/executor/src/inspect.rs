@@ -55,9 +55,9 @@ impl Executor {
         let result = async { self.read_facts(&served, self.permit_to_inspect(&proposal)?).await };
         let result = result.await;
         let id = proposal.id();
-        let record = self.store.write_for(proposal.docket().kind, move |tx| {
-            tx.record_inspection(proposal, result)
-        });
+        let record = self
+            .store
+            .write_for(proposal.docket().kind, move |tx| tx.record_inspection(proposal, result));
         // Nothing was sent, so a read that is lost only lets the proposal run out of time.
         if let Err(error) = record.await {
             tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");

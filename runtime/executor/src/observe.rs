@@ -19,11 +19,16 @@ const SETTLE_AFTER_HALT: Duration = Duration::from_secs(2);
 
 impl Run {
     /// One call of `observe`, compared with the plan by the host (P4).
-    pub(crate) async fn read_back(&self, permit: &ReadPermit, receipt: Option<&Receipt>) -> Reading {
+    pub(crate) async fn read_back(
+        &self,
+        permit: &ReadPermit,
+        receipt: Option<&Receipt>,
+    ) -> Reading {
         let intent = permit.intent();
         let reads = TargetReads::new(&self.served, permit);
         let action = &self.served.action;
-        let observed = action.observe(intent.proposal_id, &intent.params, receipt, reads.clone()).await;
+        let observed =
+            action.observe(intent.proposal_id, &intent.params, receipt, reads.clone()).await;
         let expect = intent.plan.as_ref().map_or(&[][..], |plan| &plan.expect);
         Reading::of(expect, observed, reads.had_good_read())
     }
@@ -42,7 +47,10 @@ impl Run {
             match delivery.conclude(self.read_back(permit, receipt).await, settled) {
                 Some(Outcome::Failed { cause, observed }) if halted => {
                     let message = format!("A halt stopped it on its way. {}", cause.message);
-                    return Outcome::Failed { cause: Failure::new("superseded", message), observed };
+                    return Outcome::Failed {
+                        cause: Failure::new("superseded", message),
+                        observed,
+                    };
                 }
                 Some(outcome) => return outcome,
                 None => {}

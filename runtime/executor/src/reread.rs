@@ -5,11 +5,7 @@
 use std::sync::Arc;
 
 use writgate_core::{
-    grant::ReadPermit,
-    keys::Role,
-    names::ProposalId,
-    outcome::Delivery,
-    proposal::Stage,
+    grant::ReadPermit, keys::Role, names::ProposalId, outcome::Delivery, proposal::Stage,
 };
 use writgate_store::{Queue, Result, Tx};
 
@@ -21,7 +17,12 @@ use crate::{
 
 impl Executor {
     /// Takes on a proposal that is overdue in `queue`, which is `Running` or `Rereading`.
-    pub(crate) fn claim_reread(self: &Arc<Self>, tx: &mut Tx, queue: Queue, id: ProposalId) -> Result<()> {
+    pub(crate) fn claim_reread(
+        self: &Arc<Self>,
+        tx: &mut Tx,
+        queue: Queue,
+        id: ProposalId,
+    ) -> Result<()> {
         // A lease that ran out while the store was away does not mean that its run is dead.
         if self.leases.holds(id) {
             return Ok(());
@@ -36,7 +37,8 @@ impl Executor {
         let Some(permit) = grant.into_read_back(tx)? else { return Ok(()) };
         let until = tx.now() + setup.timing.lease.0;
         if tx.take_over(id, queue, Some(&self.node), until)? {
-            let run = Run { _lease: self.leases.hold(id), executor: self.clone(), served, proposal };
+            let run =
+                Run { _lease: self.leases.hold(id), executor: self.clone(), served, proposal };
             self.spawn_after_commit(tx, run.reread(permit));
         }
         Ok(())

@@ -112,8 +112,11 @@ impl Ending {
                 delivery,
                 receipt,
             ) => {
-                let follow_up =
-                    if reread_can_help { proposal.next_reread(timing, now) } else { FollowUp::None };
+                let follow_up = if reread_can_help {
+                    proposal.next_reread(timing, now)
+                } else {
+                    FollowUp::None
+                };
                 Stage::Unconfirmed(Doubt { cause, observed, delivery, receipt, follow_up })
             }
         };

@@ -42,7 +42,11 @@ impl Executor {
     }
 
     /// Starts an approved proposal or ends it, and saves it. `false` if it is left as it was.
-    pub(crate) fn try_to_start(self: &Arc<Self>, tx: &mut Tx, proposal: &mut Proposal) -> Result<bool> {
+    pub(crate) fn try_to_start(
+        self: &Arc<Self>,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+    ) -> Result<bool> {
         let (setup, now) = (self.setup.load(), tx.now());
         let Some(served) = setup.serve_proposal(proposal) else { return Ok(false) };
         if self.draining.is_cancelled() || tx.must_wait(proposal)? {

@@ -140,14 +140,24 @@ impl Gate {
             entry = entry.with(field, &body[field]);
         }
         let entry = entry.with("message", &refusal.message);
-        tracing::info!(agent = &**agent, action = entry.subject.action, code = refusal.code, "refused");
+        tracing::info!(
+            agent = &**agent,
+            action = entry.subject.action,
+            code = refusal.code,
+            "refused"
+        );
         match self.store.write(move |tx| tx.audit(&entry)).await {
             Ok(id) => Refusal { audit_id: Some(id), ..refusal },
             Err(error) => error.into(),
         }
     }
 
-    fn new_proposal(&self, setup: &Setup, agent: Agent, submission: Submission) -> Result<Proposal> {
+    fn new_proposal(
+        &self,
+        setup: &Setup,
+        agent: Agent,
+        submission: Submission,
+    ) -> Result<Proposal> {
         let Submission { action, params, mut request } = submission;
         let PinnedAction { spec, handler } = &*action;
         let kind = match (handler.is_read(), spec.halt, handler.manifest().repeatable) {
@@ -193,7 +203,9 @@ impl Gate {
         };
         let Ok(facts) = tokio::time::timeout(GRACE, &mut inspection).await else {
             let answer = self.file(setup, proposal, First::BeingInspected).await?;
-            if let Ok(Answer { proposal, duplicate: None }) = &answer && !proposal.stage().is_final() {
+            if let Ok(Answer { proposal, duplicate: None }) = &answer
+                && !proposal.stage().is_final()
+            {
                 self.tasks.spawn(self.clone().finish_inspection(proposal.clone(), inspection));
             }
             return Ok(answer);

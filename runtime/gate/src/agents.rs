@@ -23,7 +23,12 @@ fn load_own(view: &mut View, agent: &Agent, id: ProposalId) -> Result<Result<Pro
 }
 
 impl Gate {
-    pub async fn check(&self, agent: Agent, id: ProposalId, wait: Duration) -> Result<Proposal, Refusal> {
+    pub async fn check(
+        &self,
+        agent: Agent,
+        id: ProposalId,
+        wait: Duration,
+    ) -> Result<Proposal, Refusal> {
         let proposal = self.store.read(move |view| load_own(view, &agent, id)).await??;
         Ok(self.await_change(proposal, wait).await)
     }
@@ -42,7 +47,11 @@ impl Gate {
                 }
                 withdrawn_or_missing => return Ok(withdrawn_or_missing),
             };
-            proposal.deny(Role::Gate, Failure::new(WITHDRAWN, "The agent withdrew it."), tx.now())?;
+            proposal.deny(
+                Role::Gate,
+                Failure::new(WITHDRAWN, "The agent withdrew it."),
+                tx.now(),
+            )?;
             tx.save(&mut proposal).map(|()| Ok(proposal))
         });
         withdrawn.await?

@@ -71,7 +71,9 @@ impl Gate {
             setup.decide_after_vote(tx, proposal).map(|()| Step::Save)
         });
         let (proposal, deadline) = (proposal.await?, Instant::now() + wait);
-        Ok(self.wait_while(&mut follower, proposal, deadline, |now| now.state().is_under_way()).await)
+        Ok(self
+            .wait_while(&mut follower, proposal, deadline, |now| now.state().is_under_way())
+            .await)
     }
 
     /// One denial ends it, whatever votes it has. The agent is given the note.
@@ -143,7 +145,12 @@ impl Gate {
             if !docket.escalations.is_empty() && !docket.may_be_decided_by(person) {
                 return Ok(not_an_approver());
             }
-            proposal.resolve(Resolution { person: person.name.clone(), happened, note, at: tx.now() })?;
+            proposal.resolve(Resolution {
+                person: person.name.clone(),
+                happened,
+                note,
+                at: tx.now(),
+            })?;
             Ok(Step::Save)
         });
         resolved.await
@@ -168,8 +175,11 @@ impl Gate {
                 Step::Save => gate.save(tx, &mut proposal)?,
                 Step::AlreadyDone => {}
                 Step::Refuse(refusal) => {
-                    let mut entry = proposal.entry(Role::Gate, Event::Refused).with("message", &refusal.message);
-                    (entry.subject.code, entry.subject.person) = (Some(refusal.code.into()), Some(person.name));
+                    let mut entry = proposal
+                        .entry(Role::Gate, Event::Refused)
+                        .with("message", &refusal.message);
+                    (entry.subject.code, entry.subject.person) =
+                        (Some(refusal.code.into()), Some(person.name));
                     return Ok(Err(Refusal { audit_id: Some(tx.audit(&entry)?), ..refusal }));
                 }
             }

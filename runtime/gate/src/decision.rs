@@ -26,7 +26,8 @@ pub(crate) fn mint(
     expires: Timestamp,
     keys: &Keyring,
 ) -> Result<Grant> {
-    let claims = Claims { id: proposal.grant_id(), intent: proposal.intent().hash(), scope, expires };
+    let claims =
+        Claims { id: proposal.grant_id(), intent: proposal.intent().hash(), scope, expires };
     Ok(Grant::mint(claims, keys)?)
 }
 
@@ -37,7 +38,12 @@ pub(crate) fn planning_timed_out() -> Failure {
 
 impl Setup {
     /// Decides a proposal that has just been planned. The caller saves it.
-    pub(crate) fn decide(&self, tx: &mut Tx, proposal: &mut Proposal, judgement: Judgement) -> Result<()> {
+    pub(crate) fn decide(
+        &self,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+        judgement: Judgement,
+    ) -> Result<()> {
         let now = tx.now();
         let Judged { intent, ruling } = match (judgement, proposal.stage()) {
             (Ok(_), Stage::Inspected { deadline, .. }) if now >= *deadline => {
@@ -54,7 +60,9 @@ impl Setup {
         match ruling.verdict {
             Verdict::Block(cause) => Ok(proposal.deny(Role::Gate, cause, now)?),
             Verdict::Allow => self.grant_or_escalate(tx, proposal, Vec::new(), None),
-            Verdict::Escalate(escalations) => self.grant_or_escalate(tx, proposal, escalations, None),
+            Verdict::Escalate(escalations) => {
+                self.grant_or_escalate(tx, proposal, escalations, None)
+            }
         }
     }
 
@@ -142,7 +150,9 @@ impl Setup {
 fn supersede(tx: &mut Tx, halt: &Proposal) -> Result<()> {
     for id in tx.record_halt(halt)? {
         let Some(mut waiting) = tx.load_to_act(id, Role::Gate)? else { continue };
-        if let Stage::Inspected { .. } | Stage::Pending { .. } | Stage::Approved { .. } = waiting.stage() {
+        if let Stage::Inspected { .. } | Stage::Pending { .. } | Stage::Approved { .. } =
+            waiting.stage()
+        {
             waiting.deny(Role::Gate, Failure::superseded(), tx.now())?;
             tx.save(&mut waiting)?;
         }

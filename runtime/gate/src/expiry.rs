@@ -17,8 +17,14 @@ use writgate_store::{Queue, Result, Tx};
 
 use crate::{Gate, Setup, decision::planning_timed_out};
 
-const QUEUES: [Queue; 6] =
-    [Queue::Inspecting, Queue::Inspected, Queue::Pending, Queue::Approved, Queue::Running, Queue::Rereading];
+const QUEUES: [Queue; 6] = [
+    Queue::Inspecting,
+    Queue::Inspected,
+    Queue::Pending,
+    Queue::Approved,
+    Queue::Running,
+    Queue::Rereading,
+];
 /// Keeps one transaction short, however many proposals a reload outdates.
 const ENDED_AT_ONCE: usize = 128;
 
@@ -41,21 +47,31 @@ impl Gate {
         if overdue.is_empty() {
             return Ok(());
         }
-        let expire = move |tx: &mut Tx| overdue.into_iter().try_for_each(|(queue, id)| setup.expire(tx, queue, id));
+        let expire = move |tx: &mut Tx| {
+            overdue.into_iter().try_for_each(|(queue, id)| setup.expire(tx, queue, id))
+        };
         self.store.write(expire).await
     }
 
     /// Nobody should be asked about, or be kept waiting for, what can no longer run.
     pub(crate) async fn deny_outdated(&self) -> Result<()> {
         let setup = self.setup();
-        let waiting = self.store.scan(|view| Ok([view.unclaimed(Queue::Pending)?, view.unclaimed(Queue::Approved)?]));
+        let waiting = self
+            .store
+            .scan(|view| Ok([view.unclaimed(Queue::Pending)?, view.unclaimed(Queue::Approved)?]));
         let mut outdated = waiting.await?.concat();
         outdated.retain(|each| {
-            !setup.actions.get(&each.action).is_some_and(|action| each.is_bound_to(&action.spec.binding))
+            !setup
+                .actions
+                .get(&each.action)
+                .is_some_and(|action| each.is_bound_to(&action.spec.binding))
         });
         for some in outdated.chunks(ENDED_AT_ONCE) {
-            let (ids, setup): (Vec<_>, Arc<Setup>) = (some.iter().map(|each| each.id).collect(), self.setup());
-            self.store.write(move |tx| ids.into_iter().try_for_each(|id| setup.deny_if_outdated(tx, id))).await?;
+            let (ids, setup): (Vec<_>, Arc<Setup>) =
+                (some.iter().map(|each| each.id).collect(), self.setup());
+            self.store
+                .write(move |tx| ids.into_iter().try_for_each(|id| setup.deny_if_outdated(tx, id)))
+                .await?;
         }
         Ok(())
     }
@@ -78,7 +94,9 @@ impl Setup {
         let Some(mut proposal) = tx.load_to_act(id, Role::Gate)? else { return Ok(()) };
         // The agenda is not signed, so it is the proposal that must be overdue.
         if Queue::of(&proposal).is_none_or(|(belongs, due)| belongs != queue || due > now) {
-            if queue == Queue::Approved && let Some(at) = tx.spent_at(proposal.grant_id())? {
+            if queue == Queue::Approved
+                && let Some(at) = tx.spent_at(proposal.grant_id())?
+            {
                 tx.audit(&proposal.grant_refused(Role::Gate, &GrantError::Spent(at)))?;
             }
             return tx.refile(&proposal);
@@ -96,7 +114,9 @@ impl Setup {
                 };
                 proposal.end(Role::Gate, Stage::Unconfirmed(doubt), now)?;
             }
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. }) if now < until => {
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. })
+                if now < until =>
+            {
                 // To the back of the queue, so that it hides nothing behind it.
                 return tx.take_over(id, queue, None, now).map(drop);
             }
@@ -109,7 +129,12 @@ impl Setup {
         tx.save(&mut proposal)
     }
 
-    fn expire_grant(&self, tx: &mut Tx, proposal: &mut Proposal, deadline: Timestamp) -> Result<()> {
+    fn expire_grant(
+        &self,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+        deadline: Timestamp,
+    ) -> Result<()> {
         let now = tx.now();
         if let Some(at) = tx.spent_at(proposal.grant_id())? {
             tx.audit(&proposal.grant_refused(Role::Gate, &GrantError::Spent(at)))?;
@@ -117,7 +142,9 @@ impl Setup {
         }
         let docket = proposal.docket().clone();
         if docket.votes.is_empty() {
-            let message = format!("No executor took it before its grant expired at {deadline}. It will not run later.");
+            let message = format!(
+                "No executor took it before its grant expired at {deadline}. It will not run later."
+            );
             let cause = Failure::new(GrantError::Expired(deadline).code(), message);
             return Ok(proposal.deny(Role::Gate, cause, now)?);
         }

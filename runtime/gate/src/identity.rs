@@ -53,7 +53,8 @@ impl Setup {
     /// Whether the agent and the action are still what the intent says they were.
     pub(crate) fn check_unchanged(&self, intent: &IntentContent) -> Result<(), Failure> {
         if self.agents.named(&intent.agent.name) != Some(&intent.agent) {
-            let message = "The agent was removed, or its attributes changed, after it proposed this.";
+            let message =
+                "The agent was removed, or its attributes changed, after it proposed this.";
             return Err(Failure::new("agent-changed", message));
         }
         self.action_of(intent).map(drop).ok_or_else(Failure::action_changed)

@@ -64,5 +64,8 @@ fn denial(limit: &Limit, room: Room) -> Denial {
         Room::Later(at) => (Some(at), format!("Try again after {at}.")),
         _ => (None, "It is over that limit by itself, so trying again will not help.".into()),
     };
-    Denial { retry_at, ..Failure::new("limit-exceeded", format!("{} {advice}", exceeds(limit))).into() }
+    Denial {
+        retry_at,
+        ..Failure::new("limit-exceeded", format!("{} {advice}", exceeds(limit))).into()
+    }
 }

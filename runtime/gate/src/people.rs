@@ -29,7 +29,9 @@ impl Access {
     pub fn audience(&self, person: &Person) -> Audience {
         match &self.auditors {
             Some(auditors) if !auditors.is_disjoint(&person.groups) => Audience::Everything,
-            auditors => Audience::Groups { groups: person.groups.clone(), unescalated: auditors.is_none() },
+            auditors => {
+                Audience::Groups { groups: person.groups.clone(), unescalated: auditors.is_none() }
+            }
         }
     }
 
@@ -48,7 +50,12 @@ pub(crate) fn load_visible(
 }
 
 impl Gate {
-    pub async fn show(&self, person: &Person, id: ProposalId, wait: Duration) -> Result<Proposal, Refusal> {
+    pub async fn show(
+        &self,
+        person: &Person,
+        id: ProposalId,
+        wait: Duration,
+    ) -> Result<Proposal, Refusal> {
         let audience = self.setup.load().access.audience(person);
         let proposal = self.store.read(move |view| load_visible(view, &audience, id)).await??;
         Ok(self.await_change(proposal, wait).await)
@@ -68,11 +75,17 @@ impl Gate {
         Ok(self.store.read(|view| view.pauses()).await?)
     }
 
-    pub async fn pause(&self, person: &Person, scope: PauseScope, reason: Option<String>) -> Result<(), Refusal> {
+    pub async fn pause(
+        &self,
+        person: &Person,
+        scope: PauseScope,
+        reason: Option<String>,
+    ) -> Result<(), Refusal> {
         self.check_scope(&scope)?;
         let reason = self.check_note(reason)?;
         let by = person.name.clone();
-        let pause = self.store.write_urgently(move |tx| tx.pause(scope, &by, reason, Role::Gate)).await?;
+        let pause =
+            self.store.write_urgently(move |tx| tx.pause(scope, &by, reason, Role::Gate)).await?;
         tracing::warn!(person = pause.by, "paused {}", pause.scope);
         Ok(())
     }
@@ -84,7 +97,8 @@ impl Gate {
         }
         let (by, lifted) = (person.name.clone(), scope.clone());
         if !self.store.write_urgently(move |tx| tx.resume(&lifted, &by, Role::Gate)).await? {
-            let message = format!("There is no pause of just {scope}. Each pause is lifted by itself.");
+            let message =
+                format!("There is no pause of just {scope}. Each pause is lifted by itself.");
             return Err(Refusal::new(Cause::Conflict, "not-paused", message));
         }
         tracing::warn!(person = person.name, "resumed {scope}");

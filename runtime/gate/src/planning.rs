@@ -34,11 +34,13 @@ impl Gate {
     ) -> Judgement {
         let asked = proposal.intent();
         let plan = action.plan(asked.proposal_id, &asked.params, facts).await?;
-        let content = IntentContent { facts: facts.cloned(), plan: Some(plan), ..(**asked).clone() };
+        let content =
+            IntentContent { facts: facts.cloned(), plan: Some(plan), ..(**asked).clone() };
         if let Some(named) = &proposal.docket().request.target {
             check_target(named, &content)?;
         }
-        let intent = Intent::seal(content).map_err(|error| Failure::new("invalid-plan", error.to_string()))?;
+        let intent = Intent::seal(content)
+            .map_err(|error| Failure::new("invalid-plan", error.to_string()))?;
         Ok(self.judge(setup, intent).await)
     }
 
@@ -52,7 +54,8 @@ impl Gate {
         for appointment in self.store.read(|view| view.unclaimed(Queue::Inspected)).await? {
             // Another gate may still have the config that it was admitted under.
             let action = setup.actions.get(&appointment.action);
-            let is_ours = action.is_some_and(|action| appointment.is_bound_to(&action.spec.binding));
+            let is_ours =
+                action.is_some_and(|action| appointment.is_bound_to(&action.spec.binding));
             let id = appointment.id;
             if is_ours && self.planning.lock().insert(id) {
                 let (gate, setup) = (self.clone(), setup.clone());

@@ -44,7 +44,11 @@ impl Refusal {
 
     /// The same for a proposal that the asker may not see, so that its id tells them nothing.
     pub fn no_such_proposal() -> Self {
-        Self::new(Cause::NotFound, "not-found", "There is no such proposal, or it is not yours to see.")
+        Self::new(
+            Cause::NotFound,
+            "not-found",
+            "There is no such proposal, or it is not yours to see.",
+        )
     }
 }
 

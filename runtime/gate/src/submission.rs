@@ -51,7 +51,8 @@ impl Submission {
         };
         let mut form = Form::of(body);
         // An unknown action is a signal, so no other mistake in the request hides it.
-        let action = form.required("action", Size::Chars(usize::MAX), "the name of one of your actions");
+        let action =
+            form.required("action", Size::Chars(usize::MAX), "the name of one of your actions");
         let action = action.map(|name| find_action(setup, agent, name.trim())).transpose()?;
         if let Some(claimed) = form.label("agent_id").filter(|name| name.trim() != &*agent.name) {
             let claimed = excerpt(&claimed, QUOTED_CHARS);
@@ -59,7 +60,8 @@ impl Submission {
             return Err(Refusal::new(Cause::Denied, "agent-mismatch", message));
         }
         let caps = &setup.caps;
-        let reason = form.required("reason", Size::Chars(caps.reason_chars), "why you propose this");
+        let reason =
+            form.required("reason", Size::Chars(caps.reason_chars), "why you propose this");
         if let Some(turn) = turn {
             form.put("turn", turn);
         }
@@ -72,7 +74,9 @@ impl Submission {
             target: form.label("target"),
             idempotency_key: form.label("idempotency_key"),
         };
-        let Some(action) = action else { return Err(Refusal::invalid("invalid-request", form.errors)) };
+        let Some(action) = action else {
+            return Err(Refusal::invalid("invalid-request", form.errors));
+        };
         let sent = form.get("params").unwrap_or(&Value::Null);
         match action.handler.schema().params.type_params(sent, &action.spec.settings, caps) {
             Ok(params) if form.errors.is_empty() => Ok(Self { action, params, request }),
@@ -118,7 +122,12 @@ impl<'a> Form<'a> {
         for (written, value) in body {
             match FIELDS.into_iter().find(|field| is_spelling_of(field, written)) {
                 Some(field) if form.get(field).is_some() => {
-                    form.refuse(field, "duplicate-key", "stands twice, in two spellings", "sent once");
+                    form.refuse(
+                        field,
+                        "duplicate-key",
+                        "stands twice, in two spellings",
+                        "sent once",
+                    );
                 }
                 Some(field) => form.fields.push((field, Cow::Borrowed(value))),
                 None if form.errors.len() < FIELDS.len() => {

@@ -53,8 +53,12 @@ async fn propose(
     let caps = gate.setup().caps;
     let (body, wait) = match (request::json_body(body, &caps).await, request::wait(&uri, &caps)) {
         (Ok(body), Ok(wait)) => (body, wait),
-        (Ok(body), Err(refusal)) => return Err(gate.refuse(&agent.name, &body, refusal).await.into()),
-        (Err(refusal), _) => return Err(gate.refuse(&agent.name, &Value::Null, refusal).await.into()),
+        (Ok(body), Err(refusal)) => {
+            return Err(gate.refuse(&agent.name, &body, refusal).await.into());
+        }
+        (Err(refusal), _) => {
+            return Err(gate.refuse(&agent.name, &Value::Null, refusal).await.into());
+        }
     };
     let turn = headers.get(TURN).map(|turn| String::from_utf8_lossy(turn.as_bytes()));
     let answer = gate.propose(agent, body, turn.as_deref(), wait).await?;
@@ -62,13 +66,22 @@ async fn propose(
     Ok((answer.status(), Json(answer)).into_response())
 }
 
-async fn check(State(gate): State<Arc<Gate>>, Caller(agent): Caller, Path(id): Path<String>, uri: Uri) -> Reply {
+async fn check(
+    State(gate): State<Arc<Gate>>,
+    Caller(agent): Caller,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     let proposal = gate.check(agent, request::proposal_id(&id)?, wait).await?;
     Ok(Json(Answer::of(&proposal)).into_response())
 }
 
-async fn withdraw(State(gate): State<Arc<Gate>>, Caller(agent): Caller, Path(id): Path<String>) -> Reply {
+async fn withdraw(
+    State(gate): State<Arc<Gate>>,
+    Caller(agent): Caller,
+    Path(id): Path<String>,
+) -> Reply {
     let proposal = gate.withdraw(agent, request::proposal_id(&id)?).await?;
     Ok(Json(Answer::of(&proposal)).into_response())
 }

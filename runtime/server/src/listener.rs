@@ -42,13 +42,17 @@ impl Listener {
 
     pub async fn serve(self, router: Router, closing: CancellationToken) {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES);
         let connections = GracefulShutdown::new();
         while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
             match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
                 Ok(stream) => {
                     let service = TowerToHyperService::new(router.clone());
-                    tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+                    tokio::spawn(
+                        connections.watch(http.serve_connection(TokioIo::new(stream), service)),
+                    );
                 }
                 // Mostly the process is out of descriptors, until some connection closes.
                 Err(error) => {

@@ -77,17 +77,34 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
     let Listing { state, agent, action, q, before, limit } = request::query(&uri)?;
     let limit = limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
-        let message = format!("`limit` is {limit}. It must be from 1 to {MAX_PAGE}; `before` gives further pages.");
+        let message = format!(
+            "`limit` is {limit}. It must be from 1 to {MAX_PAGE}; `before` gives further pages."
+        );
         return Err(Refusal::new(Cause::Invalid, "invalid-limit", message).into());
     }
-    let filter =
-        |audience| Filter { audience, state, agent, action, search: q, oldest_first: false, after: before, limit };
+    let filter = |audience| Filter {
+        audience,
+        state,
+        agent,
+        action,
+        search: q,
+        oldest_first: false,
+        after: before,
+        limit,
+    };
     let (page, setup) = (gate.list(&person, filter).await?, gate.setup());
-    let proposals: Vec<_> = page.proposals.iter().map(|proposal| View::of(proposal, &setup)).collect();
-    Ok(Json(json!({ "proposals": proposals, "next": page.next, "tampered": page.untrusted })).into_response())
+    let proposals: Vec<_> =
+        page.proposals.iter().map(|proposal| View::of(proposal, &setup)).collect();
+    Ok(Json(json!({ "proposals": proposals, "next": page.next, "tampered": page.untrusted }))
+        .into_response())
 }
 
-async fn show(State(gate): State<Arc<Gate>>, Caller(person): Caller, Path(id): Path<String>, uri: Uri) -> Reply {
+async fn show(
+    State(gate): State<Arc<Gate>>,
+    Caller(person): Caller,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     view(&gate, &gate.show(&person, request::proposal_id(&id)?, wait).await?)
 }
@@ -121,12 +138,22 @@ struct Denial {
     _intent_hash: Option<Digest>,
 }
 
-async fn deny(State(gate): State<Arc<Gate>>, Caller(person): Caller, Path(id): Path<String>, body: Body) -> Reply {
+async fn deny(
+    State(gate): State<Arc<Gate>>,
+    Caller(person): Caller,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply {
     let Denial { note, .. } = request::typed_body(body, &gate.setup().caps).await?;
     view(&gate, &gate.deny(&person, request::proposal_id(&id)?, note).await?)
 }
 
-async fn recheck(State(gate): State<Arc<Gate>>, Caller(person): Caller, Path(id): Path<String>, uri: Uri) -> Reply {
+async fn recheck(
+    State(gate): State<Arc<Gate>>,
+    Caller(person): Caller,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     view(&gate, &gate.recheck(&person, request::proposal_id(&id)?, wait).await?)
 }
@@ -138,7 +165,12 @@ struct Finding {
     note: Option<String>,
 }
 
-async fn resolve(State(gate): State<Arc<Gate>>, Caller(person): Caller, Path(id): Path<String>, body: Body) -> Reply {
+async fn resolve(
+    State(gate): State<Arc<Gate>>,
+    Caller(person): Caller,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply {
     let Finding { happened, note } = request::typed_body(body, &gate.setup().caps).await?;
     view(&gate, &gate.resolve(&person, request::proposal_id(&id)?, happened, note).await?)
 }
@@ -155,10 +187,13 @@ struct Pausing {
 
 impl Pausing {
     fn scope(&self) -> Result<PauseScope, Refusal> {
-        PauseScope::of(self.agent.clone(), self.action.clone(), self.connection.clone()).ok_or_else(|| {
-            let message = "Name one of `agent`, `action` and `connection`, or none for all writes.";
-            Refusal::new(Cause::Invalid, "invalid-request", message)
-        })
+        PauseScope::of(self.agent.clone(), self.action.clone(), self.connection.clone()).ok_or_else(
+            || {
+                let message =
+                    "Name one of `agent`, `action` and `connection`, or none for all writes.";
+                Refusal::new(Cause::Invalid, "invalid-request", message)
+            },
+        )
     }
 }
 

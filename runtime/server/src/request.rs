@@ -55,7 +55,8 @@ pub(crate) fn wait(uri: &Uri, caps: &Caps) -> Result<Duration, Refusal> {
         Some(wait) if wait <= caps.wait.0 => Ok(wait),
         _ => {
             let (sent, max) = (excerpt(&text, 40), caps.wait.0.as_secs_f64());
-            let message = format!("`wait` is `{sent}`. It must be a number of seconds from 0 to {max}.");
+            let message =
+                format!("`wait` is `{sent}`. It must be a number of seconds from 0 to {max}.");
             Err(Refusal::new(Cause::Invalid, "invalid-wait", message))
         }
     }
@@ -71,7 +72,11 @@ pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> 
     let bytes = bytes(body, caps).await?;
     let value = parse_json(if bytes.is_empty() { b"{}" } else { &bytes }, caps)?;
     if !value.is_object() {
-        return Err(Refusal::new(Cause::Malformed, "not-an-object", "The request must be a JSON object."));
+        return Err(Refusal::new(
+            Cause::Malformed,
+            "not-an-object",
+            "The request must be a JSON object.",
+        ));
     }
     T::deserialize(value).map_err(|error| {
         Refusal::new(Cause::Invalid, "invalid-request", describe_serde_error(&error.to_string()))
@@ -105,11 +110,13 @@ pub(crate) async fn bytes(mut body: Body, caps: &Caps) -> Result<Vec<u8>, Refusa
                 let discard = async { while let Some(Ok(_)) = body.frame().await {} };
                 let _ = tokio::time::timeout(DISCARD.1, discard).await;
             }
-            let message = format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
+            let message =
+                format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
             Err(Refusal::new(Cause::TooLarge, "request-too-large", message))
         }
         Ok(Err(_)) | Err(_) => {
-            let message = format!("The request's body did not arrive whole within {}.", Period(BODY_TIMEOUT));
+            let message =
+                format!("The request's body did not arrive whole within {}.", Period(BODY_TIMEOUT));
             Err(Refusal::new(Cause::Malformed, "incomplete-request", message))
         }
     }

@@ -64,7 +64,8 @@ impl<'a> Answer<'a> {
         let mut told = Self::of(&answer.proposal);
         if let Some(audit_id) = answer.duplicate {
             (told.duplicate, told.audit_id) = (true, Some(audit_id));
-            told.message.insert_str(0, "You had already proposed this; here is how that proposal stands. ");
+            told.message
+                .insert_str(0, "You had already proposed this; here is how that proposal stands. ");
         }
         told
     }
@@ -135,7 +136,9 @@ impl<'a> View<'a> {
     pub(crate) fn of(proposal: &'a Proposal, setup: &'a Setup) -> Self {
         let (intent, docket) = (proposal.intent(), proposal.docket());
         let schemas = setup.action_of(intent).map(|action| action.handler.schema());
-        let records = schemas.into_iter().flat_map(|schema| [&schema.params].into_iter().chain(&schema.facts));
+        let records = schemas
+            .into_iter()
+            .flat_map(|schema| [&schema.params].into_iter().chain(&schema.facts));
         let risks = records.flat_map(|record| &record.fields).filter(|field| field.risk);
         let votes = docket.votes.iter().map(|vote| VoteView {
             person: &vote.person.name,
@@ -163,7 +166,9 @@ impl<'a> View<'a> {
             escalations: &docket.escalations,
             votes: votes.collect(),
             resolution: match proposal.stage() {
-                Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => Some(resolution),
+                Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
+                    Some(resolution)
+                }
                 _ => None,
             },
         }
@@ -195,25 +200,35 @@ impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let Refusal { cause, code, message, fields, audit_id } = &self.0;
         let (status, hint) = match cause {
-            Cause::Denied => return (StatusCode::FORBIDDEN, Json(Answer::denied(&self.0))).into_response(),
+            Cause::Denied => {
+                return (StatusCode::FORBIDDEN, Json(Answer::denied(&self.0))).into_response();
+            }
             Cause::Malformed => (StatusCode::BAD_REQUEST, None),
-            Cause::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((header::WWW_AUTHENTICATE, "Bearer"))),
+            Cause::Unauthenticated => {
+                (StatusCode::UNAUTHORIZED, Some((header::WWW_AUTHENTICATE, "Bearer")))
+            }
             Cause::Forbidden => (StatusCode::FORBIDDEN, None),
             Cause::NotFound => (StatusCode::NOT_FOUND, None),
             Cause::Conflict => (StatusCode::CONFLICT, None),
             Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, None),
             Cause::Invalid => (StatusCode::UNPROCESSABLE_ENTITY, None),
             Cause::Busy => (StatusCode::TOO_MANY_REQUESTS, Some((header::RETRY_AFTER, "1"))),
-            Cause::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((header::RETRY_AFTER, "5"))),
+            Cause::Unavailable => {
+                (StatusCode::SERVICE_UNAVAILABLE, Some((header::RETRY_AFTER, "5")))
+            }
         };
-        let mut response = (status, Json(ErrorBody { code, message, audit_id: *audit_id, fields })).into_response();
-        response.headers_mut().extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        let mut response = (status, Json(ErrorBody { code, message, audit_id: *audit_id, fields }))
+            .into_response();
+        response
+            .headers_mut()
+            .extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }
 
 pub(crate) async fn no_such_route() -> Refused {
-    let message = "This listener has no such route. Agents and people each have a listener of their own.";
+    let message =
+        "This listener has no such route. Agents and people each have a listener of their own.";
     Refusal::new(Cause::NotFound, "no-such-route", message).into()
 }
 

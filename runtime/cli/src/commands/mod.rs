@@ -6,10 +6,12 @@ mod completions;
 mod deny;
 mod identities;
 mod init;
+mod pause;
 mod proposals;
 mod propose;
 mod recheck;
 mod resolve;
+mod serve;
 mod show;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +29,7 @@ use crate::{
 pub(crate) enum Command {
     Init(init::Init),
     Check(check::Check),
+    Serve(serve::Serve),
 
     /// Add, list and remove agents and their keys
     #[command(subcommand)]
@@ -43,6 +46,9 @@ pub(crate) enum Command {
     Recheck(recheck::Recheck),
     Resolve(resolve::Resolve),
 
+    Pause(pause::Pause),
+    Resume(pause::Resume),
+
     Completions(completions::Completions),
 }
 
@@ -51,6 +57,7 @@ impl Command {
         match self {
             Self::Init(command) => command.run(context),
             Self::Check(command) => command.run(context),
+            Self::Serve(command) => command.run(context),
 
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),
@@ -62,6 +69,9 @@ impl Command {
             Self::Deny(command) => command.run(context),
             Self::Recheck(command) => command.run(context),
             Self::Resolve(command) => command.run(context),
+
+            Self::Pause(command) => command.run(context),
+            Self::Resume(command) => command.run(context),
 
             Self::Completions(command) => command.run(context),
         }

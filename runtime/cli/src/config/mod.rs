@@ -28,6 +28,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
+use writgate_gate::Access;
 use writgate_sandbox::{Sandbox, SandboxError};
 
 #[allow(unused_imports, reason = "for `pause`")]
@@ -72,6 +73,8 @@ pub(crate) struct Tables {
     pub agents: BTreeMap<AgentName, AgentTable>,
     #[serde(default)]
     pub people: BTreeMap<Label, PersonTable>,
+    #[serde(default)]
+    pub access: Access,
     #[serde(default)]
     pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
     #[serde(default)]

@@ -1,0 +1,190 @@
+//! `writgate pause` and `resume`: set the flag in the store itself, so that they need no server.
+
+use std::fmt::Write;
+
+use miette::{IntoDiagnostic, Result};
+use serde_json::json;
+use writgate_core::{
+    keys::Role,
+    names::{ActionName, AgentName, ConnectionName},
+    pause::PauseScope,
+};
+use writgate_store::Tx;
+
+use super::Context;
+use crate::{config::StoreConfig, exit::Exit, problem::Problem, table::Table};
+
+const STOPS: &str = "\
+There are four ways to stop writes. Each works alone, and each leaves read actions alive:
+
+  STOP                  HOW                                      HOLDS
+  The flag              writgate pause                           before the next write
+                        or `enabled = false` in the config       after SIGHUP or a start
+  No writing process    run only `writgate serve --reads-only`   once the writer has stopped
+  Write path cut        block the connection's `url`;            once the network says no
+                        reads use its `read_url`
+  Credential revoked    revoke its `auth` at the target;         once the target says no
+                        reads use its `read_auth`
+
+A write that a stop refuses is denied. It is not queued, and does not run on resume.
+
+Examples:
+  writgate pause --reason 'Refunds look wrong'
+  writgate pause --agent support-bot
+  writgate pause --list";
+
+/// Stop all writes, or those of one agent, action or connection. It needs no running server
+#[derive(clap::Args)]
+#[command(after_help = STOPS)]
+pub(crate) struct Pause {
+    #[command(flatten)]
+    scope: Scope,
+    /// Why. Agents are told this
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Pause a name even if the config does not have it
+    #[arg(long)]
+    force: bool,
+    /// Only show what is paused
+    #[arg(long, conflicts_with_all = ["Scope", "reason", "force"])]
+    list: bool,
+}
+
+/// Lift a pause
+#[derive(clap::Args)]
+#[command(after_help = "\
+Without options it lifts the pause of all writes, and leaves narrower ones.
+
+Examples:
+  writgate resume
+  writgate resume --agent support-bot
+  writgate resume --all")]
+pub(crate) struct Resume {
+    #[command(flatten)]
+    scope: Scope,
+    /// Lift every pause, the narrower ones too
+    #[arg(long, conflicts_with = "Scope")]
+    all: bool,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+struct Scope {
+    /// Only this agent's writes
+    #[arg(long, value_name = "NAME")]
+    agent: Option<AgentName>,
+    /// Only this action
+    #[arg(long, value_name = "NAME")]
+    action: Option<ActionName>,
+    /// Only the writes to this connection
+    #[arg(long, value_name = "NAME")]
+    connection: Option<ConnectionName>,
+}
+
+impl Scope {
+    fn parse(self) -> Result<PauseScope, Problem> {
+        PauseScope::of(self.agent, self.action, self.connection)
+            .ok_or_else(|| Problem::bad_input("usage", "name one agent, action or connection"))
+    }
+}
+
+impl Pause {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        if self.list {
+            return change(context, |_, _, _| Ok(String::new()));
+        }
+        let scope = self.scope.parse()?;
+        if !self.force {
+            check_name(context, &scope)?;
+        }
+        change(context, move |tx, by, role| {
+            Ok(format!("Paused {}.", tx.pause(scope, by, self.reason, role)?.scope))
+        })
+    }
+}
+
+impl Resume {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let named = self.scope.parse()?;
+        change(context, move |tx, by, role| {
+            let mut said = String::new();
+            for pause in tx.pauses()?.into_iter().filter(|pause| self.all || pause.scope == named) {
+                tx.resume(&pause.scope, by, role)?;
+                said += &format!("Resumed {}.\n", pause.scope);
+            }
+            Ok(if said.is_empty() && !self.all {
+                format!("There was no pause of {named}.")
+            } else {
+                said
+            })
+        })
+    }
+}
+
+/// A pause of a misspelt name would be believed, and stop nothing.
+fn check_name(context: &Context, scope: &PauseScope) -> Result<(), Problem> {
+    let tables = match context.config() {
+        _ if *scope == PauseScope::Everything => return Ok(()),
+        Ok(config) => config.tables,
+        Err(problem) => {
+            context.output.warn(format_args!(
+                "the name is not checked, since the config does not load: {problem}"
+            ));
+            return Ok(());
+        }
+    };
+    let (what, name, known): (_, &str, Vec<&str>) = match scope {
+        PauseScope::Everything => return Ok(()),
+        PauseScope::Agent(name) => {
+            ("agent", name, tables.agents.keys().map(|name| &**name).collect())
+        }
+        PauseScope::Action(name) => {
+            ("action", name, tables.actions.keys().map(|name| &**name).collect())
+        }
+        PauseScope::Connection(name) => {
+            ("connection", name, tables.connections.keys().map(|name| &**name).collect())
+        }
+    };
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let message = format!("nothing was paused: the config has no {what} `{name}`");
+    let otherwise = "--force pauses it all the same; `writgate pause` alone stops all writes";
+    Err(Problem::bad_input("unknown-name", message).suggest(name, known, otherwise))
+}
+
+/// Runs `job`, which says what it did, and shows the pauses that hold afterwards.
+fn change(
+    context: &Context,
+    job: impl FnOnce(&mut Tx, &str, Role) -> writgate_store::Result<String> + Send + 'static,
+) -> Result<Exit> {
+    let config = StoreConfig::load_alone(context.config_path())?;
+    let keys = config.paths.keyring()?;
+    // Either role's user can stop writes, and signs the audit entry with the key that it has.
+    let role = if keys.can_sign(Role::Gate) { Role::Gate } else { Role::Executor };
+    let store = config.open(keys)?;
+    let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    let by = format!("{user} (command line)");
+    let changed = store.write_urgently(move |tx| Ok((job(tx, &by, role)?, tx.pauses()?)));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().into_diagnostic()?;
+    let (said, pauses) = runtime.block_on(changed).map_err(Problem::from)?;
+
+    let mut text = if said.is_empty() { said } else { format!("{}\n", said.trim_end()) };
+    if pauses.is_empty() {
+        text += "Nothing is paused.";
+    } else {
+        let mut table = Table::new(["PAUSED", "SINCE", "BY", "REASON"]);
+        for pause in &pauses {
+            table.row([
+                &pause.scope,
+                &pause.at,
+                &pause.by,
+                &pause.reason.as_deref().unwrap_or_default(),
+            ]);
+        }
+        write!(text, "{table}").into_diagnostic()?;
+    }
+    context.output.result(&json!({ "pauses": pauses }), text)?;
+    Ok(Exit::Success)
+}

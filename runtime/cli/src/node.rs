@@ -1,0 +1,205 @@
+//! One running Writgate process: its roles and listeners, from start to a clean stop.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use miette::Result;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use writgate_core::{
+    caps::Caps,
+    keys::{Keyring, Role},
+    pause::Writing,
+};
+use writgate_executor::Executor;
+use writgate_gate::Gate;
+use writgate_sandbox::Sandbox;
+use writgate_server::Listener;
+use writgate_store::{Colocated, Store};
+
+use crate::{
+    config::{Config, Listen},
+    exit::Exit,
+    problem::Problem,
+};
+
+/// How long runs get to finish. With the listeners' time, it stays under the 30 s that Kubernetes
+/// gives by default. A run that is cut off is read back by the next executor.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How a process was started. A reload changes none of it.
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub config: PathBuf,
+    /// `None` runs both.
+    pub role: Option<Role>,
+    pub reads_only: bool,
+}
+
+/// All that a start or a reload reads from files. It takes effect whole or not at all.
+pub(crate) struct Loaded {
+    config: Config,
+    keys: Keyring,
+    sandbox: (Caps, Sandbox),
+    gate: Option<writgate_gate::Setup>,
+    executor: Option<writgate_executor::Setup>,
+}
+
+impl Options {
+    fn has(&self, role: Role) -> bool {
+        self.role.is_none_or(|only| only == role)
+    }
+
+    /// Blocks while it compiles handlers. `running` is kept unless the caps have changed.
+    pub(crate) fn load(&self, running: Option<(Caps, Sandbox)>) -> Result<Loaded> {
+        let config = Config::load(&self.config)?;
+        let (caps, timing) = (config.tables.caps, config.tables.timing);
+        let sandbox = match running {
+            Some((its_caps, sandbox)) if its_caps == caps => sandbox,
+            _ => config.sandbox()?,
+        };
+        let actions = config.actions(&sandbox)?;
+        let writing = match (self.reads_only, config.tables.enabled) {
+            (true, _) => Writing::ReadsOnly,
+            (_, false) => Writing::Disabled,
+            _ => Writing::Enabled,
+        };
+        let gate = self.has(Role::Gate).then(|| -> Result<_> {
+            let policies = config.policies(&actions)?;
+            policies.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            Ok(writgate_gate::Setup {
+                policies,
+                limits: config.limits(&actions)?,
+                actions: actions.clone(),
+                agents: config.agents(),
+                people: config.people(),
+                access: config.tables.access.clone(),
+                caps,
+                timing,
+                writing,
+            })
+        });
+        let gate = gate.transpose()?;
+        let egress = self.has(Role::Executor).then(|| config.egress()).transpose()?;
+        let executor =
+            egress.map(|egress| writgate_executor::Setup { actions, egress, timing, writing });
+        for (name, _) in config.tables.actions.iter().filter(|(_, action)| action.pin.is_none()) {
+            tracing::warn!("the action `{name}` has no pin and is not served");
+        }
+        if let Err(stop) = writing.check() {
+            tracing::warn!(code = stop.code, "{stop}");
+        }
+        Ok(Loaded { keys: config.keyring()?, config, sandbox: (caps, sandbox), gate, executor })
+    }
+}
+
+/// A role, and the task that works off its share of the agenda.
+struct Running<T> {
+    role: Arc<T>,
+    task: JoinHandle<()>,
+}
+
+pub(crate) struct Node {
+    options: Options,
+    listen: Listen,
+    sandbox: (Caps, Sandbox),
+    store: Store,
+    gate: Option<Running<Gate>>,
+    executor: Option<Running<Executor>>,
+    listeners: Vec<JoinHandle<()>>,
+    closing: CancellationToken,
+    /// The agents' and the people's. An executor has neither.
+    pub addresses: Option<[SocketAddr; 2]>,
+}
+
+impl Node {
+    /// Must be called inside a tokio runtime.
+    pub(crate) fn start(options: Options, loaded: Loaded) -> Result<Self> {
+        let Loaded { config, keys, sandbox, gate, executor } = loaded;
+        let listen = config.tables.listen.clone();
+        // First, so that a second server on the same ports touches nothing.
+        let listeners = match gate {
+            Some(_) => Some([
+                bind(&config, "agents", listen.agents)?,
+                bind(&config, "people", listen.people)?,
+            ]),
+            None => None,
+        };
+        let store = config.open_store(keys)?;
+        let executor = executor.map(|setup| Executor::new(store.clone(), setup));
+        let colocated = executor.clone().map(|executor| executor as Arc<dyn Colocated>);
+        let gate = gate.map(|setup| Gate::new(store.clone(), setup, colocated));
+
+        let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
+        let closing = CancellationToken::new();
+        let routers = gate.iter().flat_map(|gate| {
+            [
+                writgate_server::agents_router(gate.clone()),
+                writgate_server::people_router(gate.clone()),
+            ]
+        });
+        let listeners = listeners.into_iter().flatten().zip(routers);
+        let listeners = listeners
+            .map(|(listener, router)| tokio::spawn(listener.serve(router, closing.clone())));
+        Ok(Self {
+            listeners: listeners.collect(),
+            gate: gate.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            options,
+            listen,
+            sandbox,
+            store,
+            closing,
+            addresses,
+        })
+    }
+
+    /// After an error, everything runs on as it was.
+    pub(crate) async fn reload(&mut self) -> Result<()> {
+        let (options, sandbox) = (self.options.clone(), self.sandbox.clone());
+        let loaded = tokio::task::spawn_blocking(move || options.load(Some(sandbox))).await;
+        let loaded = loaded.map_err(|error| Problem::new(Exit::Error, "reload", error))??;
+        if loaded.config.tables.listen != self.listen {
+            tracing::warn!("[listen] has changed, which takes a restart");
+        }
+        self.sandbox = loaded.sandbox;
+        self.store.set_keys(loaded.keys);
+        // The executor first, so that it knows every action that the gate goes on to grant.
+        if let Some((executor, setup)) = self.executor.as_ref().zip(loaded.executor) {
+            executor.role.reload(setup);
+        }
+        if let Some((gate, setup)) = self.gate.as_ref().zip(loaded.gate) {
+            gate.role.reload(setup);
+        }
+        Ok(())
+    }
+
+    /// Takes no further request, and finishes what it has taken.
+    pub(crate) async fn stop(self) {
+        self.closing.cancel();
+        self.gate.iter().for_each(|gate| gate.role.close());
+        for listener in self.listeners {
+            let _ = listener.await;
+        }
+        let drain = async {
+            if let Some(Running { role, task }) = self.gate {
+                role.drain();
+                let _ = task.await;
+            }
+            if let Some(Running { role, task }) = self.executor {
+                role.drain();
+                let _ = task.await;
+            }
+        };
+        if tokio::time::timeout(DRAIN_TIMEOUT, drain).await.is_err() {
+            tracing::warn!("some runs have not finished; the next executor will read them back");
+        }
+    }
+}
+
+fn bind(config: &Config, name: &str, address: SocketAddr) -> Result<Listener, Problem> {
+    Listener::bind(address).map_err(|error| {
+        config
+            .problem(&["listen", name], format!("cannot listen on {address}: {error}"))
+            .help("stop what listens there, or choose another address")
+    })
+}
