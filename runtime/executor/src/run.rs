@@ -59,7 +59,11 @@ impl Run {
             });
             match recorded.await {
                 Ok(proposal) => return proposal.iter().for_each(log_outcome),
-                Err(error @ (StoreError::Unavailable(_) | StoreError::Overloaded)) => {
+                Err(
+                    error @ (StoreError::Unavailable(_)
+                    | StoreError::InDoubt(_)
+                    | StoreError::Overloaded),
+                ) => {
                     tracing::warn!(proposal_id = %id, %error, "an outcome waits for the store");
                     tokio::time::sleep(RECORD_AGAIN).await;
                 }

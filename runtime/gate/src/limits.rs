@@ -51,7 +51,10 @@ impl Setup {
                 }),
             }
         }
-        Ok(worst.map_or(Ok(bill), |(limit, room)| Err(denial(limit, room))))
+        Ok(match worst {
+            Some((limit, room)) => Err(denial(limit, room)),
+            None => Ok(bill),
+        })
     }
 }
 

@@ -65,6 +65,11 @@ impl From<StoreError> for Refusal {
                 "The stored proposal is not what Writgate signed, so it is neither shown nor run. \
                  Tell an operator.",
             ),
+            StoreError::InDoubt(_) => (
+                "store-in-doubt",
+                "Writgate lost its store while saving this, so it may have been taken. \
+                 Send the very same request again later: it is then recognised.",
+            ),
             _ => ("store-unavailable", "Writgate cannot use its store now. Try again later."),
         };
         Self::new(Cause::Unavailable, code, message)

@@ -1,5 +1,4 @@
 //! `[store]`, and the one way in which commands open the store.
-#![allow(dead_code, reason = "for the commands that open the store")]
 
 use std::path::Path;
 
