@@ -10,4 +10,5 @@
 mod harness;
 
 mod config;
+mod connections;
 mod identities;

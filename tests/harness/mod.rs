@@ -70,6 +70,12 @@ pub(crate) use target::{
 /// Long enough for a loaded machine. A test that passes never waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The fenced blocks of one language in a page of the manual, so that a test can try them.
+pub(crate) fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
 /// Polls until `holds` does. `what` completes "gave up waiting until …".
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

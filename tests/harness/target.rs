@@ -62,7 +62,8 @@ type Answer = Arc<dyn Fn(&Request) -> Response + Send + Sync>;
 
 #[derive(Default)]
 struct State {
-    token: String,
+    /// `None` accepts any credential.
+    token: Option<String>,
     ledger: Vec<Request>,
     routes: Vec<(String, Answer)>,
     faults: Vec<(Trigger, Fault)>,
@@ -91,7 +92,7 @@ impl Target {
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, shared) = (listener.local_addr().unwrap(), Arc::<Shared>::default());
-        shared.state.lock().token = TOKEN.into();
+        shared.state.lock().token = Some(TOKEN.into());
         let serving = shared.clone();
         let listener = thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -129,7 +130,13 @@ impl Target {
 
     /// From now on, any other credential is answered with 401.
     pub(crate) fn accept_only(&self, token: &str) -> &Self {
-        self.state().token = token.into();
+        self.state().token = Some(token.into());
+        self
+    }
+
+    /// For a credential that the test cannot know ahead, or that is no bearer token.
+    pub(crate) fn accept_any(&self) -> &Self {
+        self.state().token = None;
         self
     }
 
@@ -208,7 +215,7 @@ impl Shared {
     fn reply(&self, request: &Request) -> Vec<u8> {
         let mut state = self.state.lock();
         state.ledger.push(request.clone());
-        if request.credential() != Some(&state.token) {
+        if state.token.is_some() && request.credential() != state.token.as_deref() {
             return Response::error(401, "Wrong credential").bytes();
         }
         let fault = state.take_fault(request);

@@ -11,3 +11,13 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 mod start;
+
+mod customers;
+mod dns;
+mod home;
+mod kubernetes;
+mod mail;
+mod oauth2;
+mod refunds;
+mod stops;
+mod tickets;
