@@ -11,4 +11,6 @@ mod harness;
 
 mod config;
 mod connections;
+mod handler_commands;
+mod handler_scaffold;
 mod identities;

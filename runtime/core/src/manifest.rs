@@ -115,6 +115,11 @@ struct WrittenRoutes {
 }
 
 impl Manifest {
+    /// Says why `name` cannot be a handler's.
+    pub fn check_name(name: &str) -> Result<(), String> {
+        check_name(name, "a handler")
+    }
+
     pub fn parse(text: &str) -> Result<Self, ManifestError> {
         // The format comes first: in another one, the other keys may mean anything.
         check_format(from_toml(text)?)?;
@@ -162,19 +167,22 @@ fn check_format(Versioned { format }: Versioned) -> Result<(), ManifestError> {
 }
 
 fn checked_name(name: Spanned<String>, what: &str) -> Result<String, ManifestError> {
-    let text = name.get_ref();
+    check_name(name.get_ref(), what).map_err(|message| ManifestError::at(&name, message))?;
+    Ok(name.into_inner())
+}
+
+fn check_name(text: &str, what: &str) -> Result<(), String> {
     if text.len() <= MAX_NAME_LENGTH
         && text.starts_with(|first: char| first.is_ascii_lowercase())
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
     {
-        return Ok(name.into_inner());
+        return Ok(());
     }
-    let message = format!(
+    Err(format!(
         "`{}` cannot name {what}: use 1 to {MAX_NAME_LENGTH} lower-case letters, digits, `-` or `_`, \
          starting with a letter",
         excerpt(text, MAX_NAME_LENGTH)
-    );
-    Err(ManifestError::at(&name, message))
+    ))
 }
 
 fn checked_version(version: Spanned<String>) -> Result<String, ManifestError> {

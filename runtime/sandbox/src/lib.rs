@@ -18,7 +18,7 @@ mod tests;
 pub use call::{Reads, Writes};
 pub use engine::{Sandbox, SandboxError};
 pub use handler::{Actions, Handler, PinnedAction};
-pub use package::{HOST_WIT, PackError, Package, check_source, pack};
+pub use package::{HOST_WIT, PackError, Package, check_source, check_world_imports, pack};
 pub use registry::{Registered, Registry, RegistryError};
 
 /// The components that are built into the binary.

@@ -4,6 +4,7 @@ mod approve;
 mod check;
 mod completions;
 mod deny;
+mod handler;
 mod identities;
 mod init;
 mod pause;
@@ -38,6 +39,10 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Person(identities::PersonCommand),
 
+    /// Write, test, register and pin handlers
+    #[command(subcommand)]
+    Handler(handler::HandlerCommand),
+
     Propose(propose::Propose),
     Proposals(proposals::Proposals),
     Show(show::Show),
@@ -61,6 +66,8 @@ impl Command {
 
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),
+
+            Self::Handler(command) => command.run(context),
 
             Self::Propose(command) => command.run(context),
             Self::Proposals(command) => command.run(context),

@@ -135,7 +135,7 @@ impl Config {
         )
     }
 
-    pub(super) fn connection_of(
+    pub(crate) fn connection_of(
         &self,
         action: &ActionName,
     ) -> Result<(&ActionTable, &ConnectionConfig), Problem> {

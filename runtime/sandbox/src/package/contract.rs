@@ -226,6 +226,6 @@ fn wrong_signature(resolve: &Resolve, function: &Function, has_facts: bool) -> P
 }
 
 /// File, line and column. Types that were read from a component have none.
-fn place(resolve: &Resolve, span: Span) -> Option<String> {
+pub(super) fn place(resolve: &Resolve, span: Span) -> Option<String> {
     span.is_known().then(|| resolve.render_location(span))
 }

@@ -3,7 +3,11 @@
 use wit_parser::{Interface, Resolve, WorldId, WorldItem};
 use writgate_core::manifest::{ConnectionKind, Manifest};
 
-use super::{PackError, contract::HostPackage, types::signature};
+use super::{
+    PackError,
+    contract::{HostPackage, place},
+    types::signature,
+};
 
 /// The packages of WASI 0.2 that are linked, to nothing. Python imports them all, used or not.
 const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
@@ -21,7 +25,9 @@ pub(super) fn check(
     for (key, item) in &resolve.worlds[world].imports {
         let name = resolve.name_world_key(key);
         let refuse = |cause: &str, remedy: &str| {
-            Err(PackError::new(format_args!("the component imports `{name}`, {cause}"), remedy))
+            let error =
+                PackError::new(format_args!("the handler imports `{name}`, {cause}"), remedy);
+            Err(error.at(place(resolve, resolve.worlds[world].span)))
         };
         let foreign = "which the host does not provide";
         let only_host = "a handler imports only `writgate:host` and WASI 0.2";
@@ -67,7 +73,7 @@ pub(super) fn check(
                     return refuse(
                         cause,
                         "stop calling it; in Python and TypeScript, which import all of a world, \
-                         replace the world's `include` with an `import` of each interface in use",
+                         give the world an `import` of each interface in use, and no `include`",
                     );
                 }
             }

@@ -25,7 +25,7 @@ use writgate_core::{
 use self::{contract::Action, types::DocComments};
 pub use self::{
     contract::HOST_WIT,
-    source::{check_source, pack},
+    source::{check_source, check_world_imports, pack},
 };
 
 /// Checked, and not compiled.

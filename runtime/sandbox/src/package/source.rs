@@ -5,12 +5,12 @@ use std::{borrow::Cow, fs, path::Path};
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 use wit_parser::{Resolve, SourceMap, UnresolvedPackageGroup, WorldId};
-use writgate_core::caps::Caps;
+use writgate_core::{caps::Caps, schema::Schema};
 
 use super::{
     PackError, Package, PackedWit,
     contract::{Action, HostPackage},
-    parse_manifest, sections,
+    imports, parse_manifest, sections,
 };
 
 /// The same inputs give the same bytes, whatever folder they are in.
@@ -20,7 +20,7 @@ pub fn pack(
     manifest_text: &str,
 ) -> Result<Vec<u8>, PackError> {
     let (resolve, world) = parse_wit(wit_dir)?;
-    let wit = checked_wit(&resolve, world, manifest_text)?;
+    let (_, wit) = checked_wit(&resolve, world, manifest_text)?;
     let wit = serde_json::to_string(&wit).map_err(|error| PackError(error.to_string()))?;
     let component = if Parser::is_core_wasm(module_or_component) {
         Cow::Owned(componentize(module_or_component, &resolve, world)?)
@@ -33,16 +33,27 @@ pub fn pack(
 }
 
 /// Finds the faults of a WIT folder and a manifest, which takes no compiler.
-pub fn check_source(wit_dir: &Path, manifest_text: &str) -> Result<(), PackError> {
+pub fn check_source(wit_dir: &Path, manifest_text: &str) -> Result<Schema, PackError> {
     let (resolve, world) = parse_wit(wit_dir)?;
-    checked_wit(&resolve, world, manifest_text).map(drop)
+    Ok(checked_wit(&resolve, world, manifest_text)?.0)
 }
 
-fn checked_wit(resolve: &Resolve, world: WorldId, manifest: &str) -> Result<PackedWit, PackError> {
+/// For compilers that import all of a world, used or not: finds an import that would be refused.
+pub fn check_world_imports(wit_dir: &Path, manifest_text: &str) -> Result<(), PackError> {
+    let (resolve, world) = parse_wit(wit_dir)?;
+    let is_read = Action::exported_by(&resolve, world)?.is_read;
+    imports::check(&resolve, world, &parse_manifest(manifest_text)?, is_read).map(drop)
+}
+
+fn checked_wit(
+    resolve: &Resolve,
+    world: WorldId,
+    manifest: &str,
+) -> Result<(Schema, PackedWit), PackError> {
     let action = Action::exported_by(resolve, world)?;
     let docs = action.doc_comments();
-    action.declare(&docs, &parse_manifest(manifest)?)?;
-    Ok(PackedWit { signatures: action.signatures(), docs })
+    let (schema, _) = action.declare(&docs, &parse_manifest(manifest)?)?;
+    Ok((schema, PackedWit { signatures: action.signatures(), docs }))
 }
 
 /// The host package is the binary's own. A copy under `deps`, as other tools need one, is passed over.

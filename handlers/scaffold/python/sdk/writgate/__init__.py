@@ -1,0 +1,52 @@
+"""Write a Writgate handler in Python.
+
+Describe the action in `wit/`, and write its steps as plain functions in `src/handler.py`.
+"""
+
+from wit_world.imports.types import Check, Mail, Observation, Receipt
+
+from ._context import log, proposal_id, setting
+from ._failure import Failure
+from ._http import Reply, Request
+from ._plan import (
+    Plan,
+    absent,
+    between,
+    cannot_check,
+    contains,
+    equals,
+    not_yet,
+    observed,
+    one_of,
+    rejected,
+    send_all,
+)
+from ._sql import Statement, query
+from ._value import Value
+
+__all__ = [
+    "Check",
+    "Failure",
+    "Mail",
+    "Observation",
+    "Plan",
+    "Receipt",
+    "Reply",
+    "Request",
+    "Statement",
+    "Value",
+    "absent",
+    "between",
+    "cannot_check",
+    "contains",
+    "equals",
+    "log",
+    "not_yet",
+    "observed",
+    "one_of",
+    "proposal_id",
+    "query",
+    "rejected",
+    "send_all",
+    "setting",
+]

@@ -1,0 +1,41 @@
+"""The host's interfaces, of which a handler's world imports only those that it may use."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, NoReturn
+
+from componentize_py_types import Err
+
+from ._failure import Failure
+
+__all__ = ["call", "context", "http", "log", "sql", "write"]
+
+
+class _Absent:
+    def __init__(self, interface: str) -> None:
+        self._interface = interface
+
+    def __getattr__(self, _: str) -> NoReturn:
+        line = f"import writgate:host/{self._interface}@1.0.0;"
+        raise ImportError(f"add `{line}` to the world in wit/")
+
+
+def _imported(interface: str) -> object:
+    try:
+        return import_module(f"wit_world.imports.{interface}")
+    except ModuleNotFoundError:
+        return _Absent(interface)
+
+
+if TYPE_CHECKING:
+    from wit_world.imports import context, http, log, sql, write
+else:
+    context, http, log, sql, write = map(_imported, ["context", "http", "log", "sql", "write"])
+
+
+def call[**P, T](function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    """Calls a host function, and raises its failure as a `Failure`."""
+    try:
+        return function(*arguments, **named)
+    except Err as error:
+        raise Failure(error.value.code, error.value.message) from None

@@ -1,0 +1,79 @@
+//! How each language becomes WebAssembly. Each function returns the file that its compiler wrote.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use writgate_core::{schema::Schema, value::Fields};
+
+use super::Tools;
+use crate::problem::Problem;
+
+const RUST_TARGET: &str = "wasm32-unknown-unknown";
+
+pub(super) fn rust(tools: &Tools) -> Result<PathBuf, Problem> {
+    let ask = ["--print", "target-libdir", "--target", RUST_TARGET];
+    if !Path::new(tools.read(&mut tools.command("rustc", &ask))?.trim()).is_dir() {
+        return Err(tools.missing(RUST_TARGET));
+    }
+    let flags = format!("target.{RUST_TARGET}.rustflags={}", json!(hide_cargo_home()));
+    let mut cargo = tools.command("cargo", &["build", "--release", "--target", RUST_TARGET]);
+    cargo.args(["--message-format", "json-render-diagnostics", "--config", &flags]);
+    let messages = tools.read(&mut cargo)?;
+
+    let manifest = tools.folder.join("Cargo.toml");
+    let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let mut files = messages
+        .filter(|message| message["manifest_path"].as_str() == manifest.to_str())
+        .filter_map(|message| Vec::<PathBuf>::deserialize(&message["filenames"]).ok())
+        .flatten();
+    files.find(|file| file.extension().is_some_and(|ending| ending == "wasm")).ok_or_else(|| {
+        Problem::bad_input("build-failed", "cargo wrote no `.wasm` file")
+            .help("put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")
+    })
+}
+
+/// Libraries' paths stand in panic messages. The author's home has no place in those, or in the digest.
+fn hide_cargo_home() -> Vec<String> {
+    let home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let home = home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    home.iter().map(|home| format!("--remap-path-prefix={}=cargo", home.display())).collect()
+}
+
+pub(super) fn python(tools: &Tools) -> Result<PathBuf, Problem> {
+    let build = tools.fresh_build_folder()?;
+    let componentize = |arguments: &[&str]| {
+        let mut command = tools.command("componentize-py", &["--quiet", "--wit-path", "wit"]);
+        // This is where it looks for the libraries that the handler imports.
+        let own_environment = tools.folder.join(".venv");
+        if own_environment.is_dir() {
+            command.env("VIRTUAL_ENV", own_environment);
+        }
+        tools.run(command.args(arguments))
+    };
+    // The SDK's types need all of the host's interfaces, whichever the handler imports.
+    let worlds = ["--world", "handler", "--world", "writgate:host/imports@1.0.0"];
+    componentize(&[&worlds[..], &["bindings", "build/types"]].concat())?;
+    let paths = ["--python-path", "src", "--python-path", "sdk"];
+    let output = ["--output", "build/component.wasm"];
+    componentize(&[&["componentize", "writgate_exports"], &paths[..], &output].concat())?;
+    Ok(build.join("component.wasm"))
+}
+
+pub(super) fn typescript(tools: &Tools, schema: &Schema) -> Result<PathBuf, Problem> {
+    let build = tools.fresh_build_folder()?;
+    // The other programs are scripts for this one.
+    tools.read(&mut tools.command("node", &["--version"]))?;
+    // The SDK's types need all of the host's interfaces, whichever the handler imports.
+    for wit in ["wit/deps/host.wit", "wit"] {
+        let arguments = ["guest-types", wit, "--quiet", "--out-dir", "build/types"];
+        tools.run(&mut tools.command("jco", &arguments))?;
+    }
+    tools.run(&mut tools.command("tsc", &[]))?;
+    let facts = json!(schema.facts.as_ref().map(|facts| facts.json_schema(&Fields::new())));
+    tools.run(&mut tools.command("node", &["sdk/compile.js", &facts.to_string()]))?;
+    Ok(build.join("component.wasm"))
+}

@@ -1,0 +1,71 @@
+//! `writgate handler`: what authors and operators do with handlers.
+
+mod build;
+mod inspect;
+mod language;
+mod list;
+mod new;
+mod pack;
+mod pin;
+mod profile;
+mod register;
+mod waiting;
+
+use std::{fs, path::Path};
+
+use miette::Result;
+use writgate_sandbox::{PackError, RegistryError};
+
+use super::Context;
+use crate::{exit::Exit, problem::Problem};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum HandlerCommand {
+    New(new::New),
+    Build(build::Build),
+    Pack(pack::Pack),
+    Register(register::Register),
+    Inspect(inspect::Inspect),
+    List(list::List),
+    Pin(pin::Pin),
+    Unpin(pin::Unpin),
+}
+
+impl HandlerCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::New(command) => command.run(context),
+            Self::Build(command) => command.run(context),
+            Self::Pack(command) => command.run(context),
+            Self::Register(command) => command.run(context),
+            Self::Inspect(command) => command.run(context),
+            Self::List(command) => command.run(context),
+            Self::Pin(command) => command.run(context),
+            Self::Unpin(command) => command.run(context),
+        }
+    }
+}
+
+fn read_component(path: &Path) -> Result<Vec<u8>, Problem> {
+    fs::read(path).map_err(|error| {
+        Problem::file("read", path, &error)
+            .help("name a `.wasm` file, such as the one that `writgate handler build` writes")
+    })
+}
+
+impl From<PackError> for Problem {
+    fn from(error: PackError) -> Self {
+        Self::bad_input("bad-handler", error)
+    }
+}
+
+impl From<RegistryError> for Problem {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::Refused(error) => error.into(),
+            RegistryError::Changed(_) => Self::bad_input("handler-changed", error),
+            RegistryError::Io { path, cause } => Self::file("use", &path, &cause),
+            _ => Self::bad_input("unknown-handler", error),
+        }
+    }
+}

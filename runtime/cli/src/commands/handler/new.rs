@@ -1,0 +1,120 @@
+//! `writgate handler new`: writes a working handler, with its language's SDK, into a new folder.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use miette::Result;
+use serde_json::json;
+use writgate_core::manifest::Manifest;
+use writgate_sandbox::HOST_WIT;
+
+use super::{Context, language::Language};
+use crate::{
+    exit::Exit,
+    files::{self, Readers},
+    problem::Problem,
+};
+
+/// Paths under `handlers/`, and their content. A name ends in `.in` where Cargo or Git would
+/// otherwise act on the file in this repository.
+static TEMPLATES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scaffold.rs"));
+/// The versions that the SDK is tested with. Cargo drops the entries that a handler does not need.
+const CARGO_LOCK: &str = include_str!("../../../../../handlers/Cargo.lock");
+/// Stands for the handler's name in the templates.
+const PLACEHOLDER: &str = "new-handler";
+
+/// Start a handler: a small working one, with its WIT, manifest, test cases and SDK
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate handler new flag-set --lang rust
+  writgate handler new handlers/flag-set --lang python")]
+pub(crate) struct New {
+    /// The folder to create. Its last part names the handler
+    #[arg(value_name = "NAME")]
+    folder: PathBuf,
+
+    /// The language to write it in
+    #[arg(long, alias = "language", ignore_case = true)]
+    lang: Language,
+}
+
+impl New {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let Self { folder, lang } = self;
+        let name = name_of(&folder)?;
+        require_empty(&folder)?;
+        for (file, content) in scaffold(lang, &name) {
+            let path = folder.join(file);
+            files::create_folder(files::folder_of(&path), Readers::Anyone)?;
+            files::create(&path, content.as_bytes(), Readers::Anyone)?;
+        }
+
+        let parts = [
+            ("wit/action.wit", "what an agent may ask for, with its bounds"),
+            ("handler.toml", "the routes that it may use, and its settings"),
+            (lang.source(), "its steps"),
+            ("cases.toml", "its tests"),
+        ];
+        let parts = parts.map(|(file, job)| format!("\n  {file:16}{job}")).concat();
+        context.output.result(
+            &json!({ "name": name, "folder": folder.to_string_lossy(), "language": lang.name() }),
+            format_args!("Created the handler {name} in {}:{parts}", folder.display()),
+        )?;
+        context.output.note(format_args!(
+            "Next, in that folder:\n  {}\n  writgate handler build\n  writgate handler test",
+            lang.install()
+        ));
+        Ok(Exit::Success)
+    }
+}
+
+fn name_of(folder: &Path) -> Result<String, Problem> {
+    let whole =
+        std::path::absolute(folder).map_err(|error| Problem::file("use", folder, &error))?;
+    let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Manifest::check_name(&name).map_err(|message| Problem::bad_input("bad-name", message))?;
+    Ok(name)
+}
+
+fn require_empty(folder: &Path) -> Result<(), Problem> {
+    match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
+        Ok(true) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::NotADirectory => {
+            Err(Problem::file("read the folder", folder, &error))
+        }
+        _ => Err(Problem::bad_input(
+            "already-exists",
+            format!("{} already exists; it was left as it is", folder.display()),
+        )
+        .help("choose another name, or an empty folder")),
+    }
+}
+
+/// Each file's path in the handler's folder, and its content.
+fn scaffold(language: Language, name: &str) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    let mut copy = |from: &str, to: &str| {
+        for (path, content) in TEMPLATES {
+            if let Some(path) = path.strip_prefix(from) {
+                let path = format!("{to}{}", path.trim_end_matches(".in"));
+                files.insert(path, content.replace(PLACEHOLDER, name));
+            }
+        }
+    };
+    copy("scaffold/common/", "");
+    copy(&format!("scaffold/{}/", language.name()), "");
+    if language == Language::Rust {
+        copy("sdk/", "sdk/");
+        files.insert("Cargo.lock".into(), CARGO_LOCK.into());
+        // In the repository this is a link, which not every checkout keeps.
+        files.insert("sdk/wit/host.wit".into(), HOST_WIT.into());
+    } else {
+        files.insert("wit/deps/host.wit".into(), HOST_WIT.into());
+    }
+    files
+}

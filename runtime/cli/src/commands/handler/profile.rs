@@ -1,0 +1,238 @@
+//! A handler put into words for its reviewer, and the differences between two of them.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+use writgate_core::{
+    digest::Digest,
+    manifest::Setting,
+    routes::Route,
+    schema::{Record, Shape},
+    text::visible,
+    time::Period,
+};
+use writgate_sandbox::Package;
+
+#[derive(Serialize)]
+pub(super) struct Profile {
+    name: String,
+    version: String,
+    description: String,
+    digest: Digest,
+    #[serde(flatten)]
+    sections: BTreeMap<Section, Vec<Entry>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Section {
+    Behaviour,
+    Params,
+    Facts,
+    Settings,
+    Reads,
+    Writes,
+    Imports,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+struct Entry {
+    name: String,
+    /// What the host enforces.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    terms: String,
+    /// What the author says. Agents read it, so a change of it is shown too.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    description: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    section: Section,
+    before: Option<Entry>,
+    after: Option<Entry>,
+}
+
+pub(super) fn kind(package: &Package) -> &'static str {
+    if package.is_read() { "read" } else { "write" }
+}
+
+impl Profile {
+    pub(super) fn of(package: &Package) -> Self {
+        let Package { manifest, schema, .. } = package;
+        let mut behaviour =
+            vec![Entry::new("kind", kind(package)), Entry::new("connection", manifest.connection)];
+        if !package.is_read() {
+            behaviour.push(Entry::new("settle", Period(manifest.settle)));
+            behaviour.push(Entry::new("repeatable", manifest.repeatable));
+        }
+        let routes = |routes: &[Route]| routes.iter().map(|route| Entry::new(route, "")).collect();
+        let sections = BTreeMap::from([
+            (Section::Behaviour, behaviour),
+            (Section::Params, fields(&schema.params, "")),
+            (Section::Facts, schema.facts.iter().flat_map(|facts| fields(facts, "")).collect()),
+            (Section::Settings, manifest.settings.iter().map(setting).collect()),
+            (Section::Reads, routes(&manifest.routes.read)),
+            (Section::Writes, routes(&manifest.routes.write)),
+            (Section::Imports, imports(&package.imports)),
+        ]);
+        Self {
+            name: manifest.name.clone(),
+            version: manifest.version.clone(),
+            description: manifest.description.clone(),
+            digest: package.digest,
+            sections,
+        }
+    }
+
+    pub(super) fn changes_to(&self, new: &Self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        if self.description != new.description {
+            let [before, after] =
+                [self, new].map(|each| Some(Entry::new("description", &each.description)));
+            changes.push(Change { section: Section::Behaviour, before, after });
+        }
+        for ((&section, old), new) in self.sections.iter().zip(new.sections.values()) {
+            let find = |entries: &[Entry], name: &str| {
+                entries.iter().find(|each| each.name == name).cloned()
+            };
+            let added = new.iter().filter(|entry| find(old, &entry.name).is_none());
+            for Entry { name, .. } in old.iter().chain(added) {
+                let (before, after) = (find(old, name), find(new, name));
+                if before != after {
+                    changes.push(Change { section, before, after });
+                }
+            }
+        }
+        changes
+    }
+}
+
+fn fields(record: &Record, prefix: &str) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for field in &record.fields {
+        let name = format!("{prefix}{}", field.name);
+        let mut terms = field.shape.describe(None);
+        let mut innermost = &field.shape;
+        while let Shape::List { item, .. } = innermost {
+            innermost = item;
+        }
+        // Agents are told only the choices. A reviewer needs the bounds that hold beside them too.
+        if let Shape::Text(bounds) = innermost
+            && bounds.one_of_setting.is_some()
+        {
+            let mut bounds = bounds.clone();
+            bounds.one_of_setting = None;
+            terms += &format!(" ({})", Shape::Text(bounds).describe(None));
+        }
+        terms += if field.optional { "; optional" } else { "" };
+        terms += if field.risk { "; shown prominently to approvers" } else { "" };
+        entries.push(Entry { name: name.clone(), terms, description: field.description.clone() });
+        if let Shape::Record(inner) = innermost {
+            entries.extend(fields(inner, &format!("{name}.")));
+        }
+    }
+    entries
+}
+
+fn setting((name, setting): (&String, &Setting)) -> Entry {
+    let terms = [
+        Some(setting.kind.to_string()),
+        setting.format.map(|format| format!("each text is {format}")),
+        setting.pattern.as_ref().map(|pattern| format!("must match `{}`", pattern.source)),
+        Some(
+            setting
+                .default
+                .as_ref()
+                .map_or("required".into(), |default| format!("default {default}")),
+        ),
+    ];
+    let terms: Vec<_> = terms.into_iter().flatten().collect();
+    Entry { name: name.clone(), terms: terms.join("; "), description: setting.description.clone() }
+}
+
+/// WASI's many interfaces are one entry, since none of them reaches anything.
+fn imports(names: &[String]) -> Vec<Entry> {
+    let (wasi, host): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.starts_with("wasi:"));
+    let describe = |name: &String| {
+        let terms = match name.split(['/', '@']).nth(1) {
+            Some("http" | "sql") => "reads, within the routes above",
+            Some("write") => "sends the plan's writes",
+            Some("context") => "reads the settings and the proposal's id",
+            _ => "writes to the log",
+        };
+        Entry::new(name, terms)
+    };
+    let nothing = "clocks and random numbers; no files, environment or sockets";
+    host.into_iter()
+        .map(describe)
+        .chain(wasi.first().map(|_| Entry::new("WASI", nothing)))
+        .collect()
+}
+
+impl Entry {
+    fn new(name: impl fmt::Display, terms: impl fmt::Display) -> Self {
+        Self { name: name.to_string(), terms: terms.to_string(), description: String::new() }
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Behaviour => "Behaviour",
+            Self::Params => "Params",
+            Self::Facts => "Facts",
+            Self::Settings => "Settings",
+            Self::Reads => "May read",
+            Self::Writes => "May write",
+            Self::Imports => "Imports",
+        })
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.terms.is_empty() { "" } else { ": " };
+        write!(f, "{}{separator}{}", visible(&self.name), visible(&self.terms))
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{} {}: {}\n{}",
+            self.name,
+            visible(&self.version),
+            visible(&self.description),
+            self.digest
+        )?;
+        for (section, entries) in self.sections.iter().filter(|(_, entries)| !entries.is_empty()) {
+            writeln!(f, "\n{section}")?;
+            for entry in entries {
+                writeln!(f, "  {entry}")?;
+                entry
+                    .description
+                    .lines()
+                    .try_for_each(|line| writeln!(f, "      {}", visible(line)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A `-` line for what was, and a `+` line for what will be.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reworded = matches!((&self.before, &self.after), (Some(a), Some(b)) if a.description != b.description);
+        for (sign, entry) in [('-', &self.before), ('+', &self.after)] {
+            let Some(entry) = entry else { continue };
+            write!(f, "{sign} {:9}  {entry}", self.section)?;
+            if reworded {
+                write!(f, " \"{}\"", visible(&entry.description))?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}
