@@ -73,6 +73,7 @@ impl Options {
                 agents: config.agents(),
                 people: config.people(),
                 access: config.tables.access.clone(),
+                public_url: config.tables.public_url.clone(),
                 caps,
                 timing,
                 writing,

@@ -12,6 +12,7 @@ mod ids;
 mod limits;
 mod people;
 mod planning;
+mod public_url;
 mod refusal;
 mod submission;
 mod waiting;
@@ -44,6 +45,7 @@ pub use crate::{
     admission::Answer,
     approvals::Shown,
     people::Access,
+    public_url::PublicUrl,
     refusal::{Cause, Refusal},
 };
 
@@ -59,6 +61,7 @@ pub struct Setup {
     pub agents: Roster<Agent>,
     pub people: Roster<Person>,
     pub access: Access,
+    pub public_url: Option<PublicUrl>,
     pub caps: Caps,
     pub timing: Timing,
     pub writing: Writing,

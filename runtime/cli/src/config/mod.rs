@@ -28,7 +28,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
-use writgate_gate::Access;
+use writgate_gate::{Access, PublicUrl};
 use writgate_sandbox::{Sandbox, SandboxError};
 
 #[allow(unused_imports, reason = "for `pause`")]
@@ -61,6 +61,7 @@ pub(crate) struct Tables {
     /// `false` stops every write.
     #[serde(default = "enabled_by_default")]
     pub enabled: bool,
+    pub public_url: Option<PublicUrl>,
     #[serde(default)]
     pub listen: Listen,
     #[serde(default)]
