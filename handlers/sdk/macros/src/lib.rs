@@ -44,6 +44,15 @@ fn expand(input: &str) -> Result<String, Box<dyn Error>> {
         .filter(|interface| interface.name.as_deref() == Some("action"))
         .ok_or("the world in wit/ must say `export action;`")?;
 
+    // wit-bindgen refuses to map an interface that the world does not import.
+    let imported: Vec<_> = world.imports.keys().map(|key| resolve.name_world_key(key)).collect();
+    let host = HOST_INTERFACES
+        .iter()
+        .map(|name| (format!("writgate:host/{name}@1.0.0"), name))
+        .filter(|(id, _)| imported.contains(id))
+        .map(|(id, name)| format!("{id:?}: ::writgate_sdk::host::{name}"));
+    let host = host.collect::<Vec<_>>().join(",");
+
     let package = &resolve.packages[package].name;
     let world = package.interface_id(&world.name);
     let module = format!(
@@ -51,9 +60,6 @@ fn expand(input: &str) -> Result<String, Box<dyn Error>> {
         to_rust_ident(&package.namespace),
         package.name.to_snake_case()
     );
-    let host = HOST_INTERFACES
-        .map(|name| format!("\"writgate:host/{name}@1.0.0\": ::writgate_sdk::host::{name}"))
-        .join(",");
     let types = own_types(&resolve, action).join(",");
     let steps = steps(action, own_apply)?;
     Ok(format!(
