@@ -113,6 +113,34 @@ fn an_upgrade_shows_what_changes_and_the_old_digest_rolls_it_back() {
 }
 
 #[test]
+fn a_change_of_pin_names_the_proposals_that_wait_for_the_old_handler() {
+    let (project, target) = (Project::new(), Target::start());
+    project.with_refunds(&target).permit_all().escalate_all();
+    let (bot, owner) = (project.agent("bot"), project.person("owner", &[]));
+    let server = project.serve();
+    let [waiting, decided] = [100, 200]
+        .map(|amount| server.agent(&bot).propose(REFUND, refund(amount)).assert_state("pending").id());
+    server.person(&owner).deny(&decided, "No").assert_state("denied");
+    let again = project.run(&["--json", "handler", "pin", REFUND, "stripe-refund"]).ok();
+    assert_eq!((&again.json()["waiting"], &*again.stderr), (&json!([]), ""));
+
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../handlers/stripe-refund");
+    for file in ["handler.toml", "wit/action.wit"] {
+        let text = fs::read_to_string(source.join(file)).unwrap();
+        project.write(file, text.replace("version = \"", "version = \"2"));
+    }
+    project.run(&["handler", "pack", component("stripe-refund").to_str().unwrap()]).ok();
+    project.register(&project.path("stripe-refund.wasm"));
+    let upgrade = ["handler", "pin", REFUND, "stripe-refund", "--dry-run"];
+    project.run(&upgrade).ok().says("1 proposal of billing.refund.issue is waiting").says(&waiting);
+    let unpinned = project.run(&["--json", "handler", "unpin", REFUND]).ok().json();
+    assert_eq!(unpinned["waiting"], json!([waiting]));
+
+    fs::remove_file(project.path("credentials/signing_key")).unwrap();
+    project.run(&upgrade).ok().says("cannot tell whether proposals are waiting");
+}
+
+#[test]
 fn a_pin_that_would_break_the_policy_is_refused_at_the_rule() {
     let project = project();
     project.edit_config("# ours", "\nsettings = { currency = \"usd\" }");

@@ -54,7 +54,7 @@ fn build_names_file_line_and_remedy_before_it_needs_a_compiler() {
         (wit, "result<receipt, failure>", "receipt", "declare it as `apply: func"),
         (wit, "handler {", "handler { import writgate:host/sql@1.0.0;", "is not \"postgres\""),
         ("handler.toml", "repeatable =", "repeatible =", "`repeatable`"),
-        ("handler.toml", "\"PUT /", "\"GET /", "PUT"),
+        ("handler.toml", "\"PUT /", "\"GET /", "move it to `read`"),
     ] {
         let (project, file) = (scaffold("python"), format!("flag-set/{file}"));
         let text = project.read(&file);
