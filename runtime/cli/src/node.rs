@@ -66,6 +66,8 @@ impl Options {
         let gate = self.has(Role::Gate).then(|| -> Result<_> {
             let policies = config.policies(&actions)?;
             policies.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            let (login, warning) = config.login()?;
+            warning.iter().for_each(|warning| tracing::warn!("{warning}"));
             Ok(writgate_gate::Setup {
                 policies,
                 limits: config.limits(&actions)?,
@@ -73,6 +75,8 @@ impl Options {
                 agents: config.agents(),
                 people: config.people(),
                 access: config.tables.access.clone(),
+                login,
+                guards: config.guard_setups(),
                 public_url: config.tables.public_url.clone(),
                 caps,
                 timing,

@@ -61,6 +61,7 @@ events! {
     Tampered = "tampered",
     Paused = "paused",
     Resumed = "resumed",
+    LoggedIn = "logged-in",
     /// How many requests had no valid key since the last such entry.
     Unauthenticated = "unauthenticated",
 }
@@ -84,7 +85,7 @@ pub struct Subject {
     pub rules: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<String>,
-    /// Who voted, denied, resolved, paused or resumed.
+    /// Who voted, denied, resolved, paused, resumed or logged in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub person: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

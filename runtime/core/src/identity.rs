@@ -17,6 +17,15 @@ pub struct Person {
     /// The same however they logged in, so that they count once towards a quorum.
     pub name: String,
     pub groups: BTreeSet<String>,
+    /// Stands for their account at the login provider, which stays when their name there changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Digest>,
+}
+
+impl Person {
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name || self.account.is_some() && self.account == other.account
+    }
 }
 
 /// A static key. It has 256 random bits, so a plain hash is enough to keep in its place.

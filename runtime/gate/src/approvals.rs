@@ -4,6 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use tokio::time::Instant;
 use writgate_core::{
     audit::Event,
@@ -14,9 +15,11 @@ use writgate_core::{
     proposal::{Denial, Doubt, FollowUp, Proposal, Resolution, Stage, State, Vote},
     value::Failure,
 };
-use writgate_store::{Result, Tx};
+use writgate_store::{Filter, Result, Tx};
 
 use crate::{Cause, Gate, Refusal, Setup, expiry::nobody_decided, people::load_visible};
+
+const DENIED_AT_ONCE: usize = 100;
 
 /// What a person had before them when they approved.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +53,7 @@ impl Gate {
                 let message = "That is not this proposal's `intent_hash`. Look at it again, and approve what you see.";
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "intent-changed", message)));
             }
-            let has_voted = docket.votes.iter().any(|vote| vote.person == *person);
+            let has_voted = docket.votes.iter().any(|vote| vote.person.is(person));
             let Stage::Pending { deadline } = *proposal.stage() else {
                 return Ok(if has_voted { Step::AlreadyDone } else { not_pending(proposal) });
             };
@@ -65,9 +68,9 @@ impl Gate {
                 proposal.deny(Role::Gate, nobody_decided(), tx.now())?;
                 return Ok(Step::Save);
             }
-            let listed = |name: &str| setup.people.named(name).cloned();
-            let vote = Vote { person: person.clone(), listed_as: listed(&person.name), at: tx.now() };
-            proposal.vote(vote, |earlier| earlier.listed_as == listed(&earlier.person.name))?;
+            let listed_as = setup.people.named(&person.name).cloned();
+            let vote = Vote { person: person.clone(), listed_as, at: tx.now() };
+            proposal.vote(vote, |earlier| setup.still_counts(earlier))?;
             setup.decide_after_vote(tx, proposal).map(|()| Step::Save)
         });
         let (proposal, deadline) = (proposal.await?, Instant::now() + wait);
@@ -100,6 +103,43 @@ impl Gate {
             Ok(Step::Save)
         });
         denied.await
+    }
+
+    /// Denies every pending proposal of the agent that this person may decide, and says how many.
+    pub async fn deny_all(
+        self: &Arc<Self>,
+        person: &Person,
+        agent: &str,
+        note: Option<String>,
+    ) -> Result<usize, Refusal> {
+        let note = self.check_note(note)?;
+        let (mut denied, mut after) = (0, None);
+        loop {
+            // Newest first, so that it ends although the agent goes on proposing.
+            let filter = |audience| Filter {
+                state: Some(State::Pending),
+                agent: Some(agent.into()),
+                after,
+                ..Filter::of(audience, DENIED_AT_ONCE)
+            };
+            let page = self.list(person, filter).await?;
+            let theirs = page.proposals.iter().filter(|each| {
+                *each.intent().agent.name == *agent && each.docket().may_be_decided_by(person)
+            });
+            let denials = theirs.map(|each| self.deny(person, each.id(), note.clone()));
+            for denial in join_all(denials.collect::<Vec<_>>()).await {
+                match denial {
+                    Ok(_) => denied += 1,
+                    // Someone else has decided it meanwhile.
+                    Err(refusal) if refusal.cause == Cause::Conflict => {}
+                    Err(refusal) => return Err(refusal),
+                }
+            }
+            after = page.next;
+            if after.is_none() {
+                return Ok(denied);
+            }
+        }
     }
 
     /// Has an `unconfirmed` write read again, and waits up to `wait` for that read.
@@ -198,6 +238,15 @@ impl Gate {
                 Err(Refusal::new(Cause::Invalid, "too-long", message))
             }
         }
+    }
+}
+
+impl Setup {
+    /// A vote lapses when the voter's entry changes, or when they may no longer enter.
+    pub fn still_counts(&self, vote: &Vote) -> bool {
+        let listed = self.people.named(&vote.person.name);
+        let is_allowed = || self.login.oidc.as_ref().is_some_and(|oidc| oidc.allows(&vote.person));
+        listed == vote.listed_as.as_ref() && (listed.is_some() || is_allowed())
     }
 }
 

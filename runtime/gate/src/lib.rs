@@ -14,6 +14,9 @@ mod people;
 mod planning;
 mod public_url;
 mod refusal;
+mod sessions;
+mod sign_on;
+mod status;
 mod submission;
 mod waiting;
 
@@ -47,6 +50,9 @@ pub use crate::{
     people::Access,
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
+    sessions::{Login, Session},
+    sign_on::{Account, Oidc},
+    status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
 };
 
 /// How long the agenda goes unread when no wake-up comes.
@@ -61,6 +67,8 @@ pub struct Setup {
     pub agents: Roster<Agent>,
     pub people: Roster<Person>,
     pub access: Access,
+    pub login: Login,
+    pub guards: Vec<GuardSetup>,
     pub public_url: Option<PublicUrl>,
     pub caps: Caps,
     pub timing: Timing,
@@ -128,7 +136,9 @@ impl Gate {
     /// Plans and expires stored proposals until [`Self::drain`], and returns once all that it had
     /// begun is recorded.
     pub async fn run(self: Arc<Self>) {
-        let work = async { tokio::join!(self.follow_agenda(), self.follow_reloads()) };
+        let work = async {
+            tokio::join!(self.follow_agenda(), self.follow_reloads(), self.follow_audit_log())
+        };
         self.draining.run_until_cancelled(work).await;
         self.tasks.close();
         self.tasks.wait().await;

@@ -10,8 +10,9 @@ use writgate_core::{
     pause::{Pause, PauseScope},
     proposal::Proposal,
     text::suggest,
+    time::Period,
 };
-use writgate_store::{Audience, Filter, Page, Result, View};
+use writgate_store::{Audience, Filter, Page, Record, Result, View};
 
 use crate::{Cause, Gate, Refusal};
 
@@ -23,6 +24,8 @@ pub struct Access {
     pub auditors: Option<BTreeSet<String>>,
     /// The groups that may resume. Anyone may pause.
     pub operators: Option<BTreeSet<String>>,
+    /// How long a login lasts.
+    pub session: Option<Period>,
 }
 
 impl Access {
@@ -33,6 +36,12 @@ impl Access {
                 Audience::Groups { groups: person.groups.clone(), unescalated: auditors.is_none() }
             }
         }
+    }
+
+    /// Whether they see the figures, which tell of every agent's proposals.
+    pub(crate) fn oversees(&self, person: &Person) -> bool {
+        let is_in = |groups: &BTreeSet<String>| !groups.is_disjoint(&person.groups);
+        self.auditors.as_ref().is_none_or(is_in) || self.operators.as_ref().is_some_and(is_in)
     }
 
     pub fn may_resume(&self, person: &Person) -> bool {
@@ -59,6 +68,12 @@ impl Gate {
         let audience = self.setup.load().access.audience(person);
         let proposal = self.store.read(move |view| load_visible(view, &audience, id)).await??;
         Ok(self.await_change(proposal, wait).await)
+    }
+
+    /// Of a proposal that [`Self::show`] gave. An entry that is missing or changed is left out.
+    pub async fn timeline(&self, proposal: &Proposal) -> Result<Vec<Record>, Refusal> {
+        let proposal = proposal.clone();
+        Ok(self.store.scan(move |view| view.timeline(&proposal)).await?)
     }
 
     /// `filter` is given what the person may see, and narrows it.

@@ -5,6 +5,7 @@
 
 mod agents;
 mod listener;
+mod pages;
 mod people;
 mod request;
 mod wire;

@@ -44,7 +44,8 @@ pub fn router(gate: Arc<Gate>) -> Router {
         .route("/healthz", get(wire::health))
         .fallback(wire::no_such_route)
         .method_not_allowed_fallback(wire::wrong_method)
-        .with_state(gate)
+        .with_state(gate.clone())
+        .merge(crate::pages::router(gate))
 }
 
 /// The person whose key came with the request.

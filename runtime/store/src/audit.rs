@@ -24,6 +24,13 @@ pub struct Record {
     pub detail: Fields,
 }
 
+impl Record {
+    /// What the agent or the person was told.
+    pub fn message(&self) -> Option<&str> {
+        self.detail.get("message")?.as_str()
+    }
+}
+
 #[derive(Debug)]
 pub enum Verdict {
     Whole(Head),
@@ -51,15 +58,17 @@ impl View<'_> {
     pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for &id in proposal.timeline() {
-            let stored = self.row(
-                "SELECT id, link, detail, signature FROM audit WHERE id = ?1",
-                params![id],
-                stored_link,
-            )?;
-            let opened = stored.and_then(|stored| stored.open(self.keys()).ok());
-            records.extend(opened.map(|(link, detail)| Record { link, detail }));
+            records.extend(self.audit_record(id)?);
         }
         Ok(records)
+    }
+
+    /// `None` where it is missing or changed.
+    pub fn audit_record(&mut self, id: AuditId) -> Result<Option<Record>> {
+        let sql = "SELECT id, link, detail, signature FROM audit WHERE id = ?1";
+        let stored = self.row(sql, params![id], stored_link)?;
+        let opened = stored.and_then(|stored| stored.open(self.keys()).ok());
+        Ok(opened.map(|(link, detail)| Record { link, detail }))
     }
 }
 

@@ -35,7 +35,7 @@ impl Audience {
         self.admits(&audience_of(proposal))
     }
 
-    fn admits(&self, audience: &str) -> bool {
+    pub(crate) fn admits(&self, audience: &str) -> bool {
         match self {
             Self::Everything => true,
             Self::Groups { unescalated, .. } if audience == UNESCALATED => *unescalated,
@@ -76,6 +76,14 @@ pub struct Filter {
     /// The `next` of the page before.
     pub after: Option<ProposalId>,
     pub limit: usize,
+}
+
+impl Filter {
+    /// The newest that the audience may see.
+    pub fn of(audience: Audience, limit: usize) -> Self {
+        let (state, agent, action, search, after) = Default::default();
+        Self { audience, state, agent, action, search, oldest_first: false, after, limit }
+    }
 }
 
 #[derive(Debug, Default)]

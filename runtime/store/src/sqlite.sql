@@ -75,3 +75,16 @@ CREATE TABLE audit (
     signature TEXT NOT NULL,
     detail    TEXT
 ) STRICT;
+
+-- People's logins, by the hash of their cookie.
+CREATE TABLE sessions (id TEXT NOT NULL PRIMARY KEY, expires INTEGER NOT NULL, sealed TEXT NOT NULL) STRICT;
+
+-- Daily counts of audit entries, and in one row the last entry that they include.
+CREATE TABLE figures (
+    day    INTEGER NOT NULL,
+    figure TEXT NOT NULL,
+    total  INTEGER NOT NULL,
+    latest INTEGER NOT NULL,
+    PRIMARY KEY (day, figure)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE figures_through (audit_id INTEGER NOT NULL PRIMARY KEY) STRICT;

@@ -142,6 +142,14 @@ impl Client {
         self.send(self.http.get(self.proposals_url(&[])).query(query), Wait::NONE)
     }
 
+    pub(crate) fn status(&self) -> Result<Value, Problem> {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["v1", "status"]);
+        }
+        self.send(self.http.get(url), Wait::NONE)
+    }
+
     pub(crate) fn show(&self, id: ProposalId, wait: Wait) -> Result<View, Problem> {
         View::parse(self.send(self.http.get(self.proposals_url(&[&id.to_string()])), wait)?)
     }

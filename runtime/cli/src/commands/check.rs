@@ -10,7 +10,7 @@ use writgate_sandbox::Actions;
 
 use super::Context;
 use crate::{
-    config::{Config, SIGNING_KEY},
+    config::{Config, LOGIN_KEY, SIGNING_KEY},
     exit::Exit,
     problem::Problem,
     table::Table,
@@ -41,6 +41,10 @@ impl Check {
         warnings.extend_from_slice(policies.warnings());
         let limits = config.limits(&actions)?;
         config.keyring()?;
+        if let (_, Some(warning)) = config.login()? {
+            context.output.warn(&warning);
+            warnings.push(warning);
+        }
         check_credentials(&config)?;
         let findings = if self.online { try_online(&config)? } else { Vec::new() };
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
@@ -126,7 +130,10 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
     let credentials = config.paths.credentials();
     let secrets: BTreeSet<_> =
         config.tables.connections.values().flat_map(|connection| connection.secrets()).collect();
-    for name in secrets.into_iter().chain([SIGNING_KEY]).filter(|name| credentials.is_exposed(name))
+    for name in secrets
+        .into_iter()
+        .chain([SIGNING_KEY, LOGIN_KEY])
+        .filter(|name| credentials.is_exposed(name))
     {
         let path = config.paths.credentials.join(name);
         doubts.push(format!(

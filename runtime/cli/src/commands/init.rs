@@ -99,12 +99,14 @@ pub(crate) fn lay_out(config: &Path) -> Result<Vec<String>> {
     files::create_folder(&paths.state, Readers::Owner)?;
     keep_secrets_out_of_git(&folder.join(".gitignore"))?;
 
-    let key = Key::hmac(random()?).to_line();
-    files::create(
-        &paths.credentials.join(config::SIGNING_KEY),
-        key.expose_secret().as_bytes(),
-        Readers::Owner,
-    )?;
+    for name in [config::SIGNING_KEY, config::LOGIN_KEY] {
+        let key = Key::hmac(random()?).to_line();
+        files::create(
+            &paths.credentials.join(name),
+            key.expose_secret().as_bytes(),
+            Readers::Owner,
+        )?;
+    }
     files::create(&paths.policies.join("rules.cedar"), POLICY.as_bytes(), Readers::Anyone)?;
     let mut handlers = Vec::new();
     for component in writgate_sandbox::shipped() {

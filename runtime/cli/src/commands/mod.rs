@@ -14,6 +14,7 @@ mod recheck;
 mod resolve;
 mod serve;
 mod show;
+mod status;
 
 use std::path::{Path, PathBuf};
 
@@ -51,6 +52,7 @@ pub(crate) enum Command {
     Recheck(recheck::Recheck),
     Resolve(resolve::Resolve),
 
+    Status(status::Status),
     Pause(pause::Pause),
     Resume(pause::Resume),
 
@@ -77,6 +79,7 @@ impl Command {
             Self::Recheck(command) => command.run(context),
             Self::Resolve(command) => command.run(context),
 
+            Self::Status(command) => command.run(context),
             Self::Pause(command) => command.run(context),
             Self::Resume(command) => command.run(context),
 

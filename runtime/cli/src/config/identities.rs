@@ -34,6 +34,8 @@ pub(crate) struct PersonTable {
     pub keys: Vec<KeyHash>,
     #[serde(default)]
     pub groups: BTreeSet<Label>,
+    /// What single sign-on calls them, where that is not their name here.
+    pub logins: Option<Vec<Label>>,
 }
 
 /// The name of a person or a group. Login providers choose these too, so nearly any text will do.
@@ -86,7 +88,7 @@ impl Config {
         let mut roster = Roster::default();
         for (Label(name), table) in &self.tables.people {
             let groups = table.groups.iter().map(Label::to_string).collect();
-            roster.add(name, Person { name: name.clone(), groups }, &table.keys);
+            roster.add(name, Person { name: name.clone(), groups, account: None }, &table.keys);
         }
         roster
     }

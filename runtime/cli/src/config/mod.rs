@@ -9,6 +9,7 @@ mod actions;
 mod edit;
 mod identities;
 mod listen;
+mod login;
 mod paths;
 mod rules;
 mod source;
@@ -28,7 +29,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
-use writgate_gate::{Access, PublicUrl};
+use writgate_gate::{Access, GuardSetup, Oidc, PublicUrl};
 use writgate_sandbox::{Sandbox, SandboxError};
 
 #[allow(unused_imports, reason = "for `pause`")]
@@ -43,6 +44,7 @@ pub(crate) use self::{
     edit::edit,
     identities::Label,
     listen::Listen,
+    login::LOGIN_KEY,
     paths::{Paths, SIGNING_KEY},
 };
 use crate::{exit::Exit, files, problem::Problem};
@@ -76,6 +78,7 @@ pub(crate) struct Tables {
     pub people: BTreeMap<Label, PersonTable>,
     #[serde(default)]
     pub access: Access,
+    oidc: Option<Oidc>,
     #[serde(default)]
     pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
     #[serde(default)]
@@ -108,6 +111,7 @@ impl Config {
             config.tables.listen.check(&config.source),
             config.check_amounts(),
             config.check_keys(),
+            config.oidc().map(drop),
             config.principals().map(drop),
             config.egress().map(drop),
             Problem::all(
@@ -136,6 +140,19 @@ impl Config {
                 &error.message,
             )
         })
+    }
+
+    /// The guards as the status page describes them.
+    pub(crate) fn guard_setups(&self) -> Vec<GuardSetup> {
+        let setups = self.tables.guards.iter().map(|(name, guard)| {
+            let guarded =
+                self.tables.connections.iter().filter(|(_, it)| it.guards().contains(name));
+            let mut config = serde_json::json!(guard).as_object().cloned().unwrap_or_default();
+            config.retain(|_, value| !value.is_null());
+            let connections = guarded.map(|(connection, _)| connection.clone()).collect();
+            GuardSetup { name: name.clone(), connections, config }
+        });
+        setups.collect()
     }
 
     pub(crate) fn sandbox(&self) -> Result<Sandbox, Problem> {
@@ -169,6 +186,7 @@ impl Config {
             ("timing", "pending", timing.pending.0.is_zero()),
             ("timing", "allowed_grant", timing.allowed_grant.0.is_zero()),
             ("timing", "approved_grant", timing.approved_grant.0.is_zero()),
+            ("access", "session", self.tables.access.session.is_some_and(|life| life.0.is_zero())),
             ("timing", "lease", timing.lease.0.is_zero()),
         ];
         Problem::all(zeros.into_iter().filter(|(_, _, is_zero)| *is_zero).map(|(table, key, _)| {

@@ -267,7 +267,7 @@ impl Proposal {
         entry.subject.person = Some(vote.person.name.clone());
         self.unsaved.push(entry);
         let votes = &mut self.docket_mut().votes;
-        votes.retain(|earlier| earlier.person.name != vote.person.name && still_valid(earlier));
+        votes.retain(|earlier| !earlier.person.is(&vote.person) && still_valid(earlier));
         votes.push(vote);
         Ok(())
     }

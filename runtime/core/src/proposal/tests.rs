@@ -32,7 +32,7 @@ fn sealed(proposal: &mut Proposal) -> Sealed {
 
 fn vote(name: &str, group: &str) -> Vote {
     Vote {
-        person: Person { name: name.into(), groups: [group.into()].into() },
+        person: Person { name: name.into(), groups: [group.into()].into(), account: None },
         listed_as: None,
         at: NOW,
     }

@@ -47,6 +47,12 @@ pub(crate) enum PersonCommand {
         /// A group that policy can name in @approvers
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<Label>,
+        /// What single sign-on calls them, if not NAME
+        #[arg(long = "login", value_name = "LOGIN")]
+        logins: Vec<Label>,
+        /// They never use single sign-on
+        #[arg(long, conflicts_with = "logins")]
+        key_only: bool,
         #[command(flatten)]
         lifetime: Lifetime,
     },
@@ -102,10 +108,12 @@ impl AgentCommand {
 impl PersonCommand {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Add { name, groups, lifetime } => {
+            Self::Add { name, groups, logins, key_only, lifetime } => {
                 let groups: Array = groups.into_iter().map(|group| group.0).collect();
-                let table =
-                    TomlTable::from_iter((!groups.is_empty()).then_some(("groups", groups)));
+                let logins: Array = logins.into_iter().map(|login| login.0).collect();
+                let logins = (key_only || !logins.is_empty()).then_some(("logins", logins));
+                let groups = (!groups.is_empty()).then_some(("groups", groups));
+                let table = TomlTable::from_iter(groups.into_iter().chain(logins));
                 keys::add(context, Holder::Person, &name.0, table, &lifetime)
             }
             Self::List => {

@@ -1,0 +1,100 @@
+//! `writgate status`: what the status page shows.
+
+use std::{fmt, time::Duration};
+
+use miette::Result;
+use writgate_core::{text::visible, time::Period};
+use writgate_gate::{Figures, Sighting};
+
+use super::Context;
+use crate::{
+    client::{Holder, ServerOptions},
+    exit::Exit,
+    problem::Problem,
+    table::Table,
+};
+
+/// Show pauses, what waits for people, escalation rates and guards, with a person's key
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate status
+  writgate status --json | jq .pending.oldest.age_seconds")]
+pub(crate) struct Status {
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Status {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let json = self.server.connect(context, Some(Holder::Person))?.status()?;
+        let status = serde_json::from_value(json.clone()).map_err(|error| {
+            Problem::new(Exit::Error, "unexpected-reply", format!("that is no status: {error}"))
+        })?;
+        context.output.result(&json, fmt::from_fn(|f| describe(&status, f)))?;
+        Ok(Exit::Success)
+    }
+}
+
+fn describe(status: &writgate_gate::Status, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    match &status.stopped {
+        Some(stop) => writeln!(f, "{}", visible(&stop.message))?,
+        None if status.pauses.is_empty() => writeln!(f, "Nothing is paused.")?,
+        None => {}
+    }
+    for pause in &status.pauses {
+        let reason = pause.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let line = format!("{} paused {} at {}{reason}", pause.by, pause.scope, pause.at);
+        writeln!(f, "{}", visible(&line))?;
+    }
+    let pending = &status.pending;
+    match &pending.oldest {
+        Some(oldest) => writeln!(
+            f,
+            "{}{} pending. The oldest, {}, has waited {}.",
+            pending.count,
+            if pending.more { " or more" } else { "" },
+            oldest.proposal_id,
+            Period(Duration::from_secs(oldest.age_seconds))
+        )?,
+        None => writeln!(f, "Nothing is pending.")?,
+    }
+    status.figures.as_ref().map_or(Ok(()), |figures| describe_figures(figures, f))
+}
+
+fn describe_figures(figures: &Figures, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let behind = if figures.behind { " (still being counted)" } else { "" };
+    writeln!(f, "\nThe last {} days{behind}:", figures.days)?;
+    let mut actions = Table::new(["ACTION", "PROPOSED", "ESCALATED", "RATE"]);
+    for each in &figures.actions {
+        let rate = format!("{:.1}%", each.escalation_rate * 100.0);
+        actions.row([&each.action, &each.proposed, &each.escalated, &rate]);
+    }
+    write!(f, "\n{actions}")?;
+    if !figures.rules.is_empty() {
+        let mut rules = Table::new(["RULE", "APPROVED", "DENIED", ""]);
+        for each in &figures.rules {
+            let remark = if each.nearly_always_approved { "nearly always approved" } else { "" };
+            rules.row([&each.rule, &each.approved, &each.denied, &remark]);
+        }
+        write!(f, "\n{rules}")?;
+    }
+    if !figures.unknown_actions.is_empty() {
+        let mut unknown = Table::new(["AGENT", "UNKNOWN ACTIONS", "LATEST"]);
+        for each in &figures.unknown_actions {
+            let names: Vec<_> = each.latest.iter().map(|asked| asked.action.as_str()).collect();
+            unknown.row([&each.agent, &each.count, &names.join(", ")]);
+        }
+        write!(f, "\n{unknown}")?;
+    }
+    if !figures.guards.is_empty() {
+        let mut guards = Table::new(["GUARD", "REFUSALS", "LATEST"]);
+        for each in &figures.guards {
+            let latest = each.latest.first();
+            let latest = latest.map(|Sighting { at, message, .. }| format!("{at} {message}"));
+            guards.row([&each.guard.name, &each.refusals, &latest.unwrap_or_default()]);
+        }
+        write!(f, "\n{guards}")?;
+    }
+    Ok(())
+}

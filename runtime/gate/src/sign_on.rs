@@ -1,0 +1,114 @@
+//! Who may enter by single sign-on, and which person they then are.
+//!
+//! Invariant: a login that belongs to someone under `[people]` is that person, so that they count
+//! once towards a quorum.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use writgate_core::{digest::Digest, identity::Person};
+
+use crate::Setup;
+
+/// The config's `[oidc]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Oidc {
+    pub issuer: String,
+    pub client_id: String,
+    /// A file in the credentials folder. A public client has none.
+    pub client_secret: Option<PathBuf>,
+    /// Asked for beside `openid`.
+    #[serde(default = "email_scope")]
+    pub scopes: Vec<String>,
+    #[serde(default = "email")]
+    pub name_claim: String,
+    #[serde(default = "groups")]
+    pub groups_claim: String,
+    /// For a provider that vouches for every address, and sends no `email_verified`.
+    #[serde(default)]
+    pub trust_email: bool,
+    #[serde(default)]
+    pub allow: Allow,
+    /// The name under `[people]` of each login that has one.
+    #[serde(skip)]
+    pub listed: BTreeMap<String, String>,
+}
+
+fn email() -> String {
+    "email".into()
+}
+
+fn email_scope() -> Vec<String> {
+    vec![email()]
+}
+
+fn groups() -> String {
+    "groups".into()
+}
+
+/// Who may enter beside those under `[people]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allow {
+    people: Vec<String>,
+    domains: Vec<String>,
+    groups: BTreeSet<String>,
+}
+
+/// What the provider said of someone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Account {
+    pub issuer: String,
+    pub subject: String,
+    /// The value of the name claim.
+    pub login: String,
+    pub groups: BTreeSet<String>,
+}
+
+impl Oidc {
+    pub fn names_by_email(&self) -> bool {
+        self.name_claim == "email"
+    }
+
+    /// The one spelling of a login. Only ASCII is folded: the Kelvin sign must not become a `k`.
+    pub fn fold(&self, login: &str) -> String {
+        if self.name_claim == "sub" { login.into() } else { login.to_ascii_lowercase() }
+    }
+
+    pub(crate) fn listed_name(&self, account: &Account) -> Option<&String> {
+        self.listed.get(&self.fold(&account.login))
+    }
+
+    /// Whether someone who is not under `[people]` may enter.
+    pub(crate) fn allows(&self, person: &Person) -> bool {
+        let Allow { people, domains, groups } = &self.allow;
+        let is_at = |domain: &String| {
+            let own = person.name.rsplit_once('@').map(|(_, own)| own);
+            own.is_some_and(|own| own.eq_ignore_ascii_case(domain.trim_start_matches('@')))
+        };
+        people.iter().any(|login| self.fold(login) == person.name)
+            || domains.iter().any(is_at)
+            || !groups.is_disjoint(&person.groups)
+    }
+}
+
+impl Setup {
+    /// `None` where today's config does not let them in.
+    pub(crate) fn person_with(&self, account: &Account) -> Option<Person> {
+        let oidc = self.login.oidc.as_ref().filter(|oidc| oidc.issuer == account.issuer)?;
+        let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
+        let (login, groups) = (oidc.fold(&account.login), account.groups.clone());
+        let mut person = Person { name: login, groups, account: Some(id) };
+        let Some(name) = oidc.listed_name(account) else {
+            // The name of a listed person whose `logins` are others is not free to take.
+            let is_free = self.people.named(&person.name).is_none();
+            return (is_free && oidc.allows(&person)).then_some(person);
+        };
+        person.groups.extend(self.people.named(name)?.groups.iter().cloned());
+        Some(Person { name: name.clone(), ..person })
+    }
+}

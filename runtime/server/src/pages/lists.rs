@@ -1,0 +1,252 @@
+//! The lists of proposals: what waits, what is in doubt, and all that has been.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use askama::Template;
+use axum::http::Uri;
+use writgate_core::{
+    identity::Person,
+    names::{AgentName, ProposalId},
+    proposal::{Doubt, FollowUp, Proposal, Stage, State},
+    text::excerpt,
+    time::Timestamp,
+};
+use writgate_gate::{Pending, Refusal};
+use writgate_store::Filter;
+
+use super::{
+    frame::{Frame, Page, go_to, render, with_query},
+    text::label,
+    values::headline,
+    visitor::{Input, Posted, Visitor, invalid},
+};
+
+const PAGE: usize = 50;
+/// How many pages of `unconfirmed` proposals are looked through for those that nobody has resolved.
+const MAX_PAGES_SIFTED: usize = 8;
+const MAX_MESSAGE_CHARS: usize = 200;
+const DAY: Duration = Duration::from_secs(86_400);
+
+pub(super) struct Row {
+    pub id: ProposalId,
+    /// Its state, or `resolved`.
+    pub state: &'static str,
+    pub sentence: String,
+    pub remark: String,
+    pub agent: String,
+    pub action: String,
+    pub created_at: Timestamp,
+    /// Why it waits, or why it ended as it did.
+    pub why: String,
+    /// Where it stands for the person who is looking.
+    pub standing: Option<&'static str>,
+}
+
+fn is_resolved(proposal: &Proposal) -> bool {
+    matches!(proposal.stage(), Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }))
+}
+
+impl Row {
+    pub(super) fn of(proposal: &Proposal, person: &Person) -> Self {
+        let (intent, docket) = (proposal.intent(), proposal.docket());
+        let why = match proposal.stage() {
+            Stage::Pending { .. } => {
+                let reasons: Vec<_> = docket.escalations.iter().map(|each| &*each.reason).collect();
+                reasons.join(" · ")
+            }
+            Stage::Denied(denial) => match &denial.person {
+                Some(person) => format!("by {person}"),
+                None => label(proposal.code()),
+            },
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(finding), .. }) => {
+                let verb = if finding.happened { "happened" } else { "did not happen" };
+                format!("{} says that it {verb}", finding.person)
+            }
+            Stage::Unconfirmed(doubt) => excerpt(&doubt.cause.message, MAX_MESSAGE_CHARS),
+            Stage::Failed { .. } => label(proposal.code()),
+            _ if docket.votes.is_empty() => String::new(),
+            _ => format!("approved by {}", docket.approvers().join(", ")),
+        };
+        let standing = match proposal.state() {
+            State::Pending if !docket.may_be_decided_by(person) => Some("Others decide"),
+            State::Pending if docket.votes.iter().any(|vote| vote.person.is(person)) => {
+                Some("You approved")
+            }
+            _ => None,
+        };
+        let (sentence, remark) = headline(proposal);
+        Self {
+            id: proposal.id(),
+            state: if is_resolved(proposal) { "resolved" } else { proposal.state().as_str() },
+            sentence,
+            remark,
+            agent: intent.agent.name.to_string(),
+            action: intent.action.to_string(),
+            created_at: docket.created_at,
+            why,
+            standing,
+        }
+    }
+}
+
+/// One page of a list.
+#[derive(Default)]
+struct Listing {
+    rows: Vec<Row>,
+    /// Those that are not what a role signed.
+    tampered: Vec<ProposalId>,
+    next: Option<ProposalId>,
+}
+
+impl Listing {
+    fn add(&mut self, page: writgate_store::Page, person: &Person) {
+        self.rows.extend(page.proposals.iter().map(|proposal| Row::of(proposal, person)));
+        self.tampered.extend(page.untrusted);
+        self.next = page.next;
+    }
+
+    /// `query` is what the next page shares with this one.
+    fn more(&self, path: &str, query: &[(&str, &str)]) -> Option<String> {
+        let after = self.next?.to_string();
+        Some(with_query(path, &[query, &[("after", after.as_str())]].concat()))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "inbox.html")]
+struct InboxPage {
+    frame: Frame,
+    listing: Listing,
+    more: Option<String>,
+    pending: Pending,
+    has_unconfirmed: bool,
+    just_denied: Option<u32>,
+    max_note: usize,
+}
+
+pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
+    let (Visitor { gate, person, .. }, query) = (&visitor, Input::of_query(&uri));
+    let (state, after) = (Some(State::Pending), query.optional("after")?);
+    let oldest =
+        |audience| Filter { state, oldest_first: true, after, ..Filter::of(audience, PAGE) };
+    let mut listing = Listing::default();
+    listing.add(gate.list(person, oldest).await?, person);
+    render(&InboxPage {
+        pending: gate.pending(person).await?,
+        has_unconfirmed: !unresolved(&visitor, None, 1).await?.rows.is_empty(),
+        frame: visitor.frame().await?,
+        more: listing.more("/", &[]),
+        listing,
+        just_denied: query.optional("denied")?,
+        max_note: gate.setup().caps.reason_chars,
+    })
+}
+
+pub(super) async fn deny_all(Posted(visitor, form): Posted) -> Page {
+    let agent: AgentName = form.required("agent")?;
+    let denied = visitor.gate.deny_all(&visitor.person, &agent, form.given("note")).await?;
+    Ok(go_to(&visitor.gate, &format!("/?denied={denied}")))
+}
+
+async fn unresolved(
+    Visitor { gate, person, .. }: &Visitor,
+    after: Option<ProposalId>,
+    max_pages: usize,
+) -> Result<Listing, Refusal> {
+    let mut listing = Listing { next: after, ..Listing::default() };
+    for _ in 0..max_pages {
+        let (state, after) = (Some(State::Unconfirmed), listing.next);
+        let newest = |audience| Filter { state, after, ..Filter::of(audience, PAGE) };
+        let mut page = gate.list(person, newest).await?;
+        page.proposals.retain(|proposal| !is_resolved(proposal));
+        listing.add(page, person);
+        if listing.next.is_none() || listing.rows.len() >= PAGE {
+            break;
+        }
+    }
+    Ok(listing)
+}
+
+#[derive(Template)]
+#[template(path = "unconfirmed.html")]
+struct UnconfirmedPage {
+    frame: Frame,
+    listing: Listing,
+    more: Option<String>,
+}
+
+pub(super) async fn unconfirmed(visitor: Visitor, uri: Uri) -> Page {
+    let after = Input::of_query(&uri).optional("after")?;
+    let listing = unresolved(&visitor, after, MAX_PAGES_SIFTED).await?;
+    let more = listing.more("/unconfirmed", &[]);
+    render(&UnconfirmedPage { frame: visitor.frame().await?, listing, more })
+}
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct HistoryPage {
+    frame: Frame,
+    listing: Listing,
+    more: Option<String>,
+    /// The search stopped to answer quickly, and not because the page is full.
+    is_cut_short: bool,
+    query: Input,
+    choices: [Choice; 3],
+}
+
+/// A filter, and what it can be set to.
+struct Choice {
+    name: &'static str,
+    label: &'static str,
+    options: BTreeSet<String>,
+}
+
+pub(super) async fn history(visitor: Visitor, uri: Uri) -> Page {
+    let (Visitor { gate, person, .. }, query) = (&visitor, Input::of_query(&uri));
+    if let Ok(id) = query.text("q").parse::<ProposalId>() {
+        return Ok(go_to(gate, &format!("/proposals/{id}")));
+    }
+    let (state, after) = (query.optional("state")?, start_of(&query)?);
+    let filter = |audience| Filter {
+        state,
+        agent: query.given("agent"),
+        action: query.given("action"),
+        search: query.given("q"),
+        after,
+        ..Filter::of(audience, PAGE)
+    };
+    let mut listing = Listing::default();
+    listing.add(gate.list(person, filter).await?, person);
+
+    let setup = gate.setup();
+    // What was asked for stays a choice, even if the config no longer has it.
+    let choice = |name, label, known: Vec<String>| Choice {
+        name,
+        label,
+        options: known.into_iter().chain(query.given(name)).collect(),
+    };
+    let choices = [
+        choice("state", "State", State::ALL.map(|state| state.to_string()).into()),
+        choice("agent", "Agent", setup.agents.members().map(|it| it.name.to_string()).collect()),
+        choice("action", "Action", setup.actions.keys().map(ToString::to_string).collect()),
+    ];
+    let kept = ["q", "state", "agent", "action", "until"].map(|name| (name, query.text(name)));
+    render(&HistoryPage {
+        frame: visitor.frame().await?,
+        more: listing.more("/history", &kept),
+        is_cut_short: listing.next.is_some() && listing.rows.len() + listing.tampered.len() < PAGE,
+        listing,
+        choices,
+        query,
+    })
+}
+
+/// Where the page before ended, or else the end of the day `until`.
+fn start_of(query: &Input) -> Result<Option<ProposalId>, Refusal> {
+    let Some(day) = query.given("until").filter(|_| query.text("after").is_empty()) else {
+        return query.optional("after");
+    };
+    let start: Result<Timestamp, _> = format!("{day}T00:00:00Z").parse();
+    let start = start.map_err(|_| invalid("until", "write a day like 2030-01-31"))?;
+    Ok(Some(ProposalId::first_at(start + DAY)))
+}

@@ -1,0 +1,155 @@
+//! The ways in, and the way out.
+
+use std::{sync::Arc, time::Duration};
+
+use askama::Template;
+use axum::{
+    extract::State,
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Redirect, Response},
+};
+use writgate_core::{digest::Digest, text::excerpt};
+use writgate_gate::{Cause, Gate, Refusal, Session};
+
+use super::{
+    frame::{Frame, Page, go_to, render, with_query},
+    oidc::{Attempt, Provider},
+    visitor::{Input, Jar, Posted, SESSION_COOKIE, Visitor},
+};
+
+const ATTEMPT: &str = "sign-on 1";
+const ATTEMPT_LIFE: Duration = Duration::from_secs(15 * 60);
+/// With the rest of an attempt, it must fit into a cookie.
+const MAX_NEXT_BYTES: usize = 1024;
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct LoginPage {
+    frame: Frame,
+    next: String,
+    sign_on: Option<String>,
+    error: Option<String>,
+}
+
+fn login_page(gate: &Gate, next: &str, error: Option<String>) -> Page {
+    let setup = gate.setup();
+    // At `public_url`, since the provider returns there and must find the cookie.
+    let public_url = setup.public_url.as_ref().filter(|_| setup.login.oidc.is_some());
+    let sign_on = public_url.map(|url| with_query(&format!("{url}/login/oidc"), &[("next", next)]));
+    let status = if error.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK };
+    let page = LoginPage { frame: Frame::bare(gate), next: next.into(), sign_on, error };
+    Ok((status, render(&page)?).into_response())
+}
+
+/// Where to go after logging in. It is never another site.
+fn next_of(input: &Input) -> &str {
+    let next = input.text("next");
+    let is_own = next.starts_with('/')
+        && !next.starts_with("//")
+        && next.len() <= MAX_NEXT_BYTES
+        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_own { next } else { "/" }
+}
+
+fn enter(gate: &Gate, headers: &HeaderMap, session: &Session, next: &str) -> Response {
+    let mut response = go_to(gate, next);
+    Jar::new(gate, headers).set(&mut response, SESSION_COOKIE, &session.token, session.life);
+    response
+}
+
+pub(super) async fn form(
+    State(gate): State<Arc<Gate>>,
+    visitor: Result<Visitor, super::frame::Trouble>,
+    uri: Uri,
+) -> Page {
+    let query = Input::of_query(&uri);
+    match visitor {
+        Ok(_) => Ok(go_to(&gate, next_of(&query))),
+        Err(_) => login_page(&gate, next_of(&query), None),
+    }
+}
+
+pub(super) async fn with_key(
+    State(gate): State<Arc<Gate>>,
+    headers: HeaderMap,
+    form: Input,
+) -> Page {
+    let (key, next) = (form.text("key"), next_of(&form));
+    let error = match gate.log_in_with_key(key).await {
+        Ok(session) => return Ok(enter(&gate, &headers, &session, next)),
+        Err(refusal) if refusal.cause != Cause::Unauthenticated => return Err(refusal.into()),
+        Err(_) if key.starts_with("wga_") => "That is an agent's key. A person's starts with wgp_.",
+        Err(_) => "That key is unknown, or has expired.",
+    };
+    login_page(&gate, next, Some(error.into()))
+}
+
+pub(super) async fn with_link(State(gate): State<Arc<Gate>>, headers: HeaderMap, uri: Uri) -> Page {
+    let query = Input::of_query(&uri);
+    match gate.log_in_with_ticket(query.text("ticket")).await {
+        Ok(session) => Ok(enter(&gate, &headers, &session, next_of(&query))),
+        Err(refusal) => login_page(&gate, next_of(&query), Some(refusal.message)),
+    }
+}
+
+/// One for each attempt, so that logins in two tabs do not undo each other.
+fn attempt_cookie(state: &str) -> String {
+    format!("writgate_login_{}", Digest::of(state).short())
+}
+
+pub(super) async fn to_provider(
+    State(gate): State<Arc<Gate>>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Page {
+    let (setup, query) = (gate.setup(), Input::of_query(&uri));
+    let next = next_of(&query);
+    let (url, attempt) = match Provider::discover(&setup).await {
+        Ok(provider) => provider.begin(next),
+        Err(refusal) => return login_page(&gate, next, Some(refusal.message)),
+    };
+    let sealed = setup.login.seal(ATTEMPT, &attempt, gate.now() + ATTEMPT_LIFE);
+    let (name, sealed) = (attempt_cookie(&attempt.state), sealed.map_err(Refusal::from)?);
+    let mut response = Redirect::to(url.as_str()).into_response();
+    Jar::new(&gate, &headers).set(&mut response, &name, &sealed, ATTEMPT_LIFE);
+    Ok(response)
+}
+
+pub(super) async fn from_provider(
+    State(gate): State<Arc<Gate>>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Page {
+    let (setup, query, jar) = (gate.setup(), Input::of_query(&uri), Jar::new(&gate, &headers));
+    let state = query.text("state");
+    let cookie = attempt_cookie(state);
+    let attempt =
+        jar.get(&cookie).and_then(|sealed| setup.login.open(ATTEMPT, &sealed, gate.now()));
+    let Some(attempt) = attempt.filter(|attempt: &Attempt| attempt.state == state) else {
+        let error = "This login took too long, or began in another browser. Try again.";
+        return login_page(&gate, "/", Some(error.into()));
+    };
+    let logged_in = async {
+        let Some(code) = query.given("code") else {
+            let why = query.given("error_description").or(query.given("error")).unwrap_or_default();
+            let message = format!("The login provider refused: {}", excerpt(&why, 300));
+            return Err(Refusal::new(Cause::Forbidden, "sign-on-refused", message));
+        };
+        let account = Provider::discover(&setup).await?.finish(code, &attempt).await?;
+        gate.log_in_with_account(account).await
+    };
+    let mut response = match logged_in.await {
+        Ok(session) => enter(&gate, &headers, &session, &attempt.next),
+        Err(refusal) => login_page(&gate, &attempt.next, Some(refusal.message))?,
+    };
+    jar.set(&mut response, &cookie, "", Duration::ZERO);
+    Ok(response)
+}
+
+pub(super) async fn log_out(headers: HeaderMap, Posted(visitor, _): Posted) -> Page {
+    let Visitor { gate, session, .. } = visitor;
+    gate.log_out(&session.unwrap_or_default()).await?;
+    let mut response = go_to(&gate, "/login");
+    Jar::new(&gate, &headers).set(&mut response, SESSION_COOKIE, "", Duration::ZERO);
+    Ok(response)
+}

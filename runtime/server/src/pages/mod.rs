@@ -1,0 +1,46 @@
+//! The pages on which people decide. They work without JavaScript, and load nothing from elsewhere.
+//!
+//! Invariant: no GET decides anything, since mail scanners follow links.
+
+mod decision;
+mod frame;
+mod lists;
+mod login;
+mod oidc;
+mod status;
+mod text;
+mod timeline;
+mod values;
+mod visitor;
+
+use std::sync::Arc;
+
+use axum::{
+    Router, middleware,
+    routing::{get, post},
+};
+use writgate_gate::Gate;
+
+pub(crate) fn router(gate: Arc<Gate>) -> Router {
+    Router::new()
+        .route("/", get(lists::inbox))
+        .route("/deny-all", post(lists::deny_all))
+        .route("/history", get(lists::history))
+        .route("/unconfirmed", get(lists::unconfirmed))
+        .route("/proposals/{id}", get(decision::show))
+        .route("/proposals/{id}/approve", post(decision::approve))
+        .route("/proposals/{id}/deny", post(decision::deny))
+        .route("/proposals/{id}/recheck", post(decision::recheck))
+        .route("/proposals/{id}/resolve", post(decision::resolve))
+        .route("/status", get(status::show))
+        .route("/status/pause", post(status::pause))
+        .route("/status/resume", post(status::resume))
+        .route("/login", get(login::form).post(login::with_key))
+        .route("/login/link", get(login::with_link))
+        .route("/login/oidc", get(login::to_provider))
+        .route("/login/callback", get(login::from_provider))
+        .route("/logout", post(login::log_out))
+        .route("/assets/{name}", get(frame::asset))
+        .route_layer(middleware::from_fn_with_state(gate.clone(), frame::finish))
+        .with_state(gate)
+}

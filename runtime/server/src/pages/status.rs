@@ -1,0 +1,122 @@
+//! The status page, with pause and resume.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use askama::Template;
+use writgate_core::pause::PauseScope;
+use writgate_gate::{ActionFigures, Refusal, Setup, Status};
+
+use super::{
+    frame::{Frame, Page, go_to, render},
+    text::{grouped, in_utc, roughly},
+    values::plain,
+    visitor::{Input, Posted, Visitor, invalid},
+};
+
+/// The chart's height, and the distance from one day to the next, in its own units.
+const CHART_HEIGHT: f64 = 32.0;
+const BAR_STEP: usize = 6;
+
+#[derive(Template)]
+#[template(path = "status.html")]
+struct StatusPage {
+    frame: Frame,
+    status: Status,
+    may_resume: bool,
+    /// The narrower pauses that can be set: their kind, and the names.
+    scopes: [(&'static str, BTreeSet<String>); 3],
+    max_note: usize,
+}
+
+/// One day in an action's chart. Its height is that day's escalation rate.
+struct Bar {
+    x: usize,
+    y: f64,
+    height: f64,
+    is_idle: bool,
+    title: String,
+}
+
+impl StatusPage {
+    fn bars(&self, action: &ActionFigures) -> Vec<Bar> {
+        let bars = action.daily.iter().enumerate().map(|(index, day)| {
+            let rate = day.escalated as f64 / day.proposed.max(1) as f64;
+            let height = (rate * CHART_HEIGHT).ceil();
+            let date = in_utc(day.day);
+            let date = date.split(' ').next().unwrap_or_default();
+            Bar {
+                x: index * BAR_STEP,
+                y: CHART_HEIGHT - height,
+                height,
+                is_idle: day.proposed == 0,
+                title: format!("{date}: {} of {}", grouped(&day.escalated), grouped(&day.proposed)),
+            }
+        });
+        bars.collect()
+    }
+
+    /// Never rounded to none or all.
+    fn percent(&self, part: &u64, rest: u64) -> String {
+        let share = *part as f64 * 100.0 / (part + rest).max(1) as f64;
+        match share {
+            0.0 | 100.0 => format!("{share}%"),
+            ..1.0 => "<1%".into(),
+            _ => format!("{}%", share.round().min(99.0)),
+        }
+    }
+
+    fn oldest_age(&self) -> Option<String> {
+        let oldest = self.status.pending.oldest.as_ref()?;
+        Some(roughly(Duration::from_secs(oldest.age_seconds)))
+    }
+
+    fn scope_field(&self, scope: &PauseScope) -> String {
+        match scope {
+            PauseScope::Everything => String::new(),
+            PauseScope::Agent(name) => format!("agent:{name}"),
+            PauseScope::Action(name) => format!("action:{name}"),
+            PauseScope::Connection(name) => format!("connection:{name}"),
+        }
+    }
+}
+
+fn scope_of(form: &Input) -> Result<PauseScope, Refusal> {
+    let Some(field) = form.given("scope") else { return Ok(PauseScope::Everything) };
+    let scope = match field.split_once(':') {
+        Some(("agent", name)) => name.parse().map(PauseScope::Agent),
+        Some(("action", name)) => name.parse().map(PauseScope::Action),
+        Some(("connection", name)) => name.parse().map(PauseScope::Connection),
+        _ => return Err(invalid("scope", "write it like agent:NAME, or leave it empty")),
+    };
+    scope.map_err(|why| invalid("scope", why))
+}
+
+fn scopes(setup: &Setup) -> [(&'static str, BTreeSet<String>); 3] {
+    let specs = || setup.actions.values().map(|action| &action.spec);
+    [
+        ("agent", setup.agents.members().map(|agent| agent.name.to_string()).collect()),
+        ("action", specs().map(|spec| spec.name.to_string()).collect()),
+        ("connection", specs().map(|spec| spec.connection.to_string()).collect()),
+    ]
+}
+
+pub(super) async fn show(visitor: Visitor) -> Page {
+    let (Visitor { gate, person, .. }, setup) = (&visitor, visitor.gate.setup());
+    render(&StatusPage {
+        status: gate.status(person).await?,
+        frame: visitor.frame().await?,
+        may_resume: setup.access.may_resume(person),
+        scopes: scopes(&setup),
+        max_note: setup.caps.reason_chars,
+    })
+}
+
+pub(super) async fn pause(Posted(visitor, form): Posted) -> Page {
+    visitor.gate.pause(&visitor.person, scope_of(&form)?, form.given("reason")).await?;
+    Ok(go_to(&visitor.gate, "/status"))
+}
+
+pub(super) async fn resume(Posted(visitor, form): Posted) -> Page {
+    visitor.gate.resume(&visitor.person, scope_of(&form)?).await?;
+    Ok(go_to(&visitor.gate, "/status"))
+}

@@ -1,0 +1,112 @@
+//! Puts text and times on a page.
+//!
+//! Invariant: whatever an agent or a target wrote stays visible text. Templates print everything
+//! through [`Visible`], and mark as `safe` only the types of this module.
+
+use std::{
+    fmt::{self, Write},
+    time::Duration,
+};
+
+use askama::filters::{Escaper, Html};
+use writgate_core::{
+    text::{visible, visible_lines},
+    time::Timestamp,
+};
+
+/// The templates' escaper: see askama.toml.
+#[derive(Clone, Copy)]
+pub(super) struct Visible;
+
+impl Escaper for Visible {
+    fn write_escaped_str<W: Write>(&self, page: W, text: &str) -> fmt::Result {
+        Html.write_escaped_str(page, &visible(text))
+    }
+}
+
+/// Someone else's text as HTML. What was hidden in it is marked, and its direction stays inside it.
+pub(super) struct Quoted {
+    text: String,
+    is_prose: bool,
+}
+
+impl Quoted {
+    /// A line break in a value can change its meaning, so it is marked too.
+    pub(super) fn value(text: &str) -> Self {
+        Self { text: text.into(), is_prose: false }
+    }
+
+    pub(super) fn prose(text: &str) -> Self {
+        Self { text: text.into(), is_prose: true }
+    }
+}
+
+impl fmt::Display for Quoted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = if self.is_prose { visible_lines(&self.text) } else { visible(&self.text) };
+        let (mut rest, mut is_marking) = (&*shown, false);
+        // A value reads from left to right whatever its first letter, as its target will read it.
+        f.write_str(if self.is_prose { "<bdi class=\"prose\">" } else { "<bdi dir=\"ltr\">" })?;
+        for character in self.text.chars() {
+            let is_hidden = !rest.starts_with(character);
+            if is_hidden != is_marking {
+                f.write_str(if is_hidden { "<mark>" } else { "</mark>" })?;
+                is_marking = is_hidden;
+            }
+            let length =
+                if is_hidden { character.escape_default().len() } else { character.len_utf8() };
+            let (piece, after) = rest.split_at_checked(length).ok_or(fmt::Error)?;
+            Html.write_escaped_str(&mut *f, piece)?;
+            if is_hidden && character == '\n' {
+                f.write_str("<br>")?;
+            }
+            rest = after;
+        }
+        f.write_str(if is_marking { "</mark></bdi>" } else { "</bdi>" })
+    }
+}
+
+/// A time as HTML, by its distance from now.
+pub(super) struct Ago {
+    pub at: Timestamp,
+    pub now: Timestamp,
+}
+
+impl fmt::Display for Ago {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { at, now } = *self;
+        let words = match now.since(at) {
+            _ if at > now => format!("in {}", roughly(at.since(now))),
+            past if past.as_secs() < 60 => "just now".into(),
+            past => format!("{} ago", roughly(past)),
+        };
+        write!(f, "<time datetime=\"{at}\" title=\"{}\">{words}</time>", in_utc(at))
+    }
+}
+
+/// Such as `2030-01-31 12:00:00 UTC`.
+pub(super) fn in_utc(at: Timestamp) -> String {
+    let text = at.to_string();
+    format!("{} UTC", text.split('.').next().unwrap_or_default().replace('T', " "))
+}
+
+pub(super) fn roughly(length: Duration) -> String {
+    match length.as_secs() / 60 {
+        0 => "under a minute".into(),
+        minutes @ ..120 => format!("{minutes} min"),
+        minutes @ ..2880 => format!("{} h", minutes / 60),
+        minutes => format!("{} days", minutes / 1440),
+    }
+}
+
+/// Such as `1,250`.
+pub(super) fn grouped(number: &u64) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// A snake_case name as words.
+pub(super) fn label(name: &str) -> String {
+    name.replace(['_', '-'], " ")
+}

@@ -1,0 +1,273 @@
+//! Daily counts for the status page, taken from the audit log after the fact.
+//!
+//! Saving a proposal does no work for them. They are not signed, and nothing is decided on them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use writgate_core::{
+    audit::{AuditId, Event},
+    digest::Digest,
+    names::ProposalId,
+    proposal::Proposal,
+    time::Timestamp,
+};
+
+use crate::{
+    Audience, Result, StoreError, Tx, View,
+    sql::{Row, params},
+};
+
+/// How many days are kept, today included.
+pub const FIGURE_DAYS: u32 = 30;
+const DAY_MILLIS: i64 = 86_400_000;
+/// The most audit entries that one count reads.
+const MAX_COUNTED: u64 = 4096;
+/// An agent can make up any number of names, so each day keeps only this many of them.
+const UNKNOWN_NAMES_KEPT: u8 = 8;
+
+/// A day in UTC, counted from 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Day(u32);
+
+impl Day {
+    fn of(time: Timestamp) -> Self {
+        Self((time.millis() / DAY_MILLIS).try_into().unwrap_or(0))
+    }
+
+    fn oldest_kept(now: Timestamp) -> Self {
+        Self(Self::of(now).0.saturating_sub(FIGURE_DAYS - 1))
+    }
+
+    /// The days that are kept, oldest first.
+    pub fn all_kept(now: Timestamp) -> impl Iterator<Item = Self> {
+        (Self::oldest_kept(now).0..=Self::of(now).0).map(Self)
+    }
+
+    pub fn start(self) -> Timestamp {
+        Timestamp::from_millis(i64::from(self.0) * DAY_MILLIS)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Figure {
+    Proposed {
+        action: String,
+    },
+    /// Once for a proposal, on the day that it was proposed.
+    Escalated {
+        action: String,
+    },
+    Approved {
+        rule: String,
+    },
+    Denied {
+        rule: String,
+    },
+    UnknownAction {
+        agent: String,
+        slot: u8,
+    },
+    GuardRefused {
+        guard: String,
+        code: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub total: u64,
+    /// The last entry that was counted.
+    pub latest: AuditId,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.total = self.total.saturating_add(other.total);
+        self.latest = self.latest.max(other.latest);
+    }
+}
+
+/// What a stretch of the audit log adds up to.
+#[derive(Debug, Default)]
+pub struct Count {
+    pub tallies: BTreeMap<(Day, Figure), Tally>,
+    /// The log goes on beyond the stretch.
+    pub is_behind: bool,
+    after: AuditId,
+    through: AuditId,
+}
+
+impl Count {
+    /// How many entries the stretch has.
+    pub fn entries(&self) -> u64 {
+        self.through - self.after
+    }
+
+    fn add(&mut self, at: Timestamp, figure: Figure, latest: AuditId) {
+        self.tallies.entry((Day::of(at), figure)).or_default().add(Tally { total: 1, latest });
+    }
+}
+
+/// The part of a link that is counted.
+#[derive(Deserialize)]
+struct Counted {
+    id: AuditId,
+    at: Timestamp,
+    event: Event,
+    proposal_id: Option<ProposalId>,
+    agent: Option<String>,
+    action: Option<String>,
+    code: Option<String>,
+    person: Option<String>,
+    #[serde(default)]
+    approvers: Vec<String>,
+}
+
+impl View<'_> {
+    /// The stored figures of the days that are kept, and what the log has added since.
+    pub fn figures(&mut self) -> Result<Count> {
+        let (mut count, oldest) = (self.count_new_entries()?, Day::oldest_kept(self.now));
+        let sql = "SELECT day, figure, total, latest FROM figures WHERE day >= ?1";
+        let stored = self.rows(sql, params![oldest.0], |row| {
+            let key = (Day(row.number()?), serde_json::from_str(&row.text()?)?);
+            Ok((key, Tally { total: row.number()?, latest: row.number()? }))
+        })?;
+        stored
+            .into_iter()
+            .for_each(|(key, tally)| count.tallies.entry(key).or_default().add(tally));
+        count.tallies.retain(|(day, _), _| *day >= oldest);
+        Ok(count)
+    }
+
+    /// Counts the next stretch that the stored figures do not have.
+    pub fn count_new_entries(&mut self) -> Result<Count> {
+        let after = self.counted_through()?;
+        let last = self.row("SELECT id FROM audit ORDER BY id DESC LIMIT 1", &[], Row::number)?;
+        let last = last.unwrap_or(0).max(after);
+        let through = last.min(after + MAX_COUNTED);
+        let mut count = Count { after, through, is_behind: through < last, ..Count::default() };
+        let sql = "SELECT link FROM audit WHERE id > ?1 AND id <= ?2
+                   AND event IN ('proposed', 'escalated', 'granted', 'denied', 'unconfirmed', 'refused')";
+        for link in self.rows(sql, params![after, through], Row::text)? {
+            // One that cannot be read is for `audit verify` to report.
+            if let Ok(entry) = serde_json::from_str(&link) {
+                self.count_entry(entry, &mut count)?;
+            }
+        }
+        Ok(count)
+    }
+
+    fn counted_through(&mut self) -> Result<AuditId> {
+        Ok(self.row("SELECT audit_id FROM figures_through", &[], Row::number)?.unwrap_or(0))
+    }
+
+    fn count_entry(&mut self, entry: Counted, count: &mut Count) -> Result<()> {
+        let Counted { id, at, event, proposal_id, agent, action, code, person, approvers } = entry;
+        let (action, code) = (action.unwrap_or_default(), code.unwrap_or_default());
+        match event {
+            Event::Proposed => count.add(at, Figure::Proposed { action }, id),
+            Event::Escalated => {
+                if let Some(proposal) = self.load_if_whole(proposal_id)?
+                    && !self.was_escalated_before(&proposal, id)?
+                {
+                    count.add(proposal.docket().created_at, Figure::Escalated { action }, id);
+                }
+            }
+            Event::Granted if !approvers.is_empty() => {
+                for rule in self.escalating_rules(proposal_id)? {
+                    count.add(at, Figure::Approved { rule }, id);
+                }
+            }
+            Event::Denied if person.is_some() => {
+                for rule in self.escalating_rules(proposal_id)? {
+                    count.add(at, Figure::Denied { rule }, id);
+                }
+            }
+            Event::Denied | Event::Unconfirmed
+                if code.starts_with("guard-") || code == "partly-sent" =>
+            {
+                let record = self.audit_record(id)?;
+                if let Some(guard) = record.as_ref().and_then(|it| guard_named_in(it.message()?)) {
+                    count.add(at, Figure::GuardRefused { guard: guard.into(), code }, id);
+                }
+            }
+            Event::Refused if code == "unknown-action" => {
+                let slot = Digest::of(action).as_bytes()[0] % UNKNOWN_NAMES_KEPT;
+                count.add(at, Figure::UnknownAction { agent: agent.unwrap_or_default(), slot }, id);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn load_if_whole(&mut self, id: Option<ProposalId>) -> Result<Option<Proposal>> {
+        match id.map_or(Ok(None), |id| self.load(id)) {
+            Err(StoreError::Untrusted { .. }) => Ok(None),
+            loaded => loaded,
+        }
+    }
+
+    fn escalating_rules(&mut self, id: Option<ProposalId>) -> Result<Vec<String>> {
+        let proposal = self.load_if_whole(id)?;
+        let escalations = proposal.iter().flat_map(|proposal| &proposal.docket().escalations);
+        Ok(escalations.map(|each| each.rule.clone()).collect())
+    }
+
+    fn was_escalated_before(&mut self, proposal: &Proposal, id: AuditId) -> Result<bool> {
+        for &earlier in proposal.timeline().iter().take_while(|earlier| **earlier < id) {
+            let sql = "SELECT 1 FROM audit WHERE id = ?1 AND event = 'escalated'";
+            if self.exists(sql, params![earlier])? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// How many of the `max` oldest pending proposals each agent has before this audience, and
+    /// whether there may be more.
+    pub fn pending_by_agent(
+        &mut self,
+        audience: &Audience,
+        max: u32,
+    ) -> Result<(BTreeMap<String, u32>, bool)> {
+        let sql = "SELECT agent, audience, count(*) FROM (
+                       SELECT agent, audience FROM proposals WHERE state = 'pending' ORDER BY id LIMIT ?1
+                   ) AS oldest GROUP BY agent, audience";
+        let groups: Vec<(_, _, u32)> =
+            self.rows(sql, params![max], |row| Ok((row.text()?, row.text()?, row.number()?)))?;
+        let (mut by_agent, mut seen) = (BTreeMap::new(), 0);
+        for (agent, deciders, count) in groups {
+            seen += count;
+            if audience.admits(&deciders) {
+                *by_agent.entry(agent).or_default() += count;
+            }
+        }
+        Ok((by_agent, seen >= max))
+    }
+}
+
+/// Every refusal by a guard says "the guard `NAME`".
+fn guard_named_in(message: &str) -> Option<&str> {
+    let (_, rest) = message.split_once("he guard `")?;
+    Some(rest.split_once('`')?.0)
+}
+
+impl Tx<'_> {
+    /// Stores what [`View::count_new_entries`] gave, unless another gate was quicker.
+    pub fn add_to_figures(&mut self, count: &Count) -> Result<()> {
+        if self.counted_through()? != count.after {
+            return Ok(());
+        }
+        for ((day, figure), tally) in &count.tallies {
+            let sql = "INSERT INTO figures (day, figure, total, latest) VALUES (?1, ?2, ?3, ?4)
+                       ON CONFLICT (day, figure) DO UPDATE SET total = figures.total + ?3, latest = ?4";
+            let figure = serde_json::to_string(figure)?;
+            self.execute(sql, params![day.0, figure, tally.total, tally.latest])?;
+        }
+        self.execute("DELETE FROM figures WHERE day < ?1", params![Day::oldest_kept(self.now).0])?;
+        self.execute("DELETE FROM figures_through", &[])?;
+        self.execute("INSERT INTO figures_through (audit_id) VALUES (?1)", params![count.through])
+    }
+}
