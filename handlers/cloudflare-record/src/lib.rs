@@ -44,7 +44,7 @@ fn inspect(params: Params) -> Result<Facts> {
 
     let Page::<Record> { result: mut records, result_info } =
         Request::get(&["client", "v4", "zones", &zone_id, "dns_records"])
-            .query("name", &params.name)
+            .query("name.exact", &params.name)
             .query("type", kind.as_str())
             .query("per_page", MAX_RECORDS)
             .read()?

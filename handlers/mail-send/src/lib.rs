@@ -6,9 +6,12 @@ handler!();
 
 fn plan(Params { to, subject, body }: Params) -> Result<Plan> {
     let sender: String = setting("from")?;
-    Ok(Plan::new(format!("Mail \"{subject}\" from {sender} to {to}"))
-        .target(to.to_lowercase())
-        .write(Mail { sender, recipients: vec![to], subject, body }))
+    Ok(Plan::new(format!("Mail \"{subject}\" from {sender} to {to}")).target(&to).write(Mail {
+        sender,
+        recipients: vec![to],
+        subject,
+        body,
+    }))
 }
 
 fn observe(_: Params, _: Option<Receipt>) -> Result<Observation> {

@@ -96,23 +96,25 @@ impl Reply {
 
     fn failure(&self) -> Failure {
         let wait = self.header("retry-after");
-        // Some services, GitHub among them, report a used-up quota as 403.
-        let throttled = wait.is_some() || self.header("x-ratelimit-remaining") == Some("0");
+        let explanation = self.explanation().map(|text| format!(": {text}")).unwrap_or_default();
+        // Some services report a used-up quota as 403. GitHub's secondary limit may say so only in words.
+        let throttled = wait.is_some()
+            || self.header("x-ratelimit-remaining") == Some("0")
+            || explanation.contains("rate limit");
         let status = if self.status == 403 && throttled { 429 } else { self.status };
         let (code, cause) = match status {
-            300..=399 => ("target-moved", "redirected the request, which is never followed"),
+            300..=399 => ("target-redirected", "redirected the request, which is never followed"),
             401 => ("target-unauthorized", "did not accept the connection's credential"),
             403 => ("target-forbidden", "does not let the connection's credential do this"),
             404 | 410 => ("target-not-found", "has no such thing"),
-            429 => ("target-rate-limited", "is limiting requests"),
-            408 | 500.. => ("target-unavailable", "could not handle the request"),
+            429 => ("target-throttled", "is limiting requests"),
+            408 | 500.. => ("target-error", "could not handle the request"),
             _ => ("target-refused", "refused the request"),
         };
         let wait = match wait.map(str::parse::<u32>) {
             Some(Ok(seconds)) => format!("; it asks for a wait of {seconds} s"),
             _ => String::new(),
         };
-        let explanation = self.explanation().map(|text| format!(": {text}")).unwrap_or_default();
         failure!(code, "The target {cause} (HTTP {}{wait}){explanation}", self.status)
     }
 
@@ -132,14 +134,14 @@ mod tests {
     #[test]
     fn a_status_becomes_a_failure_with_the_targets_own_words() {
         for (status, header, body, code, ending) in [
-            (301, None, "", "target-moved", "(HTTP 301)"),
+            (301, None, "", "target-redirected", "(HTTP 301)"),
             (401, None, "Unauthorized", "target-unauthorized", "(HTTP 401)"),
             (403, None, r#"{"errors":[{"message":"No"}]}"#, "target-forbidden", "403): No"),
-            (403, Some(("x-ratelimit-remaining", "0")), "", "target-rate-limited", "403)"),
+            (403, Some(("x-ratelimit-remaining", "0")), "", "target-throttled", "403)"),
             (400, None, r#"{"error":{"message":"Too much"}}"#, "target-refused", ": Too much"),
             (422, None, r#"{"error":"Conflicts"}"#, "target-refused", ": Conflicts"),
-            (429, Some(("retry-after", "7")), "", "target-rate-limited", "a wait of 7 s)"),
-            (502, None, "<html>", "target-unavailable", "(HTTP 502)"),
+            (429, Some(("retry-after", "7")), "", "target-throttled", "a wait of 7 s)"),
+            (502, None, "<html>", "target-error", "(HTTP 502)"),
             (200, None, "<html>", "unexpected-reply", "line 1 column 1"),
         ] {
             let headers = header.iter().map(|&(a, b): &(&str, &str)| (a.into(), b.into()));

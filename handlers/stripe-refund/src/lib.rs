@@ -24,6 +24,7 @@ struct Refund {
     charge: Option<String>,
     status: Option<String>,
     failure_reason: Option<String>,
+    pending_reason: Option<String>,
     #[serde(default)]
     metadata: Json,
 }
@@ -96,22 +97,23 @@ fn observe(params: Params, receipt: Option<Receipt>) -> Result<Observation> {
         Some(id) => Request::get(&["v1", "refunds", &id]).read()?.json_if_found()?,
         None => find_by_proposal(&params.charge)?,
     };
-    let Some(Refund { id, amount, charge, status, failure_reason, .. }) = refund else {
+    let Some(refund) = refund else {
         return Ok(observed(["charge", "amount", "status"].map(|name| (name, Value::Nothing))));
     };
-    Ok(match status.as_deref().unwrap_or("pending") {
+    let status = refund.status.as_deref().unwrap_or("pending");
+    let why = refund.failure_reason.or(refund.pending_reason).map(|why| format!(" ({why})"));
+    let report =
+        format!("Stripe reports the refund {} as {status}{}", refund.id, why.unwrap_or_default());
+    Ok(match status {
         "succeeded" => observed([
-            ("refund", id.into()),
-            ("charge", charge.into()),
-            ("amount", amount.into()),
+            ("refund", refund.id.into()),
+            ("charge", refund.charge.into()),
+            ("amount", refund.amount.into()),
             ("status", status.into()),
         ]),
-        ended @ ("failed" | "canceled") => {
-            let reason = failure_reason.map(|why| format!(" ({why})")).unwrap_or_default();
-            Observation::Rejected(format!("Stripe reports the refund {id} as {ended}{reason}"))
-        }
+        "failed" | "canceled" => Observation::Rejected(report),
         // `pending`, `requires_action`, and any status that Stripe adds: the money may yet move.
-        waiting => Observation::NotYet(format!("Stripe reports the refund {id} as {waiting}")),
+        _ => Observation::NotYet(report),
     })
 }
 

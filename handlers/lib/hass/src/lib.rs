@@ -57,7 +57,7 @@ pub fn value_name(value: &str, id: &str, among: &[String]) -> String {
 
 #[derive(Deserialize)]
 pub struct Entity {
-    #[serde(rename = "entity_id")]
+    #[serde(skip)]
     pub id: String,
     pub state: String,
     #[serde(default)]
@@ -76,11 +76,11 @@ const MISSING: &str = "missing";
 
 pub fn read(id: &str) -> Result<Entity> {
     let found = Request::get(&["api", "states", id]).read()?.json_if_found()?;
-    Ok(found.unwrap_or_else(|| Entity {
-        id: id.to_owned(),
-        state: MISSING.to_owned(),
-        attributes: Json::Null,
-    }))
+    let (state, attributes) = match found {
+        Some(Entity { state, attributes, .. }) => (state, attributes),
+        None => (MISSING.to_owned(), Json::Null),
+    };
+    Ok(Entity { id: id.to_owned(), state, attributes })
 }
 
 pub fn read_all(ids: &[String]) -> Result<Vec<Entity>> {
