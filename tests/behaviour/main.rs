@@ -11,6 +11,9 @@ mod harness;
 
 mod config;
 mod connections;
+mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;
 mod identities;
+mod policy_history;
+mod policy_tools;

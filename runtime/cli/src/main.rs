@@ -1,5 +1,6 @@
 //! The `writgate` binary: reads the command line, runs one command, and reports how it ended.
 
+mod cases;
 mod client;
 mod commands;
 mod config;

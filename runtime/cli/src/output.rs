@@ -49,7 +49,6 @@ impl Output {
     }
 
     /// Whether it is useless to produce more lines.
-    #[expect(dead_code, reason = "for `audit export`")]
     pub(crate) fn reader_left(self) -> bool {
         READER_LEFT.load(Ordering::Relaxed)
     }

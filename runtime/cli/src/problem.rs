@@ -5,7 +5,7 @@
 use std::{fmt, io, ops::Range, path::Path};
 
 use miette::{Diagnostic, LabeledSpan, NamedSource, SourceCode};
-use writgate_core::text::{nearest, visible_lines};
+use writgate_core::text::{nearest, visible_in_place, visible_lines};
 
 use crate::exit::Exit;
 
@@ -78,7 +78,8 @@ impl Problem {
 
     /// Points at the bytes `span` of `text`, the content of `file`.
     pub(crate) fn at(mut self, file: &Path, text: &str, span: Range<usize>) -> Self {
-        self.0.place = Some((NamedSource::new(file.display().to_string(), text.into()), span));
+        self.0.place =
+            Some((NamedSource::new(file.display().to_string(), visible_in_place(text)), span));
         self
     }
 

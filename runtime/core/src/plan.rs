@@ -128,6 +128,20 @@ impl Fate {
             }
         }
     }
+
+    /// What an HTTP status says of a write. `failure` gives a code its message.
+    pub fn of_status(status: u16, failure: impl FnOnce(&str) -> Failure) -> Self {
+        match status {
+            200..=299 => Self::Accepted,
+            // A form that was carried out is often answered with a redirect.
+            300..=399 => Self::Unknown(failure("target-redirected")),
+            // A proxy says these when it gives up waiting, perhaps for a target that is at work.
+            408 | 499 => Self::Unknown(failure("target-timeout")),
+            429 => Self::Throttled(failure("target-throttled")),
+            400..=498 => Self::Refused(failure("target-refused")),
+            _ => Self::Unknown(failure("target-error")),
+        }
+    }
 }
 
 /// What a handler is told of a write that left: the host package's `sent`.

@@ -59,6 +59,37 @@ pub fn visible_lines(text: &str) -> Cow<'_, str> {
     escape(text, true)
 }
 
+/// A file's text, for showing a place in it: what [`visible_lines`] would escape becomes a mark of
+/// as many bytes, so that every offset stays.
+pub fn visible_in_place(text: &str) -> String {
+    let (mut shown, mut searched) = (text.to_owned(), 0);
+    while let Some(hidden) = HIDDEN.find_at(text, searched) {
+        let (before, rest) = text.split_at(hidden.start());
+        let harmless = harmless_length(before, rest, true);
+        if harmless.is_none() {
+            let mark = if hidden.len() == 3 { "\u{fffd}".into() } else { "?".repeat(hidden.len()) };
+            shown.replace_range(hidden.range(), &mark);
+        }
+        searched = hidden.start() + harmless.unwrap_or(hidden.len());
+    }
+    shown
+}
+
+/// Names a character of the line at `offset` that came with copied text and only looks right.
+pub fn copying_artefact(text: &str, offset: usize) -> Option<String> {
+    let (before, rest) = text.split_at_checked(offset)?;
+    let line = [before.rsplit('\n').next()?, rest.split('\n').next()?].concat();
+    line.chars().find_map(|each| {
+        let what = match each {
+            '“' | '”' | '„' | '‘' | '’' => "a curly quote",
+            '\u{1b}' => "a terminal's colour code",
+            _ if each.is_whitespace() && !each.is_ascii() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("this line holds {what} (U+{:04X}); type it again", u32::from(each)))
+    })
+}
+
 /// The start of [`visible`] text, for a message that quotes what it refuses.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
     match text.char_indices().nth(max_chars) {

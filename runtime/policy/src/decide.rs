@@ -24,6 +24,12 @@ use crate::{
     vocabulary::Vocabulary,
 };
 
+const NOT_PERMITTED: &str = "not-permitted";
+const FORBIDDEN: &str = "forbidden";
+const POLICY_ERROR: &str = "policy-error";
+/// The codes with which policy blocks.
+pub const BLOCK_CODES: [&str; 3] = [NOT_PERMITTED, FORBIDDEN, POLICY_ERROR];
+
 #[derive(Debug)]
 pub struct Policies {
     pub(crate) rules: Vec<Rule>,
@@ -121,12 +127,12 @@ impl Policies {
         let action = &intent.action;
         let Some(pinned) = self.actions.get(action) else {
             return Err(Failure::new(
-                "not-permitted",
+                NOT_PERMITTED,
                 format!("The action `{action}` is not pinned."),
             ));
         };
         let undecidable = |why: &str| {
-            Failure::new("policy-error", format!("Policy cannot decide on `{action}`: {why}."))
+            Failure::new(POLICY_ERROR, format!("Policy cannot decide on `{action}`: {why}."))
         };
         // Rules were checked against the pinned connection and kind of action, and no other.
         if pinned.connection != intent.connection {
@@ -155,7 +161,7 @@ fn errored(failed: &[&Rule]) -> Option<Ruling> {
         "The rule `{}` could not be evaluated, so policy blocks this. An operator must mend it.",
         failed.first()?.id
     );
-    Some(ruling(Verdict::Block(Failure::new("policy-error", message)), failed))
+    Some(ruling(Verdict::Block(Failure::new(POLICY_ERROR, message)), failed))
 }
 
 fn forbidden(matched: &[&Rule]) -> Option<Ruling> {
@@ -170,7 +176,7 @@ fn forbidden(matched: &[&Rule]) -> Option<Ruling> {
         [] => format!("The rule `{}` forbids this.", first.id),
         reasons => reasons.join("; "),
     };
-    Some(ruling(Verdict::Block(Failure::new("forbidden", message)), &forbids))
+    Some(ruling(Verdict::Block(Failure::new(FORBIDDEN, message)), &forbids))
 }
 
 fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
@@ -180,7 +186,7 @@ fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
         intent.action,
         visible(target)
     );
-    ruling(Verdict::Block(Failure::new("not-permitted", message)), &[])
+    ruling(Verdict::Block(Failure::new(NOT_PERMITTED, message)), &[])
 }
 
 fn escalated(matched: &[&Rule]) -> Option<Ruling> {

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use cedar_policy_core::parser::Loc;
 use miette::{Diagnostic, NamedSource, SourceSpan};
-use writgate_core::text::{nearest, visible};
+use writgate_core::text::{nearest, visible, visible_in_place};
 
 use crate::PolicyFile;
 
@@ -57,6 +57,8 @@ pub struct PolicyError {
 pub(crate) struct Source<'a> {
     name: &'a str,
     pub(crate) text: Arc<str>,
+    /// The same, safe to print.
+    shown: Arc<str>,
     line_starts: Vec<usize>,
 }
 
@@ -65,7 +67,12 @@ impl<'a> Source<'a> {
         let text = file.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = std::iter::once(0).chain(breaks).collect();
-        Self { name: &file.name, text: text.into(), line_starts }
+        Self {
+            name: &file.name,
+            shown: visible_in_place(&text).into(),
+            text: text.into(),
+            line_starts,
+        }
     }
 
     pub(crate) fn place(&self, offset: usize) -> String {
@@ -83,7 +90,7 @@ impl<'a> Source<'a> {
             place: self.place(span.offset()),
             message: visible(&message).into_owned(),
             remedy: remedy.map(|remedy| visible(&remedy).into_owned()),
-            text: NamedSource::new(visible(self.name), self.text.clone()),
+            text: NamedSource::new(visible(self.name), self.shown.clone()),
             span,
         }
     }

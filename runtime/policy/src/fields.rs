@@ -2,8 +2,8 @@
 //! does not exist, or a comparison with a text that the field never has. In a `forbid`, either
 //! would let through what the rule was written to stop.
 
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, Var};
-use writgate_core::schema::{Record, Shape};
+use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
+use writgate_core::schema::{Record, Shape, TextBounds};
 
 use crate::{
     context,
@@ -155,6 +155,11 @@ fn why_never(shape: &Shape, text: &str) -> Option<String> {
         Shape::Enum(cases) if !cases.iter().any(|case| case == text) => {
             Some(suggest(text, cases.iter().map(String::as_str)))
         }
+        Shape::Text(TextBounds { format: Some(format), .. }) => match format.normalise(text) {
+            Some(normal) if normal == text => None,
+            Some(normal) => Some(format!("rules see the normal form; write `{normal}`")),
+            None => Some(format!("it is always {format}; for a part of one, use `like`")),
+        },
         _ => None,
     }
 }
@@ -164,6 +169,19 @@ fn why_never_like(shape: &Shape, pattern: &Pattern) -> Option<String> {
         Shape::Enum(cases) if !cases.iter().any(|case| pattern.wildcard_match(case)) => {
             Some(suggest(&pattern.to_string(), cases.iter().map(String::as_str)))
         }
+        Shape::Text(TextBounds { format: Some(_), .. }) if !can_match_a_normal_form(pattern) => Some(
+            "rules see the normal form: in lower case, with no final dot, and with `xn--` labels \
+             in place of other scripts"
+                .into(),
+        ),
         _ => None,
     }
+}
+
+fn can_match_a_normal_form(pattern: &Pattern) -> bool {
+    let is_possible = |element: &PatternElem| match element {
+        PatternElem::Char(each) => each.is_ascii_graphic() && !each.is_ascii_uppercase(),
+        PatternElem::Wildcard => true,
+    };
+    pattern.iter().all(is_possible) && pattern.iter().last() != Some(&PatternElem::Char('.'))
 }

@@ -26,7 +26,7 @@ use writgate_core::{
 };
 
 pub use crate::{
-    decide::Policies,
+    decide::{BLOCK_CODES, Policies},
     errors::{PolicyError, PolicyErrors},
     explain::{Explanation, Finding, Outcome},
     principals::{AttributeConflict, AttributeKind, AttributeType, Principals},

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use cedar_policy::{ParseError, PolicySet};
 use cedar_policy_core::ast::{self, Template};
 use miette::Diagnostic;
+use writgate_core::text::copying_artefact;
 
 use crate::{
     PolicyError, PolicyErrors, PolicyFile, annotations,
@@ -64,6 +65,8 @@ fn syntax_error(source: &Source<'_>, fault: &ParseError) -> PolicyError {
         ))
     } else if line.ends_with("@quorum(") {
         Some(format!(r#"an annotation's value is quoted: `@quorum("{token}")`"#))
+    } else if message.contains("invalid token") {
+        copying_artefact(&source.text, span.offset())
     } else {
         let expected = label.as_ref().and_then(|label| label.label()).map(String::from);
         fault.help().map(|help| help.to_string()).or(expected)

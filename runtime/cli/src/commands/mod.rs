@@ -8,6 +8,7 @@ mod handler;
 mod identities;
 mod init;
 mod pause;
+mod policy;
 mod proposals;
 mod propose;
 mod recheck;
@@ -55,6 +56,9 @@ pub(crate) enum Command {
     Status(status::Status),
     Pause(pause::Pause),
     Resume(pause::Resume),
+    /// Test the policy, explain a decision, or replay history through another policy
+    #[command(subcommand)]
+    Policy(policy::PolicyCommand),
 
     Completions(completions::Completions),
 }
@@ -82,6 +86,7 @@ impl Command {
             Self::Status(command) => command.run(context),
             Self::Pause(command) => command.run(context),
             Self::Resume(command) => command.run(context),
+            Self::Policy(command) => command.run(context),
 
             Self::Completions(command) => command.run(context),
         }

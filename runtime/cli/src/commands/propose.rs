@@ -105,7 +105,7 @@ fn parse_json(text: &str, what: &str) -> Result<Value, Problem> {
 }
 
 /// A text is enough for a number or a flag too: the server knows each field's type.
-fn params(arguments: &[String]) -> Result<Value, Problem> {
+pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
     match arguments {
         [only] if only.trim_start().starts_with('{') => return parse_json(only, "params"),
         [only] if only == "-" || only.starts_with('@') => {

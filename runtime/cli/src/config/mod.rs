@@ -38,7 +38,6 @@ use self::{
     actions::ActionTable,
     identities::{AgentTable, PersonTable},
     paths::PathsTable,
-    source::Source,
 };
 pub(crate) use self::{
     edit::edit,
@@ -46,6 +45,8 @@ pub(crate) use self::{
     listen::Listen,
     login::LOGIN_KEY,
     paths::{Paths, SIGNING_KEY},
+    rules::policy_files,
+    source::Source,
 };
 use crate::{exit::Exit, files, problem::Problem};
 

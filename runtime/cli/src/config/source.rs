@@ -11,7 +11,7 @@ use toml::{
     Spanned,
     de::{DeTable, DeValue, ValueDeserializer},
 };
-use writgate_core::text::describe_serde_error;
+use writgate_core::text::{copying_artefact, describe_serde_error};
 
 use crate::problem::Problem;
 
@@ -19,10 +19,12 @@ pub(super) const BOM: char = '\u{feff}';
 const CODE: &str = "bad-config";
 
 #[derive(Clone, Debug)]
-pub(super) struct Source {
+pub(crate) struct Source {
     pub path: PathBuf,
     /// Without BOM and CRLF, which would otherwise reach multi-line strings and their digests.
     pub text: String,
+    /// The code of its mistakes.
+    code: &'static str,
 }
 
 pub(super) fn read_as_saved(path: &Path) -> Result<String, Problem> {
@@ -46,10 +48,15 @@ impl Source {
     }
 
     pub(super) fn new(path: &Path, saved: &str) -> Self {
-        Self { path: path.into(), text: saved.trim_start_matches(BOM).replace("\r\n", "\n") }
+        Self::with_code(path, saved, CODE)
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+    /// A TOML file other than the config.
+    pub(crate) fn with_code(path: &Path, saved: &str, code: &'static str) -> Self {
+        Self { path: path.into(), text: saved.trim_start_matches(BOM).replace("\r\n", "\n"), code }
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let root = DeTable::parse(&self.text)
             .map_err(|error| self.syntax_problem(error.message(), error.span()))?;
         self.typed(Spanned::new(root.span(), DeValue::Table(root.into_inner())))
@@ -98,15 +105,15 @@ impl Source {
     }
 
     pub(super) fn syntax_problem(&self, message: &str, span: Option<Range<usize>>) -> Problem {
-        self.problem_in(
-            span.unwrap_or_default(),
-            format!("this is not valid TOML: {}", message.trim()),
-        )
+        let span = span.unwrap_or_default();
+        let artefact = copying_artefact(&self.text, span.start);
+        let problem = self.problem_in(span, format!("this is not valid TOML: {}", message.trim()));
+        artefact.into_iter().fold(problem, Problem::help)
     }
 
     /// Points at the key with this path, or at as much of the path as exists. A number picks an
     /// item of a list.
-    pub(super) fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
+    pub(crate) fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
         let root = DeValue::Table(DeTable::parse_recoverable(&self.text).0.into_inner());
         let (mut value, mut span) = (&root, 0..0);
         for key in keys {
@@ -128,7 +135,7 @@ impl Source {
     }
 
     fn problem_in(&self, span: Range<usize>, message: impl fmt::Display) -> Problem {
-        Problem::bad_input(CODE, message).at(&self.path, &self.text, span)
+        Problem::bad_input(self.code, message).at(&self.path, &self.text, span)
     }
 }
 

@@ -61,7 +61,7 @@ impl TextBounds {
 }
 
 /// Texts that are likely to match and to be at least `min_length` long.
-fn samples(pattern: &Pattern, min_length: usize) -> Vec<String> {
+pub(super) fn samples(pattern: &Pattern, min_length: usize) -> Vec<String> {
     let Ok(tree) = regex_syntax::parse(pattern.compiled_source()) else {
         return Vec::new();
     };

@@ -5,6 +5,7 @@
 mod annotations;
 mod declare;
 mod describe;
+mod edges;
 mod example;
 mod format;
 mod json_schema;
@@ -14,6 +15,7 @@ mod typing;
 
 pub use self::{
     declare::SchemaError,
+    edges::Edge,
     format::Format,
     pattern::{BadPattern, Pattern},
     typing::FieldError,

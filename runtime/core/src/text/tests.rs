@@ -98,3 +98,18 @@ proptest! {
         prop_assert_eq!(&visible(&shown), &shown);
     }
 }
+
+#[test]
+fn a_file_is_shown_without_its_hidden_characters_and_keeps_its_offsets() {
+    let text = "a\u{1b}[2J\u{9b}\u{202e}\u{e0041}é\tb\r\nc\r";
+    let shown = visible_in_place(text);
+    assert_eq!((&*shown, shown.len()), ("a?[2J??\u{fffd}????é\tb\r\nc?", text.len()));
+}
+
+#[test]
+fn what_copying_left_in_a_line_is_named() {
+    let text = "a = 1\nb =\u{a0}2\nc = “d”";
+    assert_eq!(copying_artefact(text, 2), None);
+    assert!(copying_artefact(text, 6).unwrap().contains("space (U+00A0)"));
+    assert!(copying_artefact(text, text.len()).unwrap().contains("curly quote"));
+}

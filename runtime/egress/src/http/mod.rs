@@ -168,16 +168,7 @@ impl Http {
             let colon = if words.is_empty() { "" } else { ": " };
             Failure::new(code, format!("`{}` answered HTTP {status}{colon}{words}", self.name))
         };
-        match status {
-            200..=299 => Fate::Accepted,
-            // A form that was carried out is often answered with a redirect.
-            300..=399 => Fate::Unknown(failure("target-redirected")),
-            // A proxy says these when it gives up waiting, perhaps for a target that is at work.
-            408 | 499 => Fate::Unknown(failure(failures::TIMEOUT)),
-            429 => Fate::Throttled(failure("target-throttled")),
-            400..=498 => Fate::Refused(failure("target-refused")),
-            _ => Fate::Unknown(failure("target-error")),
-        }
+        Fate::of_status(status, failure)
     }
 
     fn auth_of(&self, lane: Lane) -> &Auth {

@@ -38,6 +38,7 @@ fn a_wrong_annotation_is_refused() {
         ("@escalate @quorum(2) forbid", &[r#"`@quorum("2")`"#]),
         (r#"@escalate @approvers(" ") forbid"#, &["names no group"]),
         (r#"@escalate("a") @escalate("b") forbid"#, &["duplicate"]),
+        ("@id(“a”) permit", &["a curly quote"]),
         (r#"@id("") permit"#, &["is empty"]),
         (r#"@id("a\nb") permit"#, &["control"]),
         (r#"@id("limit:x") permit"#, &["is kept for"]),
@@ -98,6 +99,25 @@ fn a_clause_that_is_mistyped_or_can_never_hold_is_refused() {
             &["`MX`"],
         ),
         ("dns.update", r#"context.params has old && context.params.old.kind == "MX""#, &["`MX`"]),
+        ("dns.update", r#"context.params.zone == "Example.COM.""#, &["write `example.com`"]),
+        (
+            "dns.update",
+            r#"["a.com", "bücher.de"].contains(context.params.zone)"#,
+            &["xn--bcher-kva"],
+        ),
+        ("dns.update", r#"context.params.zone == "https://a.com""#, &["always a DNS name"]),
+        ("dns.update", r#"context.params.zone like "*.Prod.com""#, &["never like", "lower case"]),
+        ("dns.update", r#"context.params.zone like "*.prod.com.""#, &["no final dot"]),
+        (
+            "dns.update",
+            r#"context.params has owner && context.params.owner == "CEO@a.com""#,
+            &["write `ceo@a.com`"],
+        ),
+        (
+            "dns.update",
+            r#"context.params has address && context.params.address == "0:0::1""#,
+            &["write `::1`"],
+        ),
         ("dns.update", r#"context.params.in == "x""#, &[r#"context.params["in"]"#]),
     ] {
         let scope = format!(r#"(principal, action == Action::"{action}", resource)"#);

@@ -9,6 +9,7 @@ mod pack;
 mod pin;
 mod profile;
 mod register;
+mod test;
 mod waiting;
 
 use std::{fs, path::Path};
@@ -24,6 +25,7 @@ pub(crate) enum HandlerCommand {
     New(new::New),
     Build(build::Build),
     Pack(pack::Pack),
+    Test(test::Test),
     Register(register::Register),
     Inspect(inspect::Inspect),
     List(list::List),
@@ -37,6 +39,7 @@ impl HandlerCommand {
             Self::New(command) => command.run(context),
             Self::Build(command) => command.run(context),
             Self::Pack(command) => command.run(context),
+            Self::Test(command) => command.run(context),
             Self::Register(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
             Self::List(command) => command.run(context),

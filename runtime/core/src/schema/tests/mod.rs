@@ -1,6 +1,7 @@
 //! Records to test with.
 
 mod declaring;
+mod edges;
 mod explaining;
 mod typing;
 

@@ -1,0 +1,113 @@
+//! Says in what a run differs from its case.
+
+use serde_json::{Value, json};
+use writgate_core::{
+    plan::{HttpRequest, PlannedWrite},
+    value::Fields,
+};
+
+use super::{
+    file::{Case, Expect, PROPOSAL, Write},
+    run::{Run, Trace, proposal_id},
+};
+use crate::cases;
+
+pub(super) fn differences(case: &Case, run: &Run) -> Vec<String> {
+    let Case { expect, script, .. } = case;
+    let Trace { facts, plan, faults, read_after, .. } = &run.trace;
+    let unexpected = faults.iter().filter(|fault| expect.code.as_ref() != Some(&fault.code));
+    let mut lines: Vec<_> = unexpected.map(|it| format!("{}: {}", it.code, it.message)).collect();
+    // Whatever else differs follows from these.
+    if !lines.is_empty() {
+        return lines;
+    }
+
+    let Expect { state, code, summary, targets, .. } = expect;
+    let expected = json!({
+        "state": state, "code": code, "summary": summary, "targets": targets,
+        "facts": expect.facts, "observed": expect.observed,
+    });
+    let found = json!({
+        "state": run.end,
+        "code": run.cause.as_ref().map(|cause| &cause.code),
+        "summary": plan.as_ref().map(|plan| &plan.summary),
+        "targets": plan.as_ref().map(|plan| &plan.targets),
+        "facts": facts,
+        "observed": run.observed,
+    });
+    lines.extend(where_given("", &expected, &found));
+    if let Some(writes) = &case.writes {
+        lines.extend(compare_writes(writes, plan.as_ref().map_or(&[], |plan| &plan.writes)));
+    }
+    let message = run.cause.as_ref().map_or("", |cause| &cause.message);
+    if let Some(part) = expect.message.as_ref().filter(|part| !message.contains(*part)) {
+        lines.push(format!("message: expected it to hold {}", json!(part)));
+    }
+    // A misspelt key would otherwise pass wherever `before` gives the same outcome.
+    let unread = script.after.keys().filter(|key| !read_after.contains(key));
+    lines.extend(unread.map(|key| format!("after: the handler never read \"{key}\"")));
+
+    if !lines.is_empty() && !message.is_empty() {
+        lines.push(format!("the message was: {message}"));
+    }
+    let id = proposal_id().to_string();
+    lines.iter().map(|line| line.replace(&id, PROPOSAL)).collect()
+}
+
+/// Compares each entry that the case gives, whole.
+fn where_given(within: &str, expected: &Value, found: &Value) -> Vec<String> {
+    let given = expected.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    given
+        .flat_map(|(key, value)| cases::differences(&format!("{within}{key}"), value, &found[key]))
+        .collect()
+}
+
+fn compare_writes(expected: &[Write], planned: &[PlannedWrite]) -> Vec<String> {
+    if expected.len() != planned.len() {
+        let names: String = planned.iter().map(|write| format!("; {write}")).collect();
+        return vec![format!(
+            "writes: expected {}, found {}{names}",
+            expected.len(),
+            planned.len()
+        )];
+    }
+    let pairs = expected.iter().zip(planned).enumerate();
+    pairs
+        .flat_map(|(index, (expected, planned))| {
+            where_given(&format!("write {}: ", index + 1), &json!(expected), &forms_of(planned))
+        })
+        .collect()
+}
+
+/// A write under each key that a case may describe it by.
+fn forms_of(write: &PlannedWrite) -> Value {
+    match write {
+        PlannedWrite::Sql(statements) => {
+            json!({ "request": write.to_string(), "statements": statements })
+        }
+        PlannedWrite::Mail(mail) => json!({ "request": "MAIL", "mail": mail }),
+        PlannedWrite::Http(HttpRequest { query, headers, body, .. }) => {
+            let query: Vec<_> =
+                query.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let mark = if query.is_empty() { "" } else { "?" };
+            let headers = headers.iter().map(|(name, value)| (name.to_lowercase(), json!(value)));
+            json!({
+                "request": format!("{write}{mark}{}", query.join("&")),
+                "headers": headers.collect::<Fields>(),
+                "json": body.as_ref().and_then(|body| serde_json::from_str::<Value>(body).ok()),
+                "form": body.as_deref().map(form),
+                "body": body,
+            })
+        }
+    }
+}
+
+/// A name that stands twice gets a list, so that neither value goes unseen.
+fn form(body: &str) -> Fields {
+    let mut fields = Fields::new();
+    for (name, value) in url::form_urlencoded::parse(body.as_bytes()) {
+        let entry = fields.entry(name);
+        entry.and_modify(|first| *first = json!([first, value])).or_insert_with(|| json!(value));
+    }
+    fields
+}

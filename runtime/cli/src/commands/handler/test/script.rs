@@ -1,0 +1,191 @@
+//! A target that answers from a case's script, behind the host's own route checks.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use async_trait::async_trait;
+use writgate_core::{
+    outcome::is_good_read,
+    plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
+    routes::Routes,
+    text::excerpt,
+    value::{Failure, NamedValues, Value},
+};
+use writgate_sandbox::{Reads, Writes};
+
+use super::file::{Answers, Read, Replies, Reply};
+
+const EXCERPT_CHARS: usize = 300;
+
+pub(super) struct Script {
+    pub before: Answers,
+    pub after: Answers,
+    /// The reply to each write. Any further one is accepted.
+    pub writes: Vec<Reply>,
+}
+
+/// What becomes of a read that the script has no reply for.
+#[derive(Clone, Copy)]
+pub(super) enum Unscripted {
+    IsAFault,
+    IsNotFound,
+    GetsTheNearest,
+}
+
+pub(super) struct Target {
+    script: Arc<Script>,
+    unscripted: Unscripted,
+    routes: Routes,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub planned: Vec<PlannedWrite>,
+    pub fates: Vec<Fate>,
+    /// Reads that the host refused or the script lacks, even if the handler made light of it.
+    pub faults: Vec<Failure>,
+    pub had_good_read: bool,
+    /// A read got a reply that others follow.
+    pub has_more: bool,
+    /// How often each key of `before` and of `after` has answered.
+    pub asked: [BTreeMap<Read, usize>; 2],
+}
+
+impl Target {
+    pub(super) fn new(script: Arc<Script>, unscripted: Unscripted, routes: Routes) -> Self {
+        Self { script, unscripted, routes, log: Mutex::default() }
+    }
+
+    pub(super) fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fault(&self, failure: Failure) -> Failure {
+        self.log().faults.push(failure.clone());
+        failure
+    }
+
+    fn answer(&self, read: &Read) -> Result<Reply, Failure> {
+        let tables = [&self.script.before, &self.script.after];
+        let in_force = if self.log().fates.is_empty() { &tables[..1] } else { &tables[..] };
+        let entries = in_force.iter().enumerate().flat_map(|(phase, answers)| {
+            answers.iter().map(move |(key, replies)| (phase, key, replies))
+        });
+        let fitting = (entries.clone())
+            .filter(|(_, key, _)| {
+                key.route == read.route && key.arguments.is_subset(&read.arguments)
+            })
+            .max_by_key(|(phase, key, _)| (*phase, key.arguments.len()));
+        let found = fitting.or_else(|| match self.unscripted {
+            Unscripted::GetsTheNearest => entries
+                .filter_map(|entry| Some((likeness(entry.1, read)?, entry)))
+                .max_by_key(|(likeness, (phase, ..))| (*likeness, *phase))
+                .map(|(_, entry)| entry),
+            _ => None,
+        });
+        let Some((phase, key, Replies(replies))) = found else {
+            let Unscripted::IsAFault = self.unscripted else {
+                return Ok(Reply { status: Some(404), ..Reply::default() });
+            };
+            let table = if in_force.len() == 1 { "`before`" } else { "`after` or `before`" };
+            let read = excerpt(&read.to_string(), EXCERPT_CHARS);
+            let message = format!("The handler read \"{read}\", which {table} has no reply for.");
+            return Err(self.fault(Failure::new("unscripted-read", message)));
+        };
+        let mut log = self.log();
+        let asked = log.asked[phase].entry(key.clone()).or_default();
+        let turn = *asked;
+        *asked += 1;
+        log.has_more |= turn + 1 < replies.len();
+        let reply = replies.get(turn).or(replies.last()).cloned().unwrap_or_default();
+        match &reply {
+            Reply { lost: true, .. } => Err(lost()),
+            Reply { refused: Some(words), .. } => Err(refused(words)),
+            _ => Ok(reply),
+        }
+    }
+}
+
+/// How many segments two reads share, if they can be of one route.
+fn likeness(key: &Read, read: &Read) -> Option<usize> {
+    let [ours, theirs] = [key, read].map(|it| it.route.split('/').collect::<Vec<_>>());
+    let same = ours.iter().zip(&theirs).filter(|(a, b)| a == b).count();
+    (ours.len() == theirs.len() && same > 0).then_some(same)
+}
+
+#[async_trait]
+impl Reads for Target {
+    async fn http(&self, request: HttpRequest) -> Result<HttpReply, Failure> {
+        self.routes.http_read(&request).map_err(|failure| self.fault(failure))?;
+        let route = format!("{} /{}", request.method.as_str(), request.path.join("/"));
+        let arguments = request.query.into_iter().collect();
+        let reply = http_reply(self.answer(&Read { route, arguments })?);
+        self.log().had_good_read |= is_good_read(reply.status);
+        Ok(reply)
+    }
+
+    async fn sql(&self, name: String, given: NamedValues) -> Result<Vec<NamedValues>, Failure> {
+        self.routes.sql_read(&name).map_err(|failure| self.fault(failure))?;
+        let arguments = given.into_iter().map(|(name, value)| match value {
+            Value::Text(text) => (name, text),
+            other => (name, other.to_string()),
+        });
+        let read = Read { route: format!("SQL {name}"), arguments: arguments.collect() };
+        let rows = self.answer(&read)?.rows.unwrap_or_default();
+        self.log().had_good_read = true;
+        Ok(rows)
+    }
+}
+
+#[async_trait]
+impl Writes for Target {
+    async fn send_next(&self) -> Result<Option<Sent>, Failure> {
+        let mut log = self.log();
+        if let Some(why) = log.fates.last().and_then(Fate::failure) {
+            return Err(why.clone());
+        }
+        let Some(write) = log.planned.get(log.fates.len()) else { return Ok(None) };
+        let reply = self.script.writes.get(log.fates.len()).cloned().unwrap_or_default();
+        let (fate, told) = match (&reply, write) {
+            (Reply { lost: true, .. }, _) => (Fate::Unknown(lost()), Err(lost())),
+            (Reply { refused: Some(words), .. }, _) => {
+                (Fate::Refused(refused(words)), Err(refused(words)))
+            }
+            (_, PlannedWrite::Sql(_)) => (Fate::Accepted, Ok(Sent::Sql)),
+            (_, PlannedWrite::Mail(_)) => (Fate::Accepted, Ok(Sent::Mail)),
+            (_, PlannedWrite::Http(_)) => {
+                let reply = http_reply(reply);
+                let words = excerpt(&String::from_utf8_lossy(&reply.body), EXCERPT_CHARS);
+                let message = format!("the target answered HTTP {} {words}", reply.status);
+                let fate = Fate::of_status(reply.status, |code| Failure::new(code, message));
+                (fate, Ok(Sent::Http(reply)))
+            }
+        };
+        log.fates.push(fate);
+        told.map(Some)
+    }
+}
+
+fn http_reply(Reply { status, headers, json, body, .. }: Reply) -> HttpReply {
+    let mut headers: BTreeMap<_, _> =
+        headers.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
+    if json.is_some() {
+        headers.entry("content-type".into()).or_insert_with(|| "application/json".into());
+    }
+    HttpReply {
+        status: status.unwrap_or(200),
+        headers: headers.into_iter().collect(),
+        body: json.map(|json| json.to_string()).or(body).unwrap_or_default().into(),
+    }
+}
+
+fn lost() -> Failure {
+    Failure::new("reply-lost", "the reply from the target was lost")
+}
+
+fn refused(words: &str) -> Failure {
+    Failure::new("target-refused", format!("the target refused: {words}"))
+}

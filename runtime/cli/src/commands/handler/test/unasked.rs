@@ -1,0 +1,86 @@
+//! What every handler is tried with, beside its own cases.
+
+use std::sync::Arc;
+
+use writgate_core::value::Failure;
+
+use super::{
+    file::{Answers, Case, End, Reply},
+    run::{Bench, Run},
+    script::{Script, Unscripted},
+};
+use crate::cases::Trial;
+
+/// The handler may refuse a value at the edge of its bounds, but not break on it.
+pub(super) async fn edges(bench: &Bench, runs: &[(&Case, Run)]) -> Trial {
+    // The case that gets furthest takes the edges through the most code.
+    let sound = runs.iter().filter(|(_, run)| run.trace.faults.is_empty());
+    let typed = sound.filter_map(|(case, run)| Some((case, run, run.trace.params.as_ref()?)));
+    let base = typed.min_by_key(|(_, run, _)| (run.end != End::Executed, run.trace.plan.is_none()));
+    let Some((case, _, params)) = base else {
+        let why = "this needs a case to start from, whose params are valid and which runs cleanly";
+        return trial("values at the edges of the bounds break nothing".into(), vec![why.into()]);
+    };
+    let record = &bench.handler.schema().params;
+    let edges = record.edges(params, &case.settings, bench.caps.request_bytes);
+    let mut differences = Vec::new();
+    for edge in &edges {
+        let run =
+            bench.run(&case.settings, &edge.fields, &case.script, Unscripted::GetsTheNearest).await;
+        let faults = run.trace.faults.iter();
+        differences.extend(faults.map(|fault| format!("with {}: {}", edge.what, describe(fault))));
+    }
+    trial(format!("the edges of the bounds break nothing ({} tried)", edges.len()), differences)
+}
+
+/// `None` for a handler that can never be `executed` on a write.
+pub(super) async fn idle_target(bench: &Bench, runs: &[(&Case, Run)]) -> Option<Trial> {
+    let plans: Vec<_> = runs.iter().filter_map(|(_, run)| run.trace.plan.as_ref()).collect();
+    let expects_nothing = !plans.is_empty() && plans.iter().all(|plan| plan.expect.is_empty());
+    if bench.handler.is_read() || expects_nothing {
+        return None;
+    }
+    let (mut tried, mut differences) = (0, Vec::new());
+    for (case, run) in runs {
+        if run.end != End::Executed || case.script.after.is_empty() {
+            continue;
+        }
+        tried += 1;
+        let script = Arc::new(Script {
+            before: case.script.before.clone(),
+            after: Answers::new(),
+            writes: case.script.writes.iter().map(accepting).collect(),
+        });
+        let idle = bench.run(&case.settings, &case.params, &script, Unscripted::IsNotFound).await;
+        let without = format!("without its `after`, \"{}\" ({})", case.name, case.place);
+        let faults = idle.trace.faults.iter();
+        differences.extend(faults.map(|fault| format!("{without} ends in {}", describe(fault))));
+        if idle.end == End::Executed {
+            differences.push(format!("{without} is still executed"));
+            differences.push(
+                "`observe` must report what it read, and the plan must expect what the write changes"
+                    .into(),
+            );
+        }
+    }
+    if tried == 0 {
+        differences.push("this needs a case that is executed, with the change in `after`".into());
+    }
+    let name = "a target that accepts the write and changes nothing is not called executed";
+    Some(trial(name.into(), differences))
+}
+
+fn accepting(reply: &Reply) -> Reply {
+    match reply {
+        Reply { status: None | Some(200..300), lost: false, refused: None, .. } => reply.clone(),
+        _ => Reply::default(),
+    }
+}
+
+fn describe(Failure { code, message }: &Failure) -> String {
+    format!("{code}: {message}")
+}
+
+fn trial(name: String, differences: Vec<String>) -> Trial {
+    Trial { name, place: None, differences }
+}

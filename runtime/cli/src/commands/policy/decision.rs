@@ -1,0 +1,103 @@
+//! A ruling, reduced to what can be compared between two policies, or with the record.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+use writgate_core::{
+    proposal::{Proposal, Stage},
+    ruling::{Escalation, Ruling, Verdict},
+};
+use writgate_policy::BLOCK_CODES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Answer {
+    Allow,
+    Escalate,
+    Block,
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Allow => "allow",
+            Self::Escalate => "escalate",
+            Self::Block => "block",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Decision {
+    pub answer: Answer,
+    /// Who must approve, each like `2 of finance` or `1 of anyone`.
+    pub approvers: BTreeSet<String>,
+    pub rules: BTreeSet<String>,
+}
+
+impl Decision {
+    pub(super) fn of(Ruling { verdict, rules }: &Ruling) -> Self {
+        match verdict {
+            Verdict::Allow => Self::new(Answer::Allow, [], rules),
+            Verdict::Escalate(escalations) => Self::new(Answer::Escalate, escalations, rules),
+            Verdict::Block(_) => Self::new(Answer::Block, [], rules),
+        }
+    }
+
+    /// What policy answered at the time, if it was asked and the record tells.
+    pub(super) fn recorded(proposal: &Proposal) -> Option<Self> {
+        let docket = proposal.docket();
+        // Limits and the advisor escalate too, under names that are no rule's.
+        let by_rules = docket.escalations.iter().filter(|each| docket.rules.contains(&each.rule));
+        let answer = match proposal.stage() {
+            _ if !was_asked(proposal) => return None,
+            _ if by_rules.clone().next().is_some() => Answer::Escalate,
+            _ if docket.grant.is_some() || !docket.escalations.is_empty() => Answer::Allow,
+            Stage::Denied(denial) if BLOCK_CODES.contains(&denial.cause.code.as_str()) => {
+                Answer::Block
+            }
+            // A pause, a limit or a cap refused what policy had either allowed or escalated.
+            _ => return None,
+        };
+        Some(Self::new(answer, by_rules, &docket.rules))
+    }
+
+    fn new<'a>(
+        answer: Answer,
+        escalations: impl IntoIterator<Item = &'a Escalation>,
+        rules: &[String],
+    ) -> Self {
+        let approvers = escalations.into_iter().map(approvers).collect();
+        Self { answer, approvers, rules: rules.iter().cloned().collect() }
+    }
+
+    /// A rule that was only renamed changes nothing.
+    pub(super) fn has_the_effect_of(&self, other: &Self) -> bool {
+        (self.answer, &self.approvers) == (other.answer, &other.approvers)
+    }
+
+    pub(super) fn rule_names(&self) -> String {
+        match self.rules.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+            [] => "no rule".into(),
+            rules => rules.join(", "),
+        }
+    }
+}
+
+/// `allow`, or `escalate to 2 of finance`.
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.answer)?;
+        let mut approvers = self.approvers.iter().enumerate();
+        approvers
+            .try_for_each(|(at, who)| write!(f, " {} {who}", if at == 0 { "to" } else { "and" }))
+    }
+}
+
+pub(super) fn approvers(Escalation { quorum, group, .. }: &Escalation) -> String {
+    format!("{quorum} of {}", group.as_deref().unwrap_or("anyone"))
+}
+
+pub(super) fn was_asked(proposal: &Proposal) -> bool {
+    proposal.docket().round > 0
+}

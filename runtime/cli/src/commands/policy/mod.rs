@@ -1,0 +1,102 @@
+//! `writgate policy`: asks the policy what it would decide. Nothing here reaches a target.
+
+mod decision;
+mod explain;
+mod replay;
+mod supposing;
+mod test;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use miette::{IntoDiagnostic, Result};
+use writgate_core::{action::ActionSpec, names::ActionName};
+use writgate_policy::{ActionSchema, Policies, PolicyFile};
+use writgate_sandbox::Package;
+use writgate_store::Store;
+
+use super::Context;
+use crate::{
+    config::{Config, policy_files},
+    exit::Exit,
+    problem::Problem,
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PolicyCommand {
+    Test(test::Test),
+    Explain(explain::Explain),
+    Replay(replay::Replay),
+}
+
+impl PolicyCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let project = Project::load(context)?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
+        runtime.block_on(async {
+            match self {
+                Self::Test(command) => command.run(context, &project).await,
+                Self::Explain(command) => command.run(context, &project).await,
+                Self::Replay(command) => command.run(context, &project).await,
+            }
+        })
+    }
+}
+
+/// The config and its pinned actions, not compiled.
+struct Project {
+    config: Config,
+    actions: BTreeMap<ActionName, (ActionSpec, Arc<Package>)>,
+}
+
+impl Project {
+    fn load(context: &Context) -> Result<Self, Problem> {
+        let config = context.config()?;
+        let pinned = config.packages()?.into_iter();
+        let actions = pinned.map(|(spec, package)| (spec.name.clone(), (spec, package))).collect();
+        Ok(Self { config, actions })
+    }
+
+    /// The rules in a folder or a file, or else the project's own, checked as `serve` checks them.
+    fn policies(&self, context: &Context, given: Option<&PathBuf>) -> Result<Policies> {
+        let path = given.unwrap_or(&self.config.paths.policies);
+        let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
+        if given.is_some() && files.is_empty() {
+            let message = format!("{} holds no *.cedar file", path.display());
+            Err(Problem::bad_input("no-policy", message))?;
+        }
+        let schemas = self.actions.values().map(|(spec, package)| ActionSchema {
+            name: &spec.name,
+            connection: &spec.connection,
+            schema: &package.schema,
+            is_read: package.is_read(),
+        });
+        let schemas: Vec<_> = schemas.collect();
+        let policies = Policies::load(&files, &schemas, &self.config.principals()?)?;
+        policies.warnings().iter().for_each(|warning| context.output.warn(warning));
+        Ok(policies)
+    }
+
+    /// The store as it is: a mistaken path must not create an empty one.
+    fn history(&self) -> Result<Store> {
+        let path = self.config.store_path();
+        if !path.exists() {
+            Err(Problem::bad_input(
+                "no-store",
+                format!("there is no store at {}", path.display()),
+            )
+            .help("`writgate serve` creates it; run this where that runs"))?;
+        }
+        Ok(self.config.open_store(self.config.keyring()?)?)
+    }
+}
+
+fn single(path: &Path) -> Result<PolicyFile, Problem> {
+    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    Ok(PolicyFile { name: path.display().to_string(), text })
+}

@@ -1,0 +1,131 @@
+//! Makes the intent of a proposal that nobody made.
+//!
+//! Params are typed and the pinned handler plans, so policy sees the normal forms and the targets
+//! that it would see in earnest. Only the facts are taken on trust, since no target is read.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use writgate_core::{
+    action::ActionSpec,
+    digest::Digest,
+    identity::Agent,
+    intent::{INTENT_VERSION, IntentContent},
+    names::{AgentName, ProposalId},
+    schema::{FieldError, Record},
+    text::nearest,
+    time::Timestamp,
+    value::{Failure, Fields, NamedValues},
+};
+use writgate_sandbox::{Handler, Package, PinnedAction, Sandbox};
+
+use super::Project;
+use crate::problem::Problem;
+
+pub(super) struct Supposition<'a> {
+    pub agent: &'a AgentName,
+    /// In place of the configured ones of the same names.
+    pub attributes: Option<&'a NamedValues>,
+    pub action: &'a str,
+    pub params: Fields,
+    pub facts: Fields,
+    pub at: Timestamp,
+}
+
+/// Why policy cannot be asked.
+pub(super) enum Obstacle {
+    /// In this part of the supposition: `agent`, `action`, `params` or `facts`.
+    Mistake(&'static str, String),
+    /// The handler does not plan it.
+    Refused(Failure),
+}
+
+pub(super) struct Planner<'a> {
+    project: &'a Project,
+    sandbox: Sandbox,
+    compiled: BTreeMap<Digest, Arc<Handler>>,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn new(project: &'a Project) -> Result<Self, Problem> {
+        Ok(Self { project, sandbox: project.config.sandbox()?, compiled: BTreeMap::new() })
+    }
+
+    pub(super) async fn intent(&mut self, it: Supposition<'_>) -> Result<IntentContent, Obstacle> {
+        let Project { config, actions } = self.project;
+        let agent = self.agent(it.agent, it.attributes)?;
+        let Some((spec, package)) = actions.get(it.action) else {
+            let hint = hint(
+                it.action,
+                actions.keys().map(|name| &**name),
+                "`writgate check` lists those that are",
+            );
+            let message = format!("no action `{}` is pinned; {hint}", it.action);
+            return Err(Obstacle::Mistake("action", message));
+        };
+        let typed = |part, record: &Record, given: Fields| {
+            let typed = record.type_params(&given.into(), &spec.settings, &config.tables.caps);
+            typed.map_err(|errors| Obstacle::Mistake(part, describe(part, &errors)))
+        };
+        let params = typed("params", &package.schema.params, it.params)?;
+        let facts = match package.schema.facts.as_ref().filter(|_| !package.is_read()) {
+            Some(record) => Some(typed("facts", record, it.facts)?),
+            None if it.facts.is_empty() => None,
+            None => {
+                let message = format!("`{}` is decided without facts; give none", spec.name);
+                return Err(Obstacle::Mistake("facts", message));
+            }
+        };
+        let proposal_id = ProposalId::first_at(it.at);
+        let plan = match package.is_read() {
+            true => None,
+            false => {
+                let action = self.compile(spec, package)?;
+                let plan = action.plan(proposal_id, &params, facts.as_ref()).await;
+                Some(plan.map_err(Obstacle::Refused)?)
+            }
+        };
+        Ok(IntentContent {
+            version: INTENT_VERSION,
+            proposal_id,
+            agent,
+            action: spec.name.clone(),
+            connection: spec.connection.clone(),
+            binding: spec.binding,
+            params,
+            facts,
+            plan,
+        })
+    }
+
+    /// An unknown name needs attributes, so that a misspelt one does not pass as "blocked".
+    fn agent(&self, name: &AgentName, given: Option<&NamedValues>) -> Result<Agent, Obstacle> {
+        let agents = &self.project.config.tables.agents;
+        let configured = agents.get(name).map(|table| &table.attributes);
+        if configured.or(given).is_none() {
+            let hint =
+                hint(name, agents.keys().map(|name| &**name), "`writgate agent list` shows them");
+            return Err(Obstacle::Mistake("agent", format!("no agent is named `{name}`; {hint}")));
+        }
+        let attributes = configured.into_iter().chain(given).flat_map(Clone::clone).collect();
+        Ok(Agent { name: name.clone(), attributes })
+    }
+
+    fn compile(&mut self, spec: &ActionSpec, package: &Package) -> Result<PinnedAction, Obstacle> {
+        let handler = match self.compiled.get(&package.digest) {
+            Some(handler) => handler.clone(),
+            None => (self.sandbox.load(package))
+                .map_err(|error| Obstacle::Mistake("action", error.to_string()))?,
+        };
+        self.compiled.insert(package.digest, handler.clone());
+        Ok(PinnedAction { spec: spec.clone(), handler })
+    }
+}
+
+fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    nearest(typed, known).map_or_else(|| otherwise.into(), |name| format!("did you mean `{name}`?"))
+}
+
+fn describe(part: &str, errors: &[FieldError]) -> String {
+    let lines: String = errors.iter().map(|error| format!("\n{error}")).collect();
+    format!("the {part} do not fit the pinned handler:{lines}")
+}
