@@ -27,6 +27,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const GETTING_STARTED: &str = "\
 Examples:
+  writgate demo                       See it work, with nothing to set up
   writgate init                       Lay out a new project in this folder
   writgate agent add support-bot      Print a new agent's key
   writgate check                      Load everything that `serve` would

@@ -3,6 +3,7 @@
 mod approve;
 mod check;
 mod completions;
+mod demo;
 mod deny;
 mod handler;
 mod identities;
@@ -30,6 +31,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Demo(demo::Demo),
     Init(init::Init),
     Check(check::Check),
     Serve(serve::Serve),
@@ -66,6 +68,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
+            Self::Demo(command) => command.run(context),
             Self::Init(command) => command.run(context),
             Self::Check(command) => command.run(context),
             Self::Serve(command) => command.run(context),

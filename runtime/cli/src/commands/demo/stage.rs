@@ -1,0 +1,210 @@
+//! The demo's project: a temporary folder, a node that serves it, and those who act on it.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use miette::{IntoDiagnostic, Result, miette};
+use serde::Serialize;
+use serde_json::Value;
+use tempfile::TempDir;
+use writgate_core::{audit::Head, caps::Caps, digest::Digest};
+use writgate_store::{Record, Store, StoreError, Verdict};
+
+use super::payments::Payments;
+use crate::{
+    client::Holder,
+    commands::{init, random},
+    config::{self, Config, Listen, Paths},
+    files::{self, Readers},
+    node::{Node, Options},
+    problem::Problem,
+};
+
+pub(super) const REFUND: &str = "billing.refund.issue";
+const GUARD_FILE: &str = "refunds-open";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+const POLICY: &str = r#"@id("support-refunds")
+permit (principal == Agent::"support-bot", action == Action::"billing.refund.issue", resource);
+
+@id("large-refunds") @escalate("Refunds above $50 need a person") @approvers("finance")
+forbid (principal, action == Action::"billing.refund.issue", resource)
+when { context.params.amount > 5000 };
+"#;
+
+/// Appended to the config, which ends in the connection's table.
+const RESTRAINTS: &str = r#"guards = ["refunds-open"]
+
+[guards.refunds-open]
+kind = "file"
+path = "refunds-open"
+
+[[limits]]
+name = "daily-refunds"
+actions = ["billing.refund.issue"]
+per = "agent"
+sum = "amount"
+max = 50000
+window = "24h"
+"#;
+
+pub(super) struct Stage {
+    pub agent: Caller,
+    pub person: Caller,
+    pub payments: Payments,
+    node: Node,
+    store: Store,
+    /// The config without its restraints.
+    tables: String,
+    paths: Paths,
+    folder: TempDir,
+}
+
+impl Stage {
+    pub(super) async fn build() -> Result<Self> {
+        let folder = TempDir::with_prefix("writgate-demo-")
+            .map_err(|error| Problem::file("create a folder in", &std::env::temp_dir(), &error))?;
+        let config = folder.path().join(config::FILE_NAME);
+        init::lay_out(&config)?;
+        let paths = Paths::default_beside(&config);
+
+        let token = secret("demo_")?;
+        let payments = Payments::start(&token).await?;
+        files::create(&paths.credentials.join("payments_token"), token.as_bytes(), Readers::Owner)?;
+        files::replace(&paths.policies.join("rules.cedar"), POLICY.as_bytes())?;
+        let handler =
+            paths.registry().resolve("stripe-refund", &Caps::default()).into_diagnostic()?;
+        let (agent, person) = (secret(Holder::Agent.prefix())?, secret(Holder::Person.prefix())?);
+        let tables = tables(&agent, &person, handler.digest, &payments.url);
+        files::replace(&config, tables.as_bytes())?;
+
+        let options = Options { config: config.clone(), role: None, reads_only: false };
+        let node = Node::start(options.clone(), options.load(None)?)?;
+        let addresses =
+            node.addresses.ok_or_else(|| miette!("the demo's server has no listeners"))?;
+        let [agents, people] = addresses.map(Listen::url);
+        let config = Config::load(&config)?;
+        Ok(Self {
+            agent: Caller::new(agents, agent)?,
+            person: Caller::new(people, person)?,
+            store: config.open_store(config.keyring()?)?,
+            payments,
+            node,
+            tables,
+            paths,
+            folder,
+        })
+    }
+
+    pub(super) async fn take_down(self) {
+        self.node.stop().await;
+    }
+
+    /// Puts the guard and the limit into the config, or takes them out, and reloads.
+    pub(super) async fn restrain(&mut self, restrained: bool) -> Result<()> {
+        let tables = [&self.tables, if restrained { RESTRAINTS } else { "" }].concat();
+        files::replace(&self.path(config::FILE_NAME), tables.as_bytes())?;
+        self.node.reload().await
+    }
+
+    pub(super) fn switch_guard(&self, state: &str) -> Result<()> {
+        let path = self.path(GUARD_FILE);
+        Ok(fs::write(&path, state).map_err(|error| Problem::file("write", &path, &error))?)
+    }
+
+    /// What someone can do who has write access to the store, and no key.
+    pub(super) fn put_back_as_approved(&self, id: &str) -> Result<()> {
+        let database = rusqlite::Connection::open(self.paths.store_path()).into_diagnostic()?;
+        let sql = "UPDATE agenda SET queue = 'approved' WHERE proposal_id = ?1";
+        database.execute(sql, [id]).map(drop).into_diagnostic()
+    }
+
+    /// The entries that verify, and whether those are all.
+    pub(super) async fn audit_log(&self) -> Result<(Vec<Record>, Verdict)> {
+        let mut records = Vec::new();
+        let verdict = self.store.walk_audit(Head::of_empty_log(), |record| {
+            records.push(record);
+            Ok::<_, StoreError>(())
+        });
+        let verdict = verdict.await.into_diagnostic()?;
+        Ok((records, verdict))
+    }
+
+    pub(super) async fn await_audit_entry(&self, fits: impl Fn(&Record) -> bool) -> Result<Record> {
+        let search = async {
+            loop {
+                match self.audit_log().await?.0.into_iter().find(&fits) {
+                    Some(record) => return Ok(record),
+                    None => tokio::time::sleep(Duration::from_millis(25)).await,
+                }
+            }
+        };
+        let missing = |_| miette!("the audit log never got the entry that the story expects");
+        tokio::time::timeout(PATIENCE, search).await.map_err(missing)?
+    }
+
+    fn path(&self, file: &str) -> PathBuf {
+        self.folder.path().join(file)
+    }
+}
+
+fn secret(prefix: &str) -> Result<String> {
+    Ok(format!("{prefix}{}", hex::encode(random::<32>()?)))
+}
+
+fn tables(agent_key: &str, person_key: &str, pin: Digest, payments_url: &str) -> String {
+    let (agent, person) = (Digest::of(agent_key), Digest::of(person_key));
+    format!(
+        r#"[listen]
+agents = "127.0.0.1:0"
+people = "127.0.0.1:0"
+
+[agents.support-bot]
+keys = [{{ hash = "{agent}" }}]
+
+[people.owner]
+groups = ["finance"]
+keys = [{{ hash = "{person}" }}]
+
+[actions."{REFUND}"]
+connection = "payments"
+settings = {{ currency = "usd" }}
+pin = "{pin}"
+
+[connections.payments]
+kind = "http"
+url = "{payments_url}"
+auth = {{ kind = "bearer", credential = "payments_token" }}
+"#
+    )
+}
+
+/// An agent or a person, at their listener.
+pub(super) struct Caller {
+    http: reqwest::Client,
+    url: String,
+    key: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Reply {
+    pub status: u16,
+    pub body: Value,
+}
+
+impl Caller {
+    fn new(url: String, key: String) -> Result<Self> {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+        Ok(Self { http: http.build().into_diagnostic()?, url, key })
+    }
+
+    /// Waits for an outcome, or for a person's turn.
+    pub(super) async fn propose(&self, proposal: &Value) -> Result<Reply> {
+        self.post("/v1/proposals?wait=45", proposal).await
+    }
+
+    pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Reply> {
+        let request = self.http.post(format!("{}{path}", self.url)).json(body);
+        let reply = request.bearer_auth(&self.key).send().await.into_diagnostic()?;
+        Ok(Reply { status: reply.status().as_u16(), body: reply.json().await.into_diagnostic()? })
+    }
+}
