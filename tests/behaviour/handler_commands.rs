@@ -118,8 +118,9 @@ fn a_change_of_pin_names_the_proposals_that_wait_for_the_old_handler() {
     project.with_refunds(&target).permit_all().escalate_all();
     let (bot, owner) = (project.agent("bot"), project.person("owner", &[]));
     let server = project.serve();
-    let [waiting, decided] = [100, 200]
-        .map(|amount| server.agent(&bot).propose(REFUND, refund(amount)).assert_state("pending").id());
+    let [waiting, decided] = [100, 200].map(|amount| {
+        server.agent(&bot).propose(REFUND, refund(amount)).assert_state("pending").id()
+    });
     server.person(&owner).deny(&decided, "No").assert_state("denied");
     let again = project.run(&["--json", "handler", "pin", REFUND, "stripe-refund"]).ok();
     assert_eq!((&again.json()["waiting"], &*again.stderr), (&json!([]), ""));

@@ -19,5 +19,6 @@ mod kubernetes;
 mod mail;
 mod oauth2;
 mod refunds;
+mod statements;
 mod stops;
 mod tickets;

@@ -273,6 +273,17 @@ async fn a_proxy_that_the_config_names_carries_the_request() {
 }
 
 #[tokio::test]
+async fn a_proxy_sees_nothing_of_a_request_over_tls_and_its_refusal_means_not_sent() {
+    let (proxy, (_socket, target)) = (Mock::always(reply(403, "", "")).await, closed_port());
+    let more = format!("proxy = '{}'\nca = 'ca.pem'", proxy.url);
+    let rig = Rig::bearer(&format!("https://{target}"), &more);
+    rig.put("ca.pem", &Authority::new().pem());
+    assert_eq!(words(&rig.send(post("{}")).await.0), "not-sent target-unreachable");
+    let [seen] = &proxy.requests()[..] else { panic!("not one request") };
+    assert!(seen.starts_with(&format!("CONNECT {target} ")) && !seen.contains(SECRET), "{seen}");
+}
+
+#[tokio::test]
 async fn the_online_check_only_reads_and_says_what_is_wrong() {
     use std::os::unix::fs::PermissionsExt;
 
