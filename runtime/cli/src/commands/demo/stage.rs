@@ -101,7 +101,7 @@ impl Stage {
 
     /// Puts the guard and the limit into the config, or takes them out, and reloads.
     pub(super) async fn restrain(&mut self, restrained: bool) -> Result<()> {
-        let tables = [&self.tables, if restrained { RESTRAINTS } else { "" }].concat();
+        let tables = [self.tables.as_str(), if restrained { RESTRAINTS } else { "" }].concat();
         files::replace(&self.path(config::FILE_NAME), tables.as_bytes())?;
         self.node.reload().await
     }
