@@ -64,6 +64,10 @@ events! {
     LoggedIn = "logged-in",
     /// How many requests had no valid key since the last such entry.
     Unauthenticated = "unauthenticated",
+    /// Retention erased the details of the entries up to `erased_through`.
+    Erased = "erased",
+    /// The store was loaded from a backup, whose log ends just before this entry.
+    Restored = "restored",
 }
 
 /// The part of an entry that is never erased.
@@ -100,11 +104,20 @@ pub struct Entry {
     pub event: Event,
     pub subject: Subject,
     pub detail: Fields,
+    erased_through: Option<AuditId>,
 }
 
 impl Entry {
     pub fn new(role: Role, event: Event, subject: Subject) -> Self {
-        Self { role, event, subject, detail: Fields::new() }
+        Self { role, event, subject, detail: Fields::new(), erased_through: None }
+    }
+
+    /// Vouches that the details up to that entry were erased on purpose.
+    pub fn erasure(through: AuditId) -> Self {
+        Self {
+            erased_through: Some(through),
+            ..Self::new(Role::Gate, Event::Erased, Subject::default())
+        }
     }
 
     /// Adds to the detail. `None` adds nothing.
@@ -127,6 +140,8 @@ pub struct Link {
     #[serde(flatten)]
     pub subject: Subject,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub erased_through: Option<AuditId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub detail_hash: Option<Digest>,
     pub previous: Digest,
 }
@@ -138,6 +153,21 @@ pub struct StoredLink {
     pub link: String,
     pub detail: Option<String>,
     pub signature: String,
+}
+
+/// How far details may be missing. Only an entry that the gate signed moves it on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Erasure(AuditId);
+
+impl Erasure {
+    pub fn vouched_by(stored: &StoredLink, keys: &Keyring) -> Self {
+        let link = stored.authenticate(keys).ok().filter(|link| link.role == Role::Gate);
+        Self(link.and_then(|link| link.erased_through).unwrap_or(0))
+    }
+
+    pub fn through(self) -> AuditId {
+        self.0
+    }
 }
 
 /// The end of a chain.
@@ -161,6 +191,12 @@ pub enum LinkError {
     OutOfPlace,
     #[error("its detail was changed or removed")]
     Detail,
+    #[error("it is missing: the log was cut short, and once reached entry {0}")]
+    Cut(AuditId),
+    #[error(
+        "it is not the entry that the checkpoint of {0} saw; it or an earlier one was replaced"
+    )]
+    Replaced(Timestamp),
 }
 
 impl Head {
@@ -196,6 +232,7 @@ impl Head {
             role: entry.role,
             event: entry.event,
             subject: entry.subject.clone(),
+            erased_through: entry.erased_through,
             detail_hash: detail.as_ref().map(Digest::of),
             previous: self.hash,
         })?;
@@ -210,11 +247,12 @@ impl Head {
         &mut self,
         stored: &StoredLink,
         keys: &Keyring,
+        erasure: Erasure,
     ) -> Result<(Link, Fields), LinkError> {
         if stored.id != self.id + 1 {
             return Err(LinkError::Missing);
         }
-        let (link, detail) = stored.open(keys)?;
+        let (link, detail) = stored.open(keys, erasure)?;
         if link.previous != self.hash {
             return Err(LinkError::OutOfPlace);
         }
@@ -224,22 +262,26 @@ impl Head {
 }
 
 impl StoredLink {
-    /// Authenticates this link alone, and gives its detail.
-    pub fn open(&self, keys: &Keyring) -> Result<(Link, Fields), LinkError> {
+    /// Authenticates this link alone, without its detail.
+    pub fn authenticate(&self, keys: &Keyring) -> Result<Link, LinkError> {
         let link: Link = serde_json::from_str(&self.link)?;
         if link.version != AUDIT_VERSION {
             return Err(LinkError::Version(link.version));
         }
-        keys.verify(
+        keys.verify_record(
             link.role,
             PURPOSE,
             &[Digest::of(&self.link).as_bytes()],
             &self.signature.parse()?,
         )?;
-        if link.id != self.id {
-            return Err(LinkError::OutOfPlace);
-        }
-        if link.detail_hash != self.detail.as_ref().map(Digest::of) {
+        if link.id == self.id { Ok(link) } else { Err(LinkError::OutOfPlace) }
+    }
+
+    /// Authenticates this link alone, and gives its detail unless that was erased.
+    pub fn open(&self, keys: &Keyring, erasure: Erasure) -> Result<(Link, Fields), LinkError> {
+        let link = self.authenticate(keys)?;
+        let is_erased = self.detail.is_none() && self.id <= erasure.0;
+        if !is_erased && link.detail_hash != self.detail.as_ref().map(Digest::of) {
             return Err(LinkError::Detail);
         }
         let mut detail: Fields =
@@ -282,8 +324,27 @@ mod tests {
         for (number, (edit, first_bad)) in edits.into_iter().enumerate() {
             let (mut log, mut head) = (chain(50), Head::of_empty_log());
             edit(&mut log);
-            let whole = log.iter().all(|link| head.follow(link, &samples::keys()).is_ok());
+            let whole =
+                log.iter().all(|link| head.follow(link, &samples::keys(), Erasure(0)).is_ok());
             assert_eq!((!whole).then_some(head.id + 1), first_bad, "edit {number}");
         }
+    }
+
+    #[test]
+    fn a_detail_may_be_missing_only_as_far_as_the_gate_has_vouched() {
+        let keys = samples::keys();
+        let erasure_by = |role| {
+            let (entry, mut head) = (Entry { role, ..Entry::erasure(2) }, Head::of_empty_log());
+            let stored = head.append(&entry, Timestamp::default(), [7; 12], &keys).unwrap();
+            Erasure::vouched_by(&stored, &keys)
+        };
+        let holds = |role, detail: Option<&str>| -> Vec<_> {
+            let edit = |link| StoredLink { detail: detail.map(Into::into), ..link };
+            let log = chain(50).into_iter().map(edit);
+            log.map(|link| link.open(&keys, erasure_by(role)).is_ok()).collect()
+        };
+        assert_eq!(holds(Role::Gate, None), [true, true, false]);
+        assert_eq!(holds(Role::Gate, Some("{}")), [false; 3]);
+        assert_eq!(holds(Role::Executor, None), [false; 3]);
     }
 }

@@ -4,6 +4,8 @@
 //! a rotation. With HMAC both roles share one file. With Ed25519 each has its own secret and the
 //! other's public key, so neither can sign as the other.
 
+mod rotation;
+
 use std::{fmt, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
@@ -13,6 +15,7 @@ use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+pub use self::rotation::{KeyFile, Standing};
 use crate::digest::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +43,7 @@ impl fmt::Display for Role {
 pub struct Key {
     id: String,
     material: Material,
+    standing: Standing,
 }
 
 enum Material {
@@ -75,7 +79,7 @@ impl Key {
             Material::Ed25519Public(public) => public.to_bytes(),
         };
         let id = hex::encode(&Digest::of_parts(&[b"writgate key id", &named_by]).as_bytes()[..6]);
-        Self { id, material }
+        Self { id, material, standing: Standing::Active }
     }
 
     pub fn parse_file(text: &str) -> Result<Vec<Self>, KeyError> {
@@ -88,17 +92,19 @@ impl Key {
     }
 
     fn parse_line(line: &str) -> Option<Self> {
+        let (standing, line) = Standing::split_off(line);
         let (kind, encoded) = line.split_once(' ')?;
         let bytes = BASE64.decode(encoded.trim()).ok()?.try_into().ok()?;
-        match kind {
-            "hmac-sha256" => Some(Self::hmac(bytes)),
-            "ed25519-secret" => Some(Self::ed25519(bytes)),
+        let key = match kind {
+            "hmac-sha256" => Self::hmac(bytes),
+            "ed25519-secret" => Self::ed25519(bytes),
             "ed25519-public" => {
                 let public = VerifyingKey::from_bytes(&bytes).ok()?;
-                Some(Self::new(Material::Ed25519Public(Box::new(public))))
+                Self::new(Material::Ed25519Public(Box::new(public)))
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(Self { standing, ..key })
     }
 
     /// The key as a line of a key file.
@@ -108,7 +114,7 @@ impl Key {
             Material::Ed25519Secret(secret) => ("ed25519-secret", secret.to_bytes()),
             Material::Ed25519Public(public) => ("ed25519-public", public.to_bytes()),
         };
-        format!("{kind} {}\n", BASE64.encode(bytes)).into()
+        format!("{}{kind} {}\n", self.standing.prefix(), BASE64.encode(bytes)).into()
     }
 
     /// The half that verifies and cannot sign. An HMAC key has none.
@@ -118,11 +124,18 @@ impl Key {
             Material::Ed25519Secret(secret) => secret.verifying_key(),
             Material::Ed25519Public(public) => **public,
         };
-        Some(Self::new(Material::Ed25519Public(Box::new(public))))
+        Some(Self {
+            standing: self.standing,
+            ..Self::new(Material::Ed25519Public(Box::new(public)))
+        })
     }
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    fn is_secret(&self) -> bool {
+        !matches!(self.material, Material::Ed25519Public(_))
     }
 
     fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
@@ -167,6 +180,14 @@ pub enum SignatureError {
     UnknownKey { role: Role, key_id: String },
     #[error("its signature does not match")]
     Mismatch,
+    #[error("it is signed with key {0}, which is retired")]
+    Retired(String),
+}
+
+impl Signature {
+    pub fn key_id(&self) -> &str {
+        &self.key_id
+    }
 }
 
 impl fmt::Display for Signature {
@@ -209,9 +230,7 @@ impl Keyring {
     }
 
     pub fn can_sign(&self, role: Role) -> bool {
-        self.keys(role)
-            .first()
-            .is_some_and(|key| !matches!(key.material, Material::Ed25519Public(_)))
+        current(self.keys(role)).is_some_and(Key::is_secret)
     }
 
     /// The role as which a command signs: the gate, or else the executor.
@@ -227,7 +246,7 @@ impl Keyring {
         purpose: &str,
         parts: &[&[u8]],
     ) -> Result<Signature, SignatureError> {
-        let key = self.keys(role).first().ok_or(SignatureError::NoSigningKey(role))?;
+        let key = current(self.keys(role)).ok_or(SignatureError::NoSigningKey(role))?;
         let bytes = key.sign(message(role, key, purpose, parts).as_bytes());
         Ok(Signature {
             key_id: key.id.clone(),
@@ -235,6 +254,7 @@ impl Keyring {
         })
     }
 
+    /// For whatever can lead to a write.
     pub fn verify(
         &self,
         role: Role,
@@ -242,15 +262,34 @@ impl Keyring {
         parts: &[&[u8]],
         signature: &Signature,
     ) -> Result<(), SignatureError> {
+        match self.verify_record(role, purpose, parts, signature)? {
+            Standing::Retired => Err(SignatureError::Retired(signature.key_id.clone())),
+            Standing::Active | Standing::Next => Ok(()),
+        }
+    }
+
+    /// For a record of what is over, which a retired key still vouches for.
+    pub fn verify_record(
+        &self,
+        role: Role,
+        purpose: &str,
+        parts: &[&[u8]],
+        signature: &Signature,
+    ) -> Result<Standing, SignatureError> {
         let key = self.keys(role).iter().find(|key| key.id == signature.key_id);
         let key = key
             .ok_or_else(|| SignatureError::UnknownKey { role, key_id: signature.key_id.clone() })?;
         if key.verifies(message(role, key, purpose, parts).as_bytes(), &signature.bytes) {
-            Ok(())
+            Ok(key.standing)
         } else {
             Err(SignatureError::Mismatch)
         }
     }
+}
+
+/// The key that signs.
+fn current(keys: &[Key]) -> Option<&Key> {
+    keys.iter().find(|key| key.standing == Standing::Active)
 }
 
 fn message(role: Role, key: &Key, purpose: &str, parts: &[&[u8]]) -> Digest {

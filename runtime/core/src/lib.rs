@@ -3,6 +3,7 @@
 pub mod action;
 pub mod audit;
 pub mod caps;
+pub mod checkpoint;
 pub mod digest;
 pub mod grant;
 pub mod identity;

@@ -2,29 +2,44 @@
 
 use serde::Serialize;
 use writgate_core::{
-    audit::{AuditId, Entry, Head, Link, LinkError, StoredLink},
+    audit::{AuditId, Entry, Erasure, Head, Link, LinkError, StoredLink},
+    checkpoint::Checkpoint,
+    digest::Digest,
     proposal::Proposal,
     value::Fields,
 };
 
 use crate::{
-    Result, Store, Tx, View,
+    Result, Store, StoreError, Tx, View,
     sql::{Row, params},
     wake::LOOK_AGAIN,
 };
 
 const PAGE: u32 = 1000;
+/// How many of the newest proposals are asked how long the log should be.
+const WITNESSES: u32 = 256;
 
 /// An authenticated entry.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
     #[serde(flatten)]
     pub link: Link,
+    /// What the next entry has as `previous`.
+    pub hash: Digest,
+    pub signature: String,
     #[serde(skip_serializing_if = "Fields::is_empty")]
     pub detail: Fields,
+    /// Retention has erased its detail.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
 }
 
 impl Record {
+    fn new(stored: StoredLink, (link, detail): (Link, Fields)) -> Self {
+        let erased = link.detail_hash.is_some() && stored.detail.is_none();
+        Self { link, hash: Digest::of(&stored.link), signature: stored.signature, detail, erased }
+    }
+
     /// What the agent or the person was told.
     pub fn message(&self) -> Option<&str> {
         self.detail.get("message")?.as_str()
@@ -54,28 +69,85 @@ impl View<'_> {
         Ok(head.unwrap_or_else(Head::of_empty_log))
     }
 
+    /// From where [`Store::walk_audit`] goes on after that entry, whether or not it holds itself.
+    pub fn audit_after(&mut self, id: AuditId) -> Result<Option<Head>> {
+        if id == 0 {
+            return Ok(Some(Head::of_empty_log()));
+        }
+        let next = self.audit_entry(id.saturating_add(1))?;
+        Ok(match next.and_then(|next| next.authenticate(self.keys()).ok()) {
+            Some(next) => Some(Head { id, hash: next.previous }),
+            None => self.audit_entry(id)?.map(|stored| Head::at(id, &stored.link)),
+        })
+    }
+
     /// The proposal's entries, oldest first. One that is missing or changed is left out.
     pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for &id in proposal.timeline() {
-            records.extend(self.audit_record(id)?);
+            // Once the log has been cut short, another's entry can have this id.
+            let is_own = |record: &Record| record.link.subject.proposal_id == Some(proposal.id());
+            records.extend(self.audit_record(id)?.filter(is_own));
         }
         Ok(records)
     }
 
     /// `None` where it is missing or changed.
     pub fn audit_record(&mut self, id: AuditId) -> Result<Option<Record>> {
+        let Some(stored) = self.audit_entry(id)? else { return Ok(None) };
+        let erasure = if stored.detail.is_none() { self.erasure()? } else { Erasure::default() };
+        Ok(stored.open(self.keys(), erasure).ok().map(|opened| Record::new(stored, opened)))
+    }
+
+    /// Signs the log's end. Its last entry holds the hash of all before it.
+    pub fn checkpoint(&mut self) -> Result<Result<Checkpoint, (AuditId, LinkError)>> {
+        let head = self.audit_end()?;
+        if let Some(Err(why)) =
+            self.audit_entry(head.id)?.map(|last| last.authenticate(self.keys()))
+        {
+            return Ok(Err((head.id, why)));
+        }
+        Ok(Ok(Checkpoint::sign(head, self.now, self.keys())?))
+    }
+
+    pub(crate) fn audit_entry(&mut self, id: AuditId) -> Result<Option<StoredLink>> {
         let sql = "SELECT id, link, detail, signature FROM audit WHERE id = ?1";
-        let stored = self.row(sql, params![id], stored_link)?;
-        let opened = stored.and_then(|stored| stored.open(self.keys()).ok());
-        Ok(opened.map(|(link, detail)| Record { link, detail }))
+        self.row(sql, params![id], stored_link)
+    }
+
+    pub(crate) fn audit_page(&mut self, after: AuditId) -> Result<Vec<StoredLink>> {
+        let sql =
+            "SELECT id, link, detail, signature FROM audit WHERE id > ?1 ORDER BY id LIMIT ?2";
+        self.rows(sql, params![after, PAGE], stored_link)
+    }
+
+    pub(crate) fn erasure(&mut self) -> Result<Erasure> {
+        let sql = "SELECT id, link, detail, signature FROM audit WHERE event = 'erased' ORDER BY id DESC LIMIT 1";
+        let latest = self.row(sql, &[], stored_link)?;
+        Ok(latest.map(|stored| Erasure::vouched_by(&stored, self.keys())).unwrap_or_default())
+    }
+
+    /// The latest entry that one of the newest proposals names under its signature.
+    fn latest_entry_named(&mut self) -> Result<AuditId> {
+        let (sql, mut latest) = ("SELECT id FROM proposals ORDER BY id DESC LIMIT ?1", 0);
+        for id in self.rows(sql, params![WITNESSES], Row::text)? {
+            let Ok(id) = id.parse() else { continue };
+            match self.load(id) {
+                Ok(Some(found)) => latest = found.timeline().iter().copied().fold(latest, Ord::max),
+                Ok(None) | Err(StoreError::Untrusted { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(latest)
     }
 }
 
 impl Tx<'_> {
     pub fn audit(&mut self, entry: &Entry) -> Result<AuditId> {
         let mut salt = [0; 12];
-        getrandom::fill(&mut salt)?;
+        if !entry.detail.is_empty() {
+            getrandom::fill(&mut salt)?;
+        }
         let mut head = self.head()?;
         let StoredLink { id, link, detail, signature } =
             head.append(entry, self.now, salt, self.keys())?;
@@ -101,7 +173,7 @@ impl Store {
     pub async fn audit_grew(&self, beyond: AuditId) -> Result<Head> {
         loop {
             // Made before the look, so that it hears of whatever the look misses.
-            let grew = self.shared.wakers.audit.notified();
+            let grew = self.shared.listening().audit.notified();
             let end = self.read(|view| view.audit_end()).await?;
             if end.id > beyond {
                 return Ok(end);
@@ -111,26 +183,51 @@ impl Store {
     }
 
     /// Checks the chain from `head` to its present end, and hands on each entry that holds.
-    pub async fn walk_audit<E: From<crate::StoreError>>(
+    pub async fn walk_audit<E: From<StoreError>>(
         &self,
         mut head: Head,
         mut visit: impl FnMut(Record) -> Result<(), E>,
     ) -> Result<Verdict, E> {
         let keys = self.keys();
         loop {
-            let sql =
-                "SELECT id, link, detail, signature FROM audit WHERE id > ?1 ORDER BY id LIMIT ?2";
-            let page =
-                self.scan(move |view| view.rows(sql, params![head.id, PAGE], stored_link)).await?;
-            if page.is_empty() {
-                return Ok(Verdict::Whole(head));
-            }
-            for stored in &page {
-                match head.follow(stored, &keys) {
-                    Ok((link, detail)) => visit(Record { link, detail })?,
+            // In one snapshot, since retention may be at work.
+            let (page, erasure) =
+                self.scan(move |view| Ok((view.audit_page(head.id)?, view.erasure()?))).await?;
+            let is_last = page.len() < PAGE as usize;
+            for stored in page {
+                match head.follow(&stored, &keys, erasure) {
+                    Ok(opened) => visit(Record::new(stored, opened))?,
                     Err(why) => return Ok(Verdict::Broken { first_bad: head.id + 1, why }),
                 }
             }
+            if is_last {
+                return Ok(Verdict::Whole(head));
+            }
         }
+    }
+
+    /// Checks the whole chain, and that it still holds all that each checkpoint saw.
+    pub async fn verify_audit(&self, checkpoints: &[Checkpoint]) -> Result<Verdict> {
+        let named = self.scan(|view| view.latest_entry_named()).await?;
+        let reached = checkpoints.iter().map(|checkpoint| checkpoint.id).fold(named, Ord::max);
+        let mut ahead: Vec<_> = checkpoints.iter().filter(|checkpoint| checkpoint.id > 0).collect();
+        ahead.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.id));
+        let mut replaced = None;
+        let compare = |record: Record| {
+            while let Some(seen) = ahead.pop_if(|checkpoint| checkpoint.id == record.link.id) {
+                if seen.hash != record.hash {
+                    let why = LinkError::Replaced(seen.at);
+                    replaced.get_or_insert(Verdict::Broken { first_bad: seen.id, why });
+                }
+            }
+            Result::<()>::Ok(())
+        };
+        let verdict = self.walk_audit(Head::of_empty_log(), compare).await?;
+        Ok(match replaced.unwrap_or(verdict) {
+            Verdict::Whole(end) if end.id < reached => {
+                Verdict::Broken { first_bad: end.id + 1, why: LinkError::Cut(reached) }
+            }
+            verdict => verdict,
+        })
     }
 }

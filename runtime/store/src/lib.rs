@@ -6,15 +6,20 @@
 
 mod agenda;
 mod audit;
+mod backup;
+mod claims;
 mod colocated;
 mod figures;
 mod grants;
+mod hint;
 mod history;
 mod holds;
 mod pauses;
+mod postgres;
 mod proposals;
 mod roles;
 mod sessions;
+mod retention;
 mod sql;
 mod sqlite;
 mod tx;
@@ -25,7 +30,7 @@ mod writer;
 use std::{
     path::Path,
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicU64, Ordering},
     },
     time::SystemTime,
@@ -34,10 +39,14 @@ use std::{
 pub use agenda::{Appointment, Queue};
 use arc_swap::ArcSwap;
 pub use audit::{Record, Verdict};
+pub use backup::{Backup, Restored, Survey};
 pub use colocated::Colocated;
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
 pub use history::{Audience, Filter, Page};
 use parking_lot::Mutex;
+pub use postgres::{PostgresLogin, PostgresUrl};
+pub use retention::Erased;
+use tokio::sync::Semaphore;
 pub use tx::{Tx, View};
 pub use usage::Room;
 pub use wake::Follower;
@@ -57,7 +66,9 @@ use crate::{
 
 /// The version of the tables. A store that has another is not opened.
 const SCHEMA_VERSION: i64 = 1;
-const MAX_IDLE_READERS: usize = 4;
+const TABLES: &str = include_str!("tables.sql");
+/// How many reads wait on the database at once, and how many connections are kept for reading.
+const MAX_READERS: usize = 8;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -78,8 +89,21 @@ pub enum StoreError {
     Untrusted { id: ProposalId, why: Arc<SealError> },
     #[error("the proposal was changed by someone else meanwhile")]
     Conflict,
+    #[error("the store is not empty: its audit log has {0} entries")]
+    NotEmpty(AuditId),
     #[error("{0}")]
     Invalid(String),
+}
+
+impl StoreError {
+    /// Whether a process with newer keys or a newer version may be able to read the proposal.
+    fn is_for_other_processes(&self) -> bool {
+        let Self::Untrusted { why, .. } = self else { return false };
+        matches!(
+            **why,
+            SealError::Signature(SignatureError::UnknownKey { .. }) | SealError::Version(_)
+        )
+    }
 }
 
 macro_rules! invalid_from {
@@ -118,25 +142,44 @@ pub struct Store {
 struct Shared {
     engine: Box<dyn Engine>,
     readers: Mutex<Vec<Box<dyn Connection>>>,
+    turns_to_read: Arc<Semaphore>,
     keys: ArcSwap<Keyring>,
     clock: Clock,
-    wakers: Wakers,
+    wakers: Arc<Wakers>,
+    listen: Once,
     last_audit_id: AtomicU64,
 }
 
 impl Store {
     /// Opens the SQLite store at `path`, and creates it if there is none.
     pub fn sqlite(path: &Path, keys: Keyring, clock: Clock) -> Result<Self> {
-        Self::start(Box::new(sqlite::Sqlite::open(path)?), keys, clock)
+        Self::start(Box::new(sqlite::Sqlite::open(path, false)?), keys, clock)
+    }
+
+    /// The same for a store with a retention: whatever is deleted from the file is overwritten.
+    pub fn sqlite_overwriting(path: &Path, keys: Keyring, clock: Clock) -> Result<Self> {
+        Self::start(Box::new(sqlite::Sqlite::open(path, true)?), keys, clock)
+    }
+
+    /// Opens a PostgreSQL store, and creates its tables if there are none. It tells the database's time.
+    pub fn postgres(login: PostgresLogin, keys: Keyring) -> Result<Self> {
+        // A session cannot be driven from a task, which the caller may be.
+        let opened = std::thread::spawn(|| postgres::Postgres::open(login)).join();
+        let engine =
+            opened.map_err(|_| StoreError::Unavailable("opening it panicked".into()))??;
+        let clock = engine.clock();
+        Self::start(Box::new(engine), keys, clock)
     }
 
     fn start(engine: Box<dyn Engine>, keys: Keyring, clock: Clock) -> Result<Self> {
         let shared = Arc::new(Shared {
             engine,
             readers: Mutex::default(),
+            turns_to_read: Arc::new(Semaphore::new(MAX_READERS)),
             keys: ArcSwap::from_pointee(keys),
             clock,
-            wakers: Wakers::default(),
+            wakers: Arc::default(),
+            listen: Once::new(),
             last_audit_id: AtomicU64::new(0),
         });
         Ok(Self { writer: Arc::new(Writer::start(shared.clone())?), shared })
@@ -191,31 +234,67 @@ impl Store {
         &self,
         job: impl FnOnce(&mut View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.blocking(|shared| shared.read(job)).await
+    }
+
+    /// Runs `work` on a thread that may wait, once it is its turn.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Shared) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let shared = self.shared.clone();
-        let task = tokio::task::spawn_blocking(move || shared.read(job));
+        let turn = shared.turns_to_read.clone().acquire_owned();
+        let Ok(Ok(turn)) = tokio::time::timeout(shared.engine.timeout(), turn).await else {
+            return Err(StoreError::Unavailable(
+                "it has more reads waiting than it answers".into(),
+            ));
+        };
+        let task = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&shared)
+        });
         task.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
     }
 
     /// Returns when there may be new work for the role. It is only a hint: look at the agenda now
     /// and then without it.
     pub async fn work_for(&self, role: Role) {
-        self.shared.wakers.of(role).notified().await;
+        self.shared.listening().of(role).notified().await;
     }
 }
 
 impl Shared {
+    /// The wakers, which hear of other processes too from the first time that somebody waits.
+    fn listening(&self) -> &Arc<Wakers> {
+        self.listen.call_once(|| {
+            if let Err(error) = self.engine.listen(self.wakers.clone()) {
+                tracing::warn!(%error, "other processes cannot wake this one, so it notices their work late");
+            }
+        });
+        &self.wakers
+    }
+
     fn read<T>(&self, job: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        self.with_connection(|connection| {
+            connection.begin_read()?;
+            let result = job(&mut View::new(connection, &self.keys.load(), (self.clock)()));
+            match connection.rollback() {
+                Ok(()) => Ok(result),
+                Err(error) => Err(result.err().unwrap_or(error)),
+            }
+        })?
+    }
+
+    /// The connection is used again only if `work` succeeds.
+    fn with_connection<T>(&self, work: impl FnOnce(&mut dyn Connection) -> Result<T>) -> Result<T> {
         let idle = self.readers.lock().pop();
         let mut connection = idle.map_or_else(|| self.engine.connect(), Ok)?;
-        connection.begin_read()?;
-        let result = job(&mut View::new(&mut *connection, &self.keys.load(), (self.clock)()));
-        if connection.rollback().is_ok() {
-            let mut readers = self.readers.lock();
-            if readers.len() < MAX_IDLE_READERS {
-                readers.push(connection);
-            }
+        let result = work(&mut *connection)?;
+        let mut readers = self.readers.lock();
+        if readers.len() < MAX_READERS {
+            readers.push(connection);
         }
-        result
+        Ok(result)
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use writgate_core::{
     audit::{Entry, Event, Subject},
-    keys::{Role, SignatureError},
+    keys::{Role, Signature},
     names::ProposalId,
-    proposal::{Changes, Proposal, SealError, Sealed, SealedDocket, Stage},
+    proposal::{Changes, Proposal, Sealed, SealedDocket, Stage},
 };
 
 use crate::{Result, StoreError, Tx, View, history, sql::params};
@@ -32,6 +32,16 @@ impl View<'_> {
             "SELECT 1 FROM proposals WHERE id = ?1 AND revision = ?2",
             params![proposal.id(), proposal.revision()],
         )
+    }
+
+    /// How many proposals that have no outcome yet bear a signature of one of these keys.
+    pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<usize> {
+        let sql = "SELECT docket_signature, status_signature FROM agenda JOIN proposals ON id = proposal_id
+                   WHERE queue NOT IN ('remembered', 'rereading')";
+        let signatures: Vec<[Signature; 2]> =
+            self.rows(sql, &[], |row| Ok([row.parsed()?, row.parsed()?]))?;
+        let is_theirs = |signature: &Signature| key_ids.iter().any(|id| id == signature.key_id());
+        Ok(signatures.iter().filter(|both| both.iter().any(is_theirs)).count())
     }
 
     pub fn find_by_key(&mut self, agent: &str, idempotency_key: &str) -> Result<Option<Proposal>> {
@@ -117,14 +127,8 @@ impl Tx<'_> {
         let why = match self.load(id) {
             Ok(Some(proposal)) => return Ok(Some(proposal)),
             Ok(None) => "it is missing".to_owned(),
-            // A process with newer keys or a newer version may be able to read it.
-            Err(StoreError::Untrusted { why, .. })
-                if matches!(
-                    *why,
-                    SealError::Signature(SignatureError::UnknownKey { .. }) | SealError::Version(_)
-                ) =>
-            {
-                tracing::warn!(proposal_id = %id, %why, "a proposal is left to other processes");
+            Err(error) if error.is_for_other_processes() => {
+                tracing::warn!(proposal_id = %id, %error, "a proposal is left to other processes");
                 return Ok(None);
             }
             Err(StoreError::Untrusted { why, .. }) => why.to_string(),

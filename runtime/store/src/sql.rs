@@ -1,16 +1,30 @@
 //! What the store needs of a database. Statements number their parameters `?1`, `?2`, ….
 
-use std::{borrow::Cow, str::FromStr};
+use std::{borrow::Cow, io, str::FromStr, sync::Arc, time::Duration};
 
 use writgate_core::{grant::GrantId, names::ProposalId, time::Timestamp};
 
-use crate::{Result, StoreError};
+use crate::{
+    Result, StoreError,
+    wake::{News, Wakers},
+};
 
 pub(crate) trait Engine: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Connection>>;
 
     /// Whether a short read returns without waiting on a network.
     fn is_local(&self) -> bool;
+
+    /// How long anyone waits for their turn.
+    fn timeout(&self) -> Duration;
+
+    /// From now on, passes the hints of other processes to `wakers`.
+    fn listen(&self, wakers: Arc<Wakers>) -> io::Result<()>;
+
+    /// Removes the copies of deleted rows that the database keeps, as far as a client can.
+    fn drop_old_copies(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) trait Connection: Send {
@@ -19,15 +33,25 @@ pub(crate) trait Connection: Send {
     /// Returns once no other writer of this store, in any process, has a transaction open.
     fn begin_write(&mut self) -> Result<()>;
 
-    /// Returns once the transaction is on disk.
-    fn commit(&mut self) -> Result<()>;
+    /// Returns once the transaction is on disk, and tells other processes the news.
+    fn commit(&mut self, news: &News) -> Result<()>;
 
     fn rollback(&mut self) -> Result<()>;
+
+    /// For a change whose result is not needed. Its failure may show only in a later call.
+    fn defer(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
+        self.execute(sql, params).map(drop)
+    }
 
     /// Returns how many rows it changed.
     fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64>;
 
     fn query(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>>;
+
+    /// One statement that is a transaction by itself, and may run twice.
+    fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
+        self.query(sql, params)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +59,16 @@ pub(crate) enum Cell<'a> {
     Null,
     Integer(i64),
     Text(Cow<'a, str>),
+}
+
+impl Cell<'_> {
+    pub(crate) fn to_static(&self) -> Cell<'static> {
+        match self {
+            Self::Null => Cell::Null,
+            Self::Integer(number) => Cell::Integer(*number),
+            Self::Text(text) => text.to_string().into(),
+        }
+    }
 }
 
 macro_rules! params {
@@ -80,6 +114,10 @@ fn unexpected() -> StoreError {
 impl Row {
     pub(crate) fn new(cells: Vec<Cell<'static>>) -> Self {
         Self(cells.into_iter())
+    }
+
+    pub(crate) fn rest(&mut self) -> Vec<Cell<'static>> {
+        self.0.by_ref().collect()
     }
 
     pub(crate) fn optional_text(&mut self) -> Result<Option<String>> {

@@ -13,6 +13,8 @@ use writgate_core::{
 
 use super::*;
 
+mod operating;
+
 struct Fixture {
     store: Store,
     time: Arc<AtomicI64>,

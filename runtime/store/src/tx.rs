@@ -80,7 +80,7 @@ impl<'a> Tx<'a> {
 
     pub(crate) fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
         self.has_changed = true;
-        self.view.connection.execute(sql, params).map(drop)
+        self.view.connection.defer(sql, params)
     }
 
     /// Runs a conditional statement, and says whether it found a row to change.

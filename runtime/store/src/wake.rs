@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use writgate_core::{keys::Role, names::ProposalId, proposal::Proposal};
 
-use crate::{Result, Shared, Store};
+use crate::{Result, Store, hint::Hint};
 
 /// How long a follower goes without a look of its own.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -23,13 +23,20 @@ pub(crate) struct News {
     pub(crate) actions: Vec<Box<dyn FnOnce() + Send>>,
 }
 
+/// The latest revision that was heard of.
+#[derive(Clone, Default)]
+struct Heard {
+    revision: u32,
+    /// `None` where another process saved it.
+    proposal: Option<Proposal>,
+}
+
 #[derive(Default)]
 pub(crate) struct Wakers {
     gate: Notify,
     executor: Notify,
     pub(crate) audit: Notify,
-    /// A channel carries the proposal as it was saved, or `None` where another process saved it.
-    followed: Mutex<HashMap<ProposalId, watch::Sender<Option<Proposal>>>>,
+    followed: Mutex<HashMap<ProposalId, watch::Sender<Heard>>>,
 }
 
 impl Wakers {
@@ -40,23 +47,52 @@ impl Wakers {
         }
     }
 
+    /// Of this process's own commit.
     pub(crate) fn announce(&self, news: News) {
         news.actions.into_iter().for_each(|action| action());
+        self.tell_followers(news.saved.into_iter().map(|proposal| {
+            (proposal.id(), Heard { revision: proposal.revision(), proposal: Some(proposal) })
+        }));
+        self.wake(news.work_for_gate, news.work_for_executor, news.audit_grew);
+    }
+
+    /// Of another process's commit.
+    pub(crate) fn pass_on(&self, hint: &Hint) {
+        self.tell_followers(
+            hint.saved.iter().map(|&(id, revision)| (id, Heard { revision, proposal: None })),
+        );
+        self.wake(hint.work_for_gate, hint.work_for_executor, hint.audit_grew);
+    }
+
+    /// After a time in which hints could not arrive.
+    pub(crate) fn catch_up(&self) {
+        self.wake(true, true, true);
+    }
+
+    fn tell_followers(&self, changes: impl Iterator<Item = (ProposalId, Heard)>) {
         let followed = self.followed.lock();
-        for proposal in news.saved {
-            if let Some(followers) = followed.get(&proposal.id()) {
-                followers.send_replace(Some(proposal));
-            }
+        for (id, heard) in changes {
+            let Some(followers) = followed.get(&id) else { continue };
+            // News of two processes can arrive out of order.
+            followers.send_if_modified(|latest| {
+                let is_later = heard.revision > latest.revision;
+                if is_later {
+                    *latest = heard;
+                }
+                is_later
+            });
         }
-        if news.audit_grew {
+    }
+
+    fn wake(&self, gate: bool, executor: bool, audit: bool) {
+        if gate {
+            self.gate.notify_one();
+        }
+        if executor {
+            self.executor.notify_one();
+        }
+        if audit {
             self.audit.notify_waiters();
-        }
-        for (role, has_work) in
-            [(Role::Gate, news.work_for_gate), (Role::Executor, news.work_for_executor)]
-        {
-            if has_work {
-                self.of(role).notify_one();
-            }
         }
     }
 }
@@ -64,24 +100,21 @@ impl Wakers {
 /// Hears of every change to one proposal from the moment that it is made.
 pub struct Follower {
     store: Store,
-    changes: watch::Receiver<Option<Proposal>>,
+    changes: watch::Receiver<Heard>,
     // Declared after the receiver, so that it is dropped after it.
     subscription: Subscription,
 }
 
 struct Subscription {
-    shared: Arc<Shared>,
+    wakers: Arc<Wakers>,
     id: ProposalId,
 }
 
 impl Store {
     pub fn follow(&self, id: ProposalId) -> Follower {
-        let changes = self.shared.wakers.followed.lock().entry(id).or_default().subscribe();
-        Follower {
-            store: self.clone(),
-            changes,
-            subscription: Subscription { shared: self.shared.clone(), id },
-        }
+        let wakers = self.shared.listening().clone();
+        let changes = wakers.followed.lock().entry(id).or_default().subscribe();
+        Follower { store: self.clone(), changes, subscription: Subscription { wakers, id } }
     }
 }
 
@@ -91,12 +124,17 @@ impl Follower {
         let id = self.subscription.id;
         loop {
             let heard = match tokio::time::timeout(LOOK_AGAIN, self.changes.changed()).await {
-                Ok(_) => self.changes.borrow_and_update().clone(),
+                Ok(_) => Some(self.changes.borrow_and_update().clone()),
                 Err(_) => None,
             };
             let latest = match heard {
-                Some(proposal) => Some(proposal),
-                None => self.store.read(move |view| view.load(id)).await?,
+                Some(heard) if heard.revision <= known.revision() => None,
+                Some(Heard { proposal: Some(proposal), .. }) => Some(proposal),
+                _ => match self.store.read(move |view| view.load(id)).await {
+                    // During a rotation, the new key reaches this process in a moment.
+                    Err(error) if error.is_for_other_processes() => None,
+                    loaded => loaded?,
+                },
             };
             if let Some(latest) = latest.filter(|latest| latest.revision() > known.revision()) {
                 return Ok(latest);
@@ -107,7 +145,7 @@ impl Follower {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut followed = self.shared.wakers.followed.lock();
+        let mut followed = self.wakers.followed.lock();
         if followed.get(&self.id).is_some_and(watch::Sender::is_closed) {
             followed.remove(&self.id);
         }

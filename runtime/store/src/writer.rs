@@ -129,18 +129,26 @@ impl Drop for Writer {
 fn serve(shared: &Shared, inbox: &Inbox) {
     let mut connection = None;
     while let Some(first) = wait_for_job(inbox) {
-        let mut jobs = vec![first];
+        let (mut jobs, mut has_begun) = (vec![first], false);
         let transaction = AssertUnwindSafe(|| {
             let open = connection.take().map_or_else(|| shared.engine.connect(), Ok)?;
-            transact(shared, inbox, &mut **connection.insert(open), &mut jobs)
+            let open = &mut **connection.insert(open);
+            open.begin_write()?;
+            has_begun = true;
+            transact(shared, inbox, open, &mut jobs)
         });
         let commit = catch_unwind(transaction)
             .unwrap_or_else(|_| Err(StoreError::Unavailable("a job panicked".into())));
         let commit = commit.map(|news| shared.wakers.announce(news));
         if let Err(error) = &commit {
+            if !has_begun {
+                // Each of them would otherwise wait out a time-out of its own.
+                let mut waiting = inbox.waiting.lock();
+                jobs.extend(std::iter::from_fn(|| waiting.next()));
+            }
             tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
-            // Closing it rolls back. The next transaction connects anew, so the store recovers by itself.
-            connection = None;
+            // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
+            connection.take_if(|open| open.rollback().is_err());
         }
         jobs.into_iter().for_each(|job| job.answer(commit.clone()));
     }
@@ -163,7 +171,6 @@ fn transact(
     connection: &mut dyn Connection,
     jobs: &mut Vec<Box<dyn Job>>,
 ) -> Result<News> {
-    connection.begin_write()?;
     let keys = shared.keys.load_full();
     let mut tx = Tx::new(View::new(connection, &keys, (shared.clock)()));
     while let Some(job) = jobs.last_mut() {
@@ -180,7 +187,7 @@ fn transact(
         jobs.push(next);
     }
     let (head, news) = (tx.audit_head, tx.news);
-    connection.commit()?;
+    connection.commit(&news)?;
     if let Some(head) = head {
         shared.last_audit_id.store(head.id, Ordering::Release);
     }

@@ -46,6 +46,7 @@ impl Check {
             warnings.push(warning);
         }
         check_credentials(&config)?;
+        config.store()?.check_files()?;
         let findings = if self.online { try_online(&config)? } else { Vec::new() };
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
 
@@ -60,7 +61,7 @@ impl Check {
         let mut report = json!({
             "ok": failures == 0,
             "actions": actions.keys().collect::<Vec<_>>(),
-            "store": config.store_path().to_string_lossy(),
+            "store": config.store()?.location(),
             "warnings": warnings,
             "online": findings,
         });

@@ -1,6 +1,8 @@
 //! The commands, one module each, and what every one of them is given.
 
 mod approve;
+mod audit;
+mod backup;
 mod check;
 mod completions;
 mod demo;
@@ -10,6 +12,7 @@ mod identities;
 mod init;
 mod pause;
 mod policy;
+mod key;
 mod proposals;
 mod propose;
 mod recheck;
@@ -20,7 +23,7 @@ mod status;
 
 use std::path::{Path, PathBuf};
 
-use miette::Result;
+use miette::{IntoDiagnostic, Result};
 
 use crate::{
     config::{self, Config},
@@ -61,6 +64,14 @@ pub(crate) enum Command {
     /// Test the policy, explain a decision, or replay history through another policy
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
+    /// Verify and export the audit log
+    #[command(subcommand)]
+    Audit(audit::AuditCommand),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+    /// Replace the keys with which the roles sign
+    #[command(subcommand)]
+    Key(key::KeyCommand),
 
     Completions(completions::Completions),
 }
@@ -90,6 +101,10 @@ impl Command {
             Self::Pause(command) => command.run(context),
             Self::Resume(command) => command.run(context),
             Self::Policy(command) => command.run(context),
+            Self::Audit(command) => command.run(context),
+            Self::Backup(command) => command.run(context),
+            Self::Restore(command) => command.run(context),
+            Self::Key(command) => command.run(context),
 
             Self::Completions(command) => command.run(context),
         }
@@ -119,6 +134,21 @@ impl Context {
     pub(crate) fn config(&self) -> Result<Config, Problem> {
         Config::load(self.config_path())
     }
+}
+
+/// For a command that has something to wait for.
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .into_diagnostic()?
+        .block_on(work)
+}
+
+/// Who runs this command, for the audit log.
+pub(crate) fn operator() -> String {
+    let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+    named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
 }
 
 /// Bytes from the operating system, fit for a key.

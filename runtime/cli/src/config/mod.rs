@@ -8,6 +8,7 @@
 mod actions;
 mod edit;
 mod identities;
+mod keys;
 mod listen;
 mod login;
 mod paths;
@@ -15,11 +16,7 @@ mod rules;
 mod source;
 mod store;
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 use serde::Deserialize;
 use writgate_core::{
@@ -32,8 +29,6 @@ use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
 use writgate_gate::{Access, GuardSetup, Oidc, PublicUrl};
 use writgate_sandbox::{Sandbox, SandboxError};
 
-#[allow(unused_imports, reason = "for `pause`")]
-pub(crate) use self::store::StoreConfig;
 use self::{
     actions::ActionTable,
     identities::{AgentTable, PersonTable},
@@ -42,11 +37,13 @@ use self::{
 pub(crate) use self::{
     edit::edit,
     identities::Label,
+    keys::{SIGNING_KEY, key_file, public_file, read_keys},
     listen::Listen,
     login::LOGIN_KEY,
-    paths::{Paths, SIGNING_KEY},
+    paths::Paths,
     rules::policy_files,
     source::Source,
+    store::{StoreConfig, StoreTable},
 };
 use crate::{exit::Exit, files, problem::Problem};
 
@@ -69,6 +66,8 @@ pub(crate) struct Tables {
     pub listen: Listen,
     #[serde(default)]
     paths: PathsTable,
+    #[serde(default)]
+    store: StoreTable,
     #[serde(default)]
     pub caps: Caps,
     #[serde(default)]
@@ -110,6 +109,7 @@ impl Config {
         let config = Self { tables, paths, source };
         let checks = [
             config.tables.listen.check(&config.source),
+            config.store().map(drop),
             config.check_amounts(),
             config.check_keys(),
             config.oidc().map(drop),
@@ -163,10 +163,6 @@ impl Config {
 
     pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
         self.paths.keyring()
-    }
-
-    pub(crate) fn store_path(&self) -> PathBuf {
-        self.paths.store_path()
     }
 
     /// People write 0 to mean "no limit", and would get a gate that lets nothing through.

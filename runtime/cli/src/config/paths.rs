@@ -1,20 +1,13 @@
-//! `[paths]`: where a project's files are, and the signing keys among them.
+//! `[paths]`: where a project's files are.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use writgate_core::keys::{Key, Keyring};
 use writgate_egress::Credentials;
 use writgate_sandbox::Registry;
 
 use super::source::Source;
 use crate::problem::Problem;
-
-/// The credential that holds the HMAC keys with which both roles sign.
-pub(crate) const SIGNING_KEY: &str = "signing_key";
 
 /// The table as it is written.
 #[derive(Debug, Default, Deserialize)]
@@ -85,20 +78,5 @@ impl Paths {
 
     pub(crate) fn credentials(&self) -> Credentials {
         Credentials::at(self.credentials.clone())
-    }
-
-    pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
-        let path = self.credentials.join(SIGNING_KEY);
-        let text = fs::read_to_string(&path).map_err(|error| {
-            Problem::file("read the signing key", &path, &error).help(
-                "`writgate init` creates it; a store can only be used with the key that signed it",
-            )
-        })?;
-        let keys = || {
-            Key::parse_file(&text).map_err(|error| {
-                Problem::bad_input("bad-key-file", format!("{}: {error}", path.display()))
-            })
-        };
-        Ok(Keyring::new(keys()?, keys()?))
     }
 }

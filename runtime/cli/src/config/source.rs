@@ -68,10 +68,12 @@ impl Source {
         table: &str,
     ) -> Result<T, Problem> {
         let (mut root, errors) = DeTable::parse_recoverable(&self.text);
+        let starts_table =
+            |line: &str| line.trim_start_matches(['[', '"', '\'', ' ', '\t']).starts_with(table);
         match (root.get_mut().remove(table), errors.first()) {
             (Some(value), _) => self.typed(value),
             // The mistake may have swallowed the table, and defaults would then point elsewhere.
-            (None, Some(error)) if self.text.contains(table) => {
+            (None, Some(error)) if self.text.lines().any(starts_table) => {
                 Err(self.syntax_problem(error.message(), error.span()))
             }
             (None, _) => Ok(T::default()),

@@ -1,22 +1,45 @@
 //! `[store]`, and the one way in which commands open the store.
 
-use std::path::Path;
+use std::{fs::File, path::Path, time::Duration};
 
-use writgate_core::keys::Keyring;
-use writgate_store::{Store, StoreError, system_clock};
+use serde::Deserialize;
+use writgate_core::{keys::Keyring, time::Period};
+use writgate_store::{PostgresLogin, PostgresUrl, Store, StoreError, system_clock};
 
-use super::{Config, Paths};
+use super::{Config, Paths, source::Source};
 use crate::{exit::Exit, problem::Problem};
 
-/// All that the config says of where the store is.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The table as it is written.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StoreTable {
+    url: Option<String>,
+    credential: Option<String>,
+    ca: Option<String>,
+    timeout: Option<Period>,
+    retention: Option<Period>,
+}
+
+/// All that the config says of the store.
 pub(crate) struct StoreConfig {
     pub paths: Paths,
+    /// `None` for SQLite.
+    postgres: Option<PostgresLogin>,
+    /// How long params and source text are kept. `None` is for ever.
+    pub retention: Option<Duration>,
 }
 
 impl Config {
+    pub(crate) fn store(&self) -> Result<StoreConfig, Problem> {
+        StoreConfig::new(&self.tables.store, self.paths.clone(), &self.source)
+    }
+
     /// Creates the store if there is none yet.
+    #[allow(dead_code, reason = "for `serve`")]
     pub(crate) fn open_store(&self, keys: Keyring) -> Result<Store, Problem> {
-        StoreConfig { paths: self.paths.clone() }.open(keys)
+        self.store()?.open(keys)
     }
 }
 
@@ -24,12 +47,100 @@ impl StoreConfig {
     /// From a config that may be broken elsewhere: a half-made edit must not keep anyone from
     /// stopping writes.
     pub(crate) fn load_alone(config: &Path) -> Result<Self, Problem> {
-        Ok(Self { paths: Paths::load_alone(config)? })
+        let source = Source::read(config)?;
+        Self::new(&source.parse_only("store")?, Paths::load_alone(config)?, &source)
+    }
+
+    fn new(table: &StoreTable, paths: Paths, source: &Source) -> Result<Self, Problem> {
+        let fault = |key: &str, message: &str| source.problem(&["store", key], message);
+        let length = |key, period: Option<Period>, help| match period {
+            Some(period) if period.0.is_zero() => {
+                Err(fault(key, &format!("`{key}` must be more than zero")).help(help))
+            }
+            _ => Ok(period.map(|period| period.0)),
+        };
+        let file = |key, name: &Option<String>| match name {
+            Some(name) if Path::new(name).file_name() != Some(name.as_ref()) => {
+                Err(fault(key, "name a file in the credentials folder, without a path"))
+            }
+            _ => Ok(name.as_ref().map(|name| paths.credentials.join(name))),
+        };
+        let retention = length("retention", table.retention, "remove the line to keep everything")?;
+        let Some(url) = &table.url else {
+            let given = [
+                ("credential", table.credential.is_some()),
+                ("ca", table.ca.is_some()),
+                ("timeout", table.timeout.is_some()),
+            ];
+            Problem::all(given.iter().filter(|(_, is_given)| *is_given).map(|(key, _)| {
+                fault(key, &format!("`{key}` is for PostgreSQL, and the store has no `url`"))
+            }))?;
+            return Ok(Self { paths, postgres: None, retention });
+        };
+        // Not with its line, which may hold a password.
+        let url: PostgresUrl = url.parse().map_err(|why| {
+            Problem::bad_input(
+                "bad-config",
+                format!("`url` in [store] of {}: {why}", source.path.display()),
+            )
+        })?;
+        if table.ca.is_some() && !url.uses_tls() {
+            return Err(fault(
+                "ca",
+                "`ca` is of no use without TLS; remove it, or `sslmode=disable`",
+            ));
+        }
+        let login = PostgresLogin {
+            url,
+            password_file: file("credential", &table.credential)?,
+            ca_file: file("ca", &table.ca)?,
+            timeout: length("timeout", table.timeout, "remove the line to get the default")?
+                .unwrap_or(DEFAULT_TIMEOUT),
+        };
+        Ok(Self { paths, postgres: Some(login), retention })
+    }
+
+    /// Its file or URL.
+    pub(crate) fn location(&self) -> String {
+        match &self.postgres {
+            Some(login) => login.url.as_str().into(),
+            None => self.paths.store_path().display().to_string(),
+        }
+    }
+
+    /// Whether the files that logging in needs can be read.
+    pub(crate) fn check_files(&self) -> Result<(), Problem> {
+        let files = self.postgres.iter().flat_map(|login| [&login.password_file, &login.ca_file]);
+        Problem::all(files.flatten().filter_map(|path| {
+            Some(Problem::file("read the store's credential", path, &File::open(path).err()?))
+        }))
     }
 
     /// Creates the store if there is none yet.
     pub(crate) fn open(&self, keys: Keyring) -> Result<Store, Problem> {
-        Ok(Store::sqlite(&self.paths.store_path(), keys, system_clock())?)
+        let path = self.paths.store_path();
+        let opened = match (&self.postgres, self.retention) {
+            (Some(login), _) => Store::postgres(login.clone(), keys),
+            (None, Some(_)) => Store::sqlite_overwriting(&path, keys, system_clock()),
+            (None, None) => Store::sqlite(&path, keys, system_clock()),
+        };
+        opened
+            .map_err(|error| Problem::from(error).help(format!("the store is {}", self.location())))
+    }
+
+    /// Whether opening it would create a SQLite file.
+    pub(crate) fn is_missing(&self) -> bool {
+        self.postgres.is_none() && self.paths.store_path().try_exists().is_ok_and(|exists| !exists)
+    }
+
+    /// For a command that only reads: a store that has gone missing must not pass for an empty one.
+    pub(crate) fn open_existing(&self) -> Result<Store, Problem> {
+        if self.is_missing() {
+            let message = format!("there is no store at {}", self.location());
+            return Err(Problem::bad_input("no-store", message)
+                .help("`writgate serve` creates it; run this where that runs"));
+        }
+        self.open(self.paths.keyring()?)
     }
 }
 

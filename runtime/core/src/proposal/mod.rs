@@ -4,6 +4,7 @@
 //! and the store writes the two in one transaction.
 
 mod docket;
+mod restore;
 #[cfg(any(test, feature = "samples"))]
 pub mod samples;
 mod seal;

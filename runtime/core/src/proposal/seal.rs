@@ -4,7 +4,7 @@
 //! status is signed together with all that by a role that may vouch for its stage. No part can be
 //! edited, or moved to another proposal or round.
 
-use super::{Proposal, Status};
+use super::{Proposal, State, Status};
 use crate::{
     audit::{AuditId, Entry},
     digest::Digest,
@@ -89,10 +89,19 @@ impl Proposal {
     pub fn open(id: ProposalId, sealed: Sealed, keys: &Keyring) -> Result<Self, SealError> {
         let SealedDocket { intent, docket, signature } = sealed.docket;
         let docket_digest = digest(&intent, &docket);
-        keys.verify(Role::Gate, "docket", &[docket_digest.as_bytes()], &signature.parse()?)?;
         let status: Status = serde_json::from_str(&sealed.status)?;
+        // No write follows from an outcome, so a retired key may still vouch for one.
+        let is_over = status.stage.is_final() || status.stage.state() == State::Unconfirmed;
+        let verify = |role, purpose: &str, parts: &[&[u8]], signature: &str| {
+            if is_over {
+                keys.verify_record(role, purpose, parts, &signature.parse()?).map(drop)
+            } else {
+                keys.verify(role, purpose, parts, &signature.parse()?)
+            }
+        };
+        verify(Role::Gate, "docket", &[docket_digest.as_bytes()], &signature)?;
         let signed: [&[u8]; 2] = [docket_digest.as_bytes(), sealed.status.as_bytes()];
-        keys.verify(status.by, "status", &signed, &sealed.status_signature.parse()?)?;
+        verify(status.by, "status", &signed, &sealed.status_signature)?;
         if status.version != STATUS_VERSION {
             return Err(SealError::Version(status.version));
         }

@@ -44,7 +44,7 @@ pub(super) fn warn_of(
 
 fn find(config: &Config, action: &ActionName, pin: Option<Digest>) -> Result<Vec<ProposalId>> {
     // Opening would create it, perhaps as another user than the server's.
-    if !config.store_path().try_exists().into_diagnostic()? {
+    if config.store()?.is_missing() {
         return Ok(Vec::new());
     }
     let store = config.open_store(config.keyring()?)?;

@@ -84,15 +84,7 @@ impl Project {
 
     /// The store as it is: a mistaken path must not create an empty one.
     fn history(&self) -> Result<Store> {
-        let path = self.config.store_path();
-        if !path.exists() {
-            Err(Problem::bad_input(
-                "no-store",
-                format!("there is no store at {}", path.display()),
-            )
-            .help("`writgate serve` creates it; run this where that runs"))?;
-        }
-        Ok(self.config.open_store(self.config.keyring()?)?)
+        Ok(self.config.store()?.open_existing()?)
     }
 }
 

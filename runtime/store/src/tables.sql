@@ -1,3 +1,5 @@
+-- The tables of both stores, in SQLite's words. Each has a primary key, by which a backup reads it.
+
 -- Only `intent`, `docket` and `status` are believed, and only with their signatures.
 -- The other columns repeat parts of them, so that proposals can be found.
 CREATE TABLE proposals (
@@ -75,6 +77,7 @@ CREATE TABLE audit (
     signature TEXT NOT NULL,
     detail    TEXT
 ) STRICT;
+CREATE INDEX audit_erasures ON audit (id) WHERE event = 'erased';
 
 -- People's logins, by the hash of their cookie.
 CREATE TABLE sessions (id TEXT NOT NULL PRIMARY KEY, expires INTEGER NOT NULL, sealed TEXT NOT NULL) STRICT;

@@ -1,0 +1,60 @@
+//! What becomes of a proposal that was unfinished when a backup was made.
+//!
+//! Invariant (P3, P4): its writes may have left after the backup, and the record of that is lost. So
+//! it neither runs by itself nor ends `denied` for want of time.
+
+use super::{Doubt, FollowUp, Kind, Moved, Proposal, Stage};
+use crate::{
+    audit::Event, keys::Role, outcome::Delivery, ruling::Escalation, time::Timestamp,
+    value::Failure,
+};
+
+const CODE: &str = "restored";
+const WARNING: &str = "The store was restored from a backup, so this may have been approved and \
+                       carried out already; check the target first";
+
+impl Proposal {
+    /// Says whether it changed. A spent run is left to be read back, as after a crash.
+    pub fn restored(&mut self, now: Timestamp) -> Result<bool, super::IllegalMove> {
+        match *self.stage() {
+            _ if self.docket.kind == Kind::Read => return Ok(false),
+            Stage::Inspecting { .. } | Stage::Inspected { .. } => {
+                self.put_in_doubt(FollowUp::None, now)
+            }
+            Stage::Approved { .. } => {
+                self.put_in_doubt(FollowUp::Reread { at: now, until: now }, now)
+            }
+            Stage::Pending { deadline } => self.warn_approvers(deadline, now)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// No role can make this move while it serves, so it does not go through `enter`.
+    fn put_in_doubt(&mut self, follow_up: FollowUp, now: Timestamp) {
+        let cause = Failure::new(
+            CODE,
+            "The store was restored from a backup that was made before this had ended.",
+        );
+        let delivery = Delivery::Unknown(cause.clone());
+        let doubt = Doubt { cause, observed: None, delivery, receipt: None, follow_up };
+        (self.status.stage, self.status.by, self.status.at) =
+            (Stage::Unconfirmed(doubt), Role::Gate, now);
+        self.report(Event::Unconfirmed, None);
+    }
+
+    /// Nobody who voted has seen the warning, so a new round begins.
+    fn warn_approvers(&mut self, deadline: Timestamp, now: Timestamp) -> Moved {
+        let mut escalations = self.docket.escalations.clone();
+        escalations.retain(|escalation| escalation.rule != CODE);
+        let group = escalations.first().and_then(|first| first.group.clone());
+        escalations.push(Escalation {
+            rule: CODE.into(),
+            reason: WARNING.into(),
+            group,
+            quorum: 1,
+        });
+        self.open_round(self.intent.clone(), self.docket.rules.clone());
+        self.escalate(escalations, deadline, now)
+    }
+}

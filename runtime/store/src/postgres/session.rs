@@ -1,0 +1,170 @@
+//! One session with PostgreSQL, driven by whichever thread uses it.
+//!
+//! Invariant (P5): no wait outlasts the time-out, so a database that hangs refuses.
+
+use std::{collections::HashMap, future::poll_fn, pin::pin, time::Duration};
+
+use futures_util::{TryStreamExt, future::maybe_done, poll};
+use tokio::runtime::Runtime;
+use tokio_postgres::{AsyncMessage, Client, Statement};
+
+use super::{describe, login::PostgresLogin};
+use crate::{
+    Result, StoreError,
+    sql::{Cell, Row},
+};
+
+/// A statement with its values.
+pub(super) struct Call {
+    sql: String,
+    params: Vec<Cell<'static>>,
+}
+
+impl Call {
+    pub(super) fn new(sql: &str, params: &[Cell]) -> Self {
+        Self { sql: sql.into(), params: params.iter().map(Cell::to_static).collect() }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    pub(super) rows: Vec<Row>,
+    pub(super) changed: u64,
+}
+
+pub(super) enum Fault {
+    Late(Duration),
+    Failed(tokio_postgres::Error),
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        Self::Unavailable(match fault {
+            Fault::Late(timeout) => format!("PostgreSQL did not answer within {timeout:?}"),
+            Fault::Failed(error) => describe(&error),
+        })
+    }
+}
+
+/// A runtime for this session alone, so that a round trip involves no second thread.
+struct Driver {
+    runtime: Option<Runtime>,
+    timeout: Duration,
+}
+
+impl Driver {
+    fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Fault> {
+        let timed = async { tokio::time::timeout(self.timeout, work).await };
+        let done = self.runtime.as_ref().and_then(|runtime| runtime.block_on(timed).ok());
+        done.ok_or(Fault::Late(self.timeout))?.map_err(Fault::Failed)
+    }
+}
+
+impl Drop for Driver {
+    /// A plain drop would wait for a name lookup that hangs, and may not happen in a task.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+pub(super) struct Session {
+    client: Client,
+    prepared: HashMap<String, Statement>,
+    driver: Driver,
+}
+
+fn settings(timeout: Duration) -> String {
+    let millis = timeout.as_millis().clamp(2, i32::MAX as u128);
+    // A node that freezes with the writers' lock loses it before the others give up waiting.
+    let idle = millis * 3 / 4;
+    // Plans that were made while a table was small must stay good when it is not. Every statement has its index.
+    format!(
+        "SET search_path = writgate; SET default_transaction_isolation = 'read committed';
+         SET statement_timeout = {millis}; SET idle_in_transaction_session_timeout = {idle};
+         SET enable_seqscan = off; SET jit = off;
+         SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+}
+
+impl Session {
+    /// `hear` is given each notification that arrives while the session is in use.
+    pub(super) fn open(
+        login: &PostgresLogin,
+        hear: impl Fn(&str) + Send + 'static,
+    ) -> Result<Self> {
+        let (config, tls) = (login.config()?, login.tls()?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        let driver = Driver { runtime: Some(runtime), timeout: login.timeout };
+        let client = driver.run(async {
+            let (client, mut socket) = config.connect(tls).await?;
+            tokio::spawn(async move {
+                while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await
+                {
+                    if let AsyncMessage::Notification(notification) = message {
+                        hear(notification.payload());
+                    }
+                }
+            });
+            client.batch_execute(&settings(login.timeout)).await?;
+            Ok(client)
+        })?;
+        Ok(Self { client, prepared: HashMap::new(), driver })
+    }
+
+    /// Statements without values or results.
+    pub(super) fn run_script(&self, sql: &str) -> Result<(), Fault> {
+        self.driver.run(self.client.batch_execute(sql))
+    }
+
+    /// Sends all the calls before it waits for any, and gives the reply to the last.
+    pub(super) fn exchange(&mut self, calls: &[Call]) -> Result<Reply, Fault> {
+        let Self { client, prepared, driver } = self;
+        driver.run(async {
+            for Call { sql, .. } in calls {
+                if !prepared.contains_key(sql) {
+                    prepared.insert(sql.clone(), client.prepare(&sql.replace('?', "$")).await?);
+                }
+            }
+            let mut under_way = Vec::with_capacity(calls.len());
+            for Call { sql, params } in calls {
+                let mut reply = Box::pin(maybe_done(ask(client, &prepared[sql], params)));
+                // The first poll queues the request, which fixes the order.
+                let _ = poll!(&mut reply);
+                under_way.push(reply);
+            }
+            let mut last = Reply::default();
+            for mut reply in under_way {
+                (&mut reply).await;
+                last = reply.as_mut().take_output().transpose()?.unwrap_or_default();
+            }
+            Ok(last)
+        })
+    }
+
+    /// Takes notifications until `until` ends.
+    pub(super) fn idle(&self, until: impl Future) {
+        if let Some(runtime) = &self.driver.runtime {
+            runtime.block_on(until);
+        }
+    }
+}
+
+async fn ask(
+    client: &Client,
+    statement: &Statement,
+    params: &[Cell<'static>],
+) -> Result<Reply, tokio_postgres::Error> {
+    let mut stream = pin!(client.query_raw(statement, params).await?);
+    let mut rows = Vec::new();
+    while let Some(row) = stream.try_next().await? {
+        let cells = (0..row.len()).map(|column| row.try_get(column));
+        rows.push(Row::new(cells.collect::<Result<_, _>>()?));
+    }
+    Ok(Reply { rows, changed: stream.rows_affected().unwrap_or(0) })
+}

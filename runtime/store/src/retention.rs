@@ -1,0 +1,169 @@
+//! Erases what agents, people and targets wrote, once it is old.
+//!
+//! Invariant (P8): an audit entry loses only its detail, and only in the transaction that adds the
+//! gate's signed word for it. Nothing that is unfinished loses its proposal.
+
+use std::time::Duration;
+
+use writgate_core::{
+    audit::{AuditId, Entry},
+    names::ProposalId,
+    time::Timestamp,
+};
+
+use crate::{
+    Result, Store, StoreError, Tx, View,
+    sql::{Row, params},
+};
+
+/// Small enough that no proposal waits long behind a batch.
+const PROPOSALS_PER_BATCH: u32 = 200;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Erased {
+    pub proposals: usize,
+    /// Audit entries that lost their detail.
+    pub details: usize,
+}
+
+impl Store {
+    /// For a gate: erases whatever is older than `retention`, now and from time to time. It never returns.
+    pub async fn enforce_retention(self, retention: Duration) {
+        loop {
+            match self.erase_before(self.now() - retention).await {
+                Ok(erased) if erased == Erased::default() => {}
+                Ok(Erased { proposals, details }) => {
+                    tracing::info!(proposals, details, "erased what is past its retention")
+                }
+                Err(error) => tracing::warn!(%error, "cannot erase what is past its retention"),
+            }
+            tokio::time::sleep((retention / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+
+    /// Removes the proposals that had ended by then, and the details of the audit entries until then.
+    pub async fn erase_before(&self, cutoff: Timestamp) -> Result<Erased> {
+        let erased = Erased {
+            proposals: self.erase_proposals(cutoff).await?,
+            details: self.erase_details(cutoff).await?,
+        };
+        if erased != Erased::default() {
+            self.write(move |tx| tx.erase_halts(cutoff)).await?;
+            self.blocking(|shared| shared.engine.drop_old_copies()).await?;
+        }
+        Ok(erased)
+    }
+
+    async fn erase_proposals(&self, cutoff: Timestamp) -> Result<usize> {
+        let (mut count, mut after) = (0, Some(ProposalId::first_at(Timestamp::default())));
+        while let Some(from) = after {
+            let ended;
+            (ended, after) = self.scan(move |view| view.ended_before(cutoff, from)).await?;
+            if !ended.is_empty() {
+                count += self.write(move |tx| tx.erase_proposals(&ended)).await?;
+            }
+        }
+        Ok(count)
+    }
+
+    async fn erase_details(&self, cutoff: Timestamp) -> Result<usize> {
+        let (mut count, mut after) = (0, 0);
+        loop {
+            let (through, details) = self.scan(move |view| view.old_entries(cutoff, after)).await?;
+            if through <= after {
+                return Ok(count);
+            }
+            if details > 0 && self.write(move |tx| tx.erase_details(through)).await? {
+                count += details;
+            }
+            after = through;
+        }
+    }
+}
+
+/// A proposal at the revision that was found to be old.
+type Ended = (ProposalId, u32);
+
+impl View<'_> {
+    /// One batch, and where the next begins.
+    fn ended_before(
+        &mut self,
+        cutoff: Timestamp,
+        after: ProposalId,
+    ) -> Result<(Vec<Ended>, Option<ProposalId>)> {
+        let sql = "SELECT id, revision FROM proposals WHERE id > ?1 AND id < ?2
+                   AND NOT EXISTS (SELECT 1 FROM agenda WHERE proposal_id = proposals.id) ORDER BY id LIMIT ?3";
+        let made_before: Vec<Ended> = self.rows(
+            sql,
+            params![after, ProposalId::first_at(cutoff), PROPOSALS_PER_BATCH],
+            |row| Ok((row.parsed()?, row.number()?)),
+        )?;
+        let mut ended = Vec::new();
+        for &(id, revision) in &made_before {
+            match self.load(id) {
+                Ok(Some(found)) if !found.stage().is_final() || found.updated_at() > cutoff => {}
+                // One that cannot be trusted is never shown, but its text must not stay for ever.
+                Ok(_) | Err(StoreError::Untrusted { .. }) => ended.push((id, revision)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((ended, made_before.last().map(|(id, _)| *id)))
+    }
+
+    /// How far one batch of old entries goes, and how many of them have a detail.
+    fn old_entries(&mut self, cutoff: Timestamp, after: AuditId) -> Result<(AuditId, usize)> {
+        let mut through = self.erasure()?.through().max(after);
+        let page = self.audit_page(through)?;
+        for stored in &page {
+            // Only a signed time counts, or an edit could have a recent entry erased.
+            match stored.authenticate(self.keys()) {
+                Ok(link) if link.at > cutoff => break,
+                Ok(link) => through = link.id,
+                Err(_) => {}
+            }
+        }
+        let details = page.iter().filter(|stored| stored.id <= through && stored.detail.is_some());
+        Ok((through, details.count()))
+    }
+}
+
+impl Tx<'_> {
+    fn erase_proposals(&mut self, ended: &[Ended]) -> Result<usize> {
+        let mut count = 0;
+        for &(id, revision) in ended {
+            let sql = "DELETE FROM proposals WHERE id = ?1 AND revision = ?2";
+            if self.changes(sql, params![id, revision])? {
+                // Its grants are `id/round`, and `0` is the character after `/`.
+                let sql = "DELETE FROM grants WHERE id > ?1 AND id < ?2";
+                self.execute(sql, params![format!("{id}/"), format!("{id}0")])?;
+                count += 1;
+            }
+        }
+        Ok(count)
+    }
+
+    /// `false` if another gate was first.
+    fn erase_details(&mut self, through: AuditId) -> Result<bool> {
+        let done = self.erasure()?.through();
+        if through <= done {
+            return Ok(false);
+        }
+        self.audit(&Entry::erasure(through))?;
+        let sql =
+            "UPDATE audit SET detail = NULL WHERE id > ?1 AND id <= ?2 AND detail IS NOT NULL";
+        self.execute(sql, params![done, through])?;
+        Ok(true)
+    }
+
+    /// A target's name is made from params. Its halt matters while anything proposed before it is unfinished.
+    fn erase_halts(&mut self, cutoff: Timestamp) -> Result<()> {
+        let oldest = "SELECT proposal_id FROM agenda WHERE queue <> 'remembered' ORDER BY proposal_id LIMIT 1";
+        let oldest = self.row(oldest, &[], Row::parsed::<ProposalId>)?;
+        if oldest.is_none_or(|oldest| oldest >= ProposalId::first_at(cutoff)) {
+            self.execute("DELETE FROM halts WHERE at < ?1", params![cutoff])?;
+        }
+        Ok(())
+    }
+}
