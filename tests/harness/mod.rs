@@ -12,6 +12,7 @@
 //! | Part | What it is for |
 //! |---|---|
 //! | [`Project`] | A folder after `writgate init`: config, policy, identities, commands. `with_dns`, `with_refunds` and `with_home` add shipped handlers that talk to a [`Target`]. |
+//! | `Project::sql` | Reads or edits its store, be it SQLite or PostgreSQL. `store_text` is all of it. |
 //! | [`Server`] | `writgate serve`: its clients, its log, signals. It is killed when it is dropped. |
 //! | [`Api`], [`Reply`] | Either listener, as an agent or a person. |
 //! | [`Run`] | A command that has ended. |
@@ -50,6 +51,7 @@ mod api;
 mod project;
 mod run;
 mod server;
+mod store;
 mod target;
 
 use std::time::{Duration, Instant};
@@ -63,6 +65,7 @@ pub(crate) use run::Run;
 pub(crate) use rustix::process::Signal;
 pub(crate) use serde_json::{Value, json};
 pub(crate) use server::Server;
+pub(crate) use store::POSTGRES_VARIABLE;
 pub(crate) use target::{
     CHARGE, COVER, Fault, GUARD, LIGHT, OWNER, Request, Response, TOKEN, Target,
 };

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use writgate_core::digest::Digest;
 
-use super::{CHARGE, COVER, GUARD, LIGHT, OWNER, Run, Server, TOKEN, Target};
+use super::{CHARGE, COVER, GUARD, LIGHT, OWNER, Run, Server, TOKEN, Target, store::Database};
 
 const CONFIG: &str = "writgate.toml";
 const POLICY: &str = "policies/rules.cedar";
@@ -44,11 +44,20 @@ pub(crate) fn component(name: &str) -> PathBuf {
 
 pub(crate) struct Project {
     folder: TempDir,
+    /// `None` where the store is SQLite.
+    pub(super) database: Option<Database>,
 }
 
 impl Project {
     /// After `writgate init`, with free ports and the compile cache that all tests share.
     pub(crate) fn new() -> Self {
+        let project = Self { database: Database::from_environment(), ..Self::on_sqlite() };
+        project.database.iter().for_each(|database| database.configure(&project));
+        project
+    }
+
+    /// For a test of the SQLite file itself, or one that sets `[store]` up on its own.
+    pub(crate) fn on_sqlite() -> Self {
         let project = Self::empty();
         project.run(&["init"]).ok();
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-handlers");
@@ -59,7 +68,7 @@ impl Project {
 
     /// Before `writgate init`.
     pub(crate) fn empty() -> Self {
-        Self { folder: TempDir::with_prefix("writgate-test-").unwrap() }
+        Self { folder: TempDir::with_prefix("writgate-test-").unwrap(), database: None }
     }
 
     pub(crate) fn path(&self, file: &str) -> PathBuf {
