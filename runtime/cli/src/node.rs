@@ -17,7 +17,7 @@ use writgate_server::Listener;
 use writgate_store::{Colocated, Store};
 
 use crate::{
-    config::{Config, Listen},
+    config::{Config, Listen, StoreTable},
     exit::Exit,
     problem::Problem,
 };
@@ -106,6 +106,7 @@ struct Running<T> {
 pub(crate) struct Node {
     options: Options,
     listen: Listen,
+    store_table: StoreTable,
     sandbox: (Caps, Sandbox),
     store: Store,
     gate: Option<Running<Gate>>,
@@ -136,6 +137,10 @@ impl Node {
 
         let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
         let closing = CancellationToken::new();
+        if let Some(retention) = config.store()?.retention.filter(|_| gate.is_some()) {
+            let erasing = store.clone().enforce_retention(retention);
+            tokio::spawn(closing.clone().run_until_cancelled_owned(erasing));
+        }
         let routers = gate.iter().flat_map(|gate| {
             [
                 writgate_server::agents_router(gate.clone()),
@@ -151,6 +156,7 @@ impl Node {
             executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             options,
             listen,
+            store_table: config.tables.store.clone(),
             sandbox,
             store,
             closing,
@@ -165,6 +171,9 @@ impl Node {
         let loaded = loaded.map_err(|error| Problem::new(Exit::Error, "reload", error))??;
         if loaded.config.tables.listen != self.listen {
             tracing::warn!("[listen] has changed, which takes a restart");
+        }
+        if loaded.config.tables.store != self.store_table {
+            tracing::warn!("[store] has changed, which takes a restart");
         }
         self.sandbox = loaded.sandbox;
         self.store.set_keys(loaded.keys);

@@ -137,7 +137,7 @@ impl Executor {
 
     async fn look_at_agenda(self: &Arc<Self>) -> Result<()> {
         let setup = self.setup.load_full();
-        let (has_runnable, inspections, rereads) = self
+        let (runnable, inspections, rereads) = self
             .store
             .read(move |view| {
                 let mut rereads = Vec::new();
@@ -145,10 +145,13 @@ impl Executor {
                     let due = setup.keep_own(view.overdue(queue, view.now())?);
                     rereads.extend(due.into_iter().map(|each| (queue, each.id)));
                 }
-                let has_runnable = !setup.keep_own(view.runnable()?).is_empty();
-                Ok((has_runnable, setup.keep_own(view.unclaimed(Queue::Inspecting)?), rereads))
+                let runnable = setup.keep_own(view.runnable()?);
+                Ok((runnable, setup.keep_own(view.unclaimed(Queue::Inspecting)?), rereads))
             })
             .await?;
+        let has_runnable =
+            !self.store.claim(Queue::Approved, &self.node, runnable).await?.is_empty();
+        let inspections = self.store.claim(Queue::Inspecting, &self.node, inspections).await?;
         if !has_runnable && inspections.is_empty() && rereads.is_empty() {
             return Ok(());
         }

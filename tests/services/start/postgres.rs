@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use super::{Authority, PASSWORD, Service, free_port};
-use crate::harness::Run;
+use crate::harness::{Run, eventually};
 
 const BIN: &str = "/usr/lib/postgresql/15/bin";
 const ACCESS: &str = "hostssl all certified 127.0.0.1/32 cert
@@ -26,14 +26,26 @@ impl Postgres {
         service.write("password", PASSWORD).write("access", ACCESS);
         service
             .run(format!("{BIN}/initdb"), "-D data -U admin --pwfile password -E UTF8 --no-sync");
+        let mut postgres = Self { port, authority, service };
+        postgres.spawn();
+        postgres.service.await_ready(|| Run::of(&mut postgres.psql("SELECT 1")).code == Some(0));
+        postgres
+    }
+
+    fn spawn(&mut self) {
+        let Self { port, service, .. } = self;
         let arguments = format!(
             "-D data -h 127.0.0.1 -p {port} --unix_socket_directories= --hba_file=access --ssl=on
              --ssl_ca_file=../ca.pem --ssl_cert_file=../server.pem --ssl_key_file=../server.key"
         );
         service.spawn(&mut service.command(format!("{BIN}/postgres"), &arguments));
-        let postgres = Self { port, authority, service };
-        postgres.service.await_ready(|| Run::of(&mut postgres.psql("SELECT 1")).code == Some(0));
-        postgres
+    }
+
+    /// Stops the server without a checkpoint or a word to its clients, and waits until it has recovered.
+    pub(crate) fn crash_and_restart(&mut self) {
+        self.service.run(format!("{BIN}/pg_ctl"), "stop -D data --mode immediate");
+        self.spawn();
+        eventually("PostgreSQL is back", || Run::of(&mut self.psql("SELECT 1")).code == Some(0));
     }
 
     /// The database `postgres`, without a user: `postgres://127.0.0.1:PORT/postgres`.

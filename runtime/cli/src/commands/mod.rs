@@ -10,9 +10,9 @@ mod deny;
 mod handler;
 mod identities;
 mod init;
-mod pause;
 mod policy;
 mod key;
+mod pause;
 mod proposals;
 mod propose;
 mod recheck;
@@ -148,7 +148,8 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// Who runs this command, for the audit log.
 pub(crate) fn operator() -> String {
     let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
-    named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    let user = named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!("{user} (command line)")
 }
 
 /// Bytes from the operating system, fit for a key.

@@ -161,14 +161,11 @@ fn change(
     let config = StoreConfig::load_alone(context.config_path())?;
     let keys = config.paths.keyring()?;
     // Either role's user can stop writes, and signs the audit entry with the key that it has.
-    let role = if keys.can_sign(Role::Gate) { Role::Gate } else { Role::Executor };
+    let role = keys.signer();
     let store = config.open(keys)?;
-    let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
-    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-    let by = format!("{user} (command line)");
+    let by = super::operator();
     let changed = store.write_urgently(move |tx| Ok((job(tx, &by, role)?, tx.pauses()?)));
-    let runtime = tokio::runtime::Builder::new_current_thread().build().into_diagnostic()?;
-    let (said, pauses) = runtime.block_on(changed).map_err(Problem::from)?;
+    let (said, pauses) = super::block_on(async { Ok(changed.await.map_err(Problem::from)?) })?;
 
     let mut text = if said.is_empty() { said } else { format!("{}\n", said.trim_end()) };
     if pauses.is_empty() {

@@ -67,7 +67,7 @@ pub(crate) struct Tables {
     #[serde(default)]
     paths: PathsTable,
     #[serde(default)]
-    store: StoreTable,
+    pub store: StoreTable,
     #[serde(default)]
     pub caps: Caps,
     #[serde(default)]

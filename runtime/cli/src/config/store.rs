@@ -12,9 +12,9 @@ use crate::{exit::Exit, problem::Problem};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The table as it is written.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct StoreTable {
+pub(crate) struct StoreTable {
     url: Option<String>,
     credential: Option<String>,
     ca: Option<String>,
@@ -37,7 +37,6 @@ impl Config {
     }
 
     /// Creates the store if there is none yet.
-    #[allow(dead_code, reason = "for `serve`")]
     pub(crate) fn open_store(&self, keys: Keyring) -> Result<Store, Problem> {
         self.store()?.open(keys)
     }
