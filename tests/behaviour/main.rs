@@ -17,3 +17,4 @@ mod handler_scaffold;
 mod identities;
 mod policy_history;
 mod policy_tools;
+mod store;

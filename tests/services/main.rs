@@ -11,6 +11,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 mod start;
+mod store;
 
 mod customers;
 mod dns;

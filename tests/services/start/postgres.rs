@@ -20,7 +20,7 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) fn start() -> Self {
-        let mut service = Service::ended_by("postgres", "QUIT").unprivileged();
+        let service = Service::ended_by("postgres", "QUIT").unprivileged();
         let (port, authority) = (free_port(), Authority::new());
         authority.equip(&service);
         service.write("password", PASSWORD).write("access", ACCESS);
