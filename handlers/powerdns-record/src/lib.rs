@@ -1,5 +1,7 @@
 //! Sets one record set through the HTTP API of the PowerDNS Authoritative Server.
 
+use std::net::Ipv6Addr;
+
 use dns::Kind;
 use serde::Deserialize;
 use writgate_sdk::prelude::*;
@@ -43,7 +45,7 @@ fn plan(params: Params, facts: Facts) -> Result<Plan> {
         "type": kind.as_str(),
         "ttl": ttl,
         "changetype": "REPLACE",
-        "records": [{ "content": kind.to_content(&facts.new_value), "disabled": false }],
+        "records": [{ "content": content(kind, &facts.new_value), "disabled": false }],
     }] });
     let lifetime = format!("{ttl} s");
     Ok(Plan::new(dns::summary(&params.name, kind, &facts.new_value, &lifetime, &facts.values))
@@ -56,6 +58,16 @@ fn plan(params: Params, facts: Facts) -> Result<Plan> {
 fn observe(params: Params, _: Option<Receipt>) -> Result<Observation> {
     let (values, ttl) = read(&params)?;
     Ok(observed([("values", values.into()), ("ttl", ttl.into())]))
+}
+
+/// PowerDNS refuses an IPv6 address with a dot, which the normal form of a mapped IPv4 address has.
+fn content(kind: Kind, value: &str) -> String {
+    match value.parse::<Ipv6Addr>().map(|address| address.segments()) {
+        Ok([0, 0, 0, 0, 0, 0xffff, high, low]) if kind == Kind::Aaaa => {
+            format!("::ffff:{high:x}:{low:x}")
+        }
+        _ => kind.to_content(value),
+    }
 }
 
 /// The values that are served now, and their TTL.
