@@ -74,7 +74,9 @@ impl Executor {
     ) -> Result<(), Ending> {
         let docket = proposal.docket();
         let Some(old) = &proposal.intent().facts else { return Ok(()) };
-        if docket.kind == Kind::Halt || own_read.is_some_and(Began::is_fresh) {
+        // However quick a person was, what they approved is held against a read that follows their vote.
+        let is_fresh = docket.votes.is_empty() && own_read.is_some_and(Began::is_fresh);
+        if docket.kind == Kind::Halt || is_fresh {
             return Ok(());
         }
         let new = self.read_facts(served, permit).await;
