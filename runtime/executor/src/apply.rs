@@ -106,9 +106,11 @@ impl Writes for Sender {
         let Served { action, connection } = &self.run.served;
         let sent;
         (*fate, sent) = connection.send(permit, &action.handler.manifest().routes).await;
-        match fate.failure() {
-            Some(failure) if sent.is_none() => Err(failure.clone()),
-            _ => Ok(sent),
-        }
+        // `Ok(None)` would tell the handler that the whole plan has left.
+        sent.map(Some).ok_or_else(|| fate.failure().cloned().unwrap_or_else(reply_unreadable))
     }
+}
+
+fn reply_unreadable() -> Failure {
+    Failure::new("reply-lost", "The target accepted a write, and its reply could not be read.")
 }
