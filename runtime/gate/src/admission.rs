@@ -43,19 +43,23 @@ pub struct Answer {
     pub duplicate: Option<AuditId>,
 }
 
-/// How many proposals of each agent are on their way to the store.
-#[derive(Clone, Default)]
-pub(crate) struct Admissions(Arc<Mutex<HashMap<AgentName, u32>>>);
+/// An agent, and whether these are its reads. Reads are counted apart, so that writes that pile up
+/// behind a stop leave room for them (P9).
+type Lane = (AgentName, bool);
 
-struct Admission(Admissions, AgentName);
+/// How many proposals in each lane are on their way to the store.
+#[derive(Clone, Default)]
+pub(crate) struct Admissions(Arc<Mutex<HashMap<Lane, u32>>>);
+
+struct Admission(Admissions, Lane);
 
 impl Admissions {
-    fn begin(&self, agent: &AgentName, max: u32) -> Option<Admission> {
+    fn begin(&self, lane: Lane, max: u32) -> Option<Admission> {
         let mut counts = self.0.lock();
-        let count = counts.entry(agent.clone()).or_default();
+        let count = counts.entry(lane.clone()).or_default();
         (*count < max).then(|| {
             *count += 1;
-            Admission(self.clone(), agent.clone())
+            Admission(self.clone(), lane)
         })
     }
 }
@@ -94,7 +98,8 @@ impl Gate {
             let submission = Submission::read(&setup, &agent, &body, turn)?;
             let action = submission.action.clone();
             let max = if action.spec.halt { u32::MAX } else { setup.caps.runs_per_agent };
-            let admission = self.admissions.begin(&name, max).ok_or_else(|| too_many_runs(max))?;
+            let lane = (name.clone(), action.handler.is_read());
+            let admission = self.admissions.begin(lane, max).ok_or_else(|| too_many_runs(max))?;
             Ok((action, admission, self.new_proposal(&setup, agent, submission)?))
         };
         let (action, admission, proposal) = match begin() {
@@ -272,7 +277,7 @@ impl Gate {
             }
             let max = setup.caps.runs_per_agent;
             let is_capped = kind != Kind::Halt && !proposal.stage().is_final();
-            if is_capped && tx.runs_of(&proposal.intent().agent.name)? >= max {
+            if is_capped && tx.runs_of(&proposal.intent().agent.name, kind)? >= max {
                 return Ok(Err(too_many_runs(max)));
             }
             let is_claimed = matches!(first, First::BeingInspected);

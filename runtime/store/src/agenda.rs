@@ -116,11 +116,13 @@ impl View<'_> {
         self.rows(sql, &[], Appointment::read)
     }
 
-    /// How many of the agent's proposals are planning, approved or running.
-    pub fn runs_of(&mut self, agent: &str) -> Result<u32> {
+    /// How many of the agent's proposals are planning, approved or running: its reads if `kind` is
+    /// a read, and else its writes.
+    pub fn runs_of(&mut self, agent: &str, kind: Kind) -> Result<u32> {
         let sql = "SELECT count(*) FROM agenda
-                   WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'approved', 'running')";
-        Ok(self.row(sql, params![agent], Row::number)?.unwrap_or(0))
+                   WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'approved', 'running')
+                     AND (kind = 'read') = (?2 = 'read')";
+        Ok(self.row(sql, params![agent, kind_name(kind)], Row::number)?.unwrap_or(0))
     }
 
     pub fn pending_of(&mut self, agent: &str) -> Result<u32> {
