@@ -14,7 +14,23 @@ use writgate_store::{Result, Tx};
 use crate::{Executor, Served, reads::TargetReads, spend::verified_grant};
 
 impl Executor {
-    pub(crate) fn permit_to_inspect(&self, proposal: &Proposal) -> Result<ReadPermit, Failure> {
+    /// The first read of a proposal. It ends when its grant does, however slow the target is.
+    pub(crate) fn inspect_in_time(
+        self: Arc<Self>,
+        served: Served,
+        proposal: &Proposal,
+    ) -> impl Future<Output = Result<Fields, Failure>> + use<> {
+        let (permit, now) = (self.permit_to_inspect(proposal), self.store.now());
+        let time_left = proposal.stage().due().unwrap_or(now).since(now);
+        async move {
+            let read = tokio::time::timeout(time_left, self.read_facts(&served, permit?)).await;
+            let message =
+                "Its target was not read in time, so it was dropped. It will not run later.";
+            read.unwrap_or_else(|_| Err(Failure::new("planning-timed-out", message)))
+        }
+    }
+
+    fn permit_to_inspect(&self, proposal: &Proposal) -> Result<ReadPermit, Failure> {
         if proposal.docket().kind != Kind::Read {
             self.setup.load().writing.check()?;
         }
@@ -43,7 +59,9 @@ impl Executor {
         if !matches!(proposal.stage(), Stage::Inspecting { .. }) {
             return tx.refile_if_misplaced(&proposal);
         }
-        if let Some(served) = self.setup.load().serve_proposal(&proposal)
+        // One whose time has run out is the gate's to end.
+        if proposal.stage().due().is_some_and(|deadline| tx.now() < deadline)
+            && let Some(served) = self.setup.load().serve_proposal(&proposal)
             && tx.claim_inspection(id, &self.node)?
         {
             self.spawn_after_commit(tx, self.clone().inspect_and_record(served, proposal));
@@ -52,8 +70,7 @@ impl Executor {
     }
 
     async fn inspect_and_record(self: Arc<Self>, served: Served, proposal: Proposal) {
-        let result = async { self.read_facts(&served, self.permit_to_inspect(&proposal)?).await };
-        let result = result.await;
+        let result = self.clone().inspect_in_time(served, &proposal).await;
         let id = proposal.id();
         let record = self
             .store

@@ -184,8 +184,7 @@ impl Colocated for Executor {
         proposal: &Proposal,
     ) -> Option<BoxFuture<'static, Result<Fields, Failure>>> {
         let served = self.setup.load().serve_proposal(proposal)?;
-        let permit = self.permit_to_inspect(proposal);
-        Some(Box::pin(async move { self.read_facts(&served, permit?).await }))
+        Some(Box::pin(self.inspect_in_time(served, proposal)))
     }
 
     fn save_and_run(self: Arc<Self>, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {

@@ -32,7 +32,8 @@ pub(crate) fn mint(
 }
 
 pub(crate) fn planning_timed_out() -> Failure {
-    let message = "No executor read its target in time, so it was dropped. It will not run later.";
+    let message = "It was not planned in time, so it was dropped: no executor is running, or the \
+                   target or the handler is too slow. It will not run later.";
     Failure::new("planning-timed-out", message)
 }
 

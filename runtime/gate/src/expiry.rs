@@ -142,9 +142,11 @@ impl Setup {
         }
         let docket = proposal.docket().clone();
         if docket.votes.is_empty() {
-            let message = format!(
-                "No executor took it before its grant expired at {deadline}. It will not run later."
-            );
+            let why = match tx.must_wait(proposal)? {
+                true => "It waited for an earlier write to the same target until",
+                false => "No executor took it before",
+            };
+            let message = format!("{why} its grant expired at {deadline}. It will not run later.");
             let cause = Failure::new(GrantError::Expired(deadline).code(), message);
             return Ok(proposal.deny(Role::Gate, cause, now)?);
         }

@@ -14,7 +14,7 @@ use writgate_core::{
 use writgate_sandbox::PinnedAction;
 use writgate_store::{Queue, Result, StoreError};
 
-use crate::{Gate, Setup, submission::QUOTED_CHARS};
+use crate::{Gate, Setup, decision::planning_timed_out, submission::QUOTED_CHARS};
 
 pub(crate) struct Judged {
     pub intent: Intent,
@@ -33,7 +33,10 @@ impl Gate {
         facts: Option<&Fields>,
     ) -> Judgement {
         let asked = proposal.intent();
-        let plan = action.plan(asked.proposal_id, &asked.params, facts).await?;
+        // A guest's own limit does not count the time that it waits for its turn.
+        let plan = action.plan(asked.proposal_id, &asked.params, facts);
+        let plan = tokio::time::timeout(setup.timing.planning.0, plan).await;
+        let plan = plan.map_err(|_| planning_timed_out())??;
         let content =
             IntentContent { facts: facts.cloned(), plan: Some(plan), ..(**asked).clone() };
         if let Some(named) = &proposal.docket().request.target {
