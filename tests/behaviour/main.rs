@@ -17,4 +17,5 @@ mod handler_scaffold;
 mod identities;
 mod policy_history;
 mod policy_tools;
+mod spine;
 mod store;
