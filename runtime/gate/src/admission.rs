@@ -282,7 +282,7 @@ impl Gate {
             }
             let is_claimed = matches!(first, First::BeingInspected);
             match first {
-                First::Decision(judgement) => setup.decide(tx, &mut proposal, judgement)?,
+                First::Decision(judgement) => gate.decide(tx, &mut proposal, judgement, &setup)?,
                 _ if kind == Kind::Read || proposal.stage().is_final() => {}
                 // It may wait long for an executor, and must not run on resume.
                 _ => {

@@ -3,6 +3,8 @@
 //! Invariant: this is the only place that mints a `write` grant. It does so in the transaction that
 //! reads the stops and counts the limits, so no race can pass them.
 
+use std::sync::Arc;
+
 use writgate_core::{
     grant::{Claims, Grant, Scope},
     keys::{Keyring, Role},
@@ -38,13 +40,7 @@ pub(crate) fn planning_timed_out() -> Failure {
 }
 
 impl Setup {
-    /// Decides a proposal that has just been planned. The caller saves it.
-    pub(crate) fn decide(
-        &self,
-        tx: &mut Tx,
-        proposal: &mut Proposal,
-        judgement: Judgement,
-    ) -> Result<()> {
+    fn decide(&self, tx: &mut Tx, proposal: &mut Proposal, judgement: Judgement) -> Result<()> {
         let now = tx.now();
         let Judged { intent, ruling } = match (judgement, proposal.stage()) {
             (Ok(_), Stage::Inspected { deadline, .. }) if now >= *deadline => {
@@ -162,6 +158,25 @@ fn supersede(tx: &mut Tx, halt: &Proposal) -> Result<()> {
 }
 
 impl Gate {
+    /// Decides a proposal that has just been planned. The caller saves it. Where a reload has come
+    /// since it was judged, it is judged again: nothing is granted by a policy that is no longer loaded.
+    pub(crate) fn decide(
+        &self,
+        tx: &mut Tx,
+        proposal: &mut Proposal,
+        judgement: Judgement,
+        judged_under: &Arc<Setup>,
+    ) -> Result<()> {
+        let setup = self.setup.load();
+        let judgement = match judgement {
+            Ok(Judged { intent, .. }) if !Arc::ptr_eq(&setup, judged_under) => setup
+                .check_unchanged(&intent)
+                .map(|()| Judged { ruling: setup.policies.decide(&intent, tx.now()), intent }),
+            current => current,
+        };
+        setup.decide(tx, proposal, judgement)
+    }
+
     /// Saves a proposal that has been decided. An executor in this process may start it at once.
     pub(crate) fn save(&self, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {
         match (&self.executor, proposal.stage()) {

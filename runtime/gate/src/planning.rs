@@ -92,7 +92,7 @@ impl Gate {
         let decided = self.store.write_for(proposal.docket().kind, move |tx| {
             // Gates do not claim this work: it has no effect until one of them saves it.
             if tx.is_current(&proposal)? {
-                setup.decide(tx, &mut proposal, judgement)?;
+                gate.decide(tx, &mut proposal, judgement, &setup)?;
                 gate.save(tx, &mut proposal)?;
             }
             Ok(())
