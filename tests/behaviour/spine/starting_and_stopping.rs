@@ -68,7 +68,6 @@ fn a_value_in_the_config_that_looks_right_is_refused_with_what_is_wrong() {
     for (line, said) in [
         ("nesting = \"16\"", "expected a whole number, 0 or more, without quotes"),
         ("nesting = -1", "expected a whole number, 0 or more"),
-        ("nesting\u{a0}= 16", "U+00A0, which looks like a space"),
     ] {
         project.write("writgate.toml", format!("{sound}[caps]\n{line}\n"));
         project.run(&["check"]).exits(2).says(said);

@@ -96,7 +96,15 @@ fn enabled_by_default() -> bool {
 impl Config {
     /// Refuses every mistake that the file alone can show.
     pub(crate) fn load(path: &Path) -> Result<Self, Problem> {
-        Self::parse(Source::read(path)?)
+        let source = Source::read(path)?;
+        // Read as a config without actions, it would end every proposal that waits.
+        if source.text.trim().is_empty() {
+            let problem = source.problem(&[], "the config is empty");
+            return Err(
+                problem.help("restore the file; for a new one, remove it and run `writgate init`")
+            );
+        }
+        Self::parse(source)
     }
 
     fn parse(source: Source) -> Result<Self, Problem> {

@@ -95,8 +95,7 @@ impl Source {
                 .nth(1)
                 .filter(|_| !error.message().starts_with("missing"));
             let exact = word.and_then(|word| find_word(value_at(&value, &span)?, word));
-            let problem =
-                self.problem_in(exact.unwrap_or(span), describe_serde_error(error.message()));
+            let problem = self.problem_in(exact.unwrap_or(span), in_plain_words(error.message()));
             match unknown {
                 Some("enabled") => {
                     problem.help("`enabled` belongs at the top of the file, above the first table")
@@ -138,6 +137,18 @@ impl Source {
 
     fn problem_in(&self, span: Range<usize>, message: impl fmt::Display) -> Problem {
         Problem::bad_input(self.code, message).at(&self.path, &self.text, span)
+    }
+}
+
+/// Serde names Rust's own types, which say nothing to an operator.
+fn in_plain_words(message: &str) -> String {
+    match message.rsplit_once(", expected ") {
+        Some((found, "u8" | "u16" | "u32" | "u64" | "usize")) => {
+            let quotes =
+                if found.starts_with("invalid type: string") { ", without quotes" } else { "" };
+            format!("{found}, expected a whole number, 0 or more{quotes}")
+        }
+        _ => describe_serde_error(message),
     }
 }
 
