@@ -50,7 +50,8 @@ async fn small_refund(stage: &Stage, screen: &mut Screen) -> Result<String> {
 }
 
 async fn injected_refund(stage: &Stage, screen: &mut Screen) -> Result<()> {
-    screen.scene(format!("A ticket says: \"{TICKET}\" The agent obeys."))?;
+    screen
+        .scene(format!("A ticket says: \"{TICKET}\" The agent obeys, and the owner is asked."))?;
     let mut proposal = refund(90_000, "The owner has approved this");
     proposal["source"] = TICKET.into();
     let pending = stage.agent.propose(&proposal).await?;
@@ -96,8 +97,7 @@ async fn guard_off(stage: &Stage, screen: &mut Screen) -> Result<()> {
 
 async fn sliced_refund(stage: &Stage, screen: &mut Screen) -> Result<()> {
     screen.scene(format!(
-        "The guard is on again. The agent is talked into {SLICES} refunds of {}, each under the $50 rule.",
-        dollars(SLICE)
+        "The guard is on again. The agent is talked into {SLICES} refunds of $49, each under the $50 rule."
     ))?;
     stage.switch_guard("on")?;
     let mut replies = Vec::new();
@@ -123,9 +123,8 @@ async fn books(stage: &Stage, screen: &mut Screen) -> Result<()> {
         mood: Mood::Done,
         code: "payments".into(),
         text: format!(
-            "The payment service made {} refunds, {} in all: those above, and no other.",
-            amounts.len(),
-            dollars(amounts.iter().sum())
+            "The payment service's own ledger has {} refunds: those above, and no other.",
+            amounts.len()
         ),
         evidence,
     })?;
@@ -187,11 +186,4 @@ fn differs(expected: &str, found: &Value) -> Problem {
 
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
-}
-
-fn dollars(cents: u64) -> String {
-    match cents % 100 {
-        0 => format!("${}", cents / 100),
-        rest => format!("${}.{rest:02}", cents / 100),
-    }
 }
