@@ -40,7 +40,7 @@ fn a_pending_proposal_outlives_a_rotation_and_a_retired_key_vouches_only_for_the
     project.run(&["key", "retire", "--force"]).ok();
     reload(&mut server);
     agent.show(&past).assert_state("executed");
-    person.approve(&second).assert_code("store-tampered");
+    person.show(&second).assert_code("store-tampered");
     assert_eq!(target.refunds(), [1000, 2000]);
     project.run(&["audit", "verify"]).ok();
 }
