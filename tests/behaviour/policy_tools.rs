@@ -139,6 +139,7 @@ fn explain_names_the_rules_that_decide_and_the_values_that_they_read() {
     explain(&project, &refund(10_001, "support-bot")).exits(3).says("amount-too-large");
     let without_facts = format!("{REFUND} charge=ch_1 amount=1 --agent support-bot");
     explain(&project, &without_facts).exits(2).says("`paid` is missing").says("--facts");
+    let project = Project::on_sqlite();
     explain(&project, "019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40").exits(2).says("there is no store");
     assert!(!project.path("state/writgate.db").exists());
 }

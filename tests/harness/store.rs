@@ -37,7 +37,7 @@ impl Database {
         project.credential("store_password", url.password().unwrap());
         url.set_password(None).unwrap();
         project.store_setting(&format!(
-            "url = \"{url}?sslmode=disable\"\ncredential = \"store_password\"\ntimeout = \"60s\""
+            "url = \"{url}?sslmode=disable\"\ncredential = \"store_password\"\ntimeout = \"1m\""
         ));
     }
 }

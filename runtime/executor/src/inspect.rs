@@ -59,10 +59,11 @@ impl Executor {
         if !matches!(proposal.stage(), Stage::Inspecting { .. }) {
             return tx.refile_if_misplaced(&proposal);
         }
+        let setup = self.setup.load();
         // One whose time has run out is the gate's to end.
         if proposal.stage().due().is_some_and(|deadline| tx.now() < deadline)
-            && let Some(served) = self.setup.load().serve_proposal(&proposal)
-            && tx.claim_inspection(id, &self.node)?
+            && let Some(served) = setup.serve_proposal(&proposal)
+            && tx.claim_inspection(id, &self.node, setup.timing.lease.0)?
         {
             self.spawn_after_commit(tx, self.clone().inspect_and_record(served, proposal));
         }

@@ -136,7 +136,7 @@ impl Executor {
     }
 
     async fn look_at_agenda(self: &Arc<Self>) -> Result<()> {
-        let setup = self.setup.load_full();
+        let (setup, node) = (self.setup.load_full(), self.node.clone());
         let (runnable, inspections, rereads) = self
             .store
             .read(move |view| {
@@ -146,7 +146,7 @@ impl Executor {
                     rereads.extend(due.into_iter().map(|each| (queue, each.id)));
                 }
                 let runnable = setup.keep_own(view.runnable()?);
-                Ok((runnable, setup.keep_own(view.unclaimed(Queue::Inspecting)?), rereads))
+                Ok((runnable, setup.keep_own(view.inspections_for(&node)?), rereads))
             })
             .await?;
         let has_runnable =

@@ -298,7 +298,7 @@ impl Gate {
             }
             gate.save(tx, &mut proposal)?;
             if let Some(executor) = gate.executor.as_ref().filter(|_| is_claimed) {
-                tx.claim_inspection(proposal.id(), executor.node())?;
+                tx.claim_inspection(proposal.id(), executor.node(), setup.timing.lease.0)?;
             }
             Ok(Ok(Answer { proposal, duplicate: None }))
         });

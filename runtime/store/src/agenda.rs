@@ -2,6 +2,8 @@
 //!
 //! The agenda only says where to look. Whoever acts loads the proposal and believes that.
 
+use std::time::Duration;
+
 use writgate_core::{
     action::Binding,
     digest::Digest,
@@ -106,6 +108,14 @@ impl View<'_> {
         self.rows(sql, params![queue.as_str()], Appointment::read)
     }
 
+    /// The inspections that the node could claim: halts first, then the oldest.
+    pub fn inspections_for(&mut self, node: &str) -> Result<Vec<Appointment>> {
+        let sql = "SELECT proposal_id, action, binding FROM agenda
+                   WHERE queue = 'inspecting' AND (node IS NULL OR node <> ?1 AND abandoned <= ?2)
+                   ORDER BY kind <> 'halt', proposal_id";
+        self.rows(sql, params![node, self.now], Appointment::read)
+    }
+
     /// The approved proposals whose targets are free: halts first, then the oldest.
     pub fn runnable(&mut self) -> Result<Vec<Appointment>> {
         let sql = "SELECT proposal_id, action, binding FROM agenda WHERE queue = 'approved' AND NOT EXISTS (
@@ -159,10 +169,17 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
-    /// Reserves an inspection for the node, unless another has it.
-    pub fn claim_inspection(&mut self, id: ProposalId, node: &str) -> Result<bool> {
-        let sql = "UPDATE agenda SET node = ?2 WHERE proposal_id = ?1 AND queue = 'inspecting' AND node IS NULL";
-        self.changes(sql, params![id, node])
+    /// Reserves an inspection for the node, unless another has it. Reading twice does no harm, so
+    /// the lease is not renewed.
+    pub fn claim_inspection(
+        &mut self,
+        id: ProposalId,
+        node: &str,
+        lease: Duration,
+    ) -> Result<bool> {
+        let sql = "UPDATE agenda SET node = ?2, abandoned = ?4 WHERE proposal_id = ?1 AND queue = 'inspecting'
+                   AND (node IS NULL OR node <> ?2 AND abandoned <= ?3)";
+        self.changes(sql, params![id, node, self.now, self.now + lease])
     }
 
     /// Puts an overdue proposal off until `lease`, and gives it to the node.

@@ -28,6 +28,8 @@ CREATE TABLE agenda (
     queue       TEXT NOT NULL,
     due         INTEGER NOT NULL,
     node        TEXT,
+    -- When another executor may take over the node's inspection.
+    abandoned   INTEGER,
     agent       TEXT NOT NULL,
     action      TEXT NOT NULL,
     binding     TEXT NOT NULL,

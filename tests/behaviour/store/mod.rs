@@ -6,6 +6,7 @@ mod backup;
 mod full_disk;
 mod keys;
 mod retention;
+mod takeover;
 
 use crate::harness::*;
 

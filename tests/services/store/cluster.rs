@@ -32,7 +32,7 @@ fn no_write_leaves_twice_no_limit_is_passed_and_every_proposal_ends() {
     let (mut postgres, target) = (database(), Target::start());
     let (project, bot) = project_over_tls(&postgres, &target);
     project.config(&format!(
-        "[timing]\nlease = \"3s\"\nplanning = \"10s\"\nreread = \"3s\"\n\n[[limits]]\nname = \"few\"\n\
+        "[timing]\nlease = \"3s\"\nplanning = \"30s\"\nreread = \"3s\"\n\n[[limits]]\nname = \"few\"\n\
          actions = [\"*\"]\nper = \"params.charge\"\nmax = {MAX_PER_CHARGE}\nwindow = \"1h\""
     ));
     let start = |role| project.serve_with(&["--role", role]);

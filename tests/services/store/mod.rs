@@ -2,6 +2,7 @@
 
 mod cluster;
 mod faults;
+mod nodes;
 mod relay;
 
 use std::process::Command;
@@ -70,6 +71,8 @@ fn only_the_right_password_authority_and_schema_open_the_store() {
     verify().exits(7).says("certificate");
     project.credential("store_ca", &postgres.authority.pem()).credential("store_password", "wrong");
     verify().exits(7).says("password authentication failed");
+    project.run(&["check"]).ok();
+    project.run(&["check", "--online"]).exits(7).says("password authentication failed");
     project.credential("store_password", PASSWORD);
     postgres.sql("UPDATE writgate.store SET version = 2");
     verify().exits(2).says("schema version 2");

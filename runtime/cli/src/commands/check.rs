@@ -46,7 +46,7 @@ impl Check {
             warnings.push(warning);
         }
         check_credentials(&config)?;
-        config.store()?.check_files()?;
+        config.store()?.check(self.online)?;
         let findings = if self.online { try_online(&config)? } else { Vec::new() };
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
 

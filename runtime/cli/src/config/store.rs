@@ -107,12 +107,16 @@ impl StoreConfig {
         }
     }
 
-    /// Whether the files that logging in needs can be read.
-    pub(crate) fn check_files(&self) -> Result<(), Problem> {
+    /// Whether the files that logging in needs can be read, and with `online` whether it opens.
+    pub(crate) fn check(&self, online: bool) -> Result<(), Problem> {
         let files = self.postgres.iter().flat_map(|login| [&login.password_file, &login.ca_file]);
         Problem::all(files.flatten().filter_map(|path| {
             Some(Problem::file("read the store's credential", path, &File::open(path).err()?))
-        }))
+        }))?;
+        if online && !self.is_missing() {
+            self.open(Keyring::new(Vec::new(), Vec::new()))?;
+        }
+        Ok(())
     }
 
     /// Creates the store if there is none yet.

@@ -1,0 +1,107 @@
+//! What nodes do to each other, seen below the roles, whose own looks would hide a lost wake-up.
+
+use std::{sync::mpsc, time::Duration};
+
+use tokio::time::timeout;
+use writgate_core::{
+    keys::Role,
+    proposal::{Kind, samples},
+};
+use writgate_store::{PostgresLogin, Queue, Store, StoreError};
+
+use crate::{
+    harness::{PATIENCE, json},
+    start::{PASSWORD, Postgres},
+};
+
+fn two_nodes(postgres: &Postgres, timeout: Duration) -> (tempfile::NamedTempFile, [Store; 2]) {
+    let password = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&password, PASSWORD).unwrap();
+    let url = postgres.url().replace("//", "//admin@") + "?sslmode=disable";
+    let login = PostgresLogin {
+        url: url.parse().unwrap(),
+        password_file: Some(password.path().into()),
+        ca_file: None,
+        timeout,
+    };
+    (password, [(); 2].map(|()| Store::postgres(login.clone(), samples::keys()).unwrap()))
+}
+
+async fn approve(store: &Store, kind: Kind, target: &str) {
+    let mut proposal = samples::approved(kind, json!({}), &[target]);
+    store.write(move |tx| tx.save(&mut proposal)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_node_is_woken_by_another_also_after_a_crash_of_the_database() {
+    let mut postgres = Postgres::start();
+    let (_password, [gate, executor]) = two_nodes(&postgres, PATIENCE);
+    for _ in 0..2 {
+        for _ in 0..20 {
+            approve(&gate, Kind::Repeatable, "a\0").await;
+            timeout(PATIENCE, executor.work_for(Role::Executor)).await.unwrap();
+        }
+        postgres.crash_and_restart();
+    }
+}
+
+#[tokio::test]
+async fn a_claim_passes_over_locked_rows_and_those_of_others_but_never_over_a_halt() {
+    let postgres = Postgres::start();
+    let (_password, [one, other]) = two_nodes(&postgres, PATIENCE);
+    for (kind, target) in [(Kind::Halt, "a"), (Kind::Repeatable, "b"), (Kind::Repeatable, "c")] {
+        approve(&one, kind, target).await;
+    }
+    let all = one.read(|view| view.runnable()).await.unwrap();
+    let claim = async |node| other.claim(Queue::Approved, node, all.clone()).await.unwrap();
+
+    // A writer has the last one's row, and keeps it until the claim has returned.
+    let (id, (locked, is_locked), (go_on, may_go_on)) =
+        (all[2].id, tokio::sync::oneshot::channel(), mpsc::channel());
+    let writer = one.write(move |tx| {
+        let proposal = tx.load(id)?.unwrap();
+        tx.refile(&proposal)?;
+        tx.is_current(&proposal)?;
+        locked.send(()).unwrap();
+        may_go_on.recv().unwrap();
+        Ok(())
+    });
+    let claimer = async {
+        is_locked.await.unwrap();
+        let claimed = claim("first").await;
+        go_on.send(()).unwrap();
+        claimed
+    };
+    let (written, claimed) = tokio::join!(writer, claimer);
+    written.unwrap();
+    assert_eq!(claimed, all[..2]);
+
+    let hold_for = |millis| {
+        postgres.sql(&format!("UPDATE writgate.agenda SET claimed_until = claimed_until + {millis} WHERE claimed_by = 'first'"))
+    };
+    hold_for(3_600_000);
+    assert_eq!(claim("second").await, [all[0].clone(), all[2].clone()]);
+    hold_for(-7_200_000);
+    assert_eq!(claim("second").await, all);
+}
+
+#[tokio::test]
+async fn a_node_that_freezes_while_it_writes_holds_nobody_up_and_commits_nothing() {
+    let postgres = Postgres::start();
+    let (_password, [frozen, other]) = two_nodes(&postgres, Duration::from_secs(8));
+    let ((began, has_begun), (thaw, thawed)) = (tokio::sync::oneshot::channel(), mpsc::channel());
+    let freezing = frozen.write(move |tx| {
+        tx.save(&mut samples::approved(Kind::Repeatable, json!({}), &["lost"]))?;
+        began.send(()).unwrap();
+        thawed.recv().unwrap();
+        Ok(())
+    });
+    let passing = async {
+        has_begun.await.unwrap();
+        approve(&other, Kind::Repeatable, "kept").await;
+        thaw.send(()).unwrap();
+    };
+    let (froze, ()) = tokio::join!(freezing, passing);
+    assert!(matches!(froze, Err(StoreError::Unavailable(_))), "{froze:?}");
+    assert_eq!(postgres.sql("SELECT target FROM writgate.holds"), "kv/kept");
+}
