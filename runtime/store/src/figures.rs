@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use writgate_core::{
     audit::{AuditId, Event},
     digest::Digest,
@@ -23,8 +23,8 @@ pub const FIGURE_DAYS: u32 = 30;
 const DAY_MILLIS: i64 = 86_400_000;
 /// The most audit entries that one count reads.
 const MAX_COUNTED: u64 = 4096;
-/// An agent can make up any number of names, so each day keeps only this many of them.
-const UNKNOWN_NAMES_KEPT: u8 = 8;
+/// An agent can make up any number of names, so each day keeps at most this many of them.
+const UNKNOWN_NAMES_KEPT: u8 = 64;
 
 /// A day in UTC, counted from 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +49,7 @@ impl Day {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Figure {
     Proposed {

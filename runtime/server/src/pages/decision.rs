@@ -21,7 +21,7 @@ use super::{
     lists::Row,
     text::{Quoted, roughly},
     timeline::Step,
-    values::{Change, Entry, Write, entries},
+    values::{Change, Entry, Write, entries, plain},
     visitor::{Posted, Visitor},
 };
 use crate::request::proposal_id;
@@ -29,6 +29,7 @@ use crate::request::proposal_id;
 /// How long a click waits for the outcome. After that, the page follows it.
 const OUTCOME_WAIT: Duration = Duration::from_secs(2);
 const LATELY_SHOWN: usize = 5;
+const MAX_HEADLINE_CHARS: usize = 80;
 
 #[derive(Template)]
 #[template(path = "decision.html")]
@@ -36,6 +37,8 @@ struct DecisionPage<'a> {
     frame: Frame,
     proposal: &'a Proposal,
     row: Row,
+    /// Its sentence is too long for a headline's type.
+    is_long: bool,
     waited: String,
     expires: Option<Timestamp>,
     outcome: Option<Outcome>,
@@ -50,6 +53,7 @@ struct DecisionPage<'a> {
     /// A pause that would end it as soon as it is approved.
     is_paused: bool,
     max_note: usize,
+    attributes: Vec<(&'a String, String)>,
     /// Session, turn and actor, as the agent gave them.
     claims: Vec<(&'static str, Quoted)>,
     lately: Vec<Row>,
@@ -175,14 +179,17 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
     let (risks, params) = params.into_iter().partition(|entry| entry.is_risk);
     let votes = standing_votes(&proposal, &setup);
     let claims =
-        [("Acts for", &request.actor), ("Session", &request.session), ("Turn", &request.turn)];
+        [("acts for", &request.actor), ("session", &request.session), ("turn", &request.turn)];
     let claims =
         claims.into_iter().filter_map(|(name, text)| Some((name, Quoted::value(text.as_ref()?))));
     let others = lately.iter().filter(|other| other.id() != proposal.id()).take(LATELY_SHOWN);
     let is_paused = frame.pauses.iter().any(|pause| pause.refusal(intent).is_some());
+    let (row, attributes) = (Row::of(&proposal, person), intent.agent.attributes.iter());
     render(&DecisionPage {
         proposal: &proposal,
-        row: Row::of(&proposal, person),
+        is_long: row.sentence.chars().count() > MAX_HEADLINE_CHARS,
+        row,
+        attributes: attributes.map(|(name, value)| (name, plain(&value.clone().into()))).collect(),
         waited: roughly(frame.now.since(docket.created_at)),
         expires: proposal.stage().due().filter(|_| proposal.state() == State::Pending),
         outcome: Outcome::of(&proposal),

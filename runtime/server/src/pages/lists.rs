@@ -131,9 +131,13 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
         |audience| Filter { state, oldest_first: true, after, ..Filter::of(audience, PAGE) };
     let mut listing = Listing::default();
     listing.add(gate.list(person, oldest).await?, person);
+    let latest = |audience| Filter { state: Some(State::Unconfirmed), ..Filter::of(audience, PAGE) };
+    let unconfirmed = gate.list(person, latest).await?.proposals;
+    // No read can confirm a mail that was accepted, and a warning that is always on is not read.
+    let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != "cannot-check";
     render(&InboxPage {
         pending: gate.pending(person).await?,
-        has_unconfirmed: !unresolved(&visitor, None, 1).await?.rows.is_empty(),
+        has_unconfirmed: unconfirmed.iter().any(is_worrying),
         frame: visitor.frame().await?,
         more: listing.more("/", &[]),
         listing,
@@ -151,10 +155,9 @@ pub(super) async fn deny_all(Posted(visitor, form): Posted) -> Page {
 async fn unresolved(
     Visitor { gate, person, .. }: &Visitor,
     after: Option<ProposalId>,
-    max_pages: usize,
 ) -> Result<Listing, Refusal> {
     let mut listing = Listing { next: after, ..Listing::default() };
-    for _ in 0..max_pages {
+    for _ in 0..MAX_PAGES_SIFTED {
         let (state, after) = (Some(State::Unconfirmed), listing.next);
         let newest = |audience| Filter { state, after, ..Filter::of(audience, PAGE) };
         let mut page = gate.list(person, newest).await?;
@@ -177,7 +180,7 @@ struct UnconfirmedPage {
 
 pub(super) async fn unconfirmed(visitor: Visitor, uri: Uri) -> Page {
     let after = Input::of_query(&uri).optional("after")?;
-    let listing = unresolved(&visitor, after, MAX_PAGES_SIFTED).await?;
+    let listing = unresolved(&visitor, after).await?;
     let more = listing.more("/unconfirmed", &[]);
     render(&UnconfirmedPage { frame: visitor.frame().await?, listing, more })
 }

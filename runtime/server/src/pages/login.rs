@@ -12,7 +12,7 @@ use writgate_core::{digest::Digest, text::excerpt};
 use writgate_gate::{Cause, Gate, Refusal, Session};
 
 use super::{
-    frame::{Frame, Page, go_to, render, with_query},
+    frame::{Frame, Page, Trouble, go_to, render, with_query},
     oidc::{Attempt, Provider},
     visitor::{Input, Jar, Posted, SESSION_COOKIE, Visitor},
 };
@@ -59,7 +59,7 @@ fn enter(gate: &Gate, headers: &HeaderMap, session: &Session, next: &str) -> Res
 
 pub(super) async fn form(
     State(gate): State<Arc<Gate>>,
-    visitor: Result<Visitor, super::frame::Trouble>,
+    visitor: Result<Visitor, Trouble>,
     uri: Uri,
 ) -> Page {
     let query = Input::of_query(&uri);

@@ -14,6 +14,8 @@ use writgate_core::{
     time::Timestamp,
 };
 
+const MINUTE: Duration = Duration::from_secs(60);
+
 /// The templates' escaper: see askama.toml.
 #[derive(Clone, Copy)]
 pub(super) struct Visible;
@@ -76,8 +78,8 @@ impl fmt::Display for Ago {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { at, now } = *self;
         let words = match now.since(at) {
-            _ if at > now => format!("in {}", roughly(at.since(now))),
-            past if past.as_secs() < 60 => "just now".into(),
+            _ if at > now => format!("in {}", roughly(at.since(now).max(MINUTE))),
+            past if past < MINUTE => "just now".into(),
             past => format!("{} ago", roughly(past)),
         };
         write!(f, "<time datetime=\"{at}\" title=\"{}\">{words}</time>", in_utc(at))
@@ -92,7 +94,7 @@ pub(super) fn in_utc(at: Timestamp) -> String {
 
 pub(super) fn roughly(length: Duration) -> String {
     match length.as_secs() / 60 {
-        0 => "under a minute".into(),
+        0 => "<1 min".into(),
         minutes @ ..120 => format!("{minutes} min"),
         minutes @ ..2880 => format!("{} h", minutes / 60),
         minutes => format!("{} days", minutes / 1440),
