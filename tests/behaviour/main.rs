@@ -15,6 +15,7 @@ mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;
 mod identities;
+mod pages;
 mod policy_history;
 mod policy_tools;
 mod spine;

@@ -19,6 +19,7 @@ mod home;
 mod kubernetes;
 mod mail;
 mod oauth2;
+mod pages;
 mod refunds;
 mod statements;
 mod stops;

@@ -38,6 +38,7 @@ pub fn router(gate: Arc<Gate>) -> Router {
         .route("/v1/proposals/{id}/deny", post(deny))
         .route("/v1/proposals/{id}/recheck", post(recheck))
         .route("/v1/proposals/{id}/resolve", post(resolve))
+        .route("/v1/status", get(status))
         .route("/v1/pauses", get(pauses))
         .route("/v1/pause", post(pause))
         .route("/v1/resume", post(resume))
@@ -196,6 +197,10 @@ impl Pausing {
             },
         )
     }
+}
+
+async fn status(State(gate): State<Arc<Gate>>, Caller(person): Caller) -> Reply {
+    Ok(Json(gate.status(&person).await?).into_response())
 }
 
 async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {

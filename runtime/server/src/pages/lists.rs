@@ -131,7 +131,8 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
         |audience| Filter { state, oldest_first: true, after, ..Filter::of(audience, PAGE) };
     let mut listing = Listing::default();
     listing.add(gate.list(person, oldest).await?, person);
-    let latest = |audience| Filter { state: Some(State::Unconfirmed), ..Filter::of(audience, PAGE) };
+    let latest =
+        |audience| Filter { state: Some(State::Unconfirmed), ..Filter::of(audience, PAGE) };
     let unconfirmed = gate.list(person, latest).await?.proposals;
     // No read can confirm a mail that was accepted, and a warning that is always on is not read.
     let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != "cannot-check";

@@ -1,5 +1,6 @@
 //! `writgate demo`: tells a short story through the real server, in a temporary folder.
 
+mod invitation;
 mod payments;
 mod screen;
 mod stage;
@@ -7,7 +8,9 @@ mod story;
 
 use std::{env, os::unix::process::CommandExt, process::Command};
 
+use futures_util::future::select_all;
 use miette::{IntoDiagnostic, Result};
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::{screen::Screen, stage::Stage};
 use super::Context;
@@ -24,8 +27,13 @@ Every answer that it shows is the server's own. It exits with 1 if one differs f
 
 Examples:
   writgate demo
+  writgate demo --serve
   writgate demo --json")]
-pub(crate) struct Demo {}
+pub(crate) struct Demo {
+    /// Keep running with a few pending proposals, and print a link to the approval pages
+    #[arg(long)]
+    serve: bool,
+}
 
 impl Demo {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
@@ -39,13 +47,26 @@ impl Demo {
 
     async fn play(self, output: Output) -> Result<Exit> {
         let mut screen = Screen::open(output)?;
+        // No way of being stopped may leave the folder behind.
+        let mut signals = Vec::new();
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            signals.push(signal(kind).into_diagnostic()?);
+        }
+        let mut stop = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
         let mut stage = Stage::build().await?;
-        // Ctrl-C must not leave the folder behind.
         let told = tokio::select! {
-            told = story::tell(&mut stage, &mut screen) => told.and_then(|()| screen.close()).map(|()| Exit::Success),
-            _ = tokio::signal::ctrl_c() => Ok(Exit::Error),
+            told = self.tell(&mut stage, &mut screen) => told.map(|()| Exit::Success),
+            _ = &mut stop => Ok(Exit::Error),
         };
+        if self.serve && matches!(told, Ok(Exit::Success)) {
+            stop.await;
+        }
         stage.take_down().await;
         told
+    }
+
+    async fn tell(&self, stage: &mut Stage, screen: &mut Screen) -> Result<()> {
+        story::tell(stage, screen).await?;
+        if self.serve { screen.invite(&invitation::prepare(stage).await?) } else { screen.close() }
     }
 }

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use textwrap::{Options, WordSeparator, WordSplitter};
 use writgate_core::text::visible;
 
+use super::invitation::Invitation;
 use crate::output::Output;
 
 const TITLE: &str = "Writgate: the agent proposes, code decides, and the target is read back.";
 const SUBTITLE: &str = "The real server, sandbox and store, and a stand-in for a payment service.";
-const NEXT: &str = "`writgate init` lays out a project of your own.";
+const NEXT: &str = "`writgate demo --serve` lets you decide in a browser. `writgate init` lays out a project of your own.";
 
 const NARROWEST: usize = 60;
 const WIDEST: usize = 110;
@@ -106,6 +107,13 @@ impl Screen {
     pub(super) fn close(&self) -> Result<()> {
         let next = format!("\n{}", self.paint(FAINT, NEXT));
         self.output.result(&json!({ "scenes": self.scenes }), next)
+    }
+
+    /// In place of [`Self::close`]. It is not wrapped, so that its link stays whole.
+    pub(super) fn invite(&self, invitation: &Invitation) -> Result<()> {
+        let mut result = json!(invitation);
+        result["scenes"] = json!(self.scenes);
+        self.output.result(&result, format_args!("\n{invitation}"))
     }
 
     /// `label` stands in the `margin` of the first line.

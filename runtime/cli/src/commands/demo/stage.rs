@@ -21,6 +21,7 @@ use crate::{
 
 pub(super) const REFUND: &str = "billing.refund.issue";
 const GUARD_FILE: &str = "refunds-open";
+const LINK_LIFE: Duration = Duration::from_secs(24 * 3600);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 const POLICY: &str = r#"@id("support-refunds")
@@ -32,12 +33,14 @@ when { context.params.amount > 5000 };
 "#;
 
 /// Appended to the config, which ends in the connection's table.
-const RESTRAINTS: &str = r#"guards = ["refunds-open"]
+const GUARD: &str = r#"guards = ["refunds-open"]
 
 [guards.refunds-open]
 kind = "file"
 path = "refunds-open"
+"#;
 
+const LIMIT: &str = r#"
 [[limits]]
 name = "daily-refunds"
 actions = ["billing.refund.issue"]
@@ -99,11 +102,18 @@ impl Stage {
         self.node.stop().await;
     }
 
-    /// Puts the guard and the limit into the config, or takes them out, and reloads.
-    pub(super) async fn restrain(&mut self, restrained: bool) -> Result<()> {
-        let tables = [self.tables.as_str(), if restrained { RESTRAINTS } else { "" }].concat();
+    /// Puts the guard into the config, with the limit or without, and reloads.
+    pub(super) async fn restrain(&mut self, with_limit: bool) -> Result<()> {
+        let tables = [self.tables.as_str(), GUARD, if with_limit { LIMIT } else { "" }].concat();
         files::replace(&self.path(config::FILE_NAME), tables.as_bytes())?;
         self.node.reload().await
+    }
+
+    /// A link that logs the person in.
+    pub(super) fn login_url(&self) -> Result<String> {
+        let (login, _) = Config::load(&self.path(config::FILE_NAME))?.login()?;
+        let ticket = login.ticket(&self.person.key, self.store.now() + LINK_LIFE);
+        Ok(format!("{}/login/link?ticket={}", self.person.url, ticket.into_diagnostic()?))
     }
 
     pub(super) fn switch_guard(&self, state: &str) -> Result<()> {
@@ -181,8 +191,8 @@ auth = {{ kind = "bearer", credential = "payments_token" }}
 /// An agent or a person, at their listener.
 pub(super) struct Caller {
     http: reqwest::Client,
-    url: String,
-    key: String,
+    pub url: String,
+    pub key: String,
 }
 
 #[derive(Serialize)]

@@ -145,7 +145,7 @@ async fn books(stage: &Stage, screen: &mut Screen) -> Result<()> {
     }
 }
 
-fn line(reply: &Reply, status: u16, code: &str) -> Result<Line> {
+pub(super) fn line(reply: &Reply, status: u16, code: &str) -> Result<Line> {
     let Reply { body, .. } = reply;
     require(
         reply.status == status && body["code"] == code,
