@@ -71,6 +71,8 @@ impl Store {
                 tx.execute(&format!("DELETE FROM {}", table.name), &[])?;
             }
             source.read(|view| view.copy_rows(|sql, row| tx.execute(sql, row)))?;
+            // Some of them have been logged out since.
+            tx.execute("DELETE FROM sessions", &[])?;
             tx.audit_head = None;
             tx.make_safe(&by, entries)
         })
