@@ -13,6 +13,7 @@ mod harness;
 mod start;
 mod store;
 
+mod authoring;
 mod customers;
 mod dns;
 mod home;

@@ -1,5 +1,5 @@
 // Bundles src/handler.ts, and joins it with QuickJS into a component.
-// `writgate handler build` runs this, with the JSON Schema of the handler's facts as its argument.
+// `writgate handler build` runs this, with the JSON Schemas of params and facts as its argument.
 
 import { writeFile } from "node:fs/promises";
 import { SourceMap } from "node:module";
@@ -16,9 +16,9 @@ try {
     write: false,
   });
   const [{ code, map }] = output;
-  const [facts, lines] = [process.argv[2], JSON.stringify(places(code, map))];
+  const [schemas, lines] = [process.argv[2], JSON.stringify(places(code, map))];
   // On the first line, so that no other moves.
-  const jsSource = `const WRITGATE_FACTS = ${facts}, WRITGATE_PLACES = ${lines};${code}`;
+  const jsSource = `const WRITGATE_SCHEMAS = ${schemas}, WRITGATE_PLACES = ${lines};${code}`;
   const { component } = await componentize({ witPath: "wit", jsSource, sync: true });
   await writeFile("build/component.wasm", component);
 } catch (error) {
@@ -26,14 +26,16 @@ try {
   process.exitCode = 1;
 }
 
-/** Where the author wrote each line of the bundle, so that a crash can name its place. */
+/** Where the author wrote each part of the bundle, so that a crash can name its place. */
 function places(code, map) {
   const sourceMap = new SourceMap(map);
   const found = {};
-  for (const [index, line] of code.split("\n").entries()) {
-    const entry = sourceMap.findEntry(index, line.length - line.trimStart().length);
-    if (entry.generatedLine === index && entry.originalSource?.startsWith("src/")) {
-      found[index + 1] = `${entry.originalSource}:${entry.originalLine + 1}`;
+  for (const [line, { length }] of code.split("\n").entries()) {
+    for (let column = 0; column < length; column++) {
+      const { generatedLine, originalSource, originalLine } = sourceMap.findEntry(line, column);
+      if (generatedLine !== line || !originalSource?.startsWith("src/")) continue;
+      const [parts, place] = [(found[line + 1] ??= []), `${originalSource}:${originalLine + 1}`];
+      if (parts.at(-1)?.[1] !== place) parts.push([parts.length ? column + 1 : 0, place]);
     }
   }
   return found;

@@ -1,4 +1,6 @@
-// Mends the two places where QuickJS's bindings differ from what the types promise.
+// Carries params and facts across QuickJS's bindings, which would otherwise change some values:
+// they give `null` where the types say `undefined`, treat a `u32` as signed, and turn 10.5, or 266
+// for a `u8`, into 10. Policy would then decide on a number that the target never gave.
 
 interface JsonSchema {
   type: string;
@@ -9,50 +11,79 @@ interface JsonSchema {
   required?: string[];
 }
 
-/** The bounds of `facts`. `compile.js` adds it. */
-declare const WRITGATE_FACTS: JsonSchema;
+/** The WIT's bounds. `compile.js` adds it. */
+declare const WRITGATE_SCHEMAS: { params: JsonSchema; facts: JsonSchema };
 
-/** The bindings give `null` for an option that is left out, and the types say `undefined`. */
-export function withoutNulls<T>(value: T): T {
-  if (value === null) return undefined as T;
-  if (typeof value !== "object" || value instanceof Uint8Array) return value;
-  if (Array.isArray(value)) return value.map(withoutNulls) as T;
-  const given = Object.entries(value).filter(([, field]) => field !== null);
-  return Object.fromEntries(given.map(([name, field]) => [name, withoutNulls(field)])) as T;
+const MAX_U32 = 0xffff_ffff;
+
+export function paramsFromWit<Params>(params: Params): Params {
+  return fromWit(params, WRITGATE_SCHEMAS.params) as Params;
 }
 
-/**
- * The bindings would turn 10.5, and 266 for a `u8`, into 10, and policy would decide on a number
- * that the target never gave. Facts often come straight from JSON, where no compiler has seen them.
- */
-export function checkedFacts<Facts>(facts: Facts): Facts {
-  check(facts, WRITGATE_FACTS, "facts");
-  return facts;
+export function factsFromWit<Facts>(facts: Facts): Facts {
+  return fromWit(facts, WRITGATE_SCHEMAS.facts) as Facts;
 }
 
-function check(value: unknown, schema: JsonSchema, path: string): void {
-  const { type, minimum = 0, maximum = 0, items, properties = {}, required = [] } = schema;
+/** Facts often come straight from JSON, where no compiler has seen them, so each is checked. */
+export function factsToWit<Facts>(facts: Facts): Facts {
+  return toWit(facts, WRITGATE_SCHEMAS.facts, "facts") as Facts;
+}
+
+function fromWit(value: unknown, schema: JsonSchema): unknown {
+  if (value === null || value === undefined) return undefined;
+  const { items, properties } = schema;
+  if (typeof value === "number" && isUnsigned32(schema)) return value >>> 0;
+  if (items && isList(value)) return value.map((item) => fromWit(item, items) as number);
+  return properties ? mapFields(value, properties, fromWit) : value;
+}
+
+function toWit(value: unknown, schema: JsonSchema, path: string): unknown {
+  const { type, minimum = 0, maximum = 0, items, properties, required = [] } = schema;
   const misfit = (wanted: string) => {
     const found = typeof value === "string" ? JSON.stringify(value) : String(value);
     return new TypeError(`\`${path}\` is ${found}, and must be ${wanted}`);
   };
   if (type === "integer") {
-    const isWhole = typeof value === "bigint" || Number.isInteger(value);
     const number = value as number | bigint;
+    const isWhole = typeof number === "bigint" || Number.isInteger(number);
     if (!isWhole || number < minimum || number > maximum) {
       throw misfit(`a whole number from ${minimum} to ${maximum}`);
     }
-  } else if (items) {
-    if (!Array.isArray(value) && !(value instanceof Uint8Array)) throw misfit("a list");
-    for (const [index, item] of value.entries()) check(item, items, `${path}[${index}]`);
-  } else if (typeof value !== type || value === null) {
-    throw misfit(`of the type ${type}`);
+    return typeof number === "number" && isUnsigned32(schema) ? number | 0 : number;
   }
-  for (const [name, field] of Object.entries(properties)) {
-    const key = name.toLowerCase().replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-    const given = (value as Record<string, unknown>)[key];
-    if (required.includes(name) || (given !== undefined && given !== null)) {
-      check(given, field, `${path}.${key}`);
-    }
+  if (items) {
+    if (!isList(value)) throw misfit("a list");
+    return Array.from(value, (item, index) => toWit(item, items, `${path}[${index}]`));
   }
+  if (typeof value !== type || value === null) throw misfit(`of the type ${type}`);
+  if (!properties) return value;
+  return mapFields(value, properties, (given, field, name) => {
+    const isLeftOut = (given === undefined || given === null) && !required.includes(name);
+    return isLeftOut ? undefined : toWit(given, field, `${path}.${camelCase(name)}`);
+  });
+}
+
+function mapFields(
+  record: unknown,
+  fields: Record<string, JsonSchema>,
+  change: (value: unknown, schema: JsonSchema, name: string) => unknown,
+): unknown {
+  const entries = Object.entries(fields).map(([name, schema]) => {
+    const key = camelCase(name);
+    return [key, change((record as Record<string, unknown>)[key], schema, name)];
+  });
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+}
+
+function camelCase(name: string): string {
+  return name.toLowerCase().replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
+/** A list of numbers may be a typed array. */
+function isList(value: unknown): value is number[] {
+  return Array.isArray(value) || ArrayBuffer.isView(value);
+}
+
+function isUnsigned32({ minimum = -1, maximum = Infinity }: JsonSchema): boolean {
+  return minimum >= 0 && maximum <= MAX_U32;
 }

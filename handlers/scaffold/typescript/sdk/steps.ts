@@ -2,7 +2,7 @@
 
 import * as host from "writgate:host/log@1.0.0";
 import { Failure } from "./failure.ts";
-import { checkedFacts, withoutNulls } from "./records.ts";
+import { factsToWit, paramsFromWit } from "./records.ts";
 
 /** Writes a line to the operator's log. There is no `console`. */
 export function log(message: string): void {
@@ -13,7 +13,7 @@ export function log(message: string): void {
 export function readAction<Params, Facts>(steps: {
   inspect: (params: Params) => Facts;
 }): typeof steps {
-  return { inspect: exported((params) => checkedFacts(steps.inspect(params))) };
+  return { inspect: exported((params) => factsToWit(steps.inspect(paramsFromWit(params)))) };
 }
 
 export function exported<Inputs extends unknown[], Output>(
@@ -21,7 +21,7 @@ export function exported<Inputs extends unknown[], Output>(
 ): typeof step {
   return (...inputs) => {
     try {
-      return step(...withoutNulls(inputs));
+      return step(...inputs);
     } catch (error) {
       if (error instanceof Failure) {
         // The bindings return a `payload` as the step's failure.
@@ -36,13 +36,16 @@ export function exported<Inputs extends unknown[], Output>(
   };
 }
 
-/** For each line of the bundle that stems from `src/`, its file and line. `compile.js` adds it. */
-declare const WRITGATE_PLACES: Record<string, string>;
+/** For each line of the bundle, the parts of it that stem from `src/`. `compile.js` adds it. */
+declare const WRITGATE_PLACES: Record<string, [firstColumn: number, place: string][]>;
 
 /** The error, and the innermost line of the author's own code that led to it. */
 function crash(error: unknown): string {
   if (!(error instanceof Error)) return `it threw ${String(error)}`;
-  const lines = [...(error.stack ?? "").matchAll(/:(\d+):\d+\)?$/gm)];
-  const place = lines.map(([, line = ""]) => WRITGATE_PLACES[line]).find(Boolean);
+  const frames = [...(error.stack ?? "").matchAll(/:(\d+):(\d+)\)?$/gm)];
+  const places = frames.map(([, line = "", column]) => {
+    return WRITGATE_PLACES[line]?.findLast(([first]) => first <= Number(column))?.[1];
+  });
+  const place = places.find(Boolean);
   return `${error.name}${place ? ` at ${place}` : ""}: ${error.message}`;
 }

@@ -5,7 +5,7 @@ import { sendNext } from "writgate:host/write@1.0.0";
 import { callHost } from "./failure.ts";
 import { planToWit } from "./plan.ts";
 import type { Plan } from "./plan.ts";
-import { checkedFacts } from "./records.ts";
+import { factsFromWit, factsToWit, paramsFromWit } from "./records.ts";
 import { Reply } from "./reply.ts";
 import { exported } from "./steps.ts";
 
@@ -29,10 +29,14 @@ export function writeAction<Params, Facts>(
 ): Required<Steps<Params, Facts, WritePlan>> {
   const { inspect, plan, apply = sendThePlan, observe } = steps;
   return {
-    ...(inspect && { inspect: exported((params: Params) => checkedFacts(inspect(params))) }),
-    plan: exported((params, facts) => planToWit(plan(params, facts))),
-    apply: exported(apply),
-    observe: exported(observe),
+    ...(inspect && {
+      inspect: exported((params: Params) => factsToWit(inspect(paramsFromWit(params)))),
+    }),
+    plan: exported((params, facts) => planToWit(plan(paramsFromWit(params), factsFromWit(facts)))),
+    apply: exported((params) => apply(paramsFromWit(params))),
+    observe: exported((params, receipt) => {
+      return observe(paramsFromWit(params), receipt ? { id: receipt.id ?? undefined } : undefined);
+    }),
   };
 }
 

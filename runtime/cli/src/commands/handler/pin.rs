@@ -15,7 +15,9 @@ use crate::{
     problem::Problem,
 };
 
-/// Make an action run a handler, after showing what changes and checking the policy against it
+const RELOAD: &str = "A running server loads this on SIGHUP.";
+
+/// Make an action run a handler; shows what changes, and checks the policy against it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -94,6 +96,9 @@ impl Pin {
             "dry_run": dry_run,
         });
         context.output.result(&result, text)?;
+        if !dry_run && previous != Some(new.digest) {
+            context.output.note(RELOAD);
+        }
         if let Some(replaced) = replaced.filter(|_| !dry_run) {
             context
                 .output
@@ -113,8 +118,10 @@ impl Unpin {
         let waiting = waiting::warn_of(context, &config, &action, None);
         let result = json!({ "action": action, "previous": previous, "waiting": waiting });
         context.output.result(&result, format_args!("{action} {verb} pinned"))?;
-        if let Some(fault) = try_pin(&mut config, &action, None) {
-            warn_of(context, &fault);
+        match try_pin(&mut config, &action, None) {
+            Some(fault) => warn_of(context, &fault),
+            None if previous.is_some() => context.output.note(RELOAD),
+            None => {}
         }
         if let Some(previous) = previous {
             context

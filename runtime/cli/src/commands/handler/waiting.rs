@@ -35,8 +35,8 @@ pub(super) fn warn_of(
         let rest = ids.len().saturating_sub(NAMED);
         let rest = if rest > 0 { format!("\n  and {rest} more") } else { String::new() };
         context.output.warn(format_args!(
-            "{count} waiting, and only the handler that planned {them} can run {them}. Decide \
-             {them} before the server loads this change, or have {them} proposed again:{named}{rest}"
+            "{count} waiting for the handler that planned {them}. The server denies {them} when it \
+             loads this change, so decide {them} first:{named}{rest}"
         ));
     }
     Some(ids)

@@ -7,7 +7,10 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use writgate_core::{schema::Schema, value::Fields};
+use writgate_core::{
+    schema::{Record, Schema},
+    value::Fields,
+};
 
 use super::Tools;
 use crate::problem::Problem;
@@ -73,7 +76,9 @@ pub(super) fn typescript(tools: &Tools, schema: &Schema) -> Result<PathBuf, Prob
         tools.run(&mut tools.command("jco", &arguments))?;
     }
     tools.run(&mut tools.command("tsc", &[]))?;
-    let facts = json!(schema.facts.as_ref().map(|facts| facts.json_schema(&Fields::new())));
-    tools.run(&mut tools.command("node", &["sdk/compile.js", &facts.to_string()]))?;
+    let bounds = |record: &Record| record.json_schema(&Fields::new());
+    let schemas =
+        json!({ "params": bounds(&schema.params), "facts": schema.facts.as_ref().map(bounds) });
+    tools.run(&mut tools.command("node", &["sdk/compile.js", &schemas.to_string()]))?;
     Ok(build.join("component.wasm"))
 }
