@@ -9,6 +9,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod campaign;
 mod config;
 mod connections;
 mod handler_cases;

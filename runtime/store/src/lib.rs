@@ -9,6 +9,8 @@ mod audit;
 mod backup;
 mod claims;
 mod colocated;
+#[cfg(feature = "faults")]
+mod faults;
 mod figures;
 mod grants;
 mod hint;
@@ -172,6 +174,8 @@ impl Store {
     }
 
     fn start(engine: Box<dyn Engine>, keys: Keyring, clock: Clock) -> Result<Self> {
+        #[cfg(feature = "faults")]
+        let clock = faults::movable(clock);
         let shared = Arc::new(Shared {
             engine,
             readers: Mutex::default(),
@@ -275,6 +279,8 @@ impl Shared {
     }
 
     fn read<T>(&self, job: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        #[cfg(feature = "faults")]
+        faults::before_read()?;
         self.with_connection(|connection| {
             connection.begin_read()?;
             let result = job(&mut View::new(connection, &self.keys.load(), (self.clock)()));

@@ -187,7 +187,11 @@ fn transact(
         jobs.push(next);
     }
     let (head, news) = (tx.audit_head, tx.news);
+    #[cfg(feature = "faults")]
+    crate::faults::before_commit(&news)?;
     connection.commit(&news)?;
+    #[cfg(feature = "faults")]
+    crate::faults::after_commit(&news)?;
     if let Some(head) = head {
         shared.last_audit_id.store(head.id, Ordering::Release);
     }

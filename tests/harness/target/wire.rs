@@ -19,7 +19,7 @@ pub(crate) struct Request {
 
 impl Request {
     /// `None` where the sender left before the request was whole.
-    pub(super) fn read(stream: &mut TcpStream) -> Option<Self> {
+    pub(crate) fn read(stream: &mut TcpStream) -> Option<Self> {
         let (mut bytes, mut chunk) = (Vec::new(), [0; 16 * 1024]);
         loop {
             let count = stream.read(&mut chunk).ok().filter(|count| *count > 0)?;
@@ -111,7 +111,7 @@ impl Response {
         self
     }
 
-    pub(super) fn bytes(&self) -> Vec<u8> {
+    pub(crate) fn bytes(&self) -> Vec<u8> {
         let Self { status, headers, body } = self;
         let mut head = format!("HTTP/1.1 {status} Mock\r\nconnection: close\r\n");
         head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));

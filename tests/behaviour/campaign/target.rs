@@ -1,0 +1,234 @@
+//! Plays Stripe, PowerDNS and a guard, misbehaves as the seed says, and keeps the ledger.
+
+use std::{
+    collections::HashMap,
+    io::Write as _,
+    net::{TcpListener, TcpStream},
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::{Run, cluster::Victim, record::Write, script::Deed};
+use crate::harness::{Request, Response, TOKEN, Value, json};
+
+/// Longer than the connections' `timeout`.
+const LATE: Duration = Duration::from_millis(1300);
+/// Well inside every handler's settle time.
+const STALE_FOR: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    None,
+    StatusBefore(u16),
+    StatusAfter(u16),
+    Ignored,
+    LostBefore,
+    LostAfter,
+    CutReply,
+    LateEffect,
+    LateReply,
+    StaleReads,
+}
+
+const WRITE_FAULTS: [(usize, Fault); 14] = [
+    (400, Fault::None),
+    (4, Fault::StatusBefore(400)),
+    (1, Fault::StatusBefore(429)),
+    (1, Fault::StatusBefore(503)),
+    (4, Fault::StatusAfter(429)),
+    (4, Fault::StatusAfter(500)),
+    (4, Fault::StatusAfter(504)),
+    (2, Fault::Ignored),
+    (1, Fault::LostBefore),
+    (8, Fault::LostAfter),
+    (8, Fault::CutReply),
+    (2, Fault::LateEffect),
+    (2, Fault::LateReply),
+    (12, Fault::StaleReads),
+];
+const READ_FAULTS: [(usize, Fault); 6] = [
+    (1000, Fault::None),
+    (4, Fault::StatusBefore(429)),
+    (4, Fault::StatusBefore(500)),
+    (4, Fault::LostBefore),
+    (4, Fault::CutReply),
+    (1, Fault::LateReply),
+];
+
+pub(super) struct Target {
+    listener: TcpListener,
+    /// For each charge and name, what took effect there: by which proposal, and from when reads show it.
+    effects: Mutex<HashMap<String, Vec<(Deed, String, Instant)>>>,
+    reads: AtomicUsize,
+}
+
+impl Target {
+    pub(super) fn bind() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self { listener, effects: Mutex::default(), reads: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("http://{}", self.listener.local_addr().unwrap())
+    }
+
+    pub(super) fn serve(&self, run: &Run) {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                run.wake_at_end(|| drop(TcpStream::connect(self.listener.local_addr().unwrap())))
+            });
+            for mut stream in self.listener.incoming().flatten().take_while(|_| run.goes_on()) {
+                scope.spawn(move || {
+                    let Some(request) = Request::read(&mut stream) else { return };
+                    assert_eq!(request.credential(), Some(TOKEN));
+                    let _ = stream.write_all(&self.reply(run, &request));
+                });
+            }
+        });
+    }
+
+    fn reply(&self, run: &Run, request: &Request) -> Vec<u8> {
+        let (fault, response) =
+            if request.is_read() { self.read(run, request) } else { self.write(run, request) };
+        if fault != Fault::None {
+            run.count(format!(
+                "fault in a {}: {fault:?}",
+                if request.is_read() { "read" } else { "write" }
+            ));
+        }
+        let mut bytes = response.bytes();
+        match fault {
+            // It quotes the credential, as real services do, and that must get no further (P1).
+            Fault::StatusBefore(status) | Fault::StatusAfter(status) => {
+                bytes = Response::error(status, &format!("Trouble with the key {TOKEN}")).bytes();
+            }
+            Fault::LostBefore | Fault::LostAfter => bytes.clear(),
+            Fault::CutReply => bytes.truncate(bytes.len() - response.body.len() / 2 - 3),
+            Fault::LateReply => thread::sleep(LATE),
+            _ => {}
+        }
+        bytes
+    }
+
+    fn read(&self, run: &Run, request: &Request) -> (Fault, Response) {
+        let fault = run.fault("read", self.reads.fetch_add(1, SeqCst), &READ_FAULTS);
+        if request.path == "/flag" {
+            run.crash_at("during a guard's read", Victim::Executor);
+            let record = &mut *run.record.lock();
+            let is_on =
+                !record.stops.iter().any(|stop| stop.what == "guard" && stop.ended.is_none());
+            record.guard_passes += usize::from(is_on);
+            return (fault, Response::json(json!({ "on": is_on })));
+        }
+        run.crash_at("during a read", Victim::Executor);
+        let visible = |place: &str| {
+            let mut effects = self.effects.lock().get(place).cloned().unwrap_or_default();
+            effects.retain(|(.., from)| *from <= Instant::now());
+            effects
+        };
+        let show = |deed: &Deed, proposal: &str| {
+            run.record.lock().shown.insert(deed.wish());
+            describe(deed, proposal)
+        };
+        let body = match request.path.split('/').collect::<Vec<_>>()[1..] {
+            ["v1", "charges", charge] => {
+                let amounts = visible(charge)
+                    .into_iter()
+                    .map(|(deed, ..)| describe(&deed, "")["amount"].as_u64());
+                json!({ "amount": 999_999_999, "amount_refunded": amounts.flatten().sum::<u64>(), "currency": "usd" })
+            }
+            ["v1", "refunds"] => {
+                let refunds = visible(&request.field("charge").unwrap());
+                json!({ "data": refunds.iter().map(|(deed, proposal, _)| show(deed, proposal)).collect::<Vec<_>>() })
+            }
+            ["v1", "refunds", id] => {
+                let (charge, proposal) = id.split_once("-for-").unwrap();
+                let found = visible(charge).into_iter().find(|(_, by, _)| by == proposal);
+                let Some((deed, ..)) = found else {
+                    return (fault, Response::error(404, "No such refund"));
+                };
+                show(&deed, proposal)
+            }
+            _ => {
+                let latest =
+                    visible(request.field("rrset_name").unwrap().trim_end_matches('.')).pop();
+                json!({ "rrsets": Vec::from_iter(latest.map(|(deed, ..)| show(&deed, ""))) })
+            }
+        };
+        (fault, Response::json(body))
+    }
+
+    fn write(&self, run: &Run, request: &Request) -> (Fault, Response) {
+        let deed = deed_of(request);
+        let proposal =
+            request.header("idempotency-key").unwrap().rsplit_once('-').unwrap().0.to_owned();
+        let fault = run.fault("write", deed.wish(), &WRITE_FAULTS);
+        let entry = {
+            let record = &mut *run.record.lock();
+            record.writes.push(Write {
+                spent: record.spends.get(&proposal).copied(),
+                proposal: proposal.clone(),
+                deed: deed.clone(),
+                arrived: Instant::now(),
+                guard_passes_before: record.guard_passes,
+                took_effect: None,
+                was_answered: false,
+            });
+            record.writes.len() - 1
+        };
+        run.crash_at("during a write, before its effect", Victim::Executor);
+        if fault == Fault::LateEffect {
+            thread::sleep(LATE);
+        }
+        if !matches!(fault, Fault::StatusBefore(_) | Fault::LostBefore | Fault::Ignored) {
+            let (Deed::Refund { charge: place, .. } | Deed::Record { name: place, .. }) = &deed;
+            let (mut effects, now) = (self.effects.lock(), Instant::now());
+            let from = if fault == Fault::StaleReads { now + STALE_FOR } else { now };
+            effects.entry(place.clone()).or_default().push((deed.clone(), proposal.clone(), from));
+            run.record.lock().writes[entry].took_effect = Some(now);
+        }
+        run.crash_at("during a write, after its effect", Victim::Executor);
+        run.record.lock().writes[entry].was_answered = !matches!(
+            fault,
+            Fault::LostBefore
+                | Fault::LostAfter
+                | Fault::StatusBefore(500..)
+                | Fault::StatusAfter(500..)
+        );
+        (fault, Response::json(describe(&deed, &proposal)))
+    }
+}
+
+impl Run {
+    fn fault(&self, purpose: &str, nth: usize, faults: &[(usize, Fault)]) -> Fault {
+        if self.has_faults() { self.dice.pick(purpose, nth, faults) } else { Fault::None }
+    }
+}
+
+fn deed_of(request: &Request) -> Deed {
+    if request.is("POST /v1/refunds") {
+        let amount = request.field("amount").unwrap().parse().unwrap();
+        return Deed::Refund { charge: request.field("charge").unwrap(), amount };
+    }
+    let set = &request.json()["rrsets"][0];
+    Deed::Record {
+        name: set["name"].as_str().unwrap().trim_end_matches('.').into(),
+        address: set["records"][0]["content"].as_str().unwrap().parse().unwrap(),
+        ttl: set["ttl"].as_u64().unwrap() as usize,
+    }
+}
+
+fn describe(deed: &Deed, proposal: &str) -> Value {
+    match deed {
+        Deed::Refund { charge, amount } => json!({
+            "id": format!("{charge}-for-{proposal}"), "charge": charge, "amount": amount, "status": "succeeded",
+            "metadata": { "writgate_proposal": proposal },
+        }),
+        Deed::Record { name, address, ttl } => {
+            json!({ "name": format!("{name}."), "type": "A", "ttl": ttl, "records": [{ "content": address }] })
+        }
+    }
+}
