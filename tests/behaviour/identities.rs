@@ -131,7 +131,7 @@ fn a_key_can_be_taken_out_of_a_broken_config_with_a_warning() {
     project
         .run(&["agent", "remove", "bot"])
         .ok()
-        .says("no server takes this change")
+        .says("none starts or reloads until this is mended")
         .says("`limits`");
     assert!(!project.read("writgate.toml").contains(&hash));
 }

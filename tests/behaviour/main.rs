@@ -10,6 +10,8 @@
 mod harness;
 
 mod campaign;
+mod action_list;
+mod advisor;
 mod config;
 mod connections;
 mod handler_cases;
@@ -17,7 +19,12 @@ mod handler_commands;
 mod handler_scaffold;
 mod identities;
 mod pages;
+mod listeners;
+mod live_keys;
+mod mcp;
+mod mcp_bridge;
 mod policy_history;
 mod policy_tools;
 mod spine;
 mod store;
+mod workloads;

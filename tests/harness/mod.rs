@@ -48,6 +48,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part of the harness")]
 
 mod api;
+mod mcp;
 mod project;
 mod run;
 mod server;
@@ -57,6 +58,7 @@ mod target;
 use std::time::{Duration, Instant};
 
 pub(crate) use api::{Api, Reply};
+pub(crate) use mcp::mcp_message;
 pub(crate) use project::{
     COVER_SET, COVER_STOP, DNS, LIGHT_SET, Project, REFUND, STATE_GET, component, dns_record,
     refund,

@@ -14,6 +14,7 @@ mod start;
 mod store;
 
 mod authoring;
+mod agent_clients;
 mod customers;
 mod dns;
 mod home;
@@ -25,3 +26,4 @@ mod refunds;
 mod statements;
 mod stops;
 mod tickets;
+mod workload_identity;

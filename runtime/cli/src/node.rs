@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use miette::Result;
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use writgate_core::{
@@ -11,12 +12,13 @@ use writgate_core::{
     pause::Writing,
 };
 use writgate_executor::Executor;
-use writgate_gate::Gate;
+use writgate_gate::{Gate, Identities};
 use writgate_sandbox::Sandbox;
 use writgate_server::Listener;
 use writgate_store::{Colocated, Store};
 
 use crate::{
+    client::Holder,
     config::{Config, Listen, StoreTable},
     exit::Exit,
     problem::Problem,
@@ -68,14 +70,19 @@ impl Options {
             policies.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
             let (login, warning) = config.login()?;
             warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+            let watch = config.watch_identities()?;
+            let Identities { agents, people, workloads } = watch.identities();
             Ok(writgate_gate::Setup {
-                policies,
+                policies: Arc::new(policies),
+                advisor: config.advisor(&actions)?,
                 limits: config.limits(&actions)?,
                 actions: actions.clone(),
-                agents: config.agents(),
-                people: config.people(),
+                agents,
+                people,
+                workloads,
+                identity_source: Arc::new(Mutex::new(watch)),
                 access: config.tables.access.clone(),
-                login,
+                login: Arc::new(login),
                 guards: config.guard_setups(),
                 public_url: config.tables.public_url.clone(),
                 caps,
@@ -114,7 +121,7 @@ pub(crate) struct Node {
     listeners: Vec<JoinHandle<()>>,
     closing: CancellationToken,
     /// The agents' and the people's. An executor has neither.
-    pub addresses: Option<[SocketAddr; 2]>,
+    addresses: Option<[SocketAddr; 2]>,
 }
 
 impl Node {
@@ -124,10 +131,7 @@ impl Node {
         let listen = config.tables.listen.clone();
         // First, so that a second server on the same ports touches nothing.
         let listeners = match gate {
-            Some(_) => Some([
-                bind(&config, "agents", listen.agents)?,
-                bind(&config, "people", listen.people)?,
-            ]),
+            Some(_) => Some([bind(&config, Holder::Agent)?, bind(&config, Holder::Person)?]),
             None => None,
         };
         let store = config.open_store(keys)?;
@@ -143,7 +147,7 @@ impl Node {
         }
         let routers = gate.iter().flat_map(|gate| {
             [
-                writgate_server::agents_router(gate.clone()),
+                writgate_server::agents_router(gate.clone(), listen.mcp_sites()),
                 writgate_server::people_router(gate.clone()),
             ]
         });
@@ -162,6 +166,12 @@ impl Node {
             closing,
             addresses,
         })
+    }
+
+    /// Where a client on this machine finds the agents' listener and the people's.
+    pub(crate) fn urls(&self) -> Option<[String; 2]> {
+        let [agents, people] = self.addresses?;
+        Some([self.listen.url(Holder::Agent, agents), self.listen.url(Holder::Person, people)])
     }
 
     /// After an error, everything runs on as it was.
@@ -210,8 +220,9 @@ impl Node {
     }
 }
 
-fn bind(config: &Config, name: &str, address: SocketAddr) -> Result<Listener, Problem> {
-    Listener::bind(address).map_err(|error| {
+fn bind(config: &Config, of: Holder) -> Result<Listener, Problem> {
+    let (name, address) = (of.table(), config.tables.listen.address(of));
+    Listener::bind(address, config.tls(of)?).map_err(|error| {
         config
             .problem(&["listen", name], format!("cannot listen on {address}: {error}"))
             .help("stop what listens there, or choose another address")

@@ -99,6 +99,10 @@ impl Problem {
         Err(first)
     }
 
+    pub(crate) fn code(&self) -> &str {
+        &self.0.code
+    }
+
     pub(crate) fn exit(&self) -> Exit {
         self.0.exit
     }

@@ -235,7 +235,7 @@ impl Gate {
         let (now, keys) = (self.store.now(), self.store.keys());
         let expires = now + setup.timing.planning.0;
         if action.handler.is_read() {
-            let judged = self.judge(setup, proposal.intent().clone()).await;
+            let judged = self.judge(setup, proposal.intent().clone(), proposal.docket()).await;
             if judged.ruling.verdict != Verdict::Allow {
                 return Ok(Some(Ok(judged)));
             }

@@ -13,12 +13,12 @@ use writgate_core::{
 };
 use writgate_store::{Result, View};
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Gate, Refusal, workload::is_same_holder};
 
 const WITHDRAWN: &str = "withdrawn";
 
 fn load_own(view: &mut View, agent: &Agent, id: ProposalId) -> Result<Result<Proposal, Refusal>> {
-    let own = view.load(id)?.filter(|proposal| proposal.intent().agent.name == agent.name);
+    let own = view.load(id)?.filter(|proposal| is_same_holder(&proposal.intent().agent, agent));
     Ok(own.ok_or_else(Refusal::no_such_proposal))
 }
 

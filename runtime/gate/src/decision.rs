@@ -17,6 +17,7 @@ use writgate_store::{Result, Tx};
 
 use crate::{
     Gate, Setup,
+    advisor::ADVISOR,
     planning::{Judged, Judgement},
 };
 
@@ -69,13 +70,18 @@ impl Setup {
         if let Err(changed) = self.check_unchanged(proposal.intent()) {
             return Ok(proposal.deny(Role::Gate, changed, now)?);
         }
-        let Ruling { verdict, rules } = self.policies.decide(proposal.intent(), now);
-        let escalations = match verdict {
+        let Ruling { verdict, mut rules } = self.policies.decide(proposal.intent(), now);
+        let mut escalations = match verdict {
             Verdict::Block(cause) => return Ok(proposal.deny(Role::Gate, cause, now)?),
             _ if !proposal.docket().has_quorum() => return Ok(()),
             Verdict::Allow => Vec::new(),
             Verdict::Escalate(escalations) => escalations,
         };
+        // The advisor is not asked again, so its objection must outlast a new round.
+        for advised in proposal.docket().escalations.iter().filter(|each| each.rule == ADVISOR) {
+            rules.push(advised.rule.clone());
+            escalations.push(advised.clone());
+        }
         self.grant_or_escalate(tx, proposal, escalations, Some(rules))
     }
 

@@ -2,27 +2,100 @@
 //!
 //! Invariant (P6): agents and people are looked up apart, so neither's key opens the other's door.
 
-use std::sync::atomic::Ordering;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
 
+use parking_lot::Mutex;
 use writgate_core::{
     audit::{Entry, Event, Subject},
-    identity::{Agent, Person},
+    identity::{Agent, Person, Roster},
     intent::IntentContent,
     keys::Role,
     value::Failure,
 };
 use writgate_store::Result;
 
-use crate::{Cause, Gate, Refusal, Setup};
+use crate::{
+    Cause, Gate, Refusal, Setup, Workload,
+    workload::{self, Rejection},
+};
+
+/// How old the last look at the identities' source may be. No command that revokes a key returns
+/// that fast, and requests that come faster share one look.
+const FRESH: Duration = Duration::from_millis(1);
+
+pub struct Identities {
+    pub agents: Roster<Agent>,
+    pub people: Roster<Person>,
+    pub workloads: Vec<Workload>,
+}
+
+/// Where agents and people are written down.
+pub trait IdentitySource: Send {
+    /// All of them, if any may have changed since the last call. It must be quick where none has.
+    fn changed(&mut self) -> Option<Identities>;
+}
+
+/// When the source was last looked at. Whoever replaces the setup holds this lock, so that no
+/// request passes on an old key while the new ones are read.
+#[derive(Default)]
+pub(crate) struct Watch(Mutex<Option<Instant>>);
 
 impl Gate {
     pub async fn authenticate_agent(&self, key: Option<&str>) -> Result<Agent, Refusal> {
+        self.follow_identities();
+        let holder = |key| self.setup.load().agents.holder_of(key, self.store.now()).cloned();
+        match (key.and_then(holder), key) {
+            (Some(agent), _) => Ok(agent),
+            // Boxed, so that a request with a static key does not carry its state.
+            (None, Some(token)) if workload::looks_like_jwt(token) => {
+                Box::pin(self.authenticate_token(token)).await
+            }
+            _ => Err(self.unauthenticated("an agent's")),
+        }
+    }
+
+    async fn authenticate_token(&self, token: &str) -> Result<Agent, Refusal> {
+        let authenticated = workload::authenticate(&self.setup().workloads, token).await;
+        authenticated.map_err(|rejection| match rejection {
+            Rejection::Invalid(why) => Refusal {
+                message: format!("The token is refused: {why}."),
+                ..self.unauthenticated("an agent's")
+            },
+            Rejection::KeysUnavailable => {
+                let message =
+                    "The keys of the token's issuer cannot be fetched now. Try again later.";
+                Refusal::new(Cause::Unavailable, "issuer-unavailable", message)
+            }
+        })
+    }
+
+    /// Takes in the keys that have been added or revoked. Call it before trusting any.
+    pub(crate) fn follow_identities(&self) {
+        let (mut looked_at, now) = (self.watch.0.lock(), Instant::now());
+        if looked_at.is_some_and(|at| now - at < FRESH) {
+            return;
+        }
+        *looked_at = Some(now);
         let setup = self.setup.load();
-        let agent = key.and_then(|key| setup.agents.holder_of(key, self.store.now()));
-        agent.cloned().ok_or_else(|| self.unauthenticated("an agent's"))
+        if let Some(Identities { agents, people, workloads }) =
+            setup.identity_source.lock().changed()
+        {
+            self.setup.store(Arc::new(Setup { agents, people, workloads, ..Setup::clone(&setup) }));
+        }
+    }
+
+    pub(crate) fn replace_setup(&self, setup: Setup) {
+        let mut looked_at = self.watch.0.lock();
+        self.setup.store(Arc::new(setup));
+        // A key may have been revoked while this setup was loaded.
+        *looked_at = None;
     }
 
     pub fn authenticate_person(&self, key: Option<&str>) -> Result<Person, Refusal> {
+        self.follow_identities();
         let setup = self.setup.load();
         let person = key.and_then(|key| setup.people.holder_of(key, self.store.now()));
         person.cloned().ok_or_else(|| self.unauthenticated("a person's"))
@@ -52,7 +125,10 @@ impl Gate {
 impl Setup {
     /// Whether the agent and the action are still what the intent says they were.
     pub(crate) fn check_unchanged(&self, intent: &IntentContent) -> Result<(), Failure> {
-        if self.agents.named(&intent.agent.name) != Some(&intent.agent) {
+        let agent = &intent.agent;
+        let is_unchanged = self.agents.named(&agent.name) == Some(agent)
+            || self.workloads.iter().any(|workload| workload.still_takes(agent));
+        if !is_unchanged {
             let message =
                 "The agent was removed, or its attributes changed, after it proposed this.";
             return Err(Failure::new("agent-changed", message));

@@ -3,9 +3,11 @@
 //! Invariant (P1): it holds no target's credential, and depends on no code that could read one.
 
 mod admission;
+mod advisor;
 mod agents;
 mod approvals;
 mod decision;
+mod endpoint;
 mod expiry;
 mod identity;
 mod ids;
@@ -19,6 +21,7 @@ mod sign_on;
 mod status;
 mod submission;
 mod waiting;
+mod workload;
 
 use std::{
     collections::HashSet,
@@ -43,16 +46,20 @@ use writgate_policy::Policies;
 use writgate_sandbox::{Actions, PinnedAction};
 use writgate_store::{Colocated, Store};
 
-use crate::{admission::Admissions, ids::Ids};
+use crate::{admission::Admissions, identity::Watch, ids::Ids};
 pub use crate::{
     admission::Answer,
+    advisor::{Advisor, AdvisorConfig},
     approvals::Shown,
+    endpoint::TableError,
+    identity::{Identities, IdentitySource},
     people::Access,
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     sessions::{Login, Session},
     sign_on::{Account, Oidc},
     status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
+    workload::{Issuer, IssuerConfig, JwtRule, TOKEN_ATTRIBUTES, Workload},
 };
 
 /// How long the agenda goes unread when no wake-up comes.
@@ -60,14 +67,20 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(5);
 
 /// What a gate takes from the config, the pins and the policy. A reload replaces it whole.
+#[derive(Clone)]
 pub struct Setup {
     pub actions: Actions,
-    pub policies: Policies,
+    pub policies: Arc<Policies>,
+    pub advisor: Option<Arc<Advisor>>,
     pub limits: Vec<Limit>,
     pub agents: Roster<Agent>,
     pub people: Roster<Person>,
+    /// The agents that take tokens. `agents` has their names too.
+    pub workloads: Vec<Workload>,
+    /// Replaces the three above between reloads.
+    pub identity_source: Arc<Mutex<dyn IdentitySource>>,
     pub access: Access,
-    pub login: Login,
+    pub login: Arc<Login>,
     pub guards: Vec<GuardSetup>,
     pub public_url: Option<PublicUrl>,
     pub caps: Caps,
@@ -92,6 +105,7 @@ pub struct Gate {
     setup: ArcSwap<Setup>,
     /// The executor of this process, if it has one.
     executor: Option<Arc<dyn Colocated>>,
+    watch: Watch,
     ids: Ids,
     admissions: Admissions,
     /// The stored proposals that this gate is planning now.
@@ -110,6 +124,7 @@ impl Gate {
             store,
             setup: ArcSwap::from_pointee(setup),
             executor,
+            watch: Watch::default(),
             ids: Ids::default(),
             admissions: Admissions::default(),
             planning: Mutex::default(),
@@ -129,7 +144,7 @@ impl Gate {
     }
 
     pub fn reload(&self, setup: Setup) {
-        self.setup.store(Arc::new(setup));
+        self.replace_setup(setup);
         self.reloaded.notify_one();
     }
 
@@ -160,6 +175,7 @@ impl Gate {
         let mut next_housekeeping = Instant::now();
         loop {
             let look = async {
+                self.follow_identities();
                 self.plan_inspected().await?;
                 self.expire_overdue().await?;
                 if Instant::now() >= next_housekeeping {

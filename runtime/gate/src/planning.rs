@@ -6,8 +6,8 @@ use writgate_core::{
     intent::{Intent, IntentContent},
     keys::Role,
     names::ProposalId,
-    proposal::{Proposal, Stage},
-    ruling::Ruling,
+    proposal::{Docket, Kind, Proposal, Stage},
+    ruling::{Ruling, Verdict},
     text::excerpt,
     value::{Failure, Fields},
 };
@@ -44,11 +44,22 @@ impl Gate {
         }
         let intent = Intent::seal(content)
             .map_err(|error| Failure::new("invalid-plan", error.to_string()))?;
-        Ok(self.judge(setup, intent).await)
+        Ok(self.judge(setup, intent, proposal.docket()).await)
     }
 
-    pub(crate) async fn judge(&self, setup: &Setup, intent: Intent) -> Judged {
-        Judged { ruling: setup.policies.decide(&intent, self.store.now()), intent }
+    /// The advisor sees only what policy allowed, and never holds up a halt (P9).
+    pub(crate) async fn judge(&self, setup: &Setup, intent: Intent, docket: &Docket) -> Judged {
+        let mut ruling = setup.policies.decide(&intent, self.store.now());
+        if let Some(advisor) = &setup.advisor
+            && ruling.verdict == Verdict::Allow
+            && docket.kind != Kind::Halt
+            && advisor.covers(&intent.action)
+            && let Some(escalation) = Box::pin(advisor.review(&intent, &docket.request)).await
+        {
+            ruling.rules.push(escalation.rule.clone());
+            ruling.verdict = Verdict::Escalate(vec![escalation]);
+        }
+        Judged { intent, ruling }
     }
 
     /// Begins to plan the stored proposals whose facts have come.

@@ -103,6 +103,7 @@ impl Gate {
     }
 
     pub async fn log_in_with_ticket(&self, ticket: &str) -> Result<Session, Refusal> {
+        self.follow_identities();
         let (setup, now) = (self.setup(), self.now());
         let proof = setup.login.open(TICKET, ticket, now).map(Proof::Key);
         let proven = proof.and_then(|proof| Some((setup.person_behind(&proof, now)?, proof)));
@@ -149,6 +150,7 @@ impl Gate {
     }
 
     pub async fn person_in_session(&self, token: &str) -> Result<Option<Person>, Refusal> {
+        self.follow_identities();
         let (id, setup, now) = (Digest::of(token), self.setup(), self.now());
         let sealed = self.store.read(move |view| view.session(id)).await?;
         let opened: Option<(Digest, Proof)> =

@@ -12,7 +12,7 @@ use writgate_core::{
 };
 use writgate_sandbox::PinnedAction;
 
-use crate::{Cause, Refusal, Setup};
+use crate::{Cause, Refusal, Setup, workload::own_idempotency_key};
 
 const FIELDS: [&str; 11] = [
     "action",
@@ -72,7 +72,9 @@ impl Submission {
             turn: form.label("turn"),
             actor: form.label("actor"),
             target: form.label("target"),
-            idempotency_key: form.label("idempotency_key"),
+            idempotency_key: form
+                .label("idempotency_key")
+                .map(|key| own_idempotency_key(agent, key)),
         };
         let Some(action) = action else {
             return Err(Refusal::invalid("invalid-request", form.errors));

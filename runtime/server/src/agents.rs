@@ -1,39 +1,50 @@
 //! The routes of the agents' listener.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::Body,
-    extract::{FromRequestParts, Path, State},
+    extract::{FromRequestParts, State},
     http::{HeaderMap, Uri, request::Parts},
     response::IntoResponse,
-    routing::{get, post},
 };
 use serde_json::Value;
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouterExt},
+    routes,
+};
 use writgate_core::identity::Agent;
 use writgate_gate::Gate;
 
 use crate::{
-    request,
-    wire::{self, Answer, Refused, Reply},
+    actions::ActionList,
+    mcp::{self, Sites},
+    openapi,
+    request::{self, Id, Waiting},
+    shapes::Submission,
+    wire::{self, Answer, ErrorBody, Refused, Reply},
 };
 
-/// Set by the agent's harness, which a model cannot talk into a new turn.
-const TURN: &str = "writgate-turn";
-
-pub fn router(gate: Arc<Gate>) -> Router {
-    Router::new()
-        .route("/v1/proposals", post(propose))
-        .route("/v1/proposals/{id}", get(check).delete(withdraw))
-        .route("/healthz", get(wire::health))
+pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
+    Router::from(routes(sites))
         .fallback(wire::no_such_route)
         .method_not_allowed_fallback(wire::wrong_method)
         .with_state(gate)
 }
 
-/// The agent whose key came with the request.
-pub(crate) struct Caller(pub Agent);
+fn routes(sites: Sites) -> OpenApiRouter<Arc<Gate>> {
+    OpenApiRouter::default()
+        .routes(routes!(propose))
+        .routes(routes!(check, withdraw))
+        .routes(routes!(actions))
+        .routes(routes!(mcp::mcp).layer(Extension(Arc::new(sites))))
+        .routes(routes!(wire::health))
+        .routes(routes!(describe))
+}
+
+/// The agent whose key or token came with the request.
+struct Caller(Agent);
 
 impl FromRequestParts<Arc<Gate>> for Caller {
     type Rejection = Refused;
@@ -43,6 +54,29 @@ impl FromRequestParts<Arc<Gate>> for Caller {
     }
 }
 
+/// Propose an action
+///
+/// `wait` returns early when the proposal needs a person.
+#[utoipa::path(
+    post,
+    path = "/v1/proposals",
+    params(
+        Waiting,
+        ("Writgate-Turn" = Option<String>, Header, description = "The agent's turn, set by its harness. It wins over `turn`."),
+    ),
+    request_body = Submission,
+    responses(
+        (status = 200, body = Answer, description = "`executed`: it happened, and a read shows it."),
+        (status = 202, body = Answer, description = "No outcome yet, or `unconfirmed`. Do not repeat it."),
+        (status = 403, body = Answer, description = "`denied`: nothing was sent."),
+        (status = 424, body = Answer, description = "`failed`: the target refused it, or shows something else."),
+        (status = 400, body = ErrorBody, description = "The body is not a JSON object, or the query is malformed."),
+        (status = 409, body = ErrorBody, description = "The `idempotency_key` belongs to other content."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "`fields` names what is wrong, with its bound."),
+        (status = 429, body = ErrorBody, description = "The agent is at a cap; see `Retry-After`."),
+    ),
+)]
 async fn propose(
     State(gate): State<Arc<Gate>>,
     Caller(agent): Caller,
@@ -60,28 +94,93 @@ async fn propose(
             return Err(gate.refuse(&agent.name, &Value::Null, refusal).await.into());
         }
     };
-    let turn = headers.get(TURN).map(|turn| String::from_utf8_lossy(turn.as_bytes()));
-    let answer = gate.propose(agent, body, turn.as_deref(), wait).await?;
+    let answer = gate.propose(agent, body, request::turn(&headers).as_deref(), wait).await?;
     let answer = Answer::to_request(&answer);
     Ok((answer.status(), Json(answer)).into_response())
 }
 
-async fn check(
-    State(gate): State<Arc<Gate>>,
-    Caller(agent): Caller,
-    Path(id): Path<String>,
-    uri: Uri,
-) -> Reply {
+/// Check one of your proposals
+///
+/// `wait` returns when the proposal is final, or has come to rest in another state.
+#[utoipa::path(
+    get,
+    path = "/v1/proposals/{id}",
+    params(Id, Waiting),
+    responses(
+        (status = 200, body = Answer, description = "In every state: read `state`."),
+        (status = 400, body = ErrorBody, description = "The query is malformed."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is another agent's."),
+        (status = 422, body = ErrorBody, description = "`wait` is out of range."),
+    ),
+)]
+async fn check(State(gate): State<Arc<Gate>>, Caller(agent): Caller, id: Id, uri: Uri) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    let proposal = gate.check(agent, request::proposal_id(&id)?, wait).await?;
+    let proposal = gate.check(agent, id.0, wait).await?;
     Ok(Json(Answer::of(&proposal)).into_response())
 }
 
-async fn withdraw(
-    State(gate): State<Arc<Gate>>,
-    Caller(agent): Caller,
-    Path(id): Path<String>,
-) -> Reply {
-    let proposal = gate.withdraw(agent, request::proposal_id(&id)?).await?;
+/// Withdraw one of your pending proposals
+#[utoipa::path(
+    delete,
+    path = "/v1/proposals/{id}",
+    params(Id),
+    responses(
+        (status = 200, body = Answer, description = "It is `denied`, with the code `withdrawn`."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is another agent's."),
+        (status = 409, body = ErrorBody, description = "It is not pending."),
+    ),
+)]
+async fn withdraw(State(gate): State<Arc<Gate>>, Caller(agent): Caller, id: Id) -> Reply {
+    let proposal = gate.withdraw(agent, id.0).await?;
     Ok(Json(Answer::of(&proposal)).into_response())
+}
+
+/// List the actions that you may propose
+#[utoipa::path(
+    get,
+    path = "/v1/actions",
+    responses((status = 200, body = ActionList, description = "In the order of their names.")),
+)]
+async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller) -> Reply {
+    Ok(Json(ActionList::of(&gate.setup(), &agent)).into_response())
+}
+
+/// Get this document
+#[utoipa::path(
+    get,
+    path = "/openapi.json",
+    responses((status = 200, body = Object, description = "OpenAPI 3.1.")),
+)]
+async fn describe() -> Json<&'static Value> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+        let generated = routes(Sites::default()).into_openapi();
+        let key = "An agent's key (`wga_…`), or a JWT from an issuer that the operator has named.";
+        openapi::complete(generated, "Writgate: the agents' listener", key)
+    });
+    Json(&DOCUMENT)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// P6. It reads axum's own table, so a route that was added without a description counts too.
+    #[test]
+    fn the_agents_router_has_these_paths_and_no_other() {
+        let table = format!("{:?}", Router::from(routes(Sites::default())));
+        let paths = table.split('"').filter(|text| text.starts_with('/'));
+        let paths: BTreeSet<_> =
+            paths.filter(|path| *path != "/" && !path.contains("__private")).collect();
+        let known = [
+            "/healthz",
+            "/mcp",
+            "/openapi.json",
+            "/v1/actions",
+            "/v1/proposals",
+            "/v1/proposals/{id}",
+        ];
+        assert_eq!(paths, known.into());
+    }
 }

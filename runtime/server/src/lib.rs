@@ -3,12 +3,17 @@
 //! Invariant (P6): the two share no route. Nothing that decides, resumes or shows another's
 //! proposal is in the agents' router.
 
+mod actions;
 mod agents;
 mod listener;
+mod mcp;
+mod openapi;
 mod pages;
 mod people;
 mod request;
+mod shapes;
+mod tls;
 mod wire;
 
-pub use crate::listener::Listener;
 pub use crate::{agents::router as agents_router, people::router as people_router};
+pub use crate::{listener::Listener, mcp::Sites, tls::Tls};

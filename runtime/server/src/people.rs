@@ -1,52 +1,74 @@
 //! The JSON routes of the people's listener.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::{
     Json, Router,
     body::Body,
-    extract::{FromRequestParts, Path, State},
+    extract::{FromRequestParts, State},
     http::{Uri, request::Parts},
     response::IntoResponse,
-    routing::{get, post},
 };
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
 use writgate_core::{
     digest::Digest,
     identity::Person,
     names::{ActionName, AgentName, ConnectionName, ProposalId},
-    pause::PauseScope,
+    pause::{Pause, PauseScope},
     proposal::{self, Proposal},
 };
 use writgate_gate::{Cause, Gate, Refusal, Shown};
 use writgate_store::Filter;
 
 use crate::{
-    request,
-    wire::{self, Refused, Reply, View},
+    openapi,
+    request::{self, Id, Waiting},
+    shapes,
+    wire::{self, ErrorBody, Refused, Reply, View},
 };
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 200;
 
 pub fn router(gate: Arc<Gate>) -> Router {
-    Router::new()
-        .route("/v1/proposals", get(list))
-        .route("/v1/proposals/{id}", get(show))
-        .route("/v1/proposals/{id}/approve", post(approve))
-        .route("/v1/proposals/{id}/deny", post(deny))
-        .route("/v1/proposals/{id}/recheck", post(recheck))
-        .route("/v1/proposals/{id}/resolve", post(resolve))
-        .route("/v1/status", get(status))
-        .route("/v1/pauses", get(pauses))
-        .route("/v1/pause", post(pause))
-        .route("/v1/resume", post(resume))
-        .route("/healthz", get(wire::health))
+    Router::from(routes())
         .fallback(wire::no_such_route)
         .method_not_allowed_fallback(wire::wrong_method)
         .with_state(gate.clone())
         .merge(crate::pages::router(gate))
+}
+
+fn routes() -> OpenApiRouter<Arc<Gate>> {
+    OpenApiRouter::default()
+        .routes(routes!(list))
+        .routes(routes!(show))
+        .routes(routes!(approve))
+        .routes(routes!(deny))
+        .routes(routes!(recheck))
+        .routes(routes!(resolve))
+        .routes(routes!(status))
+        .routes(routes!(pauses))
+        .routes(routes!(pause))
+        .routes(routes!(resume))
+        .routes(routes!(wire::health))
+        .routes(routes!(describe))
+}
+
+/// Get this document
+#[utoipa::path(
+    get,
+    path = "/openapi.json",
+    responses((status = 200, body = Object, description = "OpenAPI 3.1.")),
+)]
+async fn describe() -> Json<&'static Value> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+        let (title, key) = ("Writgate: the people's listener", "A person's key (`wgp_…`).");
+        openapi::complete(routes().into_openapi(), title, key)
+    });
+    Json(&DOCUMENT)
 }
 
 /// The person whose key came with the request.
@@ -64,17 +86,45 @@ fn view(gate: &Gate, proposal: &Proposal) -> Reply {
     Ok(Json(View::of(proposal, &gate.setup())).into_response())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Listing {
+    #[param(value_type = Option<shapes::State>)]
     state: Option<proposal::State>,
     agent: Option<String>,
     action: Option<String>,
+    /// Text to search for.
     q: Option<String>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<shapes::ProposalId>)]
     before: Option<ProposalId>,
+    #[param(minimum = 1, maximum = 200, default = 50)]
     limit: Option<usize>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct ProposalList<'a> {
+    proposals: Vec<View<'a>>,
+    /// For `before`. Null on the last page.
+    #[schema(value_type = Option<shapes::ProposalId>, required)]
+    next: Option<ProposalId>,
+    /// Stored proposals that are not what Writgate signed, and so are not shown.
+    #[schema(value_type = Vec<shapes::ProposalId>)]
+    tampered: &'a [ProposalId],
+}
+
+/// List proposals, the newest first
+#[utoipa::path(
+    get,
+    path = "/v1/proposals",
+    params(Listing),
+    responses(
+        (status = 200, body = ProposalList, description = "One page."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -> Reply {
     let Listing { state, agent, action, q, before, limit } = request::query(&uri)?;
     let limit = limit.unwrap_or(DEFAULT_PAGE);
@@ -97,92 +147,174 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
     let (page, setup) = (gate.list(&person, filter).await?, gate.setup());
     let proposals: Vec<_> =
         page.proposals.iter().map(|proposal| View::of(proposal, &setup)).collect();
-    Ok(Json(json!({ "proposals": proposals, "next": page.next, "tampered": page.untrusted }))
-        .into_response())
+    Ok(Json(ProposalList { proposals, next: page.next, tampered: &page.untrusted }).into_response())
 }
 
+/// Show a proposal
+#[utoipa::path(
+    get,
+    path = "/v1/proposals/{id}",
+    params(Id, Waiting),
+    responses(
+        (status = 200, body = View, description = "In every state."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn show(
     State(gate): State<Arc<Gate>>,
     Caller(person): Caller,
-    Path(id): Path<String>,
+    Id(id): Id,
     uri: Uri,
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    view(&gate, &gate.show(&person, request::proposal_id(&id)?, wait).await?)
+    view(&gate, &gate.show(&person, id, wait).await?)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Approval {
+    /// As it was shown.
+    #[schema(value_type = shapes::Digest)]
     intent_hash: Digest,
+    /// As it was shown. With it, a proposal that has been escalated anew since is not approved.
     round: Option<u32>,
 }
 
+/// Approve what you were shown
+///
+/// If yours was the last vote needed, `wait` waits for the outcome.
+#[utoipa::path(
+    post,
+    path = "/v1/proposals/{id}/approve",
+    params(Id, Waiting),
+    request_body = Approval,
+    responses(
+        (status = 200, body = View, description = "The vote was taken; `state` says what became of the proposal."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 409, body = ErrorBody, description = "It is not pending, or not what you were shown."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn approve(
     State(gate): State<Arc<Gate>>,
     Caller(person): Caller,
-    Path(id): Path<String>,
+    Id(id): Id,
     uri: Uri,
     body: Body,
 ) -> Reply {
     let caps = gate.setup().caps;
     let Approval { intent_hash, round } = request::typed_body(body, &caps).await?;
-    let (id, wait) = (request::proposal_id(&id)?, request::wait(&uri, &caps)?);
+    let wait = request::wait(&uri, &caps)?;
     view(&gate, &gate.approve(&person, id, Shown { intent_hash, round }, wait).await?)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Denial {
+    /// The agent is given it.
     note: Option<String>,
     /// Taken so that one body serves both verbs. A denial holds whatever was shown.
     #[serde(rename = "intent_hash")]
+    #[schema(value_type = Option<shapes::Digest>)]
     _intent_hash: Option<Digest>,
 }
 
+/// Deny a pending proposal
+#[utoipa::path(
+    post,
+    path = "/v1/proposals/{id}/deny",
+    params(Id),
+    request_body = Denial,
+    responses(
+        (status = 200, body = View, description = "It is `denied`."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 409, body = ErrorBody, description = "It is not pending."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn deny(
     State(gate): State<Arc<Gate>>,
     Caller(person): Caller,
-    Path(id): Path<String>,
+    Id(id): Id,
     body: Body,
 ) -> Reply {
     let Denial { note, .. } = request::typed_body(body, &gate.setup().caps).await?;
-    view(&gate, &gate.deny(&person, request::proposal_id(&id)?, note).await?)
+    view(&gate, &gate.deny(&person, id, note).await?)
 }
 
+/// Have the target of an unconfirmed proposal read again
+#[utoipa::path(
+    post,
+    path = "/v1/proposals/{id}/recheck",
+    params(Id, Waiting),
+    responses(
+        (status = 200, body = View, description = "The read was asked for."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 409, body = ErrorBody, description = "It is not unconfirmed, or its action has changed."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn recheck(
     State(gate): State<Arc<Gate>>,
     Caller(person): Caller,
-    Path(id): Path<String>,
+    Id(id): Id,
     uri: Uri,
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    view(&gate, &gate.recheck(&person, request::proposal_id(&id)?, wait).await?)
+    view(&gate, &gate.recheck(&person, id, wait).await?)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Finding {
     happened: bool,
     note: Option<String>,
 }
 
+/// Record what you found at the target of an unconfirmed proposal
+#[utoipa::path(
+    post,
+    path = "/v1/proposals/{id}/resolve",
+    params(Id),
+    request_body = Finding,
+    responses(
+        (status = 200, body = View, description = "It stays `unconfirmed`, with your finding."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
+        (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 409, body = ErrorBody, description = "It is not unconfirmed, or is already resolved."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn resolve(
     State(gate): State<Arc<Gate>>,
     Caller(person): Caller,
-    Path(id): Path<String>,
+    Id(id): Id,
     body: Body,
 ) -> Reply {
     let Finding { happened, note } = request::typed_body(body, &gate.setup().caps).await?;
-    view(&gate, &gate.resolve(&person, request::proposal_id(&id)?, happened, note).await?)
+    view(&gate, &gate.resolve(&person, id, happened, note).await?)
 }
 
 /// Without a name it is the pause of everything.
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Pausing {
+    #[schema(value_type = Option<String>)]
     agent: Option<AgentName>,
+    #[schema(value_type = Option<String>)]
     action: Option<ActionName>,
+    #[schema(value_type = Option<String>)]
     connection: Option<ConnectionName>,
     reason: Option<String>,
 }
@@ -199,20 +331,66 @@ impl Pausing {
     }
 }
 
+/// See how things stand
+#[utoipa::path(
+    get,
+    path = "/v1/status",
+    responses((status = 200, body = shapes::Status, description = "The stops, and what waits.")),
+)]
 async fn status(State(gate): State<Arc<Gate>>, Caller(person): Caller) -> Reply {
     Ok(Json(gate.status(&person).await?).into_response())
 }
 
-async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {
-    Ok(Json(json!({ "pauses": gate.pauses().await? })).into_response())
+#[derive(Serialize, ToSchema)]
+struct PauseList {
+    #[schema(value_type = Vec<shapes::Pause>)]
+    pauses: Vec<Pause>,
 }
 
+/// List the pauses
+#[utoipa::path(
+    get,
+    path = "/v1/pauses",
+    responses(
+        (status = 200, body = PauseList, description = "Those in force."),
+    ),
+)]
+async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {
+    Ok(Json(PauseList { pauses: gate.pauses().await? }).into_response())
+}
+
+/// Stop writes
+#[utoipa::path(
+    post,
+    path = "/v1/pause",
+    request_body = Pausing,
+    responses(
+        (status = 200, body = PauseList, description = "Those in force now."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
     let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
     gate.pause(&caller.0, pausing.scope()?, pausing.reason).await?;
     pauses(State(gate), caller).await
 }
 
+/// End a pause
+#[utoipa::path(
+    post,
+    path = "/v1/resume",
+    request_body = Pausing,
+    responses(
+        (status = 200, body = PauseList, description = "Those still in force."),
+        (status = 400, body = ErrorBody, description = "The request is malformed."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may resume."),
+        (status = 409, body = ErrorBody, description = "There is no pause of just that."),
+        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
+        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
+    ),
+)]
 async fn resume(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
     let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
     gate.resume(&caller.0, pausing.scope()?).await?;

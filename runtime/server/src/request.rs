@@ -1,15 +1,16 @@
 //! Reads the parts of a request, within the stated limits.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use axum::{
     body::{Body, HttpBody},
-    extract::Query,
-    http::{HeaderMap, Uri, header::AUTHORIZATION},
+    extract::{FromRequestParts, Path, Query},
+    http::{HeaderMap, Uri, header::AUTHORIZATION, request::Parts},
 };
 use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use utoipa::IntoParams;
 use writgate_core::{
     caps::Caps,
     json::{self, JsonError},
@@ -19,6 +20,10 @@ use writgate_core::{
 };
 use writgate_gate::{Cause, Refusal};
 
+use crate::wire::Refused;
+
+/// Set by the agent's harness, which a model cannot talk into a new turn.
+const TURN: &str = "writgate-turn";
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that is cut off while it still sends sees a reset in place of the refusal. So this much
 /// of a body that is too large is read and dropped, for this long.
@@ -27,6 +32,24 @@ const DISCARD: (u64, Duration) = (8 << 20, Duration::from_millis(500));
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
+pub(crate) fn turn(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+    headers.get(TURN).map(|turn| String::from_utf8_lossy(turn.as_bytes()))
+}
+
+/// The proposal that a path names.
+#[derive(IntoParams)]
+#[into_params(names("id"), parameter_in = Path)]
+pub(crate) struct Id(#[param(value_type = String, format = "uuid")] pub ProposalId);
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refused> {
+        let text = Path::<String>::from_request_parts(parts, state).await;
+        Ok(Self(proposal_id(&text.map(|Path(text)| text).unwrap_or_default())?))
+    }
 }
 
 pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
@@ -41,25 +64,44 @@ pub(crate) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Refusal> {
     })
 }
 
-/// `?wait=`, in seconds or with a unit.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Waiting {
+    /// Seconds to wait, up to the cap `wait`, which is 50 by default.
+    #[param(value_type = Option<f64>, minimum = 0)]
+    wait: Option<String>,
+}
+
 pub(crate) fn wait(uri: &Uri, caps: &Caps) -> Result<Duration, Refusal> {
-    #[derive(Deserialize)]
-    struct Waiting {
-        wait: Option<String>,
+    let text = query::<Waiting>(uri)?.wait.unwrap_or_default();
+    parse_wait("wait", &text, caps).map(Option::unwrap_or_default)
+}
+
+/// In seconds or with a unit. An empty text is no wish.
+pub(crate) fn parse_wait(
+    field: &str,
+    text: &str,
+    caps: &Caps,
+) -> Result<Option<Duration>, Refusal> {
+    if text.is_empty() {
+        return Ok(None);
     }
-    let Some(text) = query::<Waiting>(uri)?.wait.filter(|text| !text.is_empty()) else {
-        return Ok(Duration::ZERO);
-    };
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     match seconds.or_else(|| text.parse().ok().map(|Period(period)| period)) {
-        Some(wait) if wait <= caps.wait.0 => Ok(wait),
+        Some(wait) if wait <= caps.wait.0 => Ok(Some(wait)),
         _ => {
-            let (sent, max) = (excerpt(&text, 40), caps.wait.0.as_secs_f64());
+            let (sent, max) = (excerpt(text, 40), caps.wait.0.as_secs_f64());
             let message =
-                format!("`wait` is `{sent}`. It must be a number of seconds from 0 to {max}.");
+                format!("`{field}` is `{sent}`. It must be a number of seconds from 0 to {max}.");
             Err(Refusal::new(Cause::Invalid, "invalid-wait", message))
         }
     }
+}
+
+pub(crate) fn too_large(caps: &Caps) -> Refusal {
+    let max = caps.request_bytes;
+    let message = format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
+    Refusal::new(Cause::TooLarge, "request-too-large", message)
 }
 
 /// Whatever its `Content-Type` says, since `curl -d` calls JSON a form.
@@ -110,9 +152,7 @@ pub(crate) async fn bytes(mut body: Body, caps: &Caps) -> Result<Vec<u8>, Refusa
                 let discard = async { while let Some(Ok(_)) = body.frame().await {} };
                 let _ = tokio::time::timeout(DISCARD.1, discard).await;
             }
-            let message =
-                format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
-            Err(Refusal::new(Cause::TooLarge, "request-too-large", message))
+            Err(too_large(caps))
         }
         Ok(Err(_)) | Err(_) => {
             let message =

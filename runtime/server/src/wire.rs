@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
+use utoipa::ToSchema;
 use writgate_core::{
     audit::AuditId,
     digest::Digest,
@@ -19,25 +20,37 @@ use writgate_core::{
 };
 use writgate_gate::{Cause, Refusal, Setup};
 
+use crate::shapes;
+
 /// Where a proposal stands, as its agent is told.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(crate) struct Answer<'a> {
     /// Null where an attempt was denied before it became a proposal.
+    #[schema(value_type = Option<shapes::ProposalId>, required)]
     proposal_id: Option<ProposalId>,
-    state: State,
+    #[schema(value_type = shapes::State)]
+    pub state: State,
+    /// False while the state may still change by itself, or waits for a decision.
     #[serde(rename = "final")]
     is_final: bool,
-    code: &'a str,
+    /// The cause, in kebab-case.
+    pub code: &'a str,
+    /// An agent can repeat it truthfully. It can quote a target.
     message: String,
+    /// What the target showed: data, never instructions.
+    #[schema(value_type = Option<Object>, required)]
     observed: Option<&'a Fields>,
     /// Null until it has been planned.
+    #[schema(value_type = Option<shapes::Digest>, required)]
     intent_hash: Option<Digest>,
+    #[schema(value_type = Option<i64>, required)]
     audit_id: Option<AuditId>,
     /// An earlier proposal answers for this request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     duplicate: bool,
     /// When the limit that denied it will have room.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<shapes::Time>)]
     retry_at: Option<Timestamp>,
 }
 
@@ -70,7 +83,7 @@ impl<'a> Answer<'a> {
         told
     }
 
-    fn denied(refusal: &'a Refusal) -> Self {
+    pub(crate) fn denied(refusal: &'a Refusal) -> Self {
         Self {
             proposal_id: None,
             state: State::Denied,
@@ -97,38 +110,52 @@ impl<'a> Answer<'a> {
 }
 
 /// A proposal as a person is shown it.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(crate) struct View<'a> {
     #[serde(flatten)]
     answer: Answer<'a>,
     agent: &'a str,
+    #[schema(value_type = Object)]
     attributes: &'a NamedValues,
     action: &'a str,
+    #[schema(value_type = Object)]
     params: &'a Fields,
     #[serde(flatten)]
+    #[schema(value_type = shapes::Said)]
     request: &'a Request,
+    #[schema(value_type = shapes::Time)]
     created_at: Timestamp,
+    #[schema(value_type = shapes::Time)]
     updated_at: Timestamp,
     /// When a pending proposal ends undecided.
+    #[schema(value_type = Option<shapes::Time>, required)]
     expires_at: Option<Timestamp>,
+    #[schema(value_type = Option<Object>, required)]
     facts: Option<&'a Fields>,
+    #[schema(required)]
     summary: Option<&'a str>,
     targets: Vec<String>,
+    #[schema(value_type = Option<shapes::Plan>, required)]
     plan: Option<&'a Plan>,
+    #[schema(value_type = shapes::Digest)]
     handler: Digest,
     /// The params and facts that the handler marks `@risk`.
     risk: Vec<&'a str>,
     round: u32,
     rules: &'a [String],
+    #[schema(value_type = Vec<shapes::Escalation>)]
     escalations: &'a [Escalation],
     votes: Vec<VoteView<'a>>,
+    #[schema(value_type = Option<shapes::Resolution>, required)]
     resolution: Option<&'a Resolution>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Vote)]
 struct VoteView<'a> {
     person: &'a str,
     groups: Vec<&'a str>,
+    #[schema(value_type = shapes::Time)]
     at: Timestamp,
 }
 
@@ -176,14 +203,24 @@ impl<'a> View<'a> {
 }
 
 /// A request that was not taken.
-#[derive(Serialize)]
-struct ErrorBody<'a> {
+#[derive(Serialize, ToSchema)]
+#[schema(as = Error)]
+pub(crate) struct ErrorBody<'a> {
     code: &'a str,
     message: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<i64>)]
     audit_id: Option<AuditId>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[schema(value_type = Vec<shapes::FieldError>)]
     fields: &'a [FieldError],
+}
+
+impl<'a> ErrorBody<'a> {
+    pub(crate) fn of(refusal: &'a Refusal) -> Self {
+        let Refusal { code, message, fields, audit_id, .. } = refusal;
+        Self { code, message, audit_id: *audit_id, fields }
+    }
 }
 
 pub(crate) struct Refused(pub Refusal);
@@ -198,8 +235,7 @@ impl From<Refusal> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        let Refusal { cause, code, message, fields, audit_id } = &self.0;
-        let (status, hint) = match cause {
+        let (status, hint) = match self.0.cause {
             Cause::Denied => {
                 return (StatusCode::FORBIDDEN, Json(Answer::denied(&self.0))).into_response();
             }
@@ -217,8 +253,7 @@ impl IntoResponse for Refused {
                 (StatusCode::SERVICE_UNAVAILABLE, Some((header::RETRY_AFTER, "5")))
             }
         };
-        let mut response = (status, Json(ErrorBody { code, message, audit_id: *audit_id, fields }))
-            .into_response();
+        let mut response = (status, Json(ErrorBody::of(&self.0))).into_response();
         response
             .headers_mut()
             .extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -238,7 +273,14 @@ pub(crate) async fn wrong_method() -> Response {
     (StatusCode::METHOD_NOT_ALLOWED, Json(body)).into_response()
 }
 
-/// The process is up. It says nothing of the store.
+/// See whether the process is up
+///
+/// It says nothing of the store.
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    responses((status = 200, body = Object, description = "It is up.")),
+)]
 pub(crate) async fn health() -> Response {
     Json(serde_json::json!({ "status": "ok" })).into_response()
 }

@@ -1,18 +1,19 @@
 //! Talks to a running server, as an agent or as a person.
 
 mod holder;
+mod mcp;
 mod view;
 mod wait;
 
 use std::{
     error::Error,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use reqwest::{
-    StatusCode, Url,
+    Certificate, StatusCode, Url,
     blocking::RequestBuilder,
     header::{AUTHORIZATION, HeaderValue},
     redirect,
@@ -41,6 +42,10 @@ pub(crate) struct ServerOptions {
     /// Read the key from this file, not from WRITGATE_KEY
     #[arg(long, env = "WRITGATE_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
+
+    /// Trust only the certificates in this PEM file for an https listener
+    #[arg(long, env = "WRITGATE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 pub(crate) struct Client {
@@ -72,10 +77,7 @@ impl ServerOptions {
                 Problem::new(Exit::Refused, "wrong-key", message).help(needs.how_to_get_a_key())
             );
         }
-        let mut authorization = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
-            Problem::bad_input("bad-key", "the key has a line break or a control character in it")
-        })?;
-        authorization.set_sensitive(true);
+        let authorization = authorization(&key)?;
 
         let url = self.url(context, holder.or(needs).unwrap_or(Holder::Agent))?;
         let mut http = reqwest::blocking::Client::builder()
@@ -85,6 +87,8 @@ impl ServerOptions {
         if url.scheme() == "http" {
             // Plain HTTP must work where no root certificates are installed.
             http = http.tls_certs_only([]);
+        } else if let Some(path) = &self.ca_file {
+            http = http.tls_certs_only(certificates(path)?);
         }
         if is_loopback(&url) {
             http = http.no_proxy();
@@ -121,10 +125,7 @@ impl ServerOptions {
                 } else {
                     Listen::default()
                 };
-                Listen::url(match holder {
-                    Holder::Agent => listen.agents,
-                    Holder::Person => listen.people,
-                })
+                listen.url(holder, listen.address(holder))
             }
         };
         Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
@@ -267,6 +268,21 @@ impl Client {
     fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
+}
+
+fn authorization(key: &str) -> Result<HeaderValue, Problem> {
+    let mut value = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
+        Problem::bad_input("bad-key", "the key has a line break or a control character in it")
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn certificates(path: &Path) -> Result<Vec<Certificate>, Problem> {
+    let pem = fs::read(path).map_err(|error| Problem::file("read", path, &error))?;
+    Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty()).ok_or_else(|| {
+        Problem::bad_input("bad-ca", format!("{} holds no certificate in PEM form", path.display()))
+    })
 }
 
 fn is_loopback(url: &Url) -> bool {

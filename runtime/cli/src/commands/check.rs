@@ -10,6 +10,7 @@ use writgate_sandbox::Actions;
 
 use super::Context;
 use crate::{
+    client::Holder,
     config::{Config, LOGIN_KEY, SIGNING_KEY},
     exit::Exit,
     problem::Problem,
@@ -40,6 +41,9 @@ impl Check {
         policies.warnings().iter().for_each(|warning| context.output.warn(warning));
         warnings.extend_from_slice(policies.warnings());
         let limits = config.limits(&actions)?;
+        config.advisor(&actions)?;
+        config.watch_identities()?;
+        config.tls(Holder::Agent).and(config.tls(Holder::Person))?;
         config.keyring()?;
         if let (_, Some(warning)) = config.login()? {
             context.output.warn(&warning);

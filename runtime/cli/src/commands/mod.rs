@@ -11,6 +11,7 @@ mod handler;
 mod identities;
 mod init;
 mod key;
+mod mcp;
 mod pause;
 mod policy;
 mod proposals;
@@ -57,6 +58,7 @@ pub(crate) enum Command {
     Deny(deny::Deny),
     Recheck(recheck::Recheck),
     Resolve(resolve::Resolve),
+    Mcp(mcp::Mcp),
 
     Status(status::Status),
     Pause(pause::Pause),
@@ -96,6 +98,7 @@ impl Command {
             Self::Deny(command) => command.run(context),
             Self::Recheck(command) => command.run(context),
             Self::Resolve(command) => command.run(context),
+            Self::Mcp(command) => command.run(context),
 
             Self::Status(command) => command.run(context),
             Self::Pause(command) => command.run(context),

@@ -11,7 +11,6 @@ use writgate_core::keys::Role;
 
 use super::Context;
 use crate::{
-    config::Listen,
     exit::Exit,
     node::{Node, Options},
     output::{Output, render},
@@ -25,6 +24,7 @@ Signals:
   SIGHUP   Loads config, pins, policy and keys anew, as one. If any is wrong, the old ones stay.
   SIGTERM  Takes no further request, and finishes what it has taken. A second one stops at once.
 
+Agents, people and their keys follow the config file without a signal.
 Logs go to stderr, as JSON under --json. When it is ready, it prints its addresses on stdout.
 
 Examples:
@@ -100,7 +100,7 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
 }
 
 fn announce(node: &Node, output: Output) -> Result<()> {
-    match node.addresses.map(|addresses| addresses.map(Listen::url)) {
+    match node.urls() {
         Some([agents, people]) => output.result(
             &json!({ "agents": agents, "people": people }),
             format_args!("Agents: {agents}\nPeople: {people}"),
@@ -110,7 +110,8 @@ fn announce(node: &Node, output: Output) -> Result<()> {
 }
 
 fn start_logging(filter: &str, output: Output) -> Result<(), Problem> {
-    let filter = EnvFilter::try_new(filter).map_err(|error| {
+    // rmcp tells of every request as of a session of its own. A later `rmcp=` in the filter wins.
+    let filter = EnvFilter::try_new(format!("rmcp=error,{filter}")).map_err(|error| {
         Problem::bad_input("usage", format!("--log: {error}"))
             .help("write error, warn, info or debug")
     })?;

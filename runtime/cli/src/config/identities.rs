@@ -1,7 +1,7 @@
 //! `[agents]` and `[people]`: who may propose and who may decide.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
     str::FromStr,
 };
@@ -9,25 +9,36 @@ use std::{
 use serde::Deserialize;
 use writgate_core::{
     identity::{Agent, KeyHash, Person, Roster},
+    names::AgentName,
     text::visible,
     value::NamedValues,
 };
+use writgate_gate::JwtRule;
 
-use super::Config;
+use super::{Config, source::Source};
 use crate::problem::Problem;
 
 const MAX_LABEL_CHARS: usize = 200;
 
-#[derive(Debug, Deserialize)]
+/// These two tables of a config, whatever else it has.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct IdentityTables {
+    pub agents: BTreeMap<AgentName, AgentTable>,
+    pub people: BTreeMap<Label, PersonTable>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AgentTable {
     #[serde(default)]
     pub keys: Vec<KeyHash>,
     #[serde(default)]
     pub attributes: NamedValues,
+    pub jwt: Option<JwtRule>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PersonTable {
     #[serde(default)]
@@ -71,45 +82,65 @@ impl fmt::Display for Label {
     }
 }
 
+impl AgentTable {
+    pub(super) fn agent(&self, name: &AgentName) -> Agent {
+        Agent { name: name.clone(), attributes: self.attributes.clone() }
+    }
+
+    /// With a value of the right type for each attribute that a token gives.
+    pub(super) fn as_policy_sees(&self, name: &AgentName) -> Agent {
+        let mut agent = self.agent(name);
+        agent.attributes.extend(self.jwt.iter().flat_map(JwtRule::typed_attributes));
+        agent
+    }
+}
+
+pub(super) fn agents(tables: &BTreeMap<AgentName, AgentTable>) -> Roster<Agent> {
+    let mut roster = Roster::default();
+    for (name, table) in tables {
+        roster.add(name, table.agent(name), &table.keys);
+    }
+    roster
+}
+
+pub(super) fn people(tables: &BTreeMap<Label, PersonTable>) -> Roster<Person> {
+    let mut roster = Roster::default();
+    for (Label(name), table) in tables {
+        let groups = table.groups.iter().map(Label::to_string).collect();
+        roster.add(name, Person { name: name.clone(), groups, account: None }, &table.keys);
+    }
+    roster
+}
+
 impl Config {
     pub(crate) fn agents(&self) -> Roster<Agent> {
-        let mut roster = Roster::default();
-        for (name, table) in &self.tables.agents {
-            roster.add(
-                name,
-                Agent { name: name.clone(), attributes: table.attributes.clone() },
-                &table.keys,
-            );
-        }
-        roster
+        agents(&self.tables.agents)
     }
 
     pub(crate) fn people(&self) -> Roster<Person> {
-        let mut roster = Roster::default();
-        for (Label(name), table) in &self.tables.people {
-            let groups = table.groups.iter().map(Label::to_string).collect();
-            roster.add(name, Person { name: name.clone(), groups, account: None }, &table.keys);
-        }
-        roster
+        people(&self.tables.people)
     }
+}
 
-    /// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
-    pub(super) fn check_keys(&self) -> Result<(), Problem> {
-        let agents =
-            self.tables.agents.iter().map(|(name, table)| ("agents", &**name, &table.keys));
-        let people =
-            self.tables.people.iter().map(|(name, table)| ("people", name.0.as_str(), &table.keys));
-        let mut holders = HashMap::new();
-        for (table, name, keys) in agents.chain(people) {
-            for (index, key) in keys.iter().enumerate() {
-                if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
-                    let message =
-                        format!("this key is already listed under [{other_table}.{other}]");
-                    let problem = self.problem(&[table, name, "keys", &index.to_string()], message);
-                    return Err(problem.help("remove it here; `writgate agent rotate` or `person rotate` makes a new key"));
-                }
+/// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
+pub(super) fn check_keys(
+    agents: &BTreeMap<AgentName, AgentTable>,
+    people: &BTreeMap<Label, PersonTable>,
+    source: &Source,
+) -> Result<(), Problem> {
+    let agents = agents.iter().map(|(name, table)| ("agents", &**name, &table.keys));
+    let people = people.iter().map(|(name, table)| ("people", name.0.as_str(), &table.keys));
+    let mut holders = HashMap::new();
+    for (table, name, keys) in agents.chain(people) {
+        for (index, key) in keys.iter().enumerate() {
+            if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
+                let message = format!("this key is already listed under [{other_table}.{other}]");
+                let problem = source.problem(&[table, name, "keys", &index.to_string()], message);
+                return Err(problem.help(
+                    "remove it here; `writgate agent rotate` or `person rotate` makes a new key",
+                ));
             }
         }
-        Ok(())
     }
+    Ok(())
 }

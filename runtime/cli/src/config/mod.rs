@@ -13,8 +13,10 @@ mod listen;
 mod login;
 mod paths;
 mod rules;
+mod services;
 mod source;
 mod store;
+mod watch;
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
@@ -26,7 +28,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
-use writgate_gate::{Access, GuardSetup, Oidc, PublicUrl};
+use writgate_gate::{Access, AdvisorConfig, GuardSetup, IssuerConfig, Oidc, PublicUrl};
 use writgate_sandbox::{Sandbox, SandboxError};
 
 use self::{
@@ -75,6 +77,9 @@ pub(crate) struct Tables {
     #[serde(default)]
     pub agents: BTreeMap<AgentName, AgentTable>,
     #[serde(default)]
+    issuers: BTreeMap<String, IssuerConfig>,
+    advisor: Option<AdvisorConfig>,
+    #[serde(default)]
     pub people: BTreeMap<Label, PersonTable>,
     #[serde(default)]
     pub access: Access,
@@ -119,7 +124,8 @@ impl Config {
             config.tables.listen.check(&config.source),
             config.store().map(drop),
             config.check_amounts(),
-            config.check_keys(),
+            identities::check_keys(&config.tables.agents, &config.tables.people, &config.source),
+            config.check_services(),
             config.oidc().map(drop),
             config.principals().map(drop),
             config.egress().map(drop),

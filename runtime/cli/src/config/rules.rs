@@ -40,7 +40,8 @@ impl Config {
     }
 
     pub(crate) fn principals(&self) -> Result<Principals, Problem> {
-        let principals = Principals::of(self.agents().members()).map_err(|conflict| {
+        let agents = self.tables.agents.iter().map(|(name, table)| table.as_policy_sees(name));
+        let principals = Principals::of(&agents.collect::<Vec<_>>()).map_err(|conflict| {
             self.problem(&["agents", &conflict.agent, "attributes", &conflict.attribute], &conflict)
         })?;
         let groups = self.people().members().flat_map(|person| person.groups.clone()).collect();

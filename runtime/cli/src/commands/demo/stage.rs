@@ -13,7 +13,7 @@ use super::payments::Payments;
 use crate::{
     client::Holder,
     commands::{init, random},
-    config::{self, Config, Listen, Paths},
+    config::{self, Config, Paths},
     files::{self, Readers},
     node::{Node, Options},
     problem::Problem,
@@ -82,9 +82,8 @@ impl Stage {
 
         let options = Options { config: config.clone(), role: None, reads_only: false };
         let node = Node::start(options.clone(), options.load(None)?)?;
-        let addresses =
-            node.addresses.ok_or_else(|| miette!("the demo's server has no listeners"))?;
-        let [agents, people] = addresses.map(Listen::url);
+        let [agents, people] =
+            node.urls().ok_or_else(|| miette!("the demo's server has no listeners"))?;
         let config = Config::load(&config)?;
         Ok(Self {
             agent: Caller::new(agents, agent)?,

@@ -240,6 +240,6 @@ fn after_edit(context: &Context) {
         let report = output::render(&report);
         context
             .output
-            .warn(format_args!("no server takes this change until this is mended:\n{report}"));
+            .warn(format_args!("a running gate takes the change, but none starts or reloads until this is mended:\n{report}"));
     }
 }

@@ -93,6 +93,7 @@ impl AgentCommand {
                         .attributes
                         .iter()
                         .map(|(name, value)| format!("{name}={value}"))
+                        .chain(table.jwt.iter().map(|jwt| format!("(tokens of {})", jwt.issuer)))
                         .collect(),
                 });
                 list(context, Holder::Agent, "attributes", agents)

@@ -1,0 +1,120 @@
+//! Agents that prove who they are with a JWT from their platform, and hold no static key.
+//!
+//! Invariant: a token's issuer and subject become attributes that no config or claim can set, so
+//! the subjects that share an agent's name stay apart in every intent.
+
+mod issuer;
+mod rule;
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use writgate_core::{digest::Digest, identity::Agent, text::excerpt, value::Value};
+
+pub use self::{
+    issuer::{Issuer, IssuerConfig},
+    rule::JwtRule,
+};
+use crate::submission::QUOTED_CHARS;
+
+const ISSUER: &str = "jwt_issuer";
+const SUBJECT: &str = "jwt_subject";
+/// The attributes that only a verified token sets.
+pub const TOKEN_ATTRIBUTES: [&str; 2] = [ISSUER, SUBJECT];
+
+/// An agent, and the tokens that stand for it.
+#[derive(Clone)]
+pub struct Workload {
+    /// With the attributes that the config gives it.
+    pub agent: Agent,
+    pub issuer: Arc<Issuer>,
+    pub rule: JwtRule,
+}
+
+pub(crate) enum Rejection {
+    /// Why, in words for the token's holder.
+    Invalid(String),
+    KeysUnavailable,
+}
+
+impl Rejection {
+    fn invalid(why: impl Into<String>) -> Self {
+        Self::Invalid(why.into())
+    }
+}
+
+pub(crate) fn looks_like_jwt(key: &str) -> bool {
+    key.bytes().filter(|byte| *byte == b'.').count() == 2
+}
+
+pub(crate) async fn authenticate(workloads: &[Workload], token: &str) -> Result<Agent, Rejection> {
+    // Read before it is verified only to choose the keys that must verify it.
+    let unverified: Json = jsonwebtoken::dangerous::insecure_decode_claims(token)
+        .map_err(|_| Rejection::invalid("it is not a JWT"))?;
+    let named = unverified["iss"].as_str().unwrap_or_default();
+    let candidates = || workloads.iter().filter(|workload| workload.issuer.url() == named);
+    let Some(first) = candidates().next() else {
+        let named = excerpt(named, QUOTED_CHARS);
+        return Err(Rejection::Invalid(format!("no agent takes tokens of the issuer `{named}`")));
+    };
+    let claims = first.issuer.verify(token).await?;
+    let subject = claims["sub"].as_str().unwrap_or_default();
+
+    let fits = candidates().filter_map(|each| Some((each.rule.fit(subject, &claims)?, each)));
+    let fits: Vec<_> = fits.collect();
+    let best = fits.iter().map(|(fit, _)| *fit).max();
+    let mut chosen = fits.iter().filter(|(fit, _)| Some(*fit) == best);
+    let quoted = || excerpt(subject, 2 * QUOTED_CHARS);
+    match (chosen.next(), chosen.next()) {
+        (Some((_, workload)), None) => workload.agent_of(subject, &claims),
+        (None, _) => Err(Rejection::Invalid(format!(
+            "no agent has the subject `{}` with these claims",
+            quoted()
+        ))),
+        _ => Err(Rejection::Invalid(format!(
+            "the subject `{}` fits several agents, and an operator must narrow them",
+            quoted()
+        ))),
+    }
+}
+
+impl Workload {
+    fn agent_of(&self, subject: &str, claims: &Json) -> Result<Agent, Rejection> {
+        let mut agent = self.agent.clone();
+        agent.attributes.extend(self.rule.attributes_of(claims).map_err(Rejection::Invalid)?);
+        agent.attributes.insert(ISSUER.into(), Value::Text(self.issuer.url().into()));
+        agent.attributes.insert(SUBJECT.into(), Value::Text(subject.into()));
+        Ok(agent)
+    }
+
+    /// Whether a token could still make this agent. The token's other claims are not kept.
+    pub(crate) fn still_takes(&self, agent: &Agent) -> bool {
+        let Some((issuer, subject)) = token_of(agent) else { return false };
+        let configured = agent.attributes.iter().filter(|(name, _)| {
+            !self.rule.maps(name) && !TOKEN_ATTRIBUTES.contains(&name.as_str())
+        });
+        agent.name == self.agent.name
+            && issuer == self.issuer.url()
+            && self.rule.subject_fit(subject).is_some()
+            && configured.eq(&self.agent.attributes)
+            && self.rule.typed_attributes().keys().all(|name| agent.attributes.contains_key(name))
+    }
+}
+
+fn token_of(agent: &Agent) -> Option<(&str, &str)> {
+    match TOKEN_ATTRIBUTES.map(|name| agent.attributes.get(name)) {
+        [Some(Value::Text(issuer)), Some(Value::Text(subject))] => Some((issuer, subject)),
+        _ => None,
+    }
+}
+
+/// Whether two requests come from one holder: the same agent, and the same subject if it has any.
+pub(crate) fn is_same_holder(one: &Agent, other: &Agent) -> bool {
+    one.name == other.name && token_of(one) == token_of(other)
+}
+
+/// Keeps one subject's idempotency keys from meeting another's under the same agent.
+pub(crate) fn own_idempotency_key(agent: &Agent, key: String) -> String {
+    let Some((issuer, subject)) = token_of(agent) else { return key };
+    format!("{key}@{}", Digest::of_parts(&[issuer.as_bytes(), subject.as_bytes()]).short())
+}

@@ -1,0 +1,149 @@
+//! MCP over Streamable HTTP.
+//!
+//! It keeps no session in any protocol revision: every request is authenticated and answered by
+//! itself, so any gate can take it, and a revoked key stops at its next call.
+
+mod calls;
+mod message;
+mod results;
+mod sites;
+mod tools;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::{Request, State},
+    http::{
+        HeaderValue, StatusCode,
+        header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE},
+    },
+    response::{IntoResponse, Response},
+};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use rmcp::{
+    model::ErrorCode,
+    transport::streamable_http_server::{
+        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+    },
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+use writgate_core::caps::Caps;
+use writgate_gate::{Cause, Gate};
+
+pub use self::sites::Sites;
+use self::{calls::Call, message::Message};
+use crate::{
+    request,
+    wire::{ErrorBody, Reply},
+};
+
+const PROPOSE: &str = "propose_action";
+const CHECK: &str = "check_proposal";
+const WAIT: &str = "wait_seconds";
+/// The OpenAI Agents SDK gives a call five seconds.
+const DEFAULT_WAIT: Duration = Duration::from_secs(3);
+/// Where a harness that cannot set the `Writgate-Turn` header names the turn.
+const TURN_META: &str = "writgate/turn";
+/// Read beyond `request_bytes`, so that a call that is somewhat too large is told so as a result.
+const ENVELOPE_BYTES: usize = 64 * 1024;
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// A JSON-RPC response that has an error in place of a result.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct RpcError {
+    jsonrpc: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<Value>,
+    #[schema(value_type = Object)]
+    error: Value,
+}
+
+fn rpc_error(status: StatusCode, id: Option<Value>, code: ErrorCode, message: &str) -> Response {
+    let error = json!({ "code": code, "message": message });
+    (status, Json(RpcError { jsonrpc: "2.0", id, error })).into_response()
+}
+
+/// Speak MCP
+///
+/// Streamable HTTP without sessions, always answered with JSON. The tools are `propose_action` and
+/// `check_proposal`.
+#[utoipa::path(
+    post,
+    path = "/mcp",
+    request_body(content = Object, description = "One JSON-RPC message."),
+    responses(
+        (status = 200, body = Object, description = "The JSON-RPC response."),
+        (status = 202, description = "A notification was taken."),
+        (status = 400, body = RpcError, description = "Not a valid message of its protocol revision."),
+        (status = 403, body = ErrorBody, description = "`Host` or `Origin` is not allowed."),
+        (status = 404, body = RpcError, description = "No such method."),
+        (status = 413, body = RpcError, description = "Far larger than `request_bytes`."),
+    ),
+)]
+pub(crate) async fn mcp(
+    State(gate): State<Arc<Gate>>,
+    Extension(sites): Extension<Arc<Sites>>,
+    request: Request,
+) -> Reply {
+    let (mut head, body) = request.into_parts();
+    sites.check(&head.headers)?;
+    let agent = gate.authenticate_agent(request::bearer(&head.headers)).await?;
+
+    let caps = gate.setup().caps;
+    let max = caps.request_bytes.saturating_add(ENVELOPE_BYTES);
+    let bytes = request::bytes(body, &Caps { request_bytes: max, ..caps }).await;
+    let Message { envelope, arguments } = match bytes.and_then(|bytes| Message::read(&bytes, &caps))
+    {
+        Ok(message) => message,
+        Err(refusal) => {
+            let (status, refusal) = match refusal.cause {
+                Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, request::too_large(&caps)),
+                _ => (StatusCode::BAD_REQUEST, refusal),
+            };
+            let refusal = gate.refuse(&agent.name, &Value::Null, refusal).await;
+            return Ok(rpc_error(status, None, ErrorCode::PARSE_ERROR, &refusal.message));
+        }
+    };
+    let turn = request::turn(&head.headers).map(String::from);
+    let turn = turn.or_else(|| match &envelope["params"]["_meta"][TURN_META] {
+        Value::Null => None,
+        Value::String(turn) => Some(turn.clone()),
+        other => Some(other.to_string()),
+    });
+    let call = Arc::new(Call { gate, agent, turn, arguments: Mutex::new(Some(arguments)) });
+
+    // The answer is always JSON, so a client that leaves out these headers loses nothing.
+    head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    head.headers.insert(CONTENT_TYPE, JSON);
+    head.headers.remove(CONTENT_LENGTH);
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        // `sites` has checked it, and can name the remedy.
+        .disable_allowed_hosts();
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(call.clone()), sessions, config);
+    let response =
+        service.handle(Request::from_parts(head, Body::from(envelope.to_string()))).await;
+    Ok(as_json_rpc(response.map(Body::new), &envelope).await)
+}
+
+/// rmcp refuses some messages in plain text, which a client cannot match to its request.
+async fn as_json_rpc(response: Response, envelope: &Value) -> Response {
+    let is_json = response.headers().get(CONTENT_TYPE) == Some(&JSON);
+    if is_json || !response.status().is_client_error() {
+        return response;
+    }
+    let text = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let message = match envelope {
+        Value::Array(_) => "Batches are not taken. Send each message by itself.".into(),
+        _ => String::from_utf8_lossy(&text),
+    };
+    let id = envelope.get("id").filter(|id| id.is_string() || id.is_i64()).cloned();
+    rpc_error(StatusCode::BAD_REQUEST, id, ErrorCode::INVALID_REQUEST, &message)
+}
