@@ -9,22 +9,25 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
-mod campaign;
 mod action_list;
 mod advisor;
+mod campaign;
 mod config;
 mod connections;
 mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;
 mod identities;
-mod pages;
 mod listeners;
 mod live_keys;
 mod mcp;
 mod mcp_bridge;
+mod monitoring;
+mod notifications;
+mod pages;
 mod policy_history;
 mod policy_tools;
 mod spine;
+mod split_roles;
 mod store;
 mod workloads;

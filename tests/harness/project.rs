@@ -56,10 +56,19 @@ impl Project {
         project
     }
 
+    /// After `writgate init --split`, on SQLite.
+    pub(crate) fn split() -> Self {
+        Self::after(&["init", "--split"])
+    }
+
     /// For a test of the SQLite file itself, or one that sets `[store]` up on its own.
     pub(crate) fn on_sqlite() -> Self {
+        Self::after(&["init"])
+    }
+
+    fn after(init: &[&str]) -> Self {
         let project = Self::empty();
-        project.run(&["init"]).ok();
+        project.run(init).ok();
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-handlers");
         project.edit_config(":8787", ":0").edit_config(":8788", ":0");
         project.edit_config("[paths]\n", &format!("[paths]\ncache = {}\n", json!(cache)));
@@ -91,8 +100,10 @@ impl Project {
         self
     }
 
+    /// With split roles, it is the executor's.
     pub(crate) fn credential(&self, name: &str, secret: &str) -> &Self {
-        self.write(&format!("credentials/{name}"), secret)
+        let role = if self.path("credentials/executor").is_dir() { "executor/" } else { "" };
+        self.write(&format!("credentials/{role}{name}"), secret)
     }
 
     /// Appends to the config.

@@ -12,9 +12,9 @@ use writgate_core::{
     pause::Writing,
 };
 use writgate_executor::Executor;
-use writgate_gate::{Gate, Identities};
+use writgate_gate::{Gate, Identities, notify::Notifier};
 use writgate_sandbox::Sandbox;
-use writgate_server::Listener;
+use writgate_server::{Listener, Monitor};
 use writgate_store::{Colocated, Store};
 
 use crate::{
@@ -35,6 +35,8 @@ pub(crate) struct Options {
     /// `None` runs both.
     pub role: Option<Role>,
     pub reads_only: bool,
+    /// An address that serves only metrics and health.
+    pub metrics: Option<SocketAddr>,
 }
 
 /// All that a start or a reload reads from files. It takes effect whole or not at all.
@@ -51,13 +53,21 @@ impl Options {
         self.role.is_none_or(|only| only == role)
     }
 
+    /// The executor that only reads may be a third user, and so has a name of its own.
+    fn service(&self) -> Option<&'static str> {
+        match self.role? {
+            Role::Executor if self.reads_only => Some("reader"),
+            role => Some(role.as_str()),
+        }
+    }
+
     /// Blocks while it compiles handlers. `running` is kept unless the caps have changed.
     pub(crate) fn load(&self, running: Option<(Caps, Sandbox)>) -> Result<Loaded> {
-        let config = Config::load(&self.config)?;
+        let config = Config::load_for(&self.config, self.role)?;
         let (caps, timing) = (config.tables.caps, config.tables.timing);
         let sandbox = match running {
             Some((its_caps, sandbox)) if its_caps == caps => sandbox,
-            _ => config.sandbox()?,
+            _ => config.sandbox_of(self.service())?,
         };
         let actions = config.actions(&sandbox)?;
         let writing = match (self.reads_only, config.tables.enabled) {
@@ -72,6 +82,10 @@ impl Options {
             warning.iter().for_each(|warning| tracing::warn!("{warning}"));
             let watch = config.watch_identities()?;
             let Identities { agents, people, workloads } = watch.identities();
+            // Not an error: a channel that is out of order must not keep the gate from starting.
+            if let Err(problem) = config.check_channel_files() {
+                tracing::warn!("notifications wait until this is mended: {problem}");
+            }
             Ok(writgate_gate::Setup {
                 policies: Arc::new(policies),
                 advisor: config.advisor(&actions)?,
@@ -100,7 +114,13 @@ impl Options {
         if let Err(stop) = writing.check() {
             tracing::warn!(code = stop.code, "{stop}");
         }
-        Ok(Loaded { keys: config.keyring()?, config, sandbox: (caps, sandbox), gate, executor })
+        Ok(Loaded {
+            keys: config.paths.keyring_for(self.role)?,
+            config,
+            sandbox: (caps, sandbox),
+            gate,
+            executor,
+        })
     }
 }
 
@@ -118,6 +138,9 @@ pub(crate) struct Node {
     store: Store,
     gate: Option<Running<Gate>>,
     executor: Option<Running<Executor>>,
+    notifier: Option<Running<Notifier>>,
+    monitor: Arc<Monitor>,
+    pub metrics_address: Option<SocketAddr>,
     listeners: Vec<JoinHandle<()>>,
     closing: CancellationToken,
     /// The agents' and the people's. An executor has neither.
@@ -134,6 +157,7 @@ impl Node {
             Some(_) => Some([bind(&config, Holder::Agent)?, bind(&config, Holder::Person)?]),
             None => None,
         };
+        let for_metrics = options.metrics.map(bind_for_metrics).transpose()?;
         let store = config.open_store(keys)?;
         let executor = executor.map(|setup| Executor::new(store.clone(), setup));
         let colocated = executor.clone().map(|executor| executor as Arc<dyn Colocated>);
@@ -145,19 +169,28 @@ impl Node {
             let erasing = store.clone().enforce_retention(retention);
             tokio::spawn(closing.clone().run_until_cancelled_owned(erasing));
         }
+        let channels = addresses.map(|[_, people]| config.channels(Some(people))).transpose()?;
+        let notifier = channels.map(|channels| Notifier::new(store.clone(), channels));
+        let monitor = Monitor::new(store.clone(), config.scrapers(), gate.clone());
+        let metrics_address = for_metrics.as_ref().map(Listener::address);
+        let for_metrics = for_metrics.map(|listener| (listener, monitor.router()));
         let routers = gate.iter().flat_map(|gate| {
             [
-                writgate_server::agents_router(gate.clone(), listen.mcp_sites()),
-                writgate_server::people_router(gate.clone()),
+                writgate_server::agents_router(gate.clone(), listen.mcp_sites())
+                    .merge(monitor.readiness()),
+                writgate_server::people_router(gate.clone()).merge(monitor.readiness_and_metrics()),
             ]
         });
-        let listeners = listeners.into_iter().flatten().zip(routers);
+        let listeners = listeners.into_iter().flatten().zip(routers).chain(for_metrics);
         let listeners = listeners
             .map(|(listener, router)| tokio::spawn(listener.serve(router, closing.clone())));
         Ok(Self {
             listeners: listeners.collect(),
             gate: gate.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            notifier: notifier.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            monitor,
+            metrics_address,
             options,
             listen,
             store_table: config.tables.store.clone(),
@@ -185,6 +218,10 @@ impl Node {
         if loaded.config.tables.store != self.store_table {
             tracing::warn!("[store] has changed, which takes a restart");
         }
+        if let Some((notifier, [_, people])) = self.notifier.as_ref().zip(self.addresses) {
+            notifier.role.reload(loaded.config.channels(Some(people))?);
+        }
+        self.monitor.reload(loaded.config.scrapers());
         self.sandbox = loaded.sandbox;
         self.store.set_keys(loaded.keys);
         // The executor first, so that it knows every action that the gate goes on to grant.
@@ -201,6 +238,7 @@ impl Node {
     pub(crate) async fn stop(self) {
         self.closing.cancel();
         self.gate.iter().for_each(|gate| gate.role.close());
+        self.notifier.iter().for_each(|notifier| notifier.role.drain());
         for listener in self.listeners {
             let _ = listener.await;
         }
@@ -213,11 +251,21 @@ impl Node {
                 role.drain();
                 let _ = task.await;
             }
+            if let Some(notifier) = self.notifier {
+                let _ = notifier.task.await;
+            }
         };
         if tokio::time::timeout(DRAIN_TIMEOUT, drain).await.is_err() {
             tracing::warn!("some runs have not finished; the next executor will read them back");
         }
     }
+}
+
+fn bind_for_metrics(address: SocketAddr) -> Result<Listener, Problem> {
+    Listener::bind(address, None).map_err(|error| {
+        Problem::bad_input("usage", format!("--metrics: cannot listen on {address}: {error}"))
+            .help("give each process an address of its own")
+    })
 }
 
 fn bind(config: &Config, of: Holder) -> Result<Listener, Problem> {

@@ -15,6 +15,7 @@ use writgate_core::{
     value::Failure,
 };
 use writgate_sandbox::Writes;
+use writgate_store::Step;
 
 use crate::{
     Served,
@@ -38,6 +39,7 @@ impl Run {
         self: &Arc<Self>,
         grant: SpentGrant,
     ) -> Result<(Delivery, Option<Receipt>), Ending> {
+        let _timer = self.executor.store.metrics().time(Step::Apply);
         let intent = self.proposal.intent();
         let progress = Mutex::new(Progress { grant, fates: Vec::new() });
         let sender = Arc::new(Sender { run: self.clone(), progress });

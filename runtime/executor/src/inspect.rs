@@ -9,7 +9,7 @@ use writgate_core::{
     proposal::{Kind, Proposal, Stage},
     value::{Failure, Fields},
 };
-use writgate_store::{Result, Tx};
+use writgate_store::{Result, Step, Tx};
 
 use crate::{Executor, Served, reads::TargetReads, spend::verified_grant};
 
@@ -44,6 +44,7 @@ impl Executor {
         served: &Served,
         permit: ReadPermit,
     ) -> Result<Fields, Failure> {
+        let _timer = self.store.metrics().time(Step::Inspect);
         let intent = permit.intent();
         let reading = self.own_reads.begin(&self.store);
         let reads = TargetReads::new(served, &permit);

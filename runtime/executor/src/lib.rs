@@ -5,6 +5,7 @@
 
 mod apply;
 mod drift;
+mod heartbeat;
 mod inspect;
 mod leases;
 mod observe;
@@ -116,6 +117,7 @@ impl Executor {
         tokio::select! {
             () = work => {}
             never = self.renew_leases() => match never {},
+            never = self.beat() => match never {},
         }
     }
 

@@ -9,6 +9,7 @@ use writgate_core::{
     plan::Receipt,
     value::Failure,
 };
+use writgate_store::Step;
 
 use crate::{reads::TargetReads, run::Run};
 
@@ -39,6 +40,7 @@ impl Run {
         delivery: &Delivery,
         receipt: Option<&Receipt>,
     ) -> Outcome {
+        let _timer = self.executor.store.metrics().time(Step::Observe);
         let mut deadline = Instant::now() + self.served.action.handler.manifest().settle;
         let (mut pause, mut halted) = (FIRST_PAUSE, false);
         loop {

@@ -187,6 +187,16 @@ impl Gate {
     pub(crate) fn save(&self, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {
         match (&self.executor, proposal.stage()) {
             (Some(executor), Stage::Approved { .. }) => executor.clone().save_and_run(tx, proposal),
+            (_, Stage::Pending { .. } | Stage::Denied(_)) => {
+                let (saved, code) = (proposal.intent(), proposal.code().to_owned());
+                let (proposal_id, state) = (saved.proposal_id, proposal.state());
+                let (agent, action) = (saved.agent.name.clone(), saved.action.clone());
+                tx.save(proposal)?;
+                tx.after_commit(
+                    move || tracing::info!(%proposal_id, %agent, %action, code, "{state}"),
+                );
+                Ok(())
+            }
             _ => tx.save(proposal),
         }
     }

@@ -12,6 +12,7 @@ mod expiry;
 mod identity;
 mod ids;
 mod limits;
+pub mod notify;
 mod people;
 mod planning;
 mod public_url;

@@ -12,7 +12,7 @@ use writgate_core::{
     value::{Failure, Fields},
 };
 use writgate_sandbox::PinnedAction;
-use writgate_store::{Queue, Result, StoreError};
+use writgate_store::{Queue, Result, Step, StoreError};
 
 use crate::{Gate, Setup, decision::planning_timed_out, submission::QUOTED_CHARS};
 
@@ -33,10 +33,12 @@ impl Gate {
         facts: Option<&Fields>,
     ) -> Judgement {
         let asked = proposal.intent();
+        let timer = self.store.metrics().time(Step::Plan);
         // A guest's own limit does not count the time that it waits for its turn.
         let plan = action.plan(asked.proposal_id, &asked.params, facts);
         let plan = tokio::time::timeout(setup.timing.planning.0, plan).await;
         let plan = plan.map_err(|_| planning_timed_out())??;
+        drop(timer);
         let content =
             IntentContent { facts: facts.cloned(), plan: Some(plan), ..(**asked).clone() };
         if let Some(named) = &proposal.docket().request.target {
@@ -49,7 +51,9 @@ impl Gate {
 
     /// The advisor sees only what policy allowed, and never holds up a halt (P9).
     pub(crate) async fn judge(&self, setup: &Setup, intent: Intent, docket: &Docket) -> Judged {
+        let timer = self.store.metrics().time(Step::Policy);
         let mut ruling = setup.policies.decide(&intent, self.store.now());
+        drop(timer);
         if let Some(advisor) = &setup.advisor
             && ruling.verdict == Verdict::Allow
             && docket.kind != Kind::Halt

@@ -10,6 +10,7 @@ use axum::{
     response::IntoResponse,
 };
 use serde_json::Value;
+use utoipa::OpenApi;
 use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouterExt},
     routes,
@@ -20,6 +21,7 @@ use writgate_gate::Gate;
 use crate::{
     actions::ActionList,
     mcp::{self, Sites},
+    monitoring::Readiness,
     openapi,
     request::{self, Id, Waiting},
     shapes::Submission,
@@ -153,7 +155,7 @@ async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller) -> Reply 
 )]
 async fn describe() -> Json<&'static Value> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-        let generated = routes(Sites::default()).into_openapi();
+        let generated = routes(Sites::default()).into_openapi().merge_from(Readiness::openapi());
         let key = "An agent's key (`wga_…`), or a JWT from an issuer that the operator has named.";
         openapi::complete(generated, "Writgate: the agents' listener", key)
     });

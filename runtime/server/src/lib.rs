@@ -7,6 +7,7 @@ mod actions;
 mod agents;
 mod listener;
 mod mcp;
+mod monitoring;
 mod openapi;
 mod pages;
 mod people;
@@ -16,4 +17,4 @@ mod tls;
 mod wire;
 
 pub use crate::{agents::router as agents_router, people::router as people_router};
-pub use crate::{listener::Listener, mcp::Sites, tls::Tls};
+pub use crate::{listener::Listener, mcp::Sites, monitoring::Monitor, tls::Tls};

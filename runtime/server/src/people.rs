@@ -11,7 +11,7 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use writgate_core::{
     digest::Digest,
@@ -24,6 +24,7 @@ use writgate_gate::{Cause, Gate, Refusal, Shown};
 use writgate_store::Filter;
 
 use crate::{
+    monitoring::ReadinessAndMetrics,
     openapi,
     request::{self, Id, Waiting},
     shapes,
@@ -66,7 +67,11 @@ fn routes() -> OpenApiRouter<Arc<Gate>> {
 async fn describe() -> Json<&'static Value> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         let (title, key) = ("Writgate: the people's listener", "A person's key (`wgp_…`).");
-        openapi::complete(routes().into_openapi(), title, key)
+        openapi::complete(
+            routes().into_openapi().merge_from(ReadinessAndMetrics::openapi()),
+            title,
+            key,
+        )
     });
     Json(&DOCUMENT)
 }

@@ -35,7 +35,7 @@ pub struct Record {
 }
 
 impl Record {
-    fn new(stored: StoredLink, (link, detail): (Link, Fields)) -> Self {
+    pub(crate) fn new(stored: StoredLink, (link, detail): (Link, Fields)) -> Self {
         let erased = link.detail_hash.is_some() && stored.detail.is_none();
         Self { link, hash: Digest::of(&stored.link), signature: stored.signature, detail, erased }
     }
@@ -52,7 +52,7 @@ pub enum Verdict {
     Broken { first_bad: AuditId, why: LinkError },
 }
 
-fn stored_link(row: &mut Row) -> Result<StoredLink> {
+pub(crate) fn stored_link(row: &mut Row) -> Result<StoredLink> {
     Ok(StoredLink {
         id: row.number()?,
         link: row.text()?,
@@ -154,6 +154,7 @@ impl Tx<'_> {
         let sql =
             "INSERT INTO audit (id, event, link, signature, detail) VALUES (?1, ?2, ?3, ?4, ?5)";
         self.execute(sql, params![id, entry.event.as_str(), link, signature, detail])?;
+        self.count_after_commit(entry)?;
         self.audit_head = Some(head);
         self.news.audit_grew = true;
         Ok(id)

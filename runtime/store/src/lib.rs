@@ -16,6 +16,8 @@ mod grants;
 mod hint;
 mod history;
 mod holds;
+mod metrics;
+mod outboxes;
 mod pauses;
 mod postgres;
 mod proposals;
@@ -45,6 +47,7 @@ pub use backup::{Backup, Restored, Survey};
 pub use colocated::Colocated;
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
 pub use history::{Audience, Filter, Page};
+pub use metrics::{Metrics, Step};
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};
 pub use retention::Erased;
@@ -150,6 +153,7 @@ struct Shared {
     wakers: Arc<Wakers>,
     listen: Once,
     last_audit_id: AtomicU64,
+    metrics: Metrics,
 }
 
 impl Store {
@@ -185,6 +189,7 @@ impl Store {
             wakers: Arc::default(),
             listen: Once::new(),
             last_audit_id: AtomicU64::new(0),
+            metrics: Metrics::new(),
         });
         Ok(Self { writer: Arc::new(Writer::start(shared.clone())?), shared })
     }

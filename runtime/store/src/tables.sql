@@ -58,6 +58,12 @@ CREATE TABLE grants (id TEXT NOT NULL PRIMARY KEY, spent_at INTEGER) STRICT, WIT
 
 CREATE TABLE pauses (scope TEXT NOT NULL PRIMARY KEY, pause TEXT NOT NULL) STRICT, WITHOUT ROWID;
 
+-- Each notification channel's place in the audit log.
+CREATE TABLE outboxes (channel TEXT NOT NULL PRIMARY KEY, revision INTEGER NOT NULL, state TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- When an executor of each kind was last heard of.
+CREATE TABLE heartbeats (kind TEXT NOT NULL PRIMARY KEY, at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
 -- What counts towards limits, and each bucket's running total.
 CREATE TABLE charges (
     proposal_id TEXT NOT NULL,

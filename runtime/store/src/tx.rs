@@ -6,6 +6,7 @@ use writgate_core::{audit::Head, keys::Keyring, time::Timestamp};
 
 use crate::{
     Result,
+    metrics::Happening,
     sql::{Cell, Connection, Row},
     wake::News,
 };
@@ -66,11 +67,18 @@ pub struct Tx<'a> {
     /// Whether the present job has changed anything.
     pub(crate) has_changed: bool,
     pub(crate) news: News,
+    pub(crate) happenings: Vec<Happening>,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn new(view: View<'a>) -> Self {
-        Self { view, audit_head: None, has_changed: false, news: News::default() }
+        Self {
+            view,
+            audit_head: None,
+            has_changed: false,
+            news: News::default(),
+            happenings: Vec::new(),
+        }
     }
 
     /// Runs `action` once the transaction is on disk, and never otherwise. It must not block.

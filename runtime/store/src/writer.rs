@@ -12,7 +12,7 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use crate::{Result, Shared, StoreError, Tx, View, sql::Connection, wake::News};
+use crate::{Result, Shared, Step, StoreError, Tx, View, sql::Connection, wake::News};
 
 const MAX_QUEUED_JOBS: usize = 8192;
 /// Bounds how long an urgent job waits for the transaction ahead of it.
@@ -146,6 +146,7 @@ fn serve(shared: &Shared, inbox: &Inbox) {
                 let mut waiting = inbox.waiting.lock();
                 jobs.extend(std::iter::from_fn(|| waiting.next()));
             }
+            shared.metrics.failed_commits.inc();
             tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
             // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
             connection.take_if(|open| open.rollback().is_err());
@@ -186,12 +187,16 @@ fn transact(
         let Some(next) = next.flatten() else { break };
         jobs.push(next);
     }
-    let (head, news) = (tx.audit_head, tx.news);
+    let (head, news, happenings) = (tx.audit_head, tx.news, tx.happenings);
     #[cfg(feature = "faults")]
     crate::faults::before_commit(&news)?;
+    // An idle store's housekeeping would hide how long a proposal's commit takes.
+    let timer = news.audit_grew.then(|| shared.metrics.time(Step::Commit));
     connection.commit(&news)?;
+    drop(timer);
     #[cfg(feature = "faults")]
     crate::faults::after_commit(&news)?;
+    happenings.into_iter().for_each(|happening| shared.metrics.count(happening));
     if let Some(head) = head {
         shared.last_audit_id.store(head.id, Ordering::Release);
     }

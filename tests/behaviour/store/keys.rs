@@ -1,6 +1,3 @@
-use secrecy::ExposeSecret;
-use writgate_core::keys::Key;
-
 use super::{exported, refunding};
 use crate::harness::*;
 
@@ -48,19 +45,7 @@ fn a_pending_proposal_outlives_a_rotation_and_a_retired_key_vouches_only_for_the
 #[test]
 fn split_roles_with_ed25519_keys_execute_at_every_step_of_a_rotation() {
     let target = Target::start();
-    let (project, bot) = refunding(Project::new(), &target);
-    std::fs::remove_file(project.path("credentials/signing_key")).unwrap();
-    for (role, other, seed) in [("gate", "executor", 1), ("executor", "gate", 2)] {
-        let key = Key::ed25519([seed; 32]);
-        project.credential(&format!("{role}/{role}_key"), key.to_line().expose_secret());
-        let public = key.public().unwrap().to_line();
-        project.credential(&format!("{other}/{role}_key.pub"), public.expose_secret());
-        let _ = std::fs::copy(
-            project.path("credentials/store_password"),
-            project.path(&format!("credentials/{role}/store_password")),
-        );
-    }
-    project.credential("executor/stripe_token", TOKEN);
+    let (project, bot) = refunding(Project::split(), &target);
     let as_role = |role: &str, arguments: &[&str]| {
         let mut command = project.command(arguments);
         command.env("CREDENTIALS_DIRECTORY", project.path(&format!("credentials/{role}")));

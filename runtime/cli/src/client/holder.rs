@@ -1,20 +1,25 @@
-//! The two kinds of key. A key's prefix says which listener takes it.
+//! The kinds of key. A key's prefix says which listener takes it.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holder {
     Agent,
     Person,
+    /// It reads `/metrics`, on the people's listener.
+    Scraper,
 }
 
 impl Holder {
     pub(crate) fn of_key(key: &str) -> Option<Self> {
-        [Self::Agent, Self::Person].into_iter().find(|holder| key.starts_with(holder.prefix()))
+        [Self::Agent, Self::Person, Self::Scraper]
+            .into_iter()
+            .find(|holder| key.starts_with(holder.prefix()))
     }
 
     pub(crate) fn prefix(self) -> &'static str {
         match self {
             Self::Agent => "wga_",
             Self::Person => "wgp_",
+            Self::Scraper => "wgs_",
         }
     }
 
@@ -23,6 +28,7 @@ impl Holder {
         match self {
             Self::Agent => "agents",
             Self::Person => "people",
+            Self::Scraper => "scrapers",
         }
     }
 
@@ -30,6 +36,7 @@ impl Holder {
         match self {
             Self::Agent => "agent",
             Self::Person => "person",
+            Self::Scraper => "scraper",
         }
     }
 
@@ -37,6 +44,7 @@ impl Holder {
         match self {
             Self::Agent => "an agent",
             Self::Person => "a person",
+            Self::Scraper => "a scraper",
         }
     }
 

@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
-use writgate_core::{text::visible, time::Timestamp};
-use writgate_egress::{Finding, Verdict};
+use writgate_core::{keys::Role, text::visible, time::Timestamp};
+use writgate_egress::{Credentials, Finding, Verdict};
 use writgate_sandbox::Actions;
 
-use super::Context;
+use super::{Context, serve::RoleName};
 use crate::{
     client::Holder,
-    config::{Config, LOGIN_KEY, SIGNING_KEY},
+    config::{Config, LOGIN_KEY, ROLES, other_role},
     exit::Exit,
     problem::Problem,
     table::Table,
@@ -22,46 +22,66 @@ use crate::{
 #[command(after_help = "\
 Examples:
   writgate check
+  sudo -u writgate-gate writgate check --role gate
   writgate --config /etc/writgate/writgate.toml check --online")]
 pub(crate) struct Check {
     /// Also try each connection, credential and guard, with reads only
     #[arg(long)]
     online: bool,
+    /// Open only what this role needs [default: what both need]
+    #[arg(long)]
+    role: Option<RoleName>,
 }
 
 impl Check {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.config()?;
+        let only = self.role.map(Role::from);
+        let has = |role| only.is_none_or(|only| only == role);
+        if self.online && !has(Role::Executor) {
+            let message = "--online tries the targets' credentials, which the gate never opens";
+            Err(Problem::bad_input("usage", message).help("run it with --role executor"))?;
+        }
+        let config = Config::load_for(context.config_path(), only)?;
         // At once, since a missing pin explains the errors that may follow.
         let mut warnings = doubts(&config)?;
+        warnings.extend(exposed_secrets(&config, only));
         warnings.iter().for_each(|warning| context.output.warn(warning));
 
         let actions = config.actions(&config.sandbox()?)?;
-        let policies = config.policies(&actions)?;
-        policies.warnings().iter().for_each(|warning| context.output.warn(warning));
-        warnings.extend_from_slice(policies.warnings());
-        let limits = config.limits(&actions)?;
-        config.advisor(&actions)?;
-        config.watch_identities()?;
-        config.tls(Holder::Agent).and(config.tls(Holder::Person))?;
-        config.keyring()?;
-        if let (_, Some(warning)) = config.login()? {
-            context.output.warn(&warning);
-            warnings.push(warning);
+        let mut counts = Vec::new();
+        if has(Role::Gate) {
+            counts.push(("agents", config.agents().members().count()));
+            counts.push(("people", config.people().members().count()));
         }
-        check_credentials(&config)?;
+        counts.push(("connections", config.tables.connections.len()));
+        counts.push(("guards", config.tables.guards.len()));
+        if has(Role::Gate) {
+            let policies = config.policies(&actions)?;
+            policies.warnings().iter().for_each(|warning| context.output.warn(warning));
+            warnings.extend_from_slice(policies.warnings());
+            counts.push(("rules", policies.rule_ids().len()));
+            counts.push(("limits", config.limits(&actions)?.len()));
+            counts.push(("channels", config.tables.notify.len()));
+            config.check_channel_files()?;
+            config.advisor(&actions)?;
+            config.watch_identities()?;
+            config.tls(Holder::Agent).and(config.tls(Holder::Person))?;
+            if let (_, Some(warning)) = config.login()? {
+                context.output.warn(&warning);
+                warnings.push(warning);
+            }
+        }
+        match only {
+            Some(_) => drop(config.paths.keyring_for(only)?),
+            None => config.paths.check_keys_match()?,
+        }
+        if has(Role::Executor) {
+            check_credentials(&config)?;
+        }
         config.store()?.check(self.online)?;
         let findings = if self.online { try_online(&config)? } else { Vec::new() };
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
 
-        let counts = [
-            ("agents", config.agents().members().count()),
-            ("people", config.people().members().count()),
-            ("connections", config.tables.connections.len()),
-            ("guards", config.tables.guards.len()),
-            ("rules", policies.rule_ids().len()),
-            ("limits", limits.len()),
-        ];
         let mut report = json!({
             "ok": failures == 0,
             "actions": actions.keys().collect::<Vec<_>>(),
@@ -77,10 +97,14 @@ impl Check {
         if !findings.is_empty() {
             writeln!(text, "{}", finding_table(&findings)).into_diagnostic()?;
         }
-        for (name, count) in counts {
+        for &(name, count) in &counts {
             report[name] = count.into();
         }
-        let counts = counts.map(|(name, count)| format!("{name} {count}")).join(", ");
+        let counts = counts
+            .iter()
+            .map(|(name, count)| format!("{name} {count}"))
+            .collect::<Vec<_>>()
+            .join(", ");
         write!(
             text,
             "{} loads: actions {}, {counts}.",
@@ -109,6 +133,12 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
     for (name, _) in config.tables.actions.iter().filter(|(_, action)| action.pin.is_none()) {
         doubts.push(format!("the action `{name}` has no pin and is not served; run `writgate handler pin {name} HANDLER`"));
     }
+    if !config.tables.notify.is_empty() && config.tables.public_url.is_none() {
+        doubts.push(
+            "without `public_url`, notifications link to the people's listener by its own address"
+                .into(),
+        );
+    }
     for path in config.policy_files_left_out()? {
         let path = path.display().to_string();
         doubts.push(format!(
@@ -131,22 +161,45 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
             ));
         }
     }
-
-    let credentials = config.paths.credentials();
-    let secrets: BTreeSet<_> =
-        config.tables.connections.values().flat_map(|connection| connection.secrets()).collect();
-    for name in secrets
-        .into_iter()
-        .chain([SIGNING_KEY, LOGIN_KEY])
-        .filter(|name| credentials.is_exposed(name))
-    {
-        let path = config.paths.credentials.join(name);
-        doubts.push(format!(
-            "other users can read the credential `{name}`; run `chmod 600 {}`",
-            path.display()
-        ));
-    }
     Ok(doubts)
+}
+
+/// The secrets of the checked roles that someone else can read.
+fn exposed_secrets(config: &Config, only: Option<Role>) -> Vec<String> {
+    let paths = &config.paths;
+    let mut secrets = BTreeSet::new();
+    for role in ROLES.into_iter().filter(|&role| only.is_none_or(|only| only == role)) {
+        secrets.insert(paths.secret_key(role));
+        let names: Vec<&str> = match role {
+            Role::Gate => config
+                .tables
+                .notify
+                .iter()
+                .filter_map(|each| each.secret())
+                .chain([LOGIN_KEY])
+                .collect(),
+            Role::Executor => {
+                config.tables.connections.values().flat_map(|each| each.secrets()).collect()
+            }
+        };
+        secrets.extend(names.iter().map(|name| paths.credentials_of(role).join(name)));
+    }
+    let exposed = secrets.iter().filter_map(|path| {
+        let (folder, name) = (path.parent()?, path.file_name()?.to_str()?);
+        Credentials::at(folder.into()).is_exposed(name).then(|| {
+            let path = path.display();
+            format!("other users can read the credential `{name}`; run `chmod 600 {path}`")
+        })
+    });
+    // Root can open anything, and may well check a role for its service.
+    let other = only.map(other_role).filter(|&other| {
+        paths.is_split() && paths.can_open_secret_of(other) && !rustix::process::geteuid().is_root()
+    });
+    let crossed = other.map(|other| {
+        let folder = paths.credentials_of(other);
+        format!("this user can also open the {other}'s secrets in {}; run each role as a user of its own", folder.display())
+    });
+    exposed.chain(crossed).collect()
 }
 
 fn check_credentials(config: &Config) -> Result<(), Problem> {
@@ -157,7 +210,10 @@ fn check_credentials(config: &Config) -> Result<(), Problem> {
     });
     Problem::all(named.filter_map(|(connection, name)| {
         let problem = config.problem(&["connections", connection], credentials.check(name).err()?);
-        Some(problem.help(format!("its file is {}", config.paths.credentials.join(name).display())))
+        Some(problem.help(format!(
+            "its file is {}",
+            config.paths.credentials_of(Role::Executor).join(name).display()
+        )))
     }))
 }
 

@@ -74,7 +74,7 @@ impl KeyCommand {
         let config = StoreConfig::load_alone(context.config_path())?;
         let _only_one = files::lock(context.config_path())?;
         let (Self::Rotate { place, .. } | Self::Retire { place, .. }) = &self;
-        let mut secrets = place.find_secrets(&config.paths.credentials)?;
+        let mut secrets = place.find_secrets(&config.paths.credentials_root)?;
         let mut changed = Vec::new();
         for Secret { keys, .. } in &mut secrets {
             changed.push(match self {

@@ -12,6 +12,7 @@ mod identities;
 mod init;
 mod key;
 mod mcp;
+mod notify;
 mod pause;
 mod policy;
 mod proposals;
@@ -46,6 +47,12 @@ pub(crate) enum Command {
     /// Add, list and remove the people who decide, and their keys
     #[command(subcommand)]
     Person(identities::PersonCommand),
+    /// Add, list and remove the keys that read /metrics and nothing else
+    #[command(subcommand)]
+    Scraper(identities::ScraperCommand),
+    /// Try the channels on which people are notified
+    #[command(subcommand)]
+    Notify(notify::NotifyCommand),
 
     /// Write, test, register and pin handlers
     #[command(subcommand)]
@@ -88,6 +95,8 @@ impl Command {
 
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),
+            Self::Scraper(command) => command.run(context),
+            Self::Notify(command) => command.run(context),
 
             Self::Handler(command) => command.run(context),
 

@@ -1,6 +1,9 @@
 //! `writgate serve`: runs a node until a signal stops it.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+};
 
 use miette::{IntoDiagnostic, Result};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -37,29 +40,42 @@ pub(crate) struct Serve {
     /// Serve read actions, and send no write
     #[arg(long)]
     reads_only: bool,
+    /// Also serve /metrics, /readyz and /healthz there, without TLS. An executor has no other listener
+    #[arg(long, env = "WRITGATE_METRICS", value_name = "IP:PORT")]
+    metrics: Option<SocketAddr>,
     /// What to log: error, warn, info or debug, or a filter such as `warn,handler=debug`
     #[arg(long, env = "WRITGATE_LOG", default_value = "info", value_name = "LEVEL")]
     log: String,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum RoleName {
+pub(super) enum RoleName {
     /// Meets agents and people, decides and signs. It opens no target's credential
     Gate,
     /// Holds the credentials and carries out what was granted. It listens for no agent
     Executor,
 }
 
+impl From<RoleName> for Role {
+    fn from(name: RoleName) -> Self {
+        match name {
+            RoleName::Gate => Self::Gate,
+            RoleName::Executor => Self::Executor,
+        }
+    }
+}
+
 impl Serve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         start_logging(&self.log, context.output)?;
         allow_many_connections();
-        let role = self.role.map(|role| match role {
-            RoleName::Gate => Role::Gate,
-            RoleName::Executor => Role::Executor,
-        });
-        let options =
-            Options { config: context.config_path().into(), role, reads_only: self.reads_only };
+        let role = self.role.map(Role::from);
+        let options = Options {
+            config: context.config_path().into(),
+            role,
+            reads_only: self.reads_only,
+            metrics: self.metrics,
+        };
         let runtime = tokio::runtime::Runtime::new().into_diagnostic()?;
         let served = runtime.block_on(serve(options, context.output));
         // A run that outlasted the drain must not hold the process.
@@ -100,12 +116,16 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
 }
 
 fn announce(node: &Node, output: Output) -> Result<()> {
+    let metrics = node.metrics_address.map(|address| format!("http://{address}"));
     match node.urls() {
         Some([agents, people]) => output.result(
-            &json!({ "agents": agents, "people": people }),
+            &json!({ "agents": agents, "people": people, "metrics": metrics }),
             format_args!("Agents: {agents}\nPeople: {people}"),
         ),
-        None => output.result(&json!({ "agents": null, "people": null }), "The executor is ready."),
+        None => output.result(
+            &json!({ "agents": null, "people": null, "metrics": metrics }),
+            "The executor is ready.",
+        ),
     }
 }
 

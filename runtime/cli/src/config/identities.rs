@@ -20,12 +20,13 @@ use crate::problem::Problem;
 
 const MAX_LABEL_CHARS: usize = 200;
 
-/// These two tables of a config, whatever else it has.
+/// These tables of a config, whatever else it has.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct IdentityTables {
     pub agents: BTreeMap<AgentName, AgentTable>,
     pub people: BTreeMap<Label, PersonTable>,
+    pub scrapers: BTreeMap<Label, ScraperTable>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -47,6 +48,13 @@ pub(crate) struct PersonTable {
     pub groups: BTreeSet<Label>,
     /// What single sign-on calls them, where that is not their name here.
     pub logins: Option<Vec<Label>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ScraperTable {
+    #[serde(default)]
+    pub keys: Vec<KeyHash>,
 }
 
 /// The name of a person or a group. Login providers choose these too, so nearly any text will do.
@@ -120,18 +128,28 @@ impl Config {
     pub(crate) fn people(&self) -> Roster<Person> {
         people(&self.tables.people)
     }
+
+    pub(crate) fn scrapers(&self) -> Roster<()> {
+        let mut roster = Roster::default();
+        for (Label(name), table) in &self.tables.scrapers {
+            roster.add(name, (), &table.keys);
+        }
+        roster
+    }
 }
 
 /// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
 pub(super) fn check_keys(
     agents: &BTreeMap<AgentName, AgentTable>,
     people: &BTreeMap<Label, PersonTable>,
+    scrapers: &BTreeMap<Label, ScraperTable>,
     source: &Source,
 ) -> Result<(), Problem> {
     let agents = agents.iter().map(|(name, table)| ("agents", &**name, &table.keys));
     let people = people.iter().map(|(name, table)| ("people", name.0.as_str(), &table.keys));
+    let scrapers = scrapers.iter().map(|(name, table)| ("scrapers", name.0.as_str(), &table.keys));
     let mut holders = HashMap::new();
-    for (table, name, keys) in agents.chain(people) {
+    for (table, name, keys) in agents.chain(people).chain(scrapers) {
         for (index, key) in keys.iter().enumerate() {
             if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
                 let message = format!("this key is already listed under [{other_table}.{other}]");

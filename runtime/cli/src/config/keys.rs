@@ -1,10 +1,15 @@
 //! The files in the credentials folder with which the roles sign.
 //!
-//! Either both roles share the HMAC keys in `signing_key`, or each has an Ed25519 secret of its own
-//! and the other's public half: `gate_key` with `executor_key.pub`, `executor_key` with `gate_key.pub`.
+//! Either both roles share the HMAC keys in `signing_key`, or, with `split = true`, each role's
+//! folder has an Ed25519 secret of its own and the other's public half: `gate/gate_key` with
+//! `gate/executor_key.pub`, `executor/executor_key` with `executor/gate_key.pub`. A command that
+//! changes keys finds them all under [`Paths::credentials_root`].
+//!
+//! Invariant: a process that runs one split role never opens the other's secret, even where its
+//! user could. So an executor cannot mint a grant, nor a gate vouch for an outcome.
 
 use std::{
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 
@@ -15,6 +20,7 @@ use super::Paths;
 use crate::problem::Problem;
 
 pub(crate) const SIGNING_KEY: &str = "signing_key";
+pub(crate) const ROLES: [Role; 2] = [Role::Gate, Role::Executor];
 
 /// The file with the role's own secret.
 pub(crate) fn key_file(role: Role) -> String {
@@ -26,33 +32,104 @@ pub(crate) fn public_file(name: &str) -> String {
     format!("{name}.pub")
 }
 
+pub(crate) fn other_role(role: Role) -> Role {
+    match role {
+        Role::Gate => Role::Executor,
+        Role::Executor => Role::Gate,
+    }
+}
+
 pub(crate) fn read_keys<T>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, KeyError>,
 ) -> Result<T, Problem> {
     let text = fs::read_to_string(path).map(SecretString::from).map_err(|error| {
-        Problem::file("read the signing key", path, &error).help(
-            "`writgate init` creates it; a store can only be used with the key that signed it",
-        )
+        let help = if path.ends_with(SIGNING_KEY) {
+            "`writgate init` creates it; a store can only be used with the key that signed it"
+        } else {
+            "`writgate init --split` creates it, for one role's user alone; `serve` and `check` \
+             take that role with --role"
+        };
+        Problem::file("read the signing key", path, &error).help(help)
     })?;
-    parse(text.expose_secret())
-        .map_err(|error| Problem::bad_input("bad-key-file", format!("{}: {error}", path.display())))
+    parse(text.expose_secret()).map_err(|error| bad_key_file(path, error))
+}
+
+fn bad_key_file(path: &Path, why: impl std::fmt::Display) -> Problem {
+    Problem::bad_input("bad-key-file", format!("{}: {why}", path.display()))
 }
 
 impl Paths {
-    /// Of each role, the secret if this user may read it, and else the public half.
-    pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
-        let keys = |role| read_keys(&self.keys_of(role), Key::parse_file);
-        Ok(Keyring::new(keys(Role::Gate)?, keys(Role::Executor)?))
+    /// The file with which the role signs.
+    pub(crate) fn secret_key(&self, role: Role) -> PathBuf {
+        let name = if self.is_split() { key_file(role) } else { SIGNING_KEY.into() };
+        self.credentials_of(role).join(name)
     }
 
-    fn keys_of(&self, role: Role) -> PathBuf {
-        let secret = self.credentials.join(key_file(role));
-        let public = self.credentials.join(public_file(&key_file(role)));
-        match fs::File::open(&secret) {
-            Err(_) if public.exists() => public,
-            Err(_) if !secret.exists() => self.credentials.join(SIGNING_KEY),
-            _ => secret,
+    /// With split roles, the file with which the other role verifies what this one signed.
+    pub(crate) fn public_key(&self, role: Role) -> PathBuf {
+        self.credentials_of(other_role(role)).join(public_file(&key_file(role)))
+    }
+
+    pub(crate) fn can_open_secret_of(&self, role: Role) -> bool {
+        File::open(self.secret_key(role)).is_ok()
+    }
+
+    /// For a command: it signs as each role whose secret its user can open. An auditor who has
+    /// only the two public files signs as neither.
+    pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
+        let halves = ROLES.map(|role| self.credentials_root.join(public_file(&key_file(role))));
+        if halves.iter().all(|half| half.exists())
+            && !ROLES.iter().any(|&role| self.can_open_secret_of(role))
+        {
+            let [gate, executor] = halves.map(|half| read_keys(&half, Key::parse_file));
+            return Ok(Keyring::new(gate?, executor?));
         }
+        self.keyring_for(self.role_of_user())
+    }
+
+    /// For a process that runs `only` that role, or else both.
+    pub(crate) fn keyring_for(&self, only: Option<Role>) -> Result<Keyring, Problem> {
+        let absent = only.filter(|_| self.is_split()).map(other_role);
+        let [gate, executor] = ROLES.map(|role| {
+            let file = if absent == Some(role) { Self::public_key } else { Self::secret_key };
+            read_keys(&file(self, role), Key::parse_file)
+        });
+        let keys = Keyring::new(gate?, executor?);
+        match absent.filter(|&role| keys.can_sign(role)) {
+            Some(role) => {
+                let why =
+                    format!("it holds a secret, with which this process could sign as the {role}");
+                Err(bad_key_file(&self.public_key(role), why).help(
+                    "only `ed25519-public` lines belong there; replace the key that has leaked",
+                ))
+            }
+            None => Ok(keys),
+        }
+    }
+
+    /// Whether each role accepts what the other signs. Only a user who can open both can tell.
+    pub(crate) fn check_keys_match(&self) -> Result<(), Problem> {
+        for role in ROLES {
+            let (own, others) =
+                (self.keyring_for(Some(role))?, self.keyring_for(Some(other_role(role)))?);
+            let signed = own.sign(role, "check", &[]);
+            let signed = signed.map_err(|why| bad_key_file(&self.secret_key(role), why))?;
+            if others.verify(role, "check", &[], &signed).is_err() {
+                let why =
+                    format!("it lacks the public half of {}", self.secret_key(role).display());
+                return Err(bad_key_file(&self.public_key(role), why)
+                    .help("both must come from the same `init --split` or `key rotate`"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The one role whose secret this user can open, if it is only one.
+    pub(super) fn role_of_user(&self) -> Option<Role> {
+        let is_only = |&role: &Role| {
+            self.can_open_secret_of(role) && !self.can_open_secret_of(other_role(role))
+        };
+        ROLES.into_iter().filter(|_| self.is_split()).find(is_only)
     }
 }

@@ -109,14 +109,14 @@ impl Listen {
     pub(crate) fn address(&self, of: Holder) -> SocketAddr {
         match of {
             Holder::Agent => self.agents,
-            Holder::Person => self.people,
+            Holder::Person | Holder::Scraper => self.people,
         }
     }
 
     fn tls(&self, of: Holder) -> Option<&TlsSetting> {
         match of {
             Holder::Agent => self.agents_tls.as_ref(),
-            Holder::Person => self.people_tls.as_ref(),
+            Holder::Person | Holder::Scraper => self.people_tls.as_ref(),
         }
     }
 

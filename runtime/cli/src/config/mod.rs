@@ -11,6 +11,7 @@ mod identities;
 mod keys;
 mod listen;
 mod login;
+mod notify;
 mod paths;
 mod rules;
 mod services;
@@ -23,7 +24,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 use serde::Deserialize;
 use writgate_core::{
     caps::{Caps, Timing},
-    keys::Keyring,
+    keys::Role,
     limits::Limit,
     names::{ActionName, AgentName, ConnectionName},
 };
@@ -33,16 +34,15 @@ use writgate_sandbox::{Sandbox, SandboxError};
 
 use self::{
     actions::ActionTable,
-    identities::{AgentTable, PersonTable},
-    paths::PathsTable,
+    identities::{AgentTable, PersonTable, ScraperTable},
 };
 pub(crate) use self::{
     edit::edit,
     identities::Label,
-    keys::{SIGNING_KEY, key_file, public_file, read_keys},
+    keys::{ROLES, SIGNING_KEY, key_file, other_role, public_file, read_keys},
     listen::Listen,
     login::LOGIN_KEY,
-    paths::Paths,
+    paths::{Paths, PathsTable},
     rules::policy_files,
     source::Source,
     store::{StoreConfig, StoreTable},
@@ -85,6 +85,10 @@ pub(crate) struct Tables {
     pub access: Access,
     oidc: Option<Oidc>,
     #[serde(default)]
+    pub scrapers: BTreeMap<Label, ScraperTable>,
+    #[serde(default)]
+    pub notify: Vec<writgate_gate::notify::ChannelConfig>,
+    #[serde(default)]
     pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
     #[serde(default)]
     pub guards: BTreeMap<String, GuardConfig>,
@@ -112,6 +116,13 @@ impl Config {
         Self::parse(source)
     }
 
+    /// For a process that runs `only` that role, or else both.
+    pub(crate) fn load_for(path: &Path, only: Option<Role>) -> Result<Self, Problem> {
+        let mut config = Self::load(path)?;
+        config.paths.act_as(only.unwrap_or(Role::Gate));
+        Ok(config)
+    }
+
     fn parse(source: Source) -> Result<Self, Problem> {
         let mut tables: Tables =
             source.parse().map_err(|problem| actions::unquoted_name(&source).unwrap_or(problem))?;
@@ -123,10 +134,17 @@ impl Config {
         let checks = [
             config.tables.listen.check(&config.source),
             config.store().map(drop),
+            config.paths.check(&config.source),
             config.check_amounts(),
-            identities::check_keys(&config.tables.agents, &config.tables.people, &config.source),
+            identities::check_keys(
+                &config.tables.agents,
+                &config.tables.people,
+                &config.tables.scrapers,
+                &config.source,
+            ),
             config.check_services(),
             config.oidc().map(drop),
+            config.channels(None).map(drop),
             config.principals().map(drop),
             config.egress().map(drop),
             Problem::all(
@@ -171,12 +189,13 @@ impl Config {
     }
 
     pub(crate) fn sandbox(&self) -> Result<Sandbox, Problem> {
-        Sandbox::new(&self.tables.caps, Some(self.paths.cache.clone()))
-            .map_err(|error: SandboxError| Problem::new(Exit::Error, "no-sandbox", error))
+        self.sandbox_of(None)
     }
 
-    pub(crate) fn keyring(&self) -> Result<Keyring, Problem> {
-        self.paths.keyring()
+    /// With split roles, it keeps its compiled code under the service's name.
+    pub(crate) fn sandbox_of(&self, service: Option<&str>) -> Result<Sandbox, Problem> {
+        Sandbox::new(&self.tables.caps, self.paths.cache_of(service))
+            .map_err(|error: SandboxError| Problem::new(Exit::Error, "no-sandbox", error))
     }
 
     /// People write 0 to mean "no limit", and would get a gate that lets nothing through.

@@ -55,6 +55,7 @@ impl Config {
             tables: IdentityTables {
                 agents: self.tables.agents.clone(),
                 people: self.tables.people.clone(),
+                scrapers: self.tables.scrapers.clone(),
             },
             issuers: self.issuers()?,
             principals: self.principals()?,
@@ -101,7 +102,7 @@ impl IdentitySource for IdentityWatch {
 
 impl IdentityWatch {
     pub(crate) fn identities(&self) -> Identities {
-        let IdentityTables { agents, people } = &self.tables;
+        let IdentityTables { agents, people, .. } = &self.tables;
         let workloads = agents.iter().filter_map(|(name, table)| {
             let rule = table.jwt.clone()?;
             let issuer = self.issuers.get(&rule.issuer)?.clone();
@@ -116,7 +117,7 @@ impl IdentityWatch {
 
     fn read(&self, source: &Source) -> Result<IdentityTables, Problem> {
         let mut tables: IdentityTables = source.parse()?;
-        super::identities::check_keys(&tables.agents, &tables.people, source)?;
+        super::identities::check_keys(&tables.agents, &tables.people, &tables.scrapers, source)?;
         let issuers: Vec<_> = self.issuers.keys().map(String::as_str).collect();
         tables.agents.retain(|name, table| {
             let checked = table.check(name, &issuers, source);

@@ -13,7 +13,7 @@ use super::payments::Payments;
 use crate::{
     client::Holder,
     commands::{init, random},
-    config::{self, Config, Paths},
+    config::{self, Config, Paths, PathsTable},
     files::{self, Readers},
     node::{Node, Options},
     problem::Problem,
@@ -67,8 +67,8 @@ impl Stage {
         let folder = TempDir::with_prefix("writgate-demo-")
             .map_err(|error| Problem::file("create a folder in", &std::env::temp_dir(), &error))?;
         let config = folder.path().join(config::FILE_NAME);
-        init::lay_out(&config)?;
-        let paths = Paths::default_beside(&config);
+        init::lay_out(&config, &init::Layout::default())?;
+        let paths = PathsTable::default().beside(&config);
 
         let token = secret("demo_")?;
         let payments = Payments::start(&token).await?;
@@ -80,7 +80,8 @@ impl Stage {
         let tables = tables(&agent, &person, handler.digest, &payments.url);
         files::replace(&config, tables.as_bytes())?;
 
-        let options = Options { config: config.clone(), role: None, reads_only: false };
+        let options =
+            Options { config: config.clone(), role: None, reads_only: false, metrics: None };
         let node = Node::start(options.clone(), options.load(None)?)?;
         let [agents, people] =
             node.urls().ok_or_else(|| miette!("the demo's server has no listeners"))?;
@@ -88,7 +89,7 @@ impl Stage {
         Ok(Self {
             agent: Caller::new(agents, agent)?,
             person: Caller::new(people, person)?,
-            store: config.open_store(config.keyring()?)?,
+            store: config.open_store(config.paths.keyring()?)?,
             payments,
             node,
             tables,

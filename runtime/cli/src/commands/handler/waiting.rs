@@ -47,7 +47,7 @@ fn find(config: &Config, action: &ActionName, pin: Option<Digest>) -> Result<Vec
     if config.store()?.is_missing() {
         return Ok(Vec::new());
     }
-    let store = config.open_store(config.keyring()?)?;
+    let store = config.open_store(config.paths.keyring()?)?;
     let action = action.to_string();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let found = store.scan(move |view| planned_by_another(view, &action, pin));

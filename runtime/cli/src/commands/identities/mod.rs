@@ -1,6 +1,7 @@
 //! `writgate agent …` and `writgate person …`: the command lines, and what the two differ in.
 
 mod keys;
+mod scrapers;
 
 use miette::Result;
 use serde_json::json;
@@ -8,6 +9,7 @@ use toml_edit::{Array, InlineTable, Table as TomlTable, Value};
 use writgate_core::{identity::KeyHash, names::AgentName};
 
 use self::keys::{Lifetime, Revoke, Rotate};
+pub(crate) use self::scrapers::ScraperCommand;
 use super::Context;
 use crate::{client::Holder, config::Label, exit::Exit, problem::Problem, table::Table};
 

@@ -58,7 +58,7 @@ impl Test {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         // In a project, the handler meets that project's caps, and is compiled only once.
         let (caps, cache) = match context.has_config().then(|| context.config()).transpose()? {
-            Some(config) => (config.tables.caps, Some(config.paths.cache)),
+            Some(config) => (config.tables.caps, config.paths.cache_of(None)),
             None => (Caps::default(), None),
         };
         let package = self.package(context, &caps)?;

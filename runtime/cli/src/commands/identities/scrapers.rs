@@ -1,0 +1,56 @@
+//! `writgate scraper …`: keys that read `/metrics` and nothing else.
+
+use miette::Result;
+use serde_json::json;
+use toml_edit::Table as TomlTable;
+
+use super::keys::{self, Lifetime, Revoke, Rotate};
+use crate::{client::Holder, commands::Context, config::Label, exit::Exit, table::Table};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum ScraperCommand {
+    /// Add a scraper and print its key, once. A running server takes it after SIGHUP
+    #[command(after_help = "Example:\n  writgate scraper add prometheus > writgate.key")]
+    Add {
+        name: Label,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// List the scrapers and their keys
+    List,
+    /// Remove a scraper with all its keys
+    Remove {
+        name: String,
+    },
+    Rotate(Rotate),
+    Revoke(Revoke),
+}
+
+impl ScraperCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Add { name, lifetime } => {
+                keys::add(context, Holder::Scraper, &name.0, TomlTable::new(), &lifetime)
+            }
+            Self::List => list(context),
+            Self::Remove { name } => keys::remove(context, Holder::Scraper, &name),
+            Self::Rotate(command) => command.run(context, Holder::Scraper),
+            Self::Revoke(command) => command.run(context, Holder::Scraper),
+        }?;
+        Ok(Exit::Success)
+    }
+}
+
+fn list(context: &Context) -> Result<()> {
+    let (mut table, mut listed) = (Table::new(["NAME", "KEY", "EXPIRES"]), Vec::new());
+    for (Label(name), scraper) in &context.config()?.tables.scrapers {
+        let mut its_keys = Vec::new();
+        for key in &scraper.keys {
+            let id = keys::id(&key.hash);
+            table.row([name, &id, &key.expires.map_or("never".into(), |time| time.to_string())]);
+            its_keys.push(json!({ "id": id, "expires": key.expires }));
+        }
+        listed.push(json!({ "name": name, "keys": its_keys }));
+    }
+    context.output.result(&json!({ "scrapers": listed }), table)
+}

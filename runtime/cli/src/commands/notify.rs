@@ -1,0 +1,60 @@
+//! `writgate notify`: tries the channels of `[[notify]]`.
+
+use std::time::SystemTime;
+
+use miette::{IntoDiagnostic, Result};
+use serde_json::json;
+use writgate_core::keys::Role;
+
+use super::Context;
+use crate::{config::Config, exit::Exit, problem::Problem, table::Table};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum NotifyCommand {
+    /// Send a test message, and say whether it was taken. It needs no running server
+    #[command(
+        after_help = "Examples:\n  writgate notify test\n  writgate notify test finance-mail"
+    )]
+    Test {
+        /// Only this channel [default: all]
+        name: Option<String>,
+    },
+}
+
+impl NotifyCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let Self::Test { name } = self;
+        let config = Config::load_for(context.config_path(), Some(Role::Gate))?;
+        let mut channels = config.channels(None)?;
+        channels.retain(|channel| name.as_ref().is_none_or(|name| name == channel.name()));
+        if channels.is_empty() {
+            let named = name.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
+            let known = config.tables.notify.iter().map(|table| table.name());
+            let problem =
+                Problem::bad_input("unknown-name", format!("the config has no channel{named}"));
+            Err(problem.suggest(&name.unwrap_or_default(), known, "add a table [[notify]]"))?;
+        }
+
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
+        let (mut table, mut results) = (Table::new(["CHANNEL", "RESULT"]), Vec::new());
+        let mut failures = 0;
+        for channel in &channels {
+            let sent = runtime.block_on(channel.send_test(SystemTime::now().into()));
+            let error = sent.err().map(|failure| failure.to_string());
+            failures += usize::from(error.is_some());
+            table.row([&channel.name(), &error.as_deref().unwrap_or("sent")]);
+            results
+                .push(json!({ "name": channel.name(), "sent": error.is_none(), "error": error }));
+        }
+        context.output.result(&json!({ "channels": results }), table)?;
+        match failures {
+            0 => Ok(Exit::Success),
+            _ => Err(Problem::new(
+                Exit::Error,
+                "not-sent",
+                format!("{failures} of the channels did not take it"),
+            ))?,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! `[[notify]]`: one place that messages go to, and what it is told of.
+
+use std::{collections::BTreeSet, fmt, path::Path, time::Duration};
+
+use serde::Deserialize;
+use url::Url;
+use uuid::Uuid;
+use writgate_core::{
+    limits,
+    time::{Period, Timestamp},
+};
+use writgate_store::Audience;
+
+use super::{
+    email::Email,
+    gather::Gathered,
+    http::{Http, Service},
+    message::{Message, Notice, Pages, Topic},
+    secrets::SecretFile,
+};
+
+pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    Email,
+    Slack,
+    Ntfy,
+    Webhook,
+}
+
+/// The table as it is written.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelConfig {
+    kind: Kind,
+    name: Option<String>,
+    on: Option<BTreeSet<Topic>>,
+    pub groups: Option<BTreeSet<String>>,
+    pub actions: Option<Vec<String>>,
+    overdue_after: Option<Period>,
+    digest_every: Option<Period>,
+    pub(super) url: Option<Url>,
+    pub(super) credential: Option<String>,
+    pub(super) ca: Option<String>,
+    pub(super) proxy: Option<Url>,
+    pub(super) username: Option<String>,
+    pub(super) from: Option<String>,
+    pub(super) to: Option<Vec<String>>,
+    pub(super) plaintext: Option<bool>,
+}
+
+/// A mistake at one key of the table.
+#[derive(Debug)]
+pub struct BadChannel {
+    pub key: &'static str,
+    pub message: String,
+}
+
+pub(super) fn bad(key: &'static str, message: impl fmt::Display) -> BadChannel {
+    BadChannel { key, message: message.to_string() }
+}
+
+/// Why a message did not arrive. It holds no secret, and so no URL and no reply's text.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub struct Undelivered {
+    pub(super) why: String,
+    pub(super) retry_after: Option<Duration>,
+    /// The same message would be refused again.
+    pub(super) refuses_content: bool,
+}
+
+impl Undelivered {
+    pub(super) fn because(why: impl fmt::Display) -> Self {
+        Self { why: why.to_string(), retry_after: None, refuses_content: false }
+    }
+}
+
+enum Way {
+    Email(Email),
+    Http(Http),
+}
+
+pub struct Channel {
+    name: String,
+    way: Way,
+    actions: Option<Vec<String>>,
+    pub(super) topics: BTreeSet<Topic>,
+    pub(super) audience: Audience,
+    pub(super) overdue_after: Duration,
+    pub(super) digest_every: Duration,
+    pub(super) pages: Pages,
+}
+
+impl ChannelConfig {
+    /// The store knows a channel by this.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(match self.kind {
+            Kind::Email => "email",
+            Kind::Slack => "slack",
+            Kind::Ntfy => "ntfy",
+            Kind::Webhook => "webhook",
+        })
+    }
+
+    /// The name of its file in the gate's credentials folder.
+    pub fn secret(&self) -> Option<&str> {
+        self.credential.as_deref()
+    }
+
+    pub(super) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], BadChannel> {
+        let file = |key, name: &Option<String>| {
+            name.as_ref().map(|name| SecretFile::new(folder, key, name)).transpose()
+        };
+        Ok([file("credential", &self.credential)?, file("ca", &self.ca)?])
+    }
+
+    fn check(&self) -> Result<(), BadChannel> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+        if !(1..=100).contains(&self.name().len()) || !self.name().bytes().all(is_plain) {
+            return Err(bad("name", "use 1 to 100 ASCII letters, digits, `.`, `-` or `_`"));
+        }
+        let is_email = self.kind == Kind::Email;
+        let misplaced = [
+            ("username", !is_email && self.username.is_some()),
+            ("from", !is_email && self.from.is_some()),
+            ("to", !is_email && self.to.is_some()),
+            ("plaintext", !is_email && self.plaintext.is_some()),
+            ("proxy", is_email && self.proxy.is_some()),
+        ];
+        let empty = [
+            ("on", self.on.as_ref().is_some_and(BTreeSet::is_empty)),
+            ("groups", self.groups.as_ref().is_some_and(BTreeSet::is_empty)),
+            ("actions", self.actions.as_ref().is_some_and(Vec::is_empty)),
+            ("overdue_after", self.overdue_after.is_some_and(|period| period.0.is_zero())),
+            ("digest_every", self.digest_every.is_some_and(|period| period.0.is_zero())),
+        ];
+        let has_login =
+            |url: &Option<Url>| url.as_ref().is_some_and(|url| url.authority().contains('@'));
+        let logins = [("url", has_login(&self.url)), ("proxy", has_login(&self.proxy))];
+        [
+            (&misplaced[..], "does not belong to this `kind` of channel"),
+            (&empty[..], "cannot be empty or zero; remove the line to get the default"),
+            (&logins[..], "cannot hold a user or a password, since the config holds no secret"),
+        ]
+        .into_iter()
+        .find_map(|(keys, why)| {
+            keys.iter()
+                .find(|(_, is_wrong)| *is_wrong)
+                .map(|(key, _)| bad(key, format!("`{key}` {why}")))
+        })
+        .map_or(Ok(()), Err)
+    }
+}
+
+impl Channel {
+    /// It opens no file in `credentials` until it sends.
+    pub fn new(
+        config: &ChannelConfig,
+        credentials: &Path,
+        public_url: &str,
+    ) -> Result<Self, BadChannel> {
+        config.check()?;
+        let over_http = |service| Http::new(service, config, credentials).map(Way::Http);
+        let way = match config.kind {
+            Kind::Email => Way::Email(Email::new(config, credentials)?),
+            Kind::Slack => over_http(Service::Slack)?,
+            Kind::Ntfy => over_http(Service::Ntfy)?,
+            Kind::Webhook => over_http(Service::Webhook)?,
+        };
+        let is_narrowed = config.groups.is_some() || config.actions.is_some();
+        let usual = Topic::OF_PROPOSALS
+            .into_iter()
+            .chain(Topic::OF_THE_GATEWAY.into_iter().filter(|_| !is_narrowed));
+        Ok(Self {
+            name: config.name().into(),
+            way,
+            actions: config.actions.clone(),
+            topics: config.on.clone().unwrap_or_else(|| usual.collect()),
+            audience: (config.groups.clone()).map_or(Audience::Everything, |groups| {
+                Audience::Groups { groups, unescalated: false }
+            }),
+            overdue_after: config.overdue_after.unwrap_or(Period::seconds(30 * 60)).0,
+            digest_every: config.digest_every.unwrap_or(Period::seconds(60)).0,
+            pages: Pages::at(public_url),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether its files are there, and hold what they should.
+    pub fn check_files(&self) -> Result<(), Undelivered> {
+        match &self.way {
+            Way::Email(email) => email.check_files(),
+            Way::Http(http) => http.check_files(),
+        }
+    }
+
+    pub async fn send_test(&self, now: Timestamp) -> Result<(), Undelivered> {
+        let lines = vec![format!("The channel {} works. Nothing needs doing.", self.name)];
+        let notice =
+            Notice::new(Topic::Test, "A test from Writgate".into(), lines, self.pages.inbox());
+        self.send(&Message::new(Uuid::now_v7(), now, &self.pages, Gathered::from_iter([notice])))
+            .await
+    }
+
+    pub(super) fn covers(&self, action: &str) -> bool {
+        self.actions
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| limits::matches(pattern, action)))
+    }
+
+    pub(super) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
+        let send = async {
+            match &self.way {
+                Way::Email(email) => email.send(message).await,
+                Way::Http(http) => http.send(message).await,
+            }
+        };
+        let late = |_| {
+            Undelivered::because(format_args!(
+                "there was no answer within {}",
+                Period(SEND_TIMEOUT)
+            ))
+        };
+        tokio::time::timeout(SEND_TIMEOUT, send).await.map_err(late)?
+    }
+}

@@ -1,0 +1,256 @@
+//! Finds what a channel has to tell, and puts it into words.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use writgate_core::{
+    audit::{AuditId, Event},
+    pause::PauseScope,
+    proposal::{Doubt, FollowUp, Proposal, Stage},
+    time::{Period, Timestamp},
+};
+use writgate_store::{Record, Result, View};
+
+use super::{
+    Channel,
+    message::{Notice, Topic, inert},
+};
+
+/// How many notices of one topic a digest can list. The others are only counted.
+const KEPT_PER_TOPIC: usize = 10;
+const SUMMARY_BYTES: usize = 300;
+const DETAIL_BYTES: usize = 200;
+
+#[derive(Default)]
+pub(super) struct Gathered {
+    pub counts: BTreeMap<Topic, usize>,
+    pub notices: Vec<Notice>,
+}
+
+impl Extend<Notice> for Gathered {
+    fn extend<I: IntoIterator<Item = Notice>>(&mut self, notices: I) {
+        for notice in notices {
+            let count = self.counts.entry(notice.topic).or_default();
+            *count += 1;
+            if *count <= KEPT_PER_TOPIC {
+                self.notices.push(notice);
+            }
+        }
+    }
+}
+
+impl FromIterator<Notice> for Gathered {
+    fn from_iter<I: IntoIterator<Item = Notice>>(notices: I) -> Self {
+        let mut gathered = Self::default();
+        gathered.extend(notices);
+        gathered
+    }
+}
+
+impl Gathered {
+    pub(super) fn is_empty(&self) -> bool {
+        self.notices.is_empty()
+    }
+
+    pub(super) fn total(&self) -> usize {
+        self.counts.values().sum()
+    }
+
+    pub(super) fn has_reminder(&self) -> bool {
+        self.counts.contains_key(&Topic::Overdue)
+    }
+
+    /// The notice that stands first in the audit log. A reminder has no place there.
+    pub(super) fn earliest(&self) -> Option<(AuditId, Notice)> {
+        let placed = self.notices.iter().filter_map(|notice| Some((notice.audit_id?, notice)));
+        placed.min_by_key(|(id, _)| *id).map(|(id, notice)| (id, notice.clone()))
+    }
+}
+
+/// The notices of the entries in that stretch of the log that were made at `since` or later.
+pub(super) fn entries(
+    view: &mut View,
+    channel: &Channel,
+    stretch: (AuditId, AuditId),
+    since: Timestamp,
+) -> Result<Gathered> {
+    let mut gathered = Gathered::default();
+    if stretch.0 >= stretch.1 {
+        return Ok(gathered);
+    }
+    let events: Vec<_> = channel.topics.iter().filter_map(|topic| topic.event()).collect();
+    view.visit_entries(&events, stretch, |view, record| {
+        if record.link.at >= since {
+            gathered.extend(notice_of(view, channel, &record)?.map(|notice| notice.at(&record)));
+        }
+        Ok(())
+    })?;
+    if channel.topics.contains(&Topic::UnknownAction) {
+        let mut told = HashSet::new();
+        let refusals = view.latest_refusals("unknown-action", stretch)?;
+        let distinct = refusals.iter().filter(|Record { link, .. }| {
+            link.at >= since && told.insert((&link.subject.agent, &link.subject.action))
+        });
+        gathered.extend(distinct.map(|record| unknown_action(channel, record).at(record)));
+    }
+    Ok(gathered)
+}
+
+/// Due when the oldest pending proposal passes the channel's age, and again whenever its age has doubled.
+pub(super) fn reminder(
+    view: &mut View,
+    channel: &Channel,
+    reminded_at: Timestamp,
+) -> Result<Option<Notice>> {
+    let (now, after) = (view.now(), channel.overdue_after);
+    if !channel.topics.contains(&Topic::Overdue) || now.since(reminded_at) < after {
+        return Ok(None);
+    }
+    let oldest = view.oldest_pending(&channel.audience, |action| channel.covers(action))?;
+    Ok(oldest.and_then(|oldest| {
+        let age = now.since(oldest.docket().created_at);
+        (age >= after && now.since(reminded_at) >= age / 2).then(|| {
+            let headline = format!("Still waiting after {}", rounded(age));
+            about(channel, &oldest, Topic::Overdue, &headline, why_escalated(&oldest))
+        })
+    }))
+}
+
+fn rounded(age: Duration) -> Period {
+    let seconds = age.as_secs();
+    Period::seconds(if seconds < 60 { seconds } else { seconds / 60 * 60 })
+}
+
+fn notice_of(view: &mut View, channel: &Channel, record: &Record) -> Result<Option<Notice>> {
+    let Record { link, detail, .. } = record;
+    let said = |name| {
+        detail.get(name).and_then(|text| text.as_str()).map(|text| inert(text, DETAIL_BYTES))
+    };
+    let status = |topic, title: String, lines: Vec<String>| {
+        Notice::new(topic, title, lines, channel.pages.status())
+    };
+    Ok(match link.event {
+        Event::Paused | Event::Resumed => {
+            let scope = detail.get("scope").and_then(|scope| PauseScope::deserialize(scope).ok());
+            let (topic, verb) = if link.event == Event::Paused {
+                (Topic::Paused, "Paused")
+            } else {
+                (Topic::Resumed, "Resumed")
+            };
+            let by = link
+                .subject
+                .person
+                .as_ref()
+                .map(|person| format!("By {}", inert(person, DETAIL_BYTES)));
+            let lines =
+                by.into_iter().chain(said("reason").map(|reason| format!("Reason: {reason}")));
+            scope.map(|scope| status(topic, format!("{verb}: {scope}"), lines.collect()))
+        }
+        Event::Tampered => link.subject.proposal_id.map(|id| {
+            let lines = vec![format!(
+                "The stored proposal {id} is not what Writgate signed, and will not run."
+            )];
+            Notice {
+                proposal_id: Some(id),
+                ..status(Topic::Tampered, "The store was tampered with".into(), lines)
+            }
+        }),
+        _ => {
+            let Some(id) = link.subject.proposal_id else { return Ok(None) };
+            let proposal = view.load_if_authentic(id)?.filter(|proposal| {
+                channel.audience.includes(proposal) && channel.covers(&proposal.intent().action)
+            });
+            let Some(proposal) = proposal else { return Ok(None) };
+            if_still_open(view, channel, &proposal, record)?
+        }
+    })
+}
+
+/// Nobody is called to what has been decided or cleared up meanwhile.
+fn if_still_open(
+    view: &mut View,
+    channel: &Channel,
+    proposal: &Proposal,
+    record: &Record,
+) -> Result<Option<Notice>> {
+    let mut ids_of = |event| -> Result<Vec<AuditId>> {
+        let timeline = view.timeline(proposal)?.into_iter().map(|each| each.link);
+        Ok(timeline.filter(|link| link.event == event).map(|link| link.id).collect())
+    };
+    let this = Some(&record.link.id);
+    Ok(match (record.link.event, proposal.stage()) {
+        (_, Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. })) => None,
+        // It goes back to people when its grant expires, and they hear of the latest round.
+        (Event::Escalated, Stage::Pending { .. }) if ids_of(Event::Escalated)?.last() == this => {
+            Some(about(
+                channel,
+                proposal,
+                Topic::Pending,
+                "Approval needed",
+                why_escalated(proposal),
+            ))
+        }
+        // Every reread that sees something new leaves an entry, and they hear of the first.
+        (Event::Unconfirmed, Stage::Unconfirmed(doubt))
+            if ids_of(Event::Unconfirmed)?.first() == this =>
+        {
+            let why = format!(
+                "It may have happened; do not repeat it. {}",
+                inert(&doubt.cause.message, DETAIL_BYTES)
+            );
+            Some(about(channel, proposal, Topic::Unconfirmed, "Unconfirmed", why))
+        }
+        _ => None,
+    })
+}
+
+/// The agent's reason is left to the page, which can mark it as untrusted.
+fn about(
+    channel: &Channel,
+    proposal: &Proposal,
+    topic: Topic,
+    headline: &str,
+    why: String,
+) -> Notice {
+    let intent = proposal.intent();
+    let title = format!("{headline}: {} by {}", intent.action, intent.agent.name);
+    let summary = intent.plan.as_ref().map(|plan| inert(&plan.summary, SUMMARY_BYTES));
+    Notice {
+        proposal_id: Some(proposal.id()),
+        agent: Some(intent.agent.name.clone()),
+        action: Some(intent.action.clone()),
+        ..Notice::new(
+            topic,
+            title,
+            summary.into_iter().chain([why]).collect(),
+            channel.pages.proposal(proposal.id()),
+        )
+    }
+}
+
+fn why_escalated(proposal: &Proposal) -> String {
+    let reasons = proposal.docket().escalations.iter().map(|each| {
+        let reason = each.reason.trim_end_matches('.');
+        match (&each.group, each.quorum) {
+            (None, 0 | 1) => reason.to_owned(),
+            (Some(group), 0 | 1) => format!("{reason} ({group})"),
+            (None, quorum) => format!("{reason} ({quorum} people)"),
+            (Some(group), quorum) => format!("{reason} ({quorum} of {group})"),
+        }
+    });
+    format!("Why: {}", inert(&reasons.collect::<Vec<_>>().join("; "), DETAIL_BYTES))
+}
+
+fn unknown_action(channel: &Channel, Record { link, .. }: &Record) -> Notice {
+    let agent = link.subject.agent.as_deref().unwrap_or("An agent");
+    let asked = inert(link.subject.action.as_deref().unwrap_or_default(), DETAIL_BYTES);
+    let lines = vec![format!("It asked for: {asked}"), "Nothing was done.".into()];
+    let title = format!("{agent} asked for an action that it does not have");
+    Notice {
+        agent: link.subject.agent.clone(),
+        ..Notice::new(Topic::UnknownAction, title, lines, channel.pages.status())
+    }
+}

@@ -1,0 +1,205 @@
+//! Posts a message to Slack, ntfy or a webhook. It follows no redirect.
+
+use std::{error::Error, path::Path, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::{
+    Certificate, Client, Proxy, RequestBuilder,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+    redirect,
+};
+use secrecy::ExposeSecret;
+use sha2::Sha256;
+use url::Url;
+
+use super::{
+    channel::{BadChannel, ChannelConfig, Undelivered, bad},
+    message::Message,
+    payloads,
+    secrets::SecretFile,
+};
+
+/// The least that Standard Webhooks allows.
+const MIN_SECRET_BYTES: usize = 24;
+
+pub(super) enum Service {
+    Slack,
+    Ntfy,
+    Webhook,
+}
+
+enum Receiver {
+    /// Its URL is the secret.
+    Slack {
+        url: SecretFile,
+    },
+    Ntfy {
+        server: Url,
+        topic: String,
+        token: Option<SecretFile>,
+    },
+    Webhook {
+        url: Url,
+        secret: SecretFile,
+    },
+}
+
+pub(super) struct Http {
+    receiver: Receiver,
+    ca: Option<SecretFile>,
+    proxy: Option<Url>,
+}
+
+fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+impl Http {
+    pub(super) fn new(
+        service: Service,
+        config: &ChannelConfig,
+        credentials: &Path,
+    ) -> Result<Self, BadChannel> {
+        let [credential, ca] = config.files(credentials)?;
+        let url = config.url.clone().filter(is_http);
+        let receiver = match service {
+            Service::Slack => {
+                let where_to = "put the incoming webhook's URL into a file in the credentials folder, and name that as `credential`";
+                if config.url.is_some() {
+                    return Err(bad("url", format!("a Slack URL is a secret; {where_to}")));
+                }
+                Receiver::Slack { url: credential.ok_or_else(|| bad("credential", where_to))? }
+            }
+            Service::Ntfy => {
+                let parts = url.as_ref().and_then(|url| {
+                    let (base, topic) = url.path().trim_end_matches('/').rsplit_once('/')?;
+                    Some((url.join(&format!("{base}/")).ok()?, topic.to_owned()))
+                });
+                let (server, topic) = parts.ok_or_else(|| {
+                    bad(
+                        "url",
+                        "write the topic's `url`, like \"https://ntfy.example.com/approvals\"",
+                    )
+                })?;
+                Receiver::Ntfy { server, topic, token: credential }
+            }
+            Service::Webhook => Receiver::Webhook {
+                url: url
+                    .ok_or_else(|| bad("url", "a webhook needs an http:// or https:// `url`"))?,
+                secret: credential.ok_or_else(|| {
+                    bad(
+                        "credential",
+                        "a webhook needs `credential`, the file with the secret that signs",
+                    )
+                })?,
+            },
+        };
+        if !config.proxy.as_ref().is_none_or(is_http) {
+            return Err(bad("proxy", "write it like \"http://proxy.example.com:3128\""));
+        }
+        Ok(Self { receiver, ca, proxy: config.proxy.clone() })
+    }
+
+    pub(super) fn check_files(&self) -> Result<(), Undelivered> {
+        match &self.receiver {
+            Receiver::Slack { url } => slack_url(url).map(drop),
+            Receiver::Ntfy { token, .. } => {
+                token.iter().try_for_each(|token| token.read().map(drop))
+            }
+            Receiver::Webhook { secret, .. } => signer(secret).map(drop),
+        }?;
+        self.roots().map(drop)
+    }
+
+    pub(super) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
+        let request = match &self.receiver {
+            Receiver::Slack { url } => self.post(slack_url(url)?)?.json(&payloads::slack(message)),
+            Receiver::Ntfy { server, topic, token } => {
+                let token = token.as_ref().map(SecretFile::read).transpose()?;
+                let request = self.post(server.clone())?.json(&payloads::ntfy(message, topic));
+                token.iter().fold(request, |request, token| {
+                    request.bearer_auth(token.expose_secret().trim())
+                })
+            }
+            Receiver::Webhook { url, secret } => {
+                let (id, at) = (format!("msg_{}", message.id.simple()), message.at.millis() / 1000);
+                let body = payloads::webhook(message).to_string();
+                let signature =
+                    signer(secret)?.chain_update(format!("{id}.{at}.{body}")).finalize();
+                (self.post(url.clone())?.header(CONTENT_TYPE, "application/json"))
+                    .header("webhook-id", id)
+                    .header("webhook-timestamp", at)
+                    .header(
+                        "webhook-signature",
+                        format!("v1,{}", BASE64.encode(signature.into_bytes())),
+                    )
+                    .body(body)
+            }
+        };
+        let reply = request.send().await.map_err(describe)?;
+        if reply.status().is_success() {
+            return Ok(());
+        }
+        let asked = reply
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.trim().parse().ok());
+        Err(Undelivered {
+            why: format!("the receiver answered {}", reply.status()),
+            retry_after: asked.map(Duration::from_secs),
+            refuses_content: matches!(reply.status().as_u16(), 400 | 413 | 422),
+        })
+    }
+
+    /// Messages are few, so each gets a client that has the files as they are now.
+    fn post(&self, url: Url) -> Result<RequestBuilder, Undelivered> {
+        let mut client = Client::builder()
+            .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .no_proxy();
+        if let Some(proxy) = &self.proxy {
+            client = client.proxy(Proxy::all(proxy.clone()).map_err(describe)?);
+        }
+        let uses_tls = self.proxy.iter().chain([&url]).any(|url| url.scheme() == "https");
+        // Plain HTTP must work where no root certificates are installed.
+        if let Some(roots) = self.roots()?.or((!uses_tls).then(Vec::new)) {
+            client = client.tls_certs_only(roots);
+        }
+        Ok(client.build().map_err(describe)?.post(url))
+    }
+
+    fn roots(&self) -> Result<Option<Vec<Certificate>>, Undelivered> {
+        let Some(ca) = &self.ca else { return Ok(None) };
+        let roots = Certificate::from_pem_bundle(ca.read()?.expose_secret().as_bytes()).ok();
+        let roots = roots.filter(|roots| !roots.is_empty());
+        roots.map(Some).ok_or_else(|| ca.fault("must hold certificates in PEM form"))
+    }
+}
+
+fn slack_url(file: &SecretFile) -> Result<Url, Undelivered> {
+    let url = file.read()?.expose_secret().parse().ok().filter(is_http);
+    url.ok_or_else(|| {
+        file.fault("must hold an incoming webhook's URL, like https://hooks.slack.com/services/…")
+    })
+}
+
+/// Standard Webhooks' libraries take a secret in base64, with or without `whsec_`.
+fn signer(file: &SecretFile) -> Result<Hmac<Sha256>, Undelivered> {
+    let secret = file.read()?;
+    let key = BASE64.decode(secret.expose_secret().trim().trim_start_matches("whsec_")).ok();
+    let signer = key
+        .filter(|key| key.len() >= MIN_SECRET_BYTES)
+        .and_then(|key| Hmac::<Sha256>::new_from_slice(&key).ok());
+    signer.ok_or_else(|| {
+        file.fault(
+            "must hold 24 or more random bytes in base64, as `openssl rand -base64 32` prints",
+        )
+    })
+}
+
+fn describe(error: reqwest::Error) -> Undelivered {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    Undelivered::because(causes.last().unwrap_or(&error))
+}

@@ -1,0 +1,128 @@
+//! Tells people what needs them, by mail, Slack, ntfy or a signed webhook.
+//!
+//! Each channel follows the audit log from a place that the store keeps, so a proposal never waits
+//! for a notification and none is lost in a crash. A message is sent at least once.
+//!
+//! Invariant (P6, P7): a message links to a page and decides nothing, and it says only what a
+//! role has signed.
+
+mod channel;
+mod email;
+mod gather;
+mod http;
+mod message;
+mod outbox;
+mod payloads;
+mod secrets;
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use writgate_core::time::Timestamp;
+use writgate_store::{Result, Store};
+
+pub use self::channel::{BadChannel, Channel, ChannelConfig, Undelivered};
+use self::outbox::{Outbox, Turn};
+
+/// Waking at every commit would cost each proposal more than looking does.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+
+pub struct Notifier {
+    store: Store,
+    /// With the time since which this process has had them.
+    channels: ArcSwap<(Vec<Arc<Channel>>, Timestamp)>,
+    /// The channels that have a task at work, so that a slow one holds up no other.
+    busy: Mutex<HashSet<String>>,
+    draining: CancellationToken,
+}
+
+impl Notifier {
+    pub fn new(store: Store, channels: Vec<Channel>) -> Arc<Self> {
+        let notifier = Self {
+            store,
+            channels: ArcSwap::default(),
+            busy: Mutex::default(),
+            draining: CancellationToken::new(),
+        };
+        notifier.reload(channels);
+        Arc::new(notifier)
+    }
+
+    /// A channel that the store has not seen before hears of what happens from now on.
+    pub fn reload(&self, channels: Vec<Channel>) {
+        let channels = channels.into_iter().map(Arc::new).collect();
+        self.channels.store(Arc::new((channels, self.store.now())));
+    }
+
+    /// Sends until [`Self::drain`], and returns once what it was sending is recorded.
+    pub async fn run(self: Arc<Self>) {
+        let tasks = TaskTracker::new();
+        let follow = async {
+            loop {
+                let (channels, since) = &*self.channels.load_full();
+                for channel in
+                    channels.iter().filter(|each| self.busy.lock().insert(each.name().into()))
+                {
+                    tasks.spawn(self.clone().serve(channel.clone(), *since));
+                }
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        };
+        self.draining.run_until_cancelled(follow).await;
+        tasks.close();
+        tasks.wait().await;
+    }
+
+    /// What is unsent stays in the store, for the next gate.
+    pub fn drain(&self) {
+        self.draining.cancel();
+    }
+
+    async fn serve(self: Arc<Self>, channel: Arc<Channel>, since: Timestamp) {
+        loop {
+            match self.send_next(&channel, since).await {
+                Ok(true) if !self.draining.is_cancelled() => {}
+                Ok(_) => break,
+                // The gate reports a store that is away.
+                Err(error) => {
+                    break tracing::debug!(channel = channel.name(), %error, "no look at the outbox");
+                }
+            }
+        }
+        self.busy.lock().remove(channel.name());
+    }
+
+    /// Says whether it sent a message.
+    async fn send_next(&self, channel: &Arc<Channel>, since: Timestamp) -> Result<bool> {
+        let looking = channel.clone();
+        let turn = self.store.scan(move |view| Outbox::next_turn(view, &looking, since)).await?;
+        let Some(Turn { mut outbox, revision, message }) = turn else { return Ok(false) };
+        // Of several gates that have come this far, one saves, and only that one sends.
+        let is_ours = self.save(channel, revision, &outbox).await?;
+        let Some(message) = message.filter(|_| is_ours) else { return Ok(false) };
+
+        let sent = channel.send(&message).await;
+        let (name, now) = (channel.name(), self.store.now());
+        let proposal_id =
+            message.only().and_then(|notice| notice.proposal_id).map(tracing::field::display);
+        self.store.metrics().count_notification(name, sent.is_ok());
+        match &sent {
+            Ok(()) => {
+                outbox.delivered(channel.digest_every, now);
+                tracing::info!(channel = name, proposal_id, "notified");
+            }
+            Err(failure) => {
+                let retry_at = outbox.failed(failure, now);
+                tracing::warn!(channel = name, proposal_id, %retry_at, "a notification was not sent: {failure}");
+            }
+        }
+        Ok(self.save(channel, revision + 1, &outbox).await? && sent.is_ok())
+    }
+
+    async fn save(&self, channel: &Arc<Channel>, seen: u64, outbox: &Outbox) -> Result<bool> {
+        let (channel, state) = (channel.clone(), serde_json::to_string(outbox)?);
+        self.store.write(move |tx| tx.save_outbox(channel.name(), seen, &state)).await
+    }
+}

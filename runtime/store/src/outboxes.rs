@@ -1,0 +1,135 @@
+//! What notifications need: each channel's place in the audit log, and the entries beyond it.
+//!
+//! The log is the queue, so a proposal writes nothing more for being notified of.
+
+use writgate_core::{
+    audit::{AuditId, Event, StoredLink},
+    names::ProposalId,
+    proposal::{Proposal, State},
+};
+
+use crate::{
+    Audience, Record, Result, StoreError, Tx, View,
+    audit::stored_link,
+    sql::{Cell, params},
+};
+
+const PAGE: u32 = 256;
+
+/// A channel's row. Nobody signs it: editing it can hide or repeat a notice, and forge none (P7).
+pub struct StoredOutbox {
+    /// From 1.
+    pub revision: u64,
+    pub state: String,
+}
+
+impl View<'_> {
+    pub fn outbox(&mut self, channel: &str) -> Result<Option<StoredOutbox>> {
+        self.row(
+            "SELECT revision, state FROM outboxes WHERE channel = ?1",
+            params![channel],
+            |row| Ok(StoredOutbox { revision: row.number()?, state: row.text()? }),
+        )
+    }
+
+    /// Hands on each authentic entry of these events in `after < id <= through`, oldest first.
+    pub fn visit_entries(
+        &mut self,
+        events: &[Event],
+        (mut after, through): (AuditId, AuditId),
+        mut visit: impl FnMut(&mut Self, Record) -> Result<()>,
+    ) -> Result<()> {
+        let names: Vec<_> = events.iter().map(|event| format!("'{}'", event.as_str())).collect();
+        let sql = format!(
+            "SELECT id, link, detail, signature FROM audit
+             WHERE id > ?1 AND id <= ?2 AND event IN ({}) ORDER BY id LIMIT ?3",
+            names.join(", ")
+        );
+        while !events.is_empty() && after < through {
+            let page = self.rows(&sql, params![after, through, PAGE], stored_link)?;
+            after = page.get(PAGE as usize - 1).map_or(through, |last| last.id);
+            for record in self.authentic(page)? {
+                // The column is not signed.
+                if events.contains(&record.link.event) {
+                    visit(self, record)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Some of the latest authentic refusals with this code, newest first. An agent can cause them
+    /// faster than their signatures can be checked, so not all are.
+    pub fn latest_refusals(
+        &mut self,
+        code: &str,
+        (after, through): (AuditId, AuditId),
+    ) -> Result<Vec<Record>> {
+        let sql = "SELECT id, link, detail, signature FROM audit
+                   WHERE id > ?1 AND id <= ?2 AND event = 'refused' AND link LIKE ?3 ORDER BY id DESC LIMIT ?4";
+        let with_code = Cell::from(format!(r#"%"code":"{code}"%"#));
+        let page = self.rows(sql, params![after, through, with_code, PAGE], stored_link)?;
+        let mut records = self.authentic(page)?;
+        records.retain(|Record { link, .. }| {
+            link.event == Event::Refused && link.subject.code.as_deref() == Some(code)
+        });
+        Ok(records)
+    }
+
+    /// The oldest pending proposal that the audience may decide, among the actions that are wanted.
+    pub fn oldest_pending(
+        &mut self,
+        audience: &Audience,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<Proposal>> {
+        let sql = "SELECT id, action, audience FROM proposals WHERE state = 'pending' AND id > ?1 ORDER BY id LIMIT ?2";
+        let mut after = String::new();
+        loop {
+            let page = self.rows(sql, params![&after, PAGE], |row| {
+                Ok([row.text()?, row.text()?, row.text()?])
+            })?;
+            let fitting =
+                page.iter().filter(|[_, action, of]| is_wanted(action) && audience.admits(of));
+            for id in fitting.filter_map(|[id, ..]| id.parse().ok()) {
+                let found = self.load_if_authentic(id)?.filter(|found| {
+                    found.state() == State::Pending
+                        && audience.includes(found)
+                        && is_wanted(&found.intent().action)
+                });
+                if found.is_some() {
+                    return Ok(found);
+                }
+            }
+            let Some([last, ..]) = page.get(PAGE as usize - 1) else { return Ok(None) };
+            after.clone_from(last);
+        }
+    }
+
+    /// For whoever only tells of a proposal. Whoever acts on one that was tampered with reports it.
+    pub fn load_if_authentic(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        match self.load(id) {
+            Err(StoreError::Untrusted { .. }) => Ok(None),
+            loaded => loaded,
+        }
+    }
+
+    fn authentic(&mut self, page: Vec<StoredLink>) -> Result<Vec<Record>> {
+        if page.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (erasure, keys) = (self.erasure()?, self.keys());
+        let opened = page.into_iter().filter_map(|stored| {
+            stored.open(keys, erasure).ok().map(|opened| Record::new(stored, opened))
+        });
+        Ok(opened.collect())
+    }
+}
+
+impl Tx<'_> {
+    /// Makes `state` the next revision, unless another gate has saved one since `seen` (0 for none).
+    pub fn save_outbox(&mut self, channel: &str, seen: u64, state: &str) -> Result<bool> {
+        let sql = "INSERT INTO outboxes (channel, revision, state) VALUES (?1, ?2, ?3)
+                   ON CONFLICT (channel) DO UPDATE SET revision = ?2, state = ?3 WHERE outboxes.revision = ?4";
+        self.changes(sql, params![channel, seen + 1, state, seen])
+    }
+}
