@@ -14,6 +14,7 @@ mod advisor;
 mod campaign;
 mod config;
 mod connections;
+mod docs;
 mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;

@@ -1,0 +1,164 @@
+//! The manual agrees with the source, and its links lead somewhere.
+//!
+//! `spine::threat_model` checks the names of the tests that the threat model cites.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// Calls that take a code as their first or second argument.
+const CALLS: [&str; 15] = [
+    "Failure::new(",
+    "Fault::new(",
+    "Problem::new(",
+    "Refusal::new(",
+    "Refusal::invalid(",
+    "Self::new(",
+    "bad_input(",
+    "fail!(",
+    "failure!(",
+    "failure(",
+    "cause(",
+    "form.refuse(",
+    "self.refuse(",
+    "return refuse(",
+    "ErrorBody { code:",
+];
+/// Where each `match` that chooses a code begins and ends.
+const CHOICES: [(&str, &str); 3] =
+    [("fn code(&self)", "} }"), ("let (code, ", "};"), (", code) = match", "};")];
+/// `policy explain` puts these together as `bad-{part}`.
+const COMPOSED: [&str; 3] = ["bad-action", "bad-agent", "bad-params"];
+
+#[test]
+fn the_page_of_codes_has_those_of_the_source_and_no_others() {
+    let sources: Vec<String> =
+        ["runtime", "handlers"].iter().flat_map(|folder| sources(&root().join(folder))).collect();
+    let given: BTreeSet<&str> = sources.iter().flat_map(|source| codes_in(source)).collect();
+    assert!(given.len() > 180, "the scan has stopped working: it found only {given:?}");
+
+    let page = read(&root().join("docs/codes.md"));
+    let first_cells = page.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
+    let listed: BTreeSet<&str> = first_cells
+        .filter(|cell| cell.starts_with(" `"))
+        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+        .collect();
+
+    let missing: Vec<_> = given.difference(&listed).collect();
+    assert!(missing.is_empty(), "docs/codes.md has no row for {missing:?}");
+
+    let mut stale = Vec::new();
+    for code in listed {
+        let literal = format!("\"{code}\"");
+        if !COMPOSED.contains(&code) && !sources.iter().any(|source| source.contains(&literal)) {
+            stale.push(code);
+        }
+    }
+    assert!(stale.is_empty(), "docs/codes.md lists {stale:?}, which the source does not have");
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut pages = entries(&root().join("docs"));
+    pages.retain(|path| has_extension(path, "md"));
+    pages.push(root().join("README.md"));
+
+    let (mut followed, mut broken) = (0, Vec::new());
+    for page in &pages {
+        for rest in prose(page).split("](").skip(1) {
+            let link = rest.split([')', ' ']).next().unwrap();
+            if link.contains(':') {
+                continue;
+            }
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let resolves = target.exists() && (anchor.is_empty() || has_heading(&target, anchor));
+            if !resolves {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+            followed += 1;
+        }
+    }
+    assert!(followed > 100, "the scan has stopped working: it found only {followed} links");
+    assert!(broken.is_empty(), "these links lead nowhere:\n{}", broken.join("\n"));
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own == extension)
+}
+
+/// Each Rust file of the product, without its tests and on one line.
+fn sources(folder: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for path in entries(folder) {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        if ["target", "testing", "tests"].contains(&name) {
+            continue;
+        }
+        if path.is_dir() {
+            found.extend(sources(&path));
+        } else if has_extension(&path, "rs") {
+            let text = read(&path);
+            let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            found.push(product.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+    }
+    found
+}
+
+fn codes_in(source: &str) -> Vec<&str> {
+    let mut found: Vec<&str> = Vec::new();
+    for call in CALLS {
+        for rest in source.split(call).skip(1) {
+            let arguments = rest.split(')').next().unwrap().split(',').take(2);
+            found.extend(arguments.filter_map(|argument| text_of(argument.trim(), source)));
+        }
+    }
+    for (start, end) in CHOICES {
+        for rest in source.split(start).skip(1) {
+            found.extend(rest.split(end).next().unwrap().split('"'));
+        }
+    }
+    found.retain(|text| {
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+    });
+    found
+}
+
+/// The text of a literal, or of a constant in the same file.
+fn text_of<'a>(argument: &'a str, source: &'a str) -> Option<&'a str> {
+    let rest = match argument.strip_prefix('"') {
+        Some(rest) => rest,
+        None => source.split_once(format!("const {argument}: &str = \"").as_str())?.1,
+    };
+    rest.split_once('"').map(|(text, _)| text)
+}
+
+/// A page without its blocks of code.
+fn prose(page: &Path) -> String {
+    read(page).split("```").step_by(2).collect()
+}
+
+/// Whether GitHub gives one of the page's headings this anchor.
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let text = prose(page);
+    text.lines().filter(|line| line.starts_with('#')).any(|line| {
+        let mut heading = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        heading.retain(|each| each.is_alphanumeric() || each == '-' || each == '_');
+        heading == anchor
+    })
+}
