@@ -102,13 +102,15 @@ fill() {
   local left=$1 sent
   while ((left > 0)); do
     sent=$(KEY=$agent_key FIRST=$((RANDOM * 32768 + RANDOM)) TTL=$2 LABEL=fill CONNECTIONS=64 \
-      wrk -t1 -c64 -d$((left > 100000 ? 15 : 1))s -s "$here/propose.lua" "$agents/v1/proposals?wait=5" |
+      wrk -t1 -c64 -d1s -s "$here/propose.lua" "$agents/v1/proposals?wait=5" |
       awk '/requests in/ { all = $1 } /Non-2xx/ { refused = $NF } END { print all - refused }')
     ((sent > 0)) || { echo "The store cannot be filled; see $PWD/serve.log" >&2 && return 1; }
     left=$((left - sent))
   done
   echo "large filled=$(($1 - left)) ttl=$2"
 }
+
+count_proposals() { sqlite3 -readonly state/writgate.db 'SELECT max(rowid) FROM proposals'; }
 
 # time_pages PATH...: the median and the slowest of 21 requests each, the first of them cold.
 time_pages() {

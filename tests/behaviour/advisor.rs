@@ -102,6 +102,45 @@ fn its_objection_outlasts_a_new_round() {
 }
 
 #[test]
+fn a_reload_while_it_is_asked_neither_loses_its_objection_nor_makes_one() {
+    for (advice, state) in
+        [(r#"{"escalate":true}"#, "pending"), (r#"{"escalate":false}"#, "executed")]
+    {
+        let (project, target, advisor) = (Project::new(), Target::start(), Target::start());
+        project.with_refunds(&target).permit_all();
+        advise(&project, &advisor, "timeout = \"15s\"");
+        answer(&advisor, 200, advice);
+        let (bot, mut server) = (project.agent("bot"), project.serve());
+        let bot = server.agent(&bot);
+        advisor.on_next_write(Fault::HoldBefore);
+        std::thread::scope(|scope| {
+            scope.spawn(|| bot.propose(REFUND, refund(100)).assert_state(state));
+            advisor.await_held();
+            server.signal(Signal::HUP);
+            server.await_log("reloaded");
+            advisor.release();
+        });
+        project.run(&["policy", "replay"]).ok();
+    }
+}
+
+#[test]
+fn no_service_of_the_gate_may_be_sent_a_targets_credential_or_a_signing_key() {
+    for secret in ["stripe_token", "signing_key"] {
+        for table in [
+            "[[notify]]\nkind = \"ntfy\"\nurl = \"https://ntfy.example.com/a\"\ncredential",
+            "[oidc]\nissuer = \"https://id.example.com\"\nclient_id = \"a\"\nclient_secret",
+        ] {
+            let project = Project::new();
+            project
+                .connection("stripe", "http://127.0.0.1:1")
+                .config(&format!("{table} = \"{secret}\""));
+            project.run(&["check"]).exits(2).says("secret of its own");
+        }
+    }
+}
+
+#[test]
 fn an_advisor_that_would_not_work_as_written_is_refused_at_load() {
     for (lines, complaint) in [
         ("url = \"http://advisor.example.com\"", "https://"),

@@ -171,6 +171,7 @@ fn what_models_send_is_taken_or_refused_as_over_http() {
         (amount(&format!("\"{}\"", "9".repeat(70_000))), "request-too-large"),
         (body("shell.exec", "{}"), "unknown-action"),
         (body("__proto__", "{}"), "unknown-action"),
+        (body("constructor", "{}"), "unknown-action"),
         ("[]".into(), "not-an-object"),
     ] {
         let over_http = bot.post("/v1/proposals", &sent).assert_code(code);

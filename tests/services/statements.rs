@@ -75,8 +75,14 @@ impl Bank {
             rows: 1,
         };
         let permit = spent(statements.iter().map(statement).collect()).next_write().unwrap();
-        let fate =
-            json!(self.egress.connection("bank").unwrap().send(permit, &self.routes).await.0);
+        let fate = json!(
+            self.egress
+                .connection("bank")
+                .unwrap()
+                .send(permit, &self.routes, async { Ok(()) })
+                .await
+                .0
+        );
         json!([fate["fate"], fate["code"]])
     }
 

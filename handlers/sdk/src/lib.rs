@@ -22,6 +22,8 @@
 //! ```
 
 mod context;
+#[cfg(target_arch = "wasm32")]
+mod heap;
 mod http;
 mod money;
 mod plan;

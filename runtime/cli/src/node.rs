@@ -81,7 +81,7 @@ impl Options {
             let (login, warning) = config.login()?;
             warning.iter().for_each(|warning| tracing::warn!("{warning}"));
             let watch = config.watch_identities()?;
-            let Identities { agents, people, workloads } = watch.identities();
+            let Identities { agents, people, logins, workloads } = watch.identities();
             // Not an error: a channel that is out of order must not keep the gate from starting.
             if let Err(problem) = config.check_channel_files() {
                 tracing::warn!("notifications wait until this is mended: {problem}");
@@ -93,6 +93,7 @@ impl Options {
                 actions: actions.clone(),
                 agents,
                 people,
+                logins,
                 workloads,
                 identity_source: Arc::new(Mutex::new(watch)),
                 access: config.tables.access.clone(),

@@ -36,18 +36,26 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        self.with_hex(str::to_owned)
     }
 
     /// The first 128 bits in hex, for the key of an index.
     pub fn short(&self) -> String {
-        hex::encode(&self.0[..16])
+        self.with_hex(|hex| hex[..32].to_owned())
+    }
+
+    /// Several times as quick as `hex::encode`, and every proposal writes dozens of digests.
+    fn with_hex<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        let mut digits = [b'0'; 64];
+        // It fails only where the lengths do not fit, and writes only ASCII.
+        let _ = hex::encode_to_slice(self.0, &mut digits);
+        read(str::from_utf8(&digits).unwrap_or_default())
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", self.hex())
+        self.with_hex(|hex| write!(f, "sha256:{hex}"))
     }
 }
 

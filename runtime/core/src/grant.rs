@@ -171,10 +171,6 @@ pub struct VerifiedGrant {
 }
 
 impl VerifiedGrant {
-    pub fn id(&self) -> GrantId {
-        self.claims.id
-    }
-
     /// The permit of a `read` grant, for `inspect`.
     pub fn into_read_permit(self, now: Timestamp) -> Result<ReadPermit, GrantError> {
         match self.claims.scope {

@@ -109,3 +109,8 @@ impl fmt::Display for ProposalId {
 }
 
 crate::serde_as_text!(ProposalId);
+
+/// Whether a credential's name stays inside its folder, and is the file's only spelling.
+pub fn is_file_name(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('.') && !name.contains('/')
+}

@@ -11,6 +11,19 @@ pub struct Ruling {
     pub rules: Vec<String>,
 }
 
+impl Ruling {
+    /// Adds a reason to ask people. What is blocked stays blocked.
+    pub fn escalate(&mut self, escalation: Escalation) {
+        let rule = escalation.rule.clone();
+        match &mut self.verdict {
+            Verdict::Block(_) => return,
+            Verdict::Allow => self.verdict = Verdict::Escalate(vec![escalation]),
+            Verdict::Escalate(escalations) => escalations.push(escalation),
+        }
+        self.rules.push(rule);
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {

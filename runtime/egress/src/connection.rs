@@ -1,6 +1,9 @@
 //! The one way to a target: a permit, the handler's routes, then the connection's transport.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::try_join_all;
 use writgate_core::{
@@ -24,6 +27,9 @@ use crate::{
     smtp::Smtp,
 };
 
+/// Stops and guards that were read longer ago than this are read again before the write leaves.
+const FRESH: Duration = Duration::from_millis(100);
+
 /// Which of a connection's addresses and credentials a read uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -32,6 +38,11 @@ pub enum Lane {
     /// Every step of a write action, and its guards: `url` and `auth`.
     Write,
 }
+
+/// Says whether a write may still leave. It does nothing until it is awaited.
+pub trait Check: Future<Output = Result<(), Failure>> + Send {}
+
+impl<F: Future<Output = Result<(), Failure>> + Send> Check for F {}
 
 pub(crate) enum Transport {
     /// Shared with the guards that read through it.
@@ -118,8 +129,24 @@ impl Connection {
     }
 
     /// Sends the permit's write, once. The second value is there when a whole reply came back.
-    pub async fn send(&self, permit: WritePermit, routes: &Routes) -> (Fate, Option<Sent>) {
-        self.try_send(&permit, routes)
+    ///
+    /// The caller has just read stops and guards. Getting a token, a session or row locks can take
+    /// seconds, and then guards and `stops` are read again while the write can still be withheld (P5).
+    pub async fn send(
+        &self,
+        permit: WritePermit,
+        routes: &Routes,
+        stops: impl Check,
+    ) -> (Fate, Option<Sent>) {
+        let began = Instant::now();
+        let last_check = async {
+            if began.elapsed() < FRESH {
+                return Ok(());
+            }
+            self.check_guards(&permit).await?;
+            stops.await
+        };
+        self.try_send(&permit, routes, last_check)
             .await
             .unwrap_or_else(|failure| (Fate::NotSent(failure), None))
     }
@@ -129,22 +156,24 @@ impl Connection {
         &self,
         permit: &WritePermit,
         routes: &Routes,
+        last_check: impl Check,
     ) -> Result<(Fate, Option<Sent>), Failure> {
         let intent = permit.intent();
         self.check_intent(intent)?;
         let id = format!("{}-{}", intent.proposal_id, permit.index());
         let (fate, sent) = match (&self.transport, permit.write()) {
             (Transport::Http(http), PlannedWrite::Http(request)) => {
-                let (fate, reply) = http.write(&routes.http_write(request)?, request, &id).await?;
+                let (fate, reply) =
+                    http.write(&routes.http_write(request)?, request, &id, last_check).await?;
                 return Ok((fate, reply.map(Sent::Http)));
             }
             (Transport::Postgres(postgres), write @ PlannedWrite::Sql(statements)) => {
                 routes.check_write(write)?;
-                (postgres.write(&intent.agent, statements).await?, Sent::Sql)
+                (postgres.write(&intent.agent, statements, last_check).await?, Sent::Sql)
             }
             (Transport::Smtp(smtp), write @ PlannedWrite::Mail(mail)) => {
                 routes.check_write(write)?;
-                (smtp.send(mail, &id).await?, Sent::Mail)
+                (smtp.send(mail, &id, last_check).await?, Sent::Mail)
             }
             _ => return Err(self.other_kind("this kind of write")),
         };

@@ -1,7 +1,7 @@
 //! The failures that every transport has. They reach agents, so they name the connection and
 //! not its address.
 
-use std::{error::Error, fmt::Display, time::Duration};
+use std::{fmt::Display, time::Duration};
 
 use writgate_core::{names::ConnectionName, time::Period, value::Failure};
 
@@ -33,12 +33,4 @@ pub(crate) fn too_large(name: &ConnectionName, max_bytes: usize) -> Failure {
     let message =
         format!("the reply from `{name}` is larger than `caps.reply_bytes`, {max_bytes} bytes");
     Failure::new("reply-too-large", message)
-}
-
-/// The innermost error, which says what happened where the outer ones say what was tried.
-pub(crate) fn cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
 }

@@ -24,7 +24,7 @@ use writgate_core::{caps::Caps, names::ConnectionName};
 use crate::{config::Table, connection::Transport, guard::Guard, protected::Protected};
 pub use crate::{
     config::{ConnectionConfig, EgressError},
-    connection::{Connection, Lane},
+    connection::{Check, Connection, Lane},
     credentials::Credentials,
     guard::GuardConfig,
     online::{Finding, Verdict},

@@ -25,10 +25,12 @@ use writgate_core::{
     names::ConnectionName,
     plan::{Fate, Mail},
     text::excerpt,
+    text::root_cause,
     value::Failure,
 };
 
 use crate::{
+    Check,
     config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
     credentials::{CredentialName, Credentials, Derived},
     failures,
@@ -106,12 +108,18 @@ impl Smtp {
     }
 
     /// `Err` only where nothing of the mail has left.
-    pub(crate) async fn send(&self, mail: &Mail, id: &str) -> Result<Fate, Failure> {
+    pub(crate) async fn send(
+        &self,
+        mail: &Mail,
+        id: &str,
+        last_check: impl Check,
+    ) -> Result<Fate, Failure> {
         let message = compose(mail, id)?;
         let (mut session, scrubber) = self.open().await?;
+        last_check.await?;
         let describe = |error: &Error| match error.status() {
             Some(_) => failures::refused(&self.name, scrubber.excerpt(error.to_string())),
-            None => failures::lost(&self.name, scrubber.excerpt(failures::cause(error))),
+            None => failures::lost(&self.name, scrubber.excerpt(root_cause(error))),
         };
         let late = || failures::timeout(&self.name, self.timeouts.whole);
         let fate = match timeout(self.timeouts.whole, announce(&mut session, &message)).await {

@@ -71,7 +71,7 @@ impl Run {
             return Err(Failure::action_changed());
         }
         let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
-        let refusal = self.executor.store.read(move |view| {
+        let refusal = self.executor.store.read_for(self.proposal.docket().kind, move |view| {
             if !view.is_leased_to(proposal.id(), &node)? {
                 let message = "Its executor was silent for so long that it was taken for crashed.";
                 return Ok(Some(Failure::new("lease-lost", message)));
@@ -107,7 +107,9 @@ impl Writes for Sender {
         let fate = fates.push_mut(Fate::Unknown(cut_short));
         let Served { action, connection } = &self.run.served;
         let sent;
-        (*fate, sent) = connection.send(permit, &action.handler.manifest().routes).await;
+        (*fate, sent) = connection
+            .send(permit, &action.handler.manifest().routes, self.run.check_stops())
+            .await;
         // `Ok(None)` would tell the handler that the whole plan has left.
         sent.map(Some).ok_or_else(|| fate.failure().cloned().unwrap_or_else(reply_unreadable))
     }

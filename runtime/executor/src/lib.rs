@@ -141,7 +141,7 @@ impl Executor {
         let (setup, node) = (self.setup.load_full(), self.node.clone());
         let (runnable, inspections, rereads) = self
             .store
-            .read(move |view| {
+            .read_urgently(move |view| {
                 let mut rereads = Vec::new();
                 for queue in [Queue::Running, Queue::Rereading] {
                     let due = setup.keep_own(view.overdue(queue, view.now())?);

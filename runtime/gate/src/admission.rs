@@ -27,9 +27,11 @@ use writgate_store::{Result, StoreError, Tx};
 
 use crate::{
     Cause, Gate, Refusal, Setup,
+    advisor::Advice,
     decision::{TOO_MANY_PENDING, mint},
     planning::Judgement,
     submission::{QUOTED_CHARS, Submission},
+    workload::own_idempotency_key,
 };
 
 /// How long a request is held for its first decision, even without `wait`.
@@ -100,11 +102,14 @@ impl Gate {
             let max = if action.spec.halt { u32::MAX } else { setup.caps.runs_per_agent };
             let lane = (name.clone(), action.handler.is_read());
             let admission = self.admissions.begin(lane, max).ok_or_else(|| too_many_runs(max))?;
-            Ok((action, admission, self.new_proposal(&setup, agent, submission)?))
+            Ok((action, admission, self.new_proposal(&setup, agent.clone(), submission)?))
         };
         let (action, admission, proposal) = match begin() {
             Ok(begun) => begun,
-            Err(refusal) => return Err(self.refuse(&name, &body, refusal).await),
+            Err(refusal) => {
+                let refusal = self.unless_it_was_taken(&agent, &body, refusal).await?;
+                return Err(self.refuse(&name, &body, refusal).await);
+            }
         };
         let follower = self.store.follow(proposal.id());
         // A task of its own, so that an agent that hangs up cannot leave a read off the record.
@@ -128,6 +133,29 @@ impl Gate {
         let is_under_way = |proposal: &Proposal| proposal.state().is_under_way();
         let proposal = self.wait_while(&mut follower, proposal, started + wait, is_under_way).await;
         Ok(Answer { proposal, duplicate })
+    }
+
+    /// An action can be taken away between a proposal and its retry. The retry must not be told
+    /// `denied`, since the first may have been executed (P4).
+    async fn unless_it_was_taken(
+        &self,
+        agent: &Agent,
+        body: &Value,
+        refusal: Refusal,
+    ) -> Result<Refusal> {
+        let key = body["idempotency_key"].as_str().filter(|_| refusal.code == "unknown-action");
+        let Some(key) = key else { return Ok(refusal) };
+        let (name, key) = (agent.name.clone(), own_idempotency_key(agent, key.into()));
+        let earlier = self.store.read(move |view| view.find_by_key(&name, &key)).await?;
+        let earlier = earlier.filter(|earlier| body["action"] == *earlier.intent().action);
+        Ok(earlier.map_or(refusal, |earlier| {
+            let message = format!(
+                "You can no longer propose this action. This `idempotency_key` belongs to the proposal {}, which is {}.",
+                earlier.id(),
+                earlier.state()
+            );
+            Refusal::new(Cause::Conflict, "idempotency-key-reused", message)
+        }))
     }
 
     /// Puts an attempt that became no proposal into the audit log. `body` is whatever was sent.
@@ -236,7 +264,9 @@ impl Gate {
         let expires = now + setup.timing.planning.0;
         if action.handler.is_read() {
             let judged = self.judge(setup, proposal.intent().clone(), proposal.docket()).await;
-            if judged.ruling.verdict != Verdict::Allow {
+            if judged.ruling.verdict != Verdict::Allow
+                || matches!(judged.advice, Advice::Objected(_))
+            {
                 return Ok(Some(Ok(judged)));
             }
             proposal.open_round(judged.intent, judged.ruling.rules);

@@ -9,17 +9,20 @@ use serde_json::{Value, json};
 use writgate_core::{
     intent::Intent,
     limits::matches,
-    proposal::Request,
-    ruling::Escalation,
+    proposal::{Kind, Request},
+    ruling::{Escalation, Ruling, Verdict},
     text::{excerpt, suggest},
     time::Period,
 };
 use writgate_sandbox::Actions;
 
-use crate::endpoint::{Endpoint, Secrets, TableError, trusted_url};
+use crate::{
+    Setup,
+    endpoint::{Endpoint, Secrets, TableError, trusted_url},
+};
 
 /// The rule that its escalations carry. No policy rule can have this id.
-pub(crate) const ADVISOR: &str = "advisor";
+pub const ADVISOR: &str = "advisor";
 const REQUEST_VERSION: u32 = 1;
 const MAX_REASON_CHARS: usize = 500;
 /// The agent's request stays open meanwhile, and a stopping gate waits for it.
@@ -87,20 +90,55 @@ impl Advisor {
         })
     }
 
-    pub(crate) fn covers(&self, action: &str) -> bool {
+    fn covers(&self, action: &str) -> bool {
         self.actions.as_ref().is_none_or(|all| all.iter().any(|pattern| matches(pattern, action)))
     }
 
-    pub(crate) async fn review(&self, intent: &Intent, request: &Request) -> Option<Escalation> {
+    pub(crate) async fn review(&self, intent: &Intent, request: &Request) -> Advice {
         let answer = self.endpoint.post(&question(intent, request)).await;
         let reason = match answer.and_then(|answer| objection(&answer)) {
-            Ok(objection) => objection?,
+            Ok(None) => return Advice::Passed,
+            Ok(Some(objection)) => objection,
             Err(why) => {
                 tracing::warn!(proposal_id = %intent.proposal_id, "the advisor failed: {why}");
                 "The advisor gave no usable answer, so a person must decide.".into()
             }
         };
-        Some(Escalation { rule: ADVISOR.into(), reason, group: self.approvers.clone(), quorum: 1 })
+        Advice::Objected(self.escalation(reason))
+    }
+
+    fn escalation(&self, reason: String) -> Escalation {
+        Escalation { rule: ADVISOR.into(), reason, group: self.approvers.clone(), quorum: 1 }
+    }
+}
+
+/// What the advisor made of an intent. A reload must not turn either of the others into `Passed`.
+pub(crate) enum Advice {
+    NotAsked,
+    Passed,
+    Objected(Escalation),
+}
+
+impl Setup {
+    /// The advisor sees only what policy allowed, and never holds up a halt (P9).
+    pub(crate) fn advisor_for(
+        &self,
+        intent: &Intent,
+        kind: Kind,
+        ruling: &Ruling,
+    ) -> Option<&Advisor> {
+        let is_wanted = ruling.verdict == Verdict::Allow && kind != Kind::Halt;
+        self.advisor.as_deref().filter(|advisor| is_wanted && advisor.covers(&intent.action))
+    }
+
+    pub(crate) fn heed(&self, advice: Advice, intent: &Intent, kind: Kind, ruling: &mut Ruling) {
+        match (advice, self.advisor_for(intent, kind, ruling)) {
+            (Advice::Objected(objection), _) => ruling.escalate(objection),
+            (Advice::NotAsked, Some(advisor)) => ruling.escalate(advisor.escalation(
+                "The config changed before the advisor could be asked, so a person must decide.".into(),
+            )),
+            _ => {}
+        }
     }
 }
 

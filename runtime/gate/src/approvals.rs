@@ -154,8 +154,8 @@ impl Gate {
             if let Err(refusal) = check_open_doubt(proposal) {
                 return Ok(Step::Refuse(refusal));
             }
-            if setup.action_of(proposal.intent()).is_none() {
-                let message = "Its action has changed since, so nothing can read it back. \
+            if setup.action_of(proposal.intent()).is_none() || !proposal.can_be_read_back(tx.keys()) {
+                let message = "Its action has changed since, or its key was retired, so nothing can read it back. \
                                Look at the target yourself, and resolve it.";
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "action-changed", message)));
             }

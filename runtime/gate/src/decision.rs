@@ -43,13 +43,14 @@ pub(crate) fn planning_timed_out() -> Failure {
 impl Setup {
     fn decide(&self, tx: &mut Tx, proposal: &mut Proposal, judgement: Judgement) -> Result<()> {
         let now = tx.now();
-        let Judged { intent, ruling } = match (judgement, proposal.stage()) {
+        let Judged { intent, mut ruling, advice } = match (judgement, proposal.stage()) {
             (Ok(_), Stage::Inspected { deadline, .. }) if now >= *deadline => {
                 return Ok(proposal.deny(Role::Gate, planning_timed_out(), now)?);
             }
             (Ok(judged), _) => judged,
             (Err(cause), _) => return Ok(proposal.deny(Role::Gate, cause, now)?),
         };
+        self.heed(advice, &intent, proposal.docket().kind, &mut ruling);
         proposal.open_round(intent, ruling.rules);
         if proposal.docket().replans > 0 {
             // It kept its room under the limits while it was planned anew.
@@ -175,9 +176,13 @@ impl Gate {
     ) -> Result<()> {
         let setup = self.setup.load();
         let judgement = match judgement {
-            Ok(Judged { intent, .. }) if !Arc::ptr_eq(&setup, judged_under) => setup
-                .check_unchanged(&intent)
-                .map(|()| Judged { ruling: setup.policies.decide(&intent, tx.now()), intent }),
+            Ok(Judged { intent, advice, .. }) if !Arc::ptr_eq(&setup, judged_under) => {
+                setup.check_unchanged(&intent).map(|()| Judged {
+                    ruling: setup.policies.decide(&intent, tx.now()),
+                    intent,
+                    advice,
+                })
+            }
             current => current,
         };
         setup.decide(tx, proposal, judgement)

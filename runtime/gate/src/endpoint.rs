@@ -3,7 +3,6 @@
 //! Invariant: the credential goes only to the origin that the operator named, and into no message.
 
 use std::{
-    error::Error,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -12,7 +11,7 @@ use std::{
 use reqwest::{Certificate, Client, RequestBuilder, StatusCode, redirect};
 use serde_json::Value;
 use url::{Host, Url};
-use writgate_core::{json, time::Period};
+use writgate_core::{json, names::is_file_name, text::root_cause, time::Period};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REPLY_NESTING: usize = 32;
@@ -48,7 +47,7 @@ pub(crate) struct Secrets<'a> {
 
 impl Secrets<'_> {
     fn path(&self, key: &'static str, name: &str) -> Result<PathBuf, TableError> {
-        if name.contains('/') || name.starts_with('.') {
+        if !is_file_name(name) {
             let message = "name a file in the credentials folder, without a path";
             return Err(TableError::new(key, message));
         }
@@ -65,7 +64,7 @@ fn read(path: &Path) -> Result<String, String> {
     }
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -141,9 +140,4 @@ impl Endpoint {
         }
         json::parse(&body, MAX_REPLY_NESTING).map_err(|error| error.to_string())
     }
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.last().unwrap_or(error).to_string()
 }

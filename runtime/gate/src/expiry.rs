@@ -115,7 +115,7 @@ impl Setup {
                 proposal.end(Role::Gate, Stage::Unconfirmed(doubt), now)?;
             }
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. })
-                if now < until =>
+                if now < until && proposal.can_be_read_back(tx.keys()) =>
             {
                 // To the back of the queue, so that it hides nothing behind it.
                 return tx.take_over(id, queue, None, now).map(drop);

@@ -18,7 +18,7 @@ use writgate_core::{
 use writgate_store::Result;
 
 use crate::{
-    Cause, Gate, Refusal, Setup, Workload,
+    Cause, Gate, Logins, Refusal, Setup, Workload,
     workload::{self, Rejection},
 };
 
@@ -29,6 +29,7 @@ const FRESH: Duration = Duration::from_millis(1);
 pub struct Identities {
     pub agents: Roster<Agent>,
     pub people: Roster<Person>,
+    pub logins: Logins,
     pub workloads: Vec<Workload>,
 }
 
@@ -80,10 +81,16 @@ impl Gate {
         }
         *looked_at = Some(now);
         let setup = self.setup.load();
-        if let Some(Identities { agents, people, workloads }) =
+        if let Some(Identities { agents, people, logins, workloads }) =
             setup.identity_source.lock().changed()
         {
-            self.setup.store(Arc::new(Setup { agents, people, workloads, ..Setup::clone(&setup) }));
+            self.setup.store(Arc::new(Setup {
+                agents,
+                people,
+                logins,
+                workloads,
+                ..Setup::clone(&setup)
+            }));
         }
     }
 

@@ -50,15 +50,15 @@ use writgate_store::{Colocated, Store};
 use crate::{admission::Admissions, identity::Watch, ids::Ids};
 pub use crate::{
     admission::Answer,
-    advisor::{Advisor, AdvisorConfig},
+    advisor::{ADVISOR, Advisor, AdvisorConfig},
     approvals::Shown,
-    endpoint::TableError,
+    endpoint::{TableError, is_loopback},
     identity::{Identities, IdentitySource},
     people::Access,
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     sessions::{Login, Session},
-    sign_on::{Account, Oidc},
+    sign_on::{Account, Logins, Oidc},
     status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
     workload::{Issuer, IssuerConfig, JwtRule, TOKEN_ATTRIBUTES, Workload},
 };
@@ -76,9 +76,10 @@ pub struct Setup {
     pub limits: Vec<Limit>,
     pub agents: Roster<Agent>,
     pub people: Roster<Person>,
+    pub logins: Logins,
     /// The agents that take tokens. `agents` has their names too.
     pub workloads: Vec<Workload>,
-    /// Replaces the three above between reloads.
+    /// Replaces the four above between reloads.
     pub identity_source: Arc<Mutex<dyn IdentitySource>>,
     pub access: Access,
     pub login: Arc<Login>,

@@ -6,19 +6,21 @@ use writgate_core::{
     intent::{Intent, IntentContent},
     keys::Role,
     names::ProposalId,
-    proposal::{Docket, Kind, Proposal, Stage},
-    ruling::{Ruling, Verdict},
+    proposal::{Docket, Proposal, Stage},
+    ruling::Ruling,
     text::excerpt,
     value::{Failure, Fields},
 };
 use writgate_sandbox::PinnedAction;
 use writgate_store::{Queue, Result, Step, StoreError};
 
-use crate::{Gate, Setup, decision::planning_timed_out, submission::QUOTED_CHARS};
+use crate::{Gate, Setup, advisor::Advice, decision::planning_timed_out, submission::QUOTED_CHARS};
 
 pub(crate) struct Judged {
     pub intent: Intent,
+    /// Policy's alone.
     pub ruling: Ruling,
+    pub advice: Advice,
 }
 
 /// `Err` is why the proposal never got as far as policy.
@@ -49,21 +51,15 @@ impl Gate {
         Ok(self.judge(setup, intent, proposal.docket()).await)
     }
 
-    /// The advisor sees only what policy allowed, and never holds up a halt (P9).
     pub(crate) async fn judge(&self, setup: &Setup, intent: Intent, docket: &Docket) -> Judged {
         let timer = self.store.metrics().time(Step::Policy);
-        let mut ruling = setup.policies.decide(&intent, self.store.now());
+        let ruling = setup.policies.decide(&intent, self.store.now());
         drop(timer);
-        if let Some(advisor) = &setup.advisor
-            && ruling.verdict == Verdict::Allow
-            && docket.kind != Kind::Halt
-            && advisor.covers(&intent.action)
-            && let Some(escalation) = Box::pin(advisor.review(&intent, &docket.request)).await
-        {
-            ruling.rules.push(escalation.rule.clone());
-            ruling.verdict = Verdict::Escalate(vec![escalation]);
-        }
-        Judged { intent, ruling }
+        let advice = match setup.advisor_for(&intent, docket.kind, &ruling) {
+            Some(advisor) => Box::pin(advisor.review(&intent, &docket.request)).await,
+            None => Advice::NotAsked,
+        };
+        Judged { intent, ruling, advice }
     }
 
     /// Begins to plan the stored proposals whose facts have come.

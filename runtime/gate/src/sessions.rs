@@ -85,7 +85,7 @@ impl Setup {
         match proof {
             Proof::Key(hash) => self.people.holder_of_hash(hash, now).cloned(),
             Proof::SignOn { account, listed_as } => {
-                let is_same = self.login.oidc.as_ref()?.listed_name(account) == listed_as.as_ref();
+                let is_same = self.listed_name(account) == listed_as.as_ref();
                 self.person_with(account).filter(|_| is_same)
             }
         }

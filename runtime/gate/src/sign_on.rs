@@ -33,9 +33,6 @@ pub struct Oidc {
     pub trust_email: bool,
     #[serde(default)]
     pub allow: Allow,
-    /// The name under `[people]` of each login that has one.
-    #[serde(skip)]
-    pub listed: BTreeMap<String, String>,
 }
 
 fn email() -> String {
@@ -79,10 +76,6 @@ impl Oidc {
         if self.name_claim == "sub" { login.into() } else { login.to_ascii_lowercase() }
     }
 
-    pub(crate) fn listed_name(&self, account: &Account) -> Option<&String> {
-        self.listed.get(&self.fold(&account.login))
-    }
-
     /// Whether someone who is not under `[people]` may enter.
     pub(crate) fn allows(&self, person: &Person) -> bool {
         let Allow { people, domains, groups } = &self.allow;
@@ -96,14 +89,21 @@ impl Oidc {
     }
 }
 
+/// The name under `[people]` of each login that has one, by its folded spelling.
+pub type Logins = BTreeMap<String, String>;
+
 impl Setup {
+    pub(crate) fn listed_name(&self, account: &Account) -> Option<&String> {
+        self.logins.get(&self.login.oidc.as_ref()?.fold(&account.login))
+    }
+
     /// `None` where today's config does not let them in.
     pub(crate) fn person_with(&self, account: &Account) -> Option<Person> {
         let oidc = self.login.oidc.as_ref().filter(|oidc| oidc.issuer == account.issuer)?;
         let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
         let (login, groups) = (oidc.fold(&account.login), account.groups.clone());
         let mut person = Person { name: login, groups, account: Some(id) };
-        let Some(name) = oidc.listed_name(account) else {
+        let Some(name) = self.listed_name(account) else {
             // The name of a listed person whose `logins` are others is not free to take.
             let is_free = self.people.named(&person.name).is_none();
             return (is_free && oidc.allows(&person)).then_some(person);

@@ -197,7 +197,7 @@ impl<'a> Form<'a> {
         let earlier = self.errors.len();
         let text = self.text(field, max);
         if text.is_none() && self.errors.len() == earlier {
-            self.refuse(field, "missing", "is missing", &format!("a text: {what}"));
+            self.refuse(field, "missing-field", "is missing", &format!("a text: {what}"));
         }
         text
     }

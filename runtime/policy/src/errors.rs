@@ -10,6 +10,7 @@ use crate::PolicyFile;
 
 /// Every mistake that was found, in the order of files and lines.
 #[derive(Debug, thiserror::Error, Diagnostic)]
+#[diagnostic(code("bad-policy"))]
 pub struct PolicyErrors {
     #[related]
     errors: Vec<PolicyError>,

@@ -49,7 +49,7 @@ impl Store {
     /// Fills the empty file at `path`. Writers go on meanwhile.
     pub async fn back_up(&self, path: &Path) -> Result<()> {
         let path = path.to_owned();
-        self.blocking(move |shared| {
+        self.blocking(crate::Priority::Normal, move |shared| {
             let mut file = sqlite::create_backup(&path)?;
             file.begin_write()?;
             shared.read(|view| view.copy_rows(|sql, row| file.defer(sql, row)))?;
@@ -71,8 +71,6 @@ impl Store {
                 tx.execute(&format!("DELETE FROM {}", table.name), &[])?;
             }
             source.read(|view| view.copy_rows(|sql, row| tx.execute(sql, row)))?;
-            // Some of them have been logged out since.
-            tx.execute("DELETE FROM sessions", &[])?;
             tx.audit_head = None;
             tx.make_safe(&by, entries)
         })

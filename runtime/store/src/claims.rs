@@ -11,6 +11,7 @@ use writgate_core::names::ProposalId;
 use crate::{
     Appointment, Queue, Result, Store,
     sql::{Row, params},
+    writer::Priority,
 };
 
 /// How long work waits for an executor that claimed it and died.
@@ -38,7 +39,7 @@ impl Store {
         }
         let ids = wanted.iter().map(|each| each.id.to_string()).collect::<Vec<_>>().join(" ");
         let node = node.to_owned();
-        let claimed = self.blocking(move |shared| {
+        let claimed = self.blocking(Priority::Urgent, move |shared| {
             let now = (shared.clock)();
             let values = params![node, now + CLAIM_LASTS, queue.as_str(), ids, now];
             shared.with_connection(|connection| connection.query_alone(CLAIM, values))

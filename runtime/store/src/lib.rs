@@ -74,6 +74,8 @@ const SCHEMA_VERSION: i64 = 1;
 const TABLES: &str = include_str!("tables.sql");
 /// How many reads wait on the database at once, and how many connections are kept for reading.
 const MAX_READERS: usize = 8;
+/// Of those, how many are kept for what lies on a halt's way (P9).
+const URGENT_READERS: usize = 2;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -148,6 +150,7 @@ struct Shared {
     engine: Box<dyn Engine>,
     readers: Mutex<Vec<Box<dyn Connection>>>,
     turns_to_read: Arc<Semaphore>,
+    urgent_turns_to_read: Arc<Semaphore>,
     keys: ArcSwap<Keyring>,
     clock: Clock,
     wakers: Arc<Wakers>,
@@ -183,7 +186,8 @@ impl Store {
         let shared = Arc::new(Shared {
             engine,
             readers: Mutex::default(),
-            turns_to_read: Arc::new(Semaphore::new(MAX_READERS)),
+            turns_to_read: Arc::new(Semaphore::new(MAX_READERS - URGENT_READERS)),
+            urgent_turns_to_read: Arc::new(Semaphore::new(URGENT_READERS)),
             keys: ArcSwap::from_pointee(keys),
             clock,
             wakers: Arc::default(),
@@ -238,21 +242,37 @@ impl Store {
         if self.shared.engine.is_local() { self.shared.read(job) } else { self.scan(job).await }
     }
 
+    /// Like [`Self::read`], but not behind other reads (P9).
+    pub async fn read_urgently<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.shared.engine.is_local() {
+            return self.shared.read(job);
+        }
+        self.blocking(Priority::Urgent, |shared| shared.read(job)).await
+    }
+
     /// Like [`Self::read`], for a job that may take a while.
     pub async fn scan<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.blocking(|shared| shared.read(job)).await
+        self.blocking(Priority::Normal, |shared| shared.read(job)).await
     }
 
     /// Runs `work` on a thread that may wait, once it is its turn.
     async fn blocking<T: Send + 'static>(
         &self,
+        priority: Priority,
         work: impl FnOnce(&Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let shared = self.shared.clone();
-        let turn = shared.turns_to_read.clone().acquire_owned();
+        let turns = match priority {
+            Priority::Normal => &shared.turns_to_read,
+            Priority::Urgent => &shared.urgent_turns_to_read,
+        };
+        let turn = turns.clone().acquire_owned();
         let Ok(Ok(turn)) = tokio::time::timeout(shared.engine.timeout(), turn).await else {
             return Err(StoreError::Unavailable(
                 "it has more reads waiting than it answers".into(),

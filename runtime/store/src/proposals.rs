@@ -9,20 +9,27 @@ use writgate_core::{
     audit::{Entry, Event, Subject},
     keys::{Role, Signature},
     names::ProposalId,
-    proposal::{Changes, Proposal, Sealed, SealedDocket, Stage},
+    proposal::{Changes, Proposal, SealError, Sealed, SealedDocket, Stage},
 };
 
 use crate::{Result, StoreError, Tx, View, history, sql::params};
 
 impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
-        let sql = "SELECT intent, docket, docket_signature, status, status_signature FROM proposals WHERE id = ?1";
+        let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
+                   FROM proposals WHERE id = ?1";
         let sealed = self.row(sql, params![id], |row| {
             let docket =
                 SealedDocket { intent: row.text()?, docket: row.text()?, signature: row.text()? };
-            Ok(Sealed { docket, status: row.text()?, status_signature: row.text()? })
+            let sealed = Sealed { docket, status: row.text()?, status_signature: row.text()? };
+            Ok((sealed, row.number::<i64>()?))
         })?;
-        let opened = sealed.map(|sealed| Proposal::open(id, sealed, self.keys())).transpose();
+        let open = |(sealed, revision)| match Proposal::open(id, sealed, self.keys())? {
+            // It could never be saved again, and would hold up those behind it.
+            proposal if i64::from(proposal.revision()) != revision => Err(SealError::OtherRevision),
+            proposal => Ok(proposal),
+        };
+        let opened = sealed.map(open).transpose();
         opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })
     }
 
@@ -34,10 +41,10 @@ impl View<'_> {
         )
     }
 
-    /// How many proposals that have no outcome yet bear a signature of one of these keys.
+    /// How many proposals that are not final bear a signature of one of these keys.
     pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<usize> {
         let sql = "SELECT docket_signature, status_signature FROM agenda JOIN proposals ON id = proposal_id
-                   WHERE queue NOT IN ('remembered', 'rereading')";
+                   WHERE queue <> 'remembered'";
         let signatures: Vec<[Signature; 2]> =
             self.rows(sql, &[], |row| Ok([row.parsed()?, row.parsed()?]))?;
         let is_theirs = |signature: &Signature| key_ids.iter().any(|id| id == signature.key_id());

@@ -51,7 +51,8 @@ impl Store {
         };
         if erased != Erased::default() {
             self.write(move |tx| tx.erase_halts(cutoff)).await?;
-            self.blocking(|shared| shared.engine.drop_old_copies()).await?;
+            self.blocking(crate::Priority::Normal, |shared| shared.engine.drop_old_copies())
+                .await?;
         }
         Ok(erased)
     }

@@ -16,6 +16,15 @@ impl Store {
     ) -> Result<T> {
         if kind == Kind::Halt { self.write_urgently(job).await } else { self.write(job).await }
     }
+
+    /// The same for [`Self::read`].
+    pub async fn read_for<T: Send + 'static>(
+        &self,
+        kind: Kind,
+        job: impl FnOnce(&mut View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if kind == Kind::Halt { self.read_urgently(job).await } else { self.read(job).await }
+    }
 }
 
 impl View<'_> {

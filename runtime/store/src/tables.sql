@@ -37,7 +37,7 @@ CREATE TABLE agenda (
     fingerprint TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX agenda_by_queue ON agenda (queue, due);
-CREATE INDEX agenda_by_agent ON agenda (agent, queue);
+CREATE INDEX agenda_by_agent ON agenda (agent, queue, kind);
 CREATE INDEX agenda_by_fingerprint ON agenda (fingerprint) WHERE fingerprint IS NOT NULL;
 
 -- The targets of unfinished proposals. `grip` is 0 (named), 1 (in line) or 2 (locked).

@@ -7,6 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering},
     thread::JoinHandle,
+    time::Duration,
 };
 
 use parking_lot::{Condvar, Mutex};
@@ -17,6 +18,12 @@ use crate::{Result, Shared, Step, StoreError, Tx, View, sql::Connection, wake::N
 const MAX_QUEUED_JOBS: usize = 8192;
 /// Bounds how long an urgent job waits for the transaction ahead of it.
 const MAX_JOBS_PER_COMMIT: usize = 256;
+/// A flood of halts must leave turns for outcomes and reads.
+const MAX_URGENT_IN_A_ROW: u32 = 8;
+/// A commit costs as much as many jobs do. So after one that was shared, the next waits this long
+/// for each job that shared it, to gather more. A lone client never waits, nor does an urgent job.
+const GATHER_PER_JOB: Duration = Duration::from_micros(250);
+const LONGEST_GATHER: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
@@ -52,18 +59,25 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Job for Call<F, T> {
 struct Inbox {
     waiting: Mutex<Waiting>,
     has_work: Condvar,
+    has_urgent_work: Condvar,
 }
 
 #[derive(Default)]
 struct Waiting {
     urgent: VecDeque<Box<dyn Job>>,
     normal: VecDeque<Box<dyn Job>>,
+    urgent_in_a_row: u32,
     closed: bool,
 }
 
 impl Waiting {
     fn next(&mut self) -> Option<Box<dyn Job>> {
-        self.urgent.pop_front().or_else(|| self.normal.pop_front())
+        if !self.urgent.is_empty() && self.urgent_in_a_row < MAX_URGENT_IN_A_ROW {
+            self.urgent_in_a_row += 1;
+            return self.urgent.pop_front();
+        }
+        self.urgent_in_a_row = 0;
+        self.normal.pop_front().or_else(|| self.urgent.pop_front())
     }
 }
 
@@ -108,6 +122,9 @@ impl Writer {
             }
         }
         self.inbox.has_work.notify_one();
+        if priority == Priority::Urgent {
+            self.inbox.has_urgent_work.notify_one();
+        }
         answer.await.map_err(|_| stopped())?
     }
 }
@@ -151,7 +168,16 @@ fn serve(shared: &Shared, inbox: &Inbox) {
             // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
             connection.take_if(|open| open.rollback().is_err());
         }
+        let companions = jobs.len() as u32 - 1;
         jobs.into_iter().for_each(|job| job.answer(commit.clone()));
+        gather(inbox, LONGEST_GATHER.min(GATHER_PER_JOB * companions));
+    }
+}
+
+fn gather(inbox: &Inbox, time: Duration) {
+    let mut waiting = inbox.waiting.lock();
+    if !time.is_zero() && waiting.urgent.is_empty() && waiting.normal.len() < MAX_JOBS_PER_COMMIT {
+        inbox.has_urgent_work.wait_for(&mut waiting, time);
     }
 }
 

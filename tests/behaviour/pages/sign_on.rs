@@ -128,6 +128,20 @@ fn one_person_counts_once_however_they_log_in() {
 }
 
 #[test]
+fn a_person_who_is_added_without_a_reload_counts_once_too() {
+    let shop = Shop::with_quorum_of_two();
+    let provider = Provider::start(&shop, r#"allow.groups = ["finance"]"#);
+    let server = shop.project.serve();
+    let id = shop.escalate(&server, 6000);
+    let add = ["person", "add", "cy", "--login", "cy@example.com", "--group", "finance"];
+    let key = shop.project.run(&add).ok().stdout;
+    provider
+        .log_in(&server, json!({ "email": "cy@example.com", "groups": "finance" }))
+        .approve(&id);
+    server.person(key.trim()).approve(&id).assert_state("pending");
+}
+
+#[test]
 fn a_session_and_its_votes_end_when_the_config_no_longer_lets_the_person_in() {
     let shop = Shop::with_quorum_of_two();
     let provider = Provider::start(&shop, r#"allow.people = ["bo@example.com", "cy@example.com"]"#);

@@ -130,3 +130,17 @@ fn a_person_can_recheck_or_resolve_and_their_finding_is_never_executed() {
     rig.owner.recheck(&ids[1]).is("409 not-unconfirmed");
     assert_eq!(rig.target.writes().len(), 3);
 }
+
+#[test]
+fn the_command_line_rechecks_and_resolves_too() {
+    let (project, target) = (Project::new(), Target::start());
+    project.with_kv(&target).permit_all().set("timing", "reread_repeatable", "0s");
+    let (bot, owner, server) =
+        (project.agent("bot"), project.person("owner", &[]), project.serve());
+    target.route("PUT /kv/*", |_| Response::error(502, "Bad gateway"));
+    let [seen, found] = ["a", "b"].map(|key| server.agent(&bot).propose(KV, kv(key, "1")).id());
+    target.route("GET /kv/*", |_| Response::new(200, "1"));
+    server.run(&owner, &["recheck", &seen]).ok().prints("executed");
+    let resolved = server.run(&owner, &["--json", "resolve", &found, "--happened"]).json();
+    assert_eq!([&resolved["state"], &resolved["code"]], ["unconfirmed", "resolved-happened"]);
+}

@@ -110,6 +110,27 @@ fn a_pause_that_comes_while_a_guard_is_read_still_holds() {
 }
 
 #[test]
+fn a_pause_that_comes_while_a_token_is_fetched_still_holds() {
+    let rig = Rig::start(|project, target| {
+        target.accept_any().route("POST /token", |_| {
+            Response::json(json!({ "access_token": TOKEN, "token_type": "bearer" }))
+        });
+        let oauth2 =
+            format!(r#""oauth2", token_url = "{}/token", client_id = "gate""#, target.url());
+        project.with_kv(target).edit_config(r#""bearer""#, &oauth2).done()
+    });
+    rig.target.on_next("POST /token", Fault::HoldBefore);
+    let id = rig.bot.submit(KV, kv("a", "1")).id();
+    rig.target.await_held();
+    rig.owner.post("/v1/pause", "").assert_status(200);
+    // Stops that were read within the last 100 ms are not read again.
+    std::thread::sleep(std::time::Duration::from_millis(150));
+    rig.target.release();
+    outcome(&rig.bot, &id).is("200 denied paused");
+    assert_eq!(rig.written(), ["/token"]);
+}
+
+#[test]
 fn enabled_false_stops_writes_after_a_reload_and_at_a_start() {
     let mut rig = Rig::start(home);
     rig.project.edit_config("[listen]", "enabled = false\n[listen]");

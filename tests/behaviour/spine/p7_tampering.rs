@@ -36,12 +36,13 @@ fn an_edited_row_or_a_forged_grant_is_reported_and_neither_shown_nor_run() {
         "moved",
         "unsigned",
         "row",
+        "revision",
         "status",
         "unvoted",
     ];
     let (rig, [honest, ids @ ..]) = with_pending(keys);
     // The last two stay pending.
-    ids[..7].iter().chain([&honest]).for_each(|id| drop(rig.vote(id).assert_state("approved")));
+    ids[..8].iter().chain([&honest]).for_each(|id| drop(rig.vote(id).assert_state("approved")));
     let [forged, truncated, prolonged, moved] = [1, 2, 3, 4].map(|n| grant_of(&rig, &ids[n]));
     let flipped = if forged.ends_with('0') { '1' } else { '0' };
     let edits = [
@@ -52,6 +53,7 @@ fn an_edited_row_or_a_forged_grant_is_reported_and_neither_shown_nor_run() {
         replace("docket", &moved, &grant_of(&rig, &honest)),
         "docket_signature = ''".into(),
         copy(&["intent", "docket", "docket_signature", "status", "status_signature"], &honest),
+        "revision = revision + 1".into(),
         replace("status", "pending", "approved"),
         copy(&["status", "status_signature"], &honest),
     ];

@@ -72,6 +72,17 @@ fn an_idempotency_key_belongs_to_its_agent_and_its_content() {
 }
 
 #[test]
+fn a_retry_is_not_told_denied_once_its_action_has_been_taken_away() {
+    let mut rig = Rig::start(refunds);
+    let key = |key| json!({ "idempotency_key": key });
+    let id = rig.bot.propose_with(REFUND, refund(100), key("a")).is(EXECUTED).id();
+    rig.project.run(&["handler", "unpin", REFUND]).ok();
+    rig.reload();
+    rig.bot.propose_with(REFUND, refund(100), key("a")).is("409 idempotency-key-reused").says(&id);
+    rig.bot.propose_with(REFUND, refund(100), key("b")).assert_code("unknown-action");
+}
+
+#[test]
 fn on_off_on_is_three_proposals_and_on_on_is_one() {
     let rig = Rig::start(|project, target| project.with_home(target).done());
     rig.target.on_next_write(Fault::HoldAfter);

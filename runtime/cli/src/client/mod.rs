@@ -6,7 +6,6 @@ mod view;
 mod wait;
 
 use std::{
-    error::Error,
     fs,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -19,8 +18,11 @@ use reqwest::{
     redirect,
 };
 use serde_json::Value;
-use url::Host;
-use writgate_core::{names::ProposalId, text::visible};
+use writgate_core::{
+    names::ProposalId,
+    text::{root_cause, visible},
+};
+use writgate_gate::is_loopback;
 
 pub(crate) use self::{holder::Holder, view::View, wait::Wait};
 use crate::{commands::Context, config::Listen, exit::Exit, problem::Problem};
@@ -283,19 +285,4 @@ fn certificates(path: &Path) -> Result<Vec<Certificate>, Problem> {
     Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty()).ok_or_else(|| {
         Problem::bad_input("bad-ca", format!("{} holds no certificate in PEM form", path.display()))
     })
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
 }

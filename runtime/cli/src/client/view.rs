@@ -27,6 +27,7 @@ pub(crate) struct View {
     pub proposal_id: ProposalId,
     pub state: String,
     pub intent_hash: Option<Digest>,
+    pub round: Option<u32>,
     plan: Option<Plan>,
     #[serde(default)]
     escalations: Vec<Escalation>,

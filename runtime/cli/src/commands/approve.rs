@@ -61,7 +61,7 @@ impl Approve {
         }
         let view = client.post(
             &[&self.id.to_string(), "approve"],
-            &json!({ "intent_hash": hash }),
+            &json!({ "intent_hash": hash, "round": shown.round }),
             self.wait,
         )?;
         view.print_outcome(context.output)?;

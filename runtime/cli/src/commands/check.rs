@@ -4,14 +4,19 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
-use writgate_core::{keys::Role, text::visible, time::Timestamp};
+use writgate_core::{
+    keys::Role,
+    limits::OnExceed,
+    text::{suggest, visible},
+    time::Timestamp,
+};
 use writgate_egress::{Credentials, Finding, Verdict};
 use writgate_sandbox::Actions;
 
-use super::{Context, serve::RoleName};
+use super::{Context, block_on, serve::RoleName};
 use crate::{
     client::Holder,
-    config::{Config, LOGIN_KEY, ROLES, other_role},
+    config::{Config, ROLES, other_role},
     exit::Exit,
     problem::Problem,
     table::Table,
@@ -147,6 +152,22 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
         ));
     }
 
+    if let Some(known) = config.principals()?.groups {
+        let told = config.tables.notify.iter().flat_map(|channel| channel.groups.iter().flatten());
+        let asked = config.tables.limits.iter().filter_map(|limit| match &limit.on_exceed {
+            OnExceed::Escalate { approvers } => approvers.as_ref(),
+            OnExceed::Deny => None,
+        });
+        let names: Vec<_> = known.iter().map(String::as_str).collect();
+        for group in told.chain(asked).filter(|group| !known.contains(*group)) {
+            doubts.push(format!(
+                "a channel or a limit names the group `{}`, which nobody is in; {}",
+                visible(group),
+                suggest(group, &names)
+            ));
+        }
+    }
+
     let now = Timestamp::from(std::time::SystemTime::now());
     let agents =
         config.tables.agents.iter().map(|(name, table)| ("agent", name.to_string(), &table.keys));
@@ -170,18 +191,7 @@ fn exposed_secrets(config: &Config, only: Option<Role>) -> Vec<String> {
     let mut secrets = BTreeSet::new();
     for role in ROLES.into_iter().filter(|&role| only.is_none_or(|only| only == role)) {
         secrets.insert(paths.secret_key(role));
-        let names: Vec<&str> = match role {
-            Role::Gate => config
-                .tables
-                .notify
-                .iter()
-                .filter_map(|each| each.secret())
-                .chain([LOGIN_KEY])
-                .collect(),
-            Role::Executor => {
-                config.tables.connections.values().flat_map(|each| each.secrets()).collect()
-            }
-        };
+        let names = config.secrets_of(role);
         secrets.extend(names.iter().map(|name| paths.credentials_of(role).join(name)));
     }
     let exposed = secrets.iter().filter_map(|path| {
@@ -218,9 +228,7 @@ fn check_credentials(config: &Config) -> Result<(), Problem> {
 }
 
 fn try_online(config: &Config) -> Result<Vec<Finding>> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
-    runtime.block_on(async { Ok(config.egress()?.check_online().await) })
+    block_on(async { Ok(config.egress()?.check_online().await) })
 }
 
 fn action_table(actions: &Actions) -> Table<4> {

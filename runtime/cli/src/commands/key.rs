@@ -105,7 +105,8 @@ impl KeyCommand {
         });
         context.output.result(&json!({ "changes": changes }), lines.collect::<String>())?;
         context.output.note(format_args!(
-            "Give these files to every `writgate serve` that has a copy, send each SIGHUP{next}."
+            "Give these files to every `writgate serve` that has a copy, send each SIGHUP{next}.\n\
+             Where systemd hands over the keys (LoadCredential), restart in place of SIGHUP."
         ));
         Ok(Exit::Success)
     }
@@ -192,6 +193,6 @@ fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<()> {
                 "nothing was retired: earlier keys have signed {count} of the unfinished proposals"
             ),
         )
-        .help("wait until they have ended, or pass --force, after which they never run"))?,
+        .help("wait until they have ended, or pass --force, after which they are never run or read back"))?,
     }
 }

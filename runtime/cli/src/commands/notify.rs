@@ -2,11 +2,11 @@
 
 use std::time::SystemTime;
 
-use miette::{IntoDiagnostic, Result};
+use miette::Result;
 use serde_json::json;
 use writgate_core::keys::Role;
 
-use super::Context;
+use super::{Context, block_on};
 use crate::{config::Config, exit::Exit, problem::Problem, table::Table};
 
 #[derive(clap::Subcommand)]
@@ -35,12 +35,10 @@ impl NotifyCommand {
             Err(problem.suggest(&name.unwrap_or_default(), known, "add a table [[notify]]"))?;
         }
 
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
         let (mut table, mut results) = (Table::new(["CHANNEL", "RESULT"]), Vec::new());
         let mut failures = 0;
         for channel in &channels {
-            let sent = runtime.block_on(channel.send_test(SystemTime::now().into()));
+            let sent = block_on(async { Ok(channel.send_test(SystemTime::now().into()).await) })?;
             let error = sent.err().map(|failure| failure.to_string());
             failures += usize::from(error.is_some());
             table.row([&channel.name(), &error.as_deref().unwrap_or("sent")]);

@@ -40,10 +40,11 @@ fn pin<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Diges
 impl Config {
     /// The pinned actions, compiled. Every digest is checked, so a changed file never runs.
     pub(crate) fn actions(&self, sandbox: &Sandbox) -> Result<Actions, Problem> {
+        let mut loaded = BTreeMap::new();
         let load = |(spec, package): (ActionSpec, Arc<Package>)| {
-            let handler = sandbox
-                .load(&package)
-                .map_err(|error| self.problem(&["actions", &spec.name, "pin"], error))?;
+            let handler = loaded.entry(package.digest).or_insert_with(|| sandbox.load(&package));
+            let at_pin = |error| self.problem(&["actions", &spec.name, "pin"], error);
+            let handler = handler.as_ref().map_err(at_pin)?.clone();
             Ok((spec.name.clone(), Arc::new(PinnedAction { spec, handler })))
         };
         self.packages()?.into_iter().map(load).collect()

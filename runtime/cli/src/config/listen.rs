@@ -120,6 +120,13 @@ impl Listen {
         }
     }
 
+    pub(super) fn tls_keys(&self) -> impl Iterator<Item = &str> {
+        [&self.agents_tls, &self.people_tls].into_iter().filter_map(|tls| match tls {
+            Some(TlsSetting::On { key, .. }) => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
     pub(crate) fn has_tls(&self, of: Holder) -> bool {
         matches!(self.tls(of), Some(TlsSetting::On { .. }))
     }

@@ -1,17 +1,12 @@
 //! `[oidc]` and the login key: how people get into the pages.
 
-use std::{
-    collections::BTreeMap,
-    fs, io,
-    path::{Component, Path},
-    sync::OnceLock,
-};
+use std::{collections::BTreeMap, fs, io, sync::OnceLock};
 
-use url::{Host, Url};
-use writgate_core::keys::Key;
-use writgate_gate::{Login, Oidc};
+use url::Url;
+use writgate_core::{keys::Key, names::is_file_name};
+use writgate_gate::{Login, Logins, Oidc, is_loopback};
 
-use super::{Config, Label};
+use super::{Config, Label, identities::PersonTable, source::Source};
 use crate::{commands::random, problem::Problem};
 
 /// The credential with which gates sign sessions. An executor has no use for it.
@@ -67,56 +62,51 @@ impl Config {
                 .help("copy `issuer` from the provider's /.well-known/openid-configuration"));
         }
         if let Some(secret) = &mut oidc.client_secret {
-            if !is_file_name(secret) {
+            if !secret.to_str().is_some_and(is_file_name) {
                 let message = "name a file in the credentials folder that holds the secret";
                 return Err(self.problem(&["oidc", "client_secret"], message));
             }
             *secret = self.paths.credentials.join(&secret);
         }
-        oidc.listed = self.logins(&oidc)?;
+        logins(Some(&oidc), &self.tables.people, &self.source)?;
         Ok(Some(oidc))
     }
+}
 
-    /// Whose each login is. Someone who could come in under two names would count twice in a quorum.
-    fn logins(&self, oidc: &Oidc) -> Result<BTreeMap<String, String>, Problem> {
-        let mut listed = BTreeMap::new();
-        for (label, table) in &self.tables.people {
-            let Label(name) = label;
-            let logins = match &table.logins {
-                Some(logins) => logins.as_slice(),
-                None if oidc.names_by_email() && !name.contains('@') => {
-                    let message = format!(
-                        "`{name}` is no mail address, so they would count as a second person when they use single sign-on"
-                    );
-                    return Err(self.problem(&["people", name], message).help(
-                        "add `logins = [\"their@address\"]`, or `logins = []` if they never use it; \
+/// Whose each login is. Someone who could come in under two names would count twice in a quorum.
+pub(super) fn logins(
+    oidc: Option<&Oidc>,
+    people: &BTreeMap<Label, PersonTable>,
+    source: &Source,
+) -> Result<Logins, Problem> {
+    let mut listed = Logins::new();
+    let Some(oidc) = oidc else { return Ok(listed) };
+    for (label, table) in people {
+        let Label(name) = label;
+        let logins = match &table.logins {
+            Some(logins) => logins.as_slice(),
+            None if oidc.names_by_email() && !name.contains('@') => {
+                let message = format!(
+                    "`{name}` is no mail address, so they would count as a second person when they use single sign-on"
+                );
+                return Err(source.problem(&["people", name], message).help(
+                    "add `logins = [\"their@address\"]`, or `logins = []` if they never use it; \
                          `person add` has --login and --key-only for that",
-                    ));
-                }
-                None => std::slice::from_ref(label),
-            };
-            for Label(login) in logins {
-                let other = listed.insert(oidc.fold(login), name.clone());
-                if let Some(other) = other.filter(|other| other != name) {
-                    let message = format!("the login `{login}` already belongs to `{other}`");
-                    return Err(self.problem(&["people", name], message));
-                }
+                ));
+            }
+            None => std::slice::from_ref(label),
+        };
+        for Label(login) in logins {
+            let other = listed.insert(oidc.fold(login), name.clone());
+            if let Some(other) = other.filter(|other| other != name) {
+                let message = format!("the login `{login}` already belongs to `{other}`");
+                return Err(source.problem(&["people", name], message));
             }
         }
-        Ok(listed)
     }
+    Ok(listed)
 }
 
 fn is_protected(url: &Url) -> bool {
-    let is_loopback = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
-    url.scheme() == "https" || url.scheme() == "http" && is_loopback
-}
-
-fn is_file_name(path: &Path) -> bool {
-    matches!(path.components().collect::<Vec<_>>()[..], [Component::Normal(_)])
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
 }

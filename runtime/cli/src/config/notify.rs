@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, net::SocketAddr};
 
 use writgate_core::{keys::Role, limits};
-use writgate_gate::notify::{BadChannel, Channel};
+use writgate_gate::{TableError, notify::Channel};
 
 use super::Config;
 use crate::{client::Holder, problem::Problem};
@@ -32,7 +32,7 @@ impl Config {
             }
             match Channel::new(table, &credentials, &pages) {
                 Ok(channel) => channels.push(channel),
-                Err(BadChannel { key, message }) => problems.push(at(key, message)),
+                Err(TableError { key, message }) => problems.push(at(key, message)),
             }
         }
         Problem::all(problems).map(|()| channels)

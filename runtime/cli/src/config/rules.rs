@@ -45,7 +45,8 @@ impl Config {
             self.problem(&["agents", &conflict.agent, "attributes", &conflict.attribute], &conflict)
         })?;
         let groups = self.people().members().flat_map(|person| person.groups.clone()).collect();
-        Ok(Principals { groups: Some(groups), ..principals })
+        // A login provider can bring groups that the config does not know.
+        Ok(Principals { groups: self.tables.oidc.is_none().then_some(groups), ..principals })
     }
 
     fn check_limits(&self, actions: &[ActionSchema]) -> Result<(), Problem> {

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use writgate_core::keys::Role;
 use writgate_gate::{Advisor, Issuer, TOKEN_ATTRIBUTES, TableError};
 use writgate_sandbox::Actions;
 
-use super::{Config, LOGIN_KEY, SIGNING_KEY, identities::AgentTable, source::Source};
+use super::{Config, LOGIN_KEY, SIGNING_KEY, Tables, identities::AgentTable, source::Source};
 use crate::{files, problem::Problem};
 
 pub(super) type Issuers = BTreeMap<String, Arc<Issuer>>;
@@ -55,12 +56,9 @@ impl Config {
                 );
                 problems.push(problem.help("keep one of them; `audience` can be a list"));
             }
-            problems.extend(
-                self.shared_secret(&["issuers", name, "credential"], issuer.credential.as_ref()),
-            );
         }
-        let credential = tables.advisor.as_ref().and_then(|advisor| advisor.credential.as_ref());
-        problems.extend(self.shared_secret(&["advisor", "credential"], credential));
+        let secrets = self.service_secrets().into_iter();
+        problems.extend(secrets.filter_map(|(keys, name)| self.shared_secret(&keys, name)));
         let issuers: Vec<_> = tables.issuers.keys().map(String::as_str).collect();
         let agents = tables.agents.iter();
         problems.extend(
@@ -69,14 +67,53 @@ impl Config {
         Problem::all(problems)
     }
 
+    /// Each secret that the gate sends to a service, and where the config names it.
+    fn service_secrets(&self) -> Vec<(Vec<String>, &str)> {
+        let Tables { issuers, advisor, oidc, notify, .. } = &self.tables;
+        let mut secrets = Vec::new();
+        let mut add = |keys: &[&str], name| {
+            let keys: Vec<_> = keys.iter().map(ToString::to_string).collect();
+            secrets.extend(Option::map(name, |name| (keys, name)));
+        };
+        for (name, issuer) in issuers {
+            add(&["issuers", name, "credential"], issuer.credential.as_deref());
+        }
+        for (index, channel) in notify.iter().enumerate() {
+            add(&["notify", &index.to_string(), "credential"], channel.secret());
+        }
+        add(
+            &["advisor", "credential"],
+            advisor.as_ref().and_then(|table| table.credential.as_deref()),
+        );
+        add(
+            &["oidc", "client_secret"],
+            oidc.as_ref().and_then(|table| table.client_secret.as_ref()?.to_str()),
+        );
+        secrets
+    }
+
+    /// The names of the role's secrets, but for its signing key.
+    pub(crate) fn secrets_of(&self, role: Role) -> Vec<&str> {
+        let mut names = Vec::from_iter(self.tables.store.secret());
+        match role {
+            Role::Gate => {
+                names.extend(self.service_secrets().into_iter().map(|(_, name)| name));
+                names.extend(self.tables.listen.tls_keys().chain([LOGIN_KEY]));
+            }
+            Role::Executor => {
+                names.extend(self.tables.connections.values().flat_map(|each| each.secrets()));
+            }
+        }
+        names
+    }
+
     /// The gate must not open a target's credential (P1), nor send its own keys anywhere.
-    fn shared_secret(&self, keys: &[&str], credential: Option<&String>) -> Option<Problem> {
-        let name = credential?;
-        let of_targets =
-            self.tables.connections.values().flat_map(|connection| connection.secrets());
-        of_targets.chain([SIGNING_KEY, LOGIN_KEY]).any(|taken| taken == name).then(|| {
+    fn shared_secret(&self, keys: &[String], name: &str) -> Option<Problem> {
+        let own = [SIGNING_KEY, LOGIN_KEY, "gate_key", "executor_key"];
+        let mut taken = self.secrets_of(Role::Executor).into_iter().chain(own);
+        taken.any(|taken| taken == name).then(|| {
             self.problem(
-                keys,
+                &keys.iter().map(String::as_str).collect::<Vec<_>>(),
                 format!("`{name}` is a connection's credential or one of Writgate's own keys"),
             )
             .help("give this service a secret of its own")

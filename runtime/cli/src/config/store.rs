@@ -3,7 +3,7 @@
 use std::{fs::File, path::Path, time::Duration};
 
 use serde::Deserialize;
-use writgate_core::{keys::Keyring, time::Period};
+use writgate_core::{keys::Keyring, names::is_file_name, time::Period};
 use writgate_store::{PostgresLogin, PostgresUrl, Store, StoreError, system_clock};
 
 use super::{Config, Paths, source::Source};
@@ -29,6 +29,12 @@ pub(crate) struct StoreConfig {
     postgres: Option<PostgresLogin>,
     /// How long params and source text are kept. `None` is for ever.
     pub retention: Option<Duration>,
+}
+
+impl StoreTable {
+    pub(super) fn secret(&self) -> Option<&str> {
+        self.credential.as_deref()
+    }
 }
 
 impl Config {
@@ -59,7 +65,7 @@ impl StoreConfig {
             _ => Ok(period.map(|period| period.0)),
         };
         let file = |key, name: &Option<String>| match name {
-            Some(name) if Path::new(name).file_name() != Some(name.as_ref()) => {
+            Some(name) if !is_file_name(name) => {
                 Err(fault(key, "name a file in the credentials folder, without a path"))
             }
             _ => Ok(name.as_ref().map(|name| paths.credentials.join(name))),

@@ -11,10 +11,10 @@ use std::{
 };
 
 use writgate_core::{identity::KeyHash, names::AgentName};
-use writgate_gate::{Identities, IdentitySource, Workload};
+use writgate_gate::{Identities, IdentitySource, Logins, Oidc, Workload};
 use writgate_policy::Principals;
 
-use super::{Config, identities::IdentityTables, services::Issuers, source::Source};
+use super::{Config, identities::IdentityTables, login::logins, services::Issuers, source::Source};
 use crate::{output::render, problem::Problem};
 
 pub(crate) struct IdentityWatch {
@@ -22,6 +22,8 @@ pub(crate) struct IdentityWatch {
     /// `None` at first, since the file may have changed while the rest of the config was loaded.
     seen: Option<Stamp>,
     tables: IdentityTables,
+    logins: Logins,
+    oidc: Option<Oidc>,
     issuers: Issuers,
     /// What the running policy was checked against.
     principals: Principals,
@@ -57,6 +59,8 @@ impl Config {
                 people: self.tables.people.clone(),
                 scrapers: self.tables.scrapers.clone(),
             },
+            logins: logins(self.tables.oidc.as_ref(), &self.tables.people, &self.source)?,
+            oidc: self.tables.oidc.clone(),
             issuers: self.issuers()?,
             principals: self.principals()?,
         })
@@ -80,8 +84,8 @@ impl IdentitySource for IdentityWatch {
         };
         let source = Source::new(&self.path, &String::from_utf8_lossy(&bytes));
         match self.read(&source) {
-            Ok(tables) => {
-                self.tables = tables;
+            Ok(read) => {
+                (self.tables, self.logins) = read;
                 if !is_first_look {
                     tracing::info!(
                         "agents and people were read anew; any other change takes SIGHUP"
@@ -111,11 +115,12 @@ impl IdentityWatch {
         Identities {
             agents: super::identities::agents(agents),
             people: super::identities::people(people),
+            logins: self.logins.clone(),
             workloads: workloads.collect(),
         }
     }
 
-    fn read(&self, source: &Source) -> Result<IdentityTables, Problem> {
+    fn read(&self, source: &Source) -> Result<(IdentityTables, Logins), Problem> {
         let mut tables: IdentityTables = source.parse()?;
         super::identities::check_keys(&tables.agents, &tables.people, &tables.scrapers, source)?;
         let issuers: Vec<_> = self.issuers.keys().map(String::as_str).collect();
@@ -129,7 +134,8 @@ impl IdentityWatch {
             }
             fault.is_none()
         });
-        Ok(tables)
+        let logins = logins(self.oidc.as_ref(), &tables.people, source)?;
+        Ok((tables, logins))
     }
 
     /// Cedar finds values of two types unequal, so a `forbid` about the attribute would not hold.

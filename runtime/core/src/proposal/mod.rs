@@ -24,7 +24,7 @@ use crate::{
     digest::Digest,
     grant::{Grant, GrantError, GrantId},
     intent::Intent,
-    keys::Role,
+    keys::{Keyring, Role},
     names::ProposalId,
     outcome::Delivery,
     ruling::Escalation,
@@ -154,6 +154,11 @@ impl Proposal {
     /// The id that a grant of this round has.
     pub fn grant_id(&self) -> GrantId {
         GrantId { proposal: self.id(), round: self.docket.round }
+    }
+
+    /// Whether its grant still covers a read-back. That of a retired key does not.
+    pub fn can_be_read_back(&self, keys: &Keyring) -> bool {
+        self.docket.grant.as_ref().is_some_and(|grant| grant.verify(&self.intent, keys).is_ok())
     }
 
     /// Until when the same request is answered with this proposal although it is final.

@@ -53,6 +53,8 @@ pub enum SealError {
     WrongRole(Role),
     #[error("it is another proposal")]
     OtherProposal,
+    #[error("it is stored as another revision than was signed")]
+    OtherRevision,
 }
 
 fn digest(intent: &str, docket: &str) -> Digest {

@@ -14,7 +14,7 @@ use reqwest::{
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value as Json;
 use url::form_urlencoded::byte_serialize;
-use writgate_core::{names::ConnectionName, value::Failure};
+use writgate_core::{names::ConnectionName, text::root_cause, value::Failure};
 
 use super::{collect, header_name, require_http};
 use crate::{
@@ -224,11 +224,10 @@ impl Tokens {
             let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
             request = request.basic_auth(encode(client_id), Some(encode(secret)));
         }
-        let response = request.form(&form).send().await.map_err(|error| failures::cause(&error))?;
+        let response = request.form(&form).send().await.map_err(|error| root_cause(&error))?;
         let status = response.status();
-        let body = collect(response, MAX_TOKEN_REPLY_BYTES)
-            .await
-            .map_err(|error| failures::cause(&error))?;
+        let body =
+            collect(response, MAX_TOKEN_REPLY_BYTES).await.map_err(|error| root_cause(&error))?;
         let reply: Json = serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
         match reply["access_token"].as_str() {
             Some(token) if status.is_success() && !token.is_empty() => {

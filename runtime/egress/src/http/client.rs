@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use reqwest::{Client, Proxy};
 use secrecy::ExposeSecret;
 use url::Url;
-use writgate_core::value::Failure;
+use writgate_core::{text::root_cause, value::Failure};
 
 use super::require_http;
 use crate::{
@@ -83,7 +83,7 @@ impl Clients {
         let password =
             self.credentials.read_if_named(self.proxy_login.as_ref().map(|(_, name)| name))?;
         let client = self.client.get(pems.contents().chain(&password), || {
-            let unusable = |error: reqwest::Error| tls::invalid(failures::cause(&error));
+            let unusable = |error: reqwest::Error| tls::invalid(root_cause(&error));
             let mut builder = Client::builder()
                 .tls_backend_preconfigured(pems.client_config(self.uses_tls)?)
                 .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))

@@ -17,13 +17,14 @@ use writgate_core::{
     caps::Caps,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method},
+    text::root_cause,
     value::Failure,
 };
 
 use self::{auth::Auth, client::Clients};
 use crate::{
     config::{Address, ConnectionConfig, EgressError, Table},
-    connection::Lane,
+    connection::{Check, Lane},
     credentials::Credentials,
     failures,
     scrub::{Scrubber, short},
@@ -145,12 +146,14 @@ impl Http {
         target: &str,
         request: &HttpRequest,
         id: &str,
+        last_check: impl Check,
     ) -> Result<(Fate, Option<HttpReply>), Failure> {
         let Prepared { client, mut request, scrubbers } =
             self.prepare(Lane::Write, target, request).await?;
         if let Some(name) = &self.idempotency_header {
             request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
         }
+        last_check.await?;
         let response = match client.execute(request).await {
             Ok(response) => response,
             Err(error) if error.is_connect() => return Err(self.describe(&error)),
@@ -247,11 +250,11 @@ impl Http {
 
     fn describe(&self, error: &reqwest::Error) -> Failure {
         if error.is_connect() {
-            failures::unreachable(&self.name, failures::cause(error))
+            failures::unreachable(&self.name, root_cause(error))
         } else if error.is_timeout() {
             failures::timeout(&self.name, self.clients.timeouts.whole)
         } else {
-            failures::lost(&self.name, failures::cause(error))
+            failures::lost(&self.name, root_cause(error))
         }
     }
 }
@@ -282,7 +285,7 @@ fn scrubbed_headers(headers: &HeaderMap, scrubbers: &[Arc<Scrubber>]) -> Vec<(St
 
 fn bad_header(_: impl std::error::Error) -> Failure {
     Failure::new(
-        "invalid-request",
+        "header-not-allowed",
         "a header of the request has a character that HTTP does not allow",
     )
 }
@@ -323,10 +326,7 @@ impl Base {
             |url: &Url| target.starts_with('/') && url.as_str() == text && url.fragment().is_none();
         let url = Url::parse(&text).ok().filter(is_unchanged);
         url.ok_or_else(|| {
-            Failure::new(
-                "invalid-request",
-                "the request's path would change on its way to the target",
-            )
+            Failure::new("invalid-path", "the request's path would change on its way to the target")
         })
     }
 }

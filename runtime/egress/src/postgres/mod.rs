@@ -21,6 +21,7 @@ use writgate_core::{
     names::ConnectionName,
     plan::{Fate, SqlStatement},
     text::excerpt,
+    text::root_cause,
     value::{Failure, MAX_INTEGER, NamedValues, Value},
 };
 
@@ -30,6 +31,7 @@ use self::{
     statement::{Bound, Statement},
 };
 use crate::{
+    Check,
     config::{ConnectionConfig, EgressError, Table},
     connection::Lane,
     credentials::Credentials,
@@ -92,11 +94,12 @@ impl Postgres {
         Ok(rows)
     }
 
-    /// `Err` only where no statement was sent.
+    /// `Err` only where no statement was sent, or `last_check` withheld the commit.
     pub(crate) async fn write(
         &self,
         agent: &Agent,
         planned: &[SqlStatement],
+        last_check: impl Check,
     ) -> Result<Fate, Failure> {
         let bound = planned
             .iter()
@@ -111,6 +114,7 @@ impl Postgres {
                 format!("{message}; the transaction was rolled back"),
             )));
         }
+        last_check.await?;
         Ok(match timeout(self.timeout, transaction.client().batch_execute("COMMIT")).await {
             Ok(Ok(())) => {
                 transaction.release();
@@ -121,7 +125,7 @@ impl Postgres {
             }
             Ok(Err(error)) => Fate::Unknown(failures::lost(
                 &self.name,
-                transaction.scrubber().excerpt(failures::cause(&error)),
+                transaction.scrubber().excerpt(root_cause(&error)),
             )),
             Err(_) => Fate::Unknown(failures::timeout(&self.name, self.timeout)),
         })
@@ -235,9 +239,7 @@ impl Postgres {
                 let why = transaction.scrubber().excerpt(error.message());
                 failures::refused(&self.name, format!("{why} (SQLSTATE {})", error.code().code()))
             }
-            None => {
-                failures::lost(&self.name, transaction.scrubber().excerpt(failures::cause(error)))
-            }
+            None => failures::lost(&self.name, transaction.scrubber().excerpt(root_cause(error))),
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_postgres::{Client, Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
-use writgate_core::{names::ConnectionName, value::Failure};
+use writgate_core::{names::ConnectionName, text::root_cause, value::Failure};
 
 use crate::{
     config::{Address, AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
@@ -189,7 +189,7 @@ impl Pool {
 
     fn describe(&self, login: &Login, error: &tokio_postgres::Error) -> Failure {
         let why = login.scrubber.excerpt(
-            error.as_db_error().map_or_else(|| failures::cause(error), |db| db.message().into()),
+            error.as_db_error().map_or_else(|| root_cause(error), |db| db.message().into()),
         );
         if error.code().is_some_and(|state| state.code().starts_with("28")) {
             failures::login_refused(&self.name, why)

@@ -43,7 +43,8 @@ async fn nothing_leaves_outside_the_routes_or_under_another_connections_grant() 
     let get = request(Method::Get, "a", None);
     let read = rig.target().read_http(&other.read_permit(), Lane::Read, &routes(), &get).await;
     assert_eq!(read.unwrap_err().code, "wrong-connection");
-    let (fate, _) = rig.target().send(other.next_write().unwrap(), &routes()).await;
+    let (fate, _) =
+        rig.target().send(other.next_write().unwrap(), &routes(), async { Ok(()) }).await;
     assert_eq!(words(&fate), "not-sent wrong-connection");
     assert!(mock.requests().is_empty());
 }

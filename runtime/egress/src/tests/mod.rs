@@ -85,7 +85,9 @@ impl Rig {
     }
 
     async fn send(&self, write: PlannedWrite) -> (Fate, Option<Sent>) {
-        self.target().send(spent("target", vec![write]).next_write().unwrap(), &routes()).await
+        self.target()
+            .send(spent("target", vec![write]).next_write().unwrap(), &routes(), async { Ok(()) })
+            .await
     }
 
     /// The code of the refusal of the plan's first write, or "on".

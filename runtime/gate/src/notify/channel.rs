@@ -18,6 +18,7 @@ use super::{
     message::{Message, Notice, Pages, Topic},
     secrets::SecretFile,
 };
+use crate::TableError;
 
 pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,17 +50,6 @@ pub struct ChannelConfig {
     pub(super) from: Option<String>,
     pub(super) to: Option<Vec<String>>,
     pub(super) plaintext: Option<bool>,
-}
-
-/// A mistake at one key of the table.
-#[derive(Debug)]
-pub struct BadChannel {
-    pub key: &'static str,
-    pub message: String,
-}
-
-pub(super) fn bad(key: &'static str, message: impl fmt::Display) -> BadChannel {
-    BadChannel { key, message: message.to_string() }
 }
 
 /// Why a message did not arrive. It holds no secret, and so no URL and no reply's text.
@@ -110,17 +100,20 @@ impl ChannelConfig {
         self.credential.as_deref()
     }
 
-    pub(super) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], BadChannel> {
+    pub(super) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], TableError> {
         let file = |key, name: &Option<String>| {
             name.as_ref().map(|name| SecretFile::new(folder, key, name)).transpose()
         };
         Ok([file("credential", &self.credential)?, file("ca", &self.ca)?])
     }
 
-    fn check(&self) -> Result<(), BadChannel> {
+    fn check(&self) -> Result<(), TableError> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
         if !(1..=100).contains(&self.name().len()) || !self.name().bytes().all(is_plain) {
-            return Err(bad("name", "use 1 to 100 ASCII letters, digits, `.`, `-` or `_`"));
+            return Err(TableError::new(
+                "name",
+                "use 1 to 100 ASCII letters, digits, `.`, `-` or `_`",
+            ));
         }
         let is_email = self.kind == Kind::Email;
         let misplaced = [
@@ -149,7 +142,7 @@ impl ChannelConfig {
         .find_map(|(keys, why)| {
             keys.iter()
                 .find(|(_, is_wrong)| *is_wrong)
-                .map(|(key, _)| bad(key, format!("`{key}` {why}")))
+                .map(|(key, _)| TableError::new(key, format!("`{key}` {why}")))
         })
         .map_or(Ok(()), Err)
     }
@@ -161,7 +154,7 @@ impl Channel {
         config: &ChannelConfig,
         credentials: &Path,
         public_url: &str,
-    ) -> Result<Self, BadChannel> {
+    ) -> Result<Self, TableError> {
         config.check()?;
         let over_http = |service| Http::new(service, config, credentials).map(Way::Http);
         let way = match config.kind {

@@ -17,10 +17,11 @@ use lettre::{
 use secrecy::ExposeSecret;
 
 use super::{
-    channel::{BadChannel, ChannelConfig, Undelivered, bad},
+    channel::{ChannelConfig, Undelivered},
     message::Message,
     secrets::SecretFile,
 };
+use crate::TableError;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
@@ -38,9 +39,9 @@ pub(super) struct Email {
     to: Vec<Mailbox>,
 }
 
-fn mailbox(key: &'static str, text: &str) -> Result<Mailbox, BadChannel> {
+fn mailbox(key: &'static str, text: &str) -> Result<Mailbox, TableError> {
     text.parse().map_err(|_| {
-        bad(
+        TableError::new(
             key,
             format!("`{text}` is not one mail address, like \"Writgate <writgate@example.com>\""),
         )
@@ -48,9 +49,9 @@ fn mailbox(key: &'static str, text: &str) -> Result<Mailbox, BadChannel> {
 }
 
 impl Email {
-    pub(super) fn new(config: &ChannelConfig, credentials: &Path) -> Result<Self, BadChannel> {
+    pub(super) fn new(config: &ChannelConfig, credentials: &Path) -> Result<Self, TableError> {
         let no_server = || {
-            bad(
+            TableError::new(
                 "url",
                 "write `url = \"smtp://HOST:PORT\"` for STARTTLS or \"smtps://HOST:PORT\" for TLS",
             )
@@ -64,18 +65,21 @@ impl Email {
             ("smtps", false) => (Some(Tls::Wrapper as Secure), 465),
             ("smtp", false) => (Some(Tls::Required as Secure), 587),
             ("smtp", true) if config.ca.is_some() => {
-                return Err(bad("ca", "`ca` is of no use with `plaintext`"));
+                return Err(TableError::new("ca", "`ca` is of no use with `plaintext`"));
             }
             ("smtp", true) => (None, 25),
             ("smtps", true) => {
-                return Err(bad("plaintext", "smtps:// is TLS; use smtp:// for plaintext"));
+                return Err(TableError::new(
+                    "plaintext",
+                    "smtps:// is TLS; use smtp:// for plaintext",
+                ));
             }
             _ => return Err(no_server()),
         };
         let [password, ca] = config.files(credentials)?;
         if password.is_some() != config.username.is_some() {
             let key = if password.is_some() { "credential" } else { "username" };
-            return Err(bad(
+            return Err(TableError::new(
                 key,
                 "a login needs both `username` and `credential`, the password's file",
             ));
@@ -83,9 +87,10 @@ impl Email {
         let from = config
             .from
             .as_ref()
-            .ok_or_else(|| bad("from", "a mail needs `from`, its sender's address"))?;
+            .ok_or_else(|| TableError::new("from", "a mail needs `from`, its sender's address"))?;
         let to = config.to.as_ref().filter(|to| !to.is_empty());
-        let to = to.ok_or_else(|| bad("to", "a mail needs `to`, a list of addresses"))?;
+        let to =
+            to.ok_or_else(|| TableError::new("to", "a mail needs `to`, a list of addresses"))?;
         Ok(Self {
             host: url.host_str().ok_or_else(no_server)?.trim_matches(['[', ']']).into(),
             port: url.port().unwrap_or(port),

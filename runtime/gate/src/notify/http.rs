@@ -1,6 +1,6 @@
 //! Posts a message to Slack, ntfy or a webhook. It follows no redirect.
 
-use std::{error::Error, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
@@ -12,13 +12,15 @@ use reqwest::{
 use secrecy::ExposeSecret;
 use sha2::Sha256;
 use url::Url;
+use writgate_core::text::root_cause;
 
 use super::{
-    channel::{BadChannel, ChannelConfig, Undelivered, bad},
+    channel::{ChannelConfig, Undelivered},
     message::Message,
     payloads,
     secrets::SecretFile,
 };
+use crate::TableError;
 
 /// The least that Standard Webhooks allows.
 const MIN_SECRET_BYTES: usize = 24;
@@ -60,16 +62,21 @@ impl Http {
         service: Service,
         config: &ChannelConfig,
         credentials: &Path,
-    ) -> Result<Self, BadChannel> {
+    ) -> Result<Self, TableError> {
         let [credential, ca] = config.files(credentials)?;
         let url = config.url.clone().filter(is_http);
         let receiver = match service {
             Service::Slack => {
                 let where_to = "put the incoming webhook's URL into a file in the credentials folder, and name that as `credential`";
                 if config.url.is_some() {
-                    return Err(bad("url", format!("a Slack URL is a secret; {where_to}")));
+                    return Err(TableError::new(
+                        "url",
+                        format!("a Slack URL is a secret; {where_to}"),
+                    ));
                 }
-                Receiver::Slack { url: credential.ok_or_else(|| bad("credential", where_to))? }
+                Receiver::Slack {
+                    url: credential.ok_or_else(|| TableError::new("credential", where_to))?,
+                }
             }
             Service::Ntfy => {
                 let parts = url.as_ref().and_then(|url| {
@@ -77,7 +84,7 @@ impl Http {
                     Some((url.join(&format!("{base}/")).ok()?, topic.to_owned()))
                 });
                 let (server, topic) = parts.ok_or_else(|| {
-                    bad(
+                    TableError::new(
                         "url",
                         "write the topic's `url`, like \"https://ntfy.example.com/approvals\"",
                     )
@@ -85,10 +92,11 @@ impl Http {
                 Receiver::Ntfy { server, topic, token: credential }
             }
             Service::Webhook => Receiver::Webhook {
-                url: url
-                    .ok_or_else(|| bad("url", "a webhook needs an http:// or https:// `url`"))?,
+                url: url.ok_or_else(|| {
+                    TableError::new("url", "a webhook needs an http:// or https:// `url`")
+                })?,
                 secret: credential.ok_or_else(|| {
-                    bad(
+                    TableError::new(
                         "credential",
                         "a webhook needs `credential`, the file with the secret that signs",
                     )
@@ -96,7 +104,10 @@ impl Http {
             },
         };
         if !config.proxy.as_ref().is_none_or(is_http) {
-            return Err(bad("proxy", "write it like \"http://proxy.example.com:3128\""));
+            return Err(TableError::new(
+                "proxy",
+                "write it like \"http://proxy.example.com:3128\"",
+            ));
         }
         Ok(Self { receiver, ca, proxy: config.proxy.clone() })
     }
@@ -199,7 +210,5 @@ fn signer(file: &SecretFile) -> Result<Hmac<Sha256>, Undelivered> {
 }
 
 fn describe(error: reqwest::Error) -> Undelivered {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    Undelivered::because(causes.last().unwrap_or(&error))
+    Undelivered::because(root_cause(&error.without_url()))
 }

@@ -23,7 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use writgate_core::time::Timestamp;
 use writgate_store::{Result, Store};
 
-pub use self::channel::{BadChannel, Channel, ChannelConfig, Undelivered};
+pub use self::channel::{Channel, ChannelConfig, Undelivered};
 use self::outbox::{Outbox, Turn};
 
 /// Waking at every commit would cost each proposal more than looking does.

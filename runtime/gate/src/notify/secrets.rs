@@ -6,16 +6,21 @@ use std::{
 };
 
 use secrecy::{ExposeSecret, SecretString};
+use writgate_core::names::is_file_name;
 
-use super::channel::{BadChannel, Undelivered, bad};
+use super::channel::Undelivered;
+use crate::TableError;
 
 pub(super) struct SecretFile(PathBuf);
 
 impl SecretFile {
     /// `name` is what the config has at `key`.
-    pub(super) fn new(folder: &Path, key: &'static str, name: &str) -> Result<Self, BadChannel> {
-        if Path::new(name).file_name() != Some(name.as_ref()) {
-            return Err(bad(key, "name a file in the credentials folder, without a path"));
+    pub(super) fn new(folder: &Path, key: &'static str, name: &str) -> Result<Self, TableError> {
+        if !is_file_name(name) {
+            return Err(TableError::new(
+                key,
+                "name a file in the credentials folder, without a path",
+            ));
         }
         Ok(Self(folder.join(name)))
     }

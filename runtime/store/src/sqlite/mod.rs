@@ -12,7 +12,9 @@ use std::{
 };
 
 use rusqlite::{
-    OpenFlags, ToSql, TransactionBehavior, params_from_iter,
+    OpenFlags, ToSql, TransactionBehavior,
+    config::DbConfig,
+    params_from_iter,
     types::{Assign, ValueRef},
 };
 
@@ -86,6 +88,8 @@ impl Sqlite {
             LOCK_POLL * tries.unsigned_abs() < LOCK_WAIT
         }))?;
         connection.set_prepared_statement_cache_capacity(128);
+        // Without it, a statement is compiled anew whenever its `LIMIT` is bound.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY",
         )?;

@@ -9,7 +9,7 @@ use writgate_core::{
 use writgate_store::{Audience, Filter, View};
 
 use super::Context;
-use crate::config::Config;
+use crate::{commands::block_on, config::Config};
 
 const PAGE: usize = 500;
 const NAMED: usize = 5;
@@ -49,9 +49,8 @@ fn find(config: &Config, action: &ActionName, pin: Option<Digest>) -> Result<Vec
     }
     let store = config.open_store(config.paths.keyring()?)?;
     let action = action.to_string();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let found = store.scan(move |view| planned_by_another(view, &action, pin));
-    runtime.into_diagnostic()?.block_on(found).into_diagnostic()
+    block_on(async { found.await.into_diagnostic() })
 }
 
 fn planned_by_another(

@@ -7,6 +7,7 @@ use writgate_core::{
     proposal::{Proposal, Stage},
     ruling::{Escalation, Ruling, Verdict},
 };
+use writgate_gate::ADVISOR;
 use writgate_policy::BLOCK_CODES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,7 +49,8 @@ impl Decision {
     pub(super) fn recorded(proposal: &Proposal) -> Option<Self> {
         let docket = proposal.docket();
         // Limits and the advisor escalate too, under names that are no rule's.
-        let by_rules = docket.escalations.iter().filter(|each| docket.rules.contains(&each.rule));
+        let rules: Vec<_> = docket.rules.iter().filter(|rule| *rule != ADVISOR).cloned().collect();
+        let by_rules = docket.escalations.iter().filter(|each| rules.contains(&each.rule));
         let answer = match proposal.stage() {
             _ if !was_asked(proposal) => return None,
             _ if by_rules.clone().next().is_some() => Answer::Escalate,
@@ -59,7 +61,7 @@ impl Decision {
             // A pause, a limit or a cap refused what policy had either allowed or escalated.
             _ => return None,
         };
-        Some(Self::new(answer, by_rules, &docket.rules))
+        Some(Self::new(answer, by_rules, &rules))
     }
 
     fn new<'a>(

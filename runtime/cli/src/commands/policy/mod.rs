@@ -19,7 +19,7 @@ use writgate_policy::{ActionSchema, Policies, PolicyFile};
 use writgate_sandbox::Package;
 use writgate_store::Store;
 
-use super::Context;
+use super::{Context, block_on};
 use crate::{
     config::{Config, policy_files},
     exit::Exit,
@@ -36,9 +36,7 @@ pub(crate) enum PolicyCommand {
 impl PolicyCommand {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let project = Project::load(context)?;
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
-        runtime.block_on(async {
+        block_on(async {
             match self {
                 Self::Test(command) => command.run(context, &project).await,
                 Self::Explain(command) => command.run(context, &project).await,

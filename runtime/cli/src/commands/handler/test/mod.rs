@@ -19,6 +19,7 @@ use self::{file::Case, run::Bench, script::Unscripted};
 use super::{Context, pack::read_manifest, read_component};
 use crate::{
     cases::{self, Trial},
+    commands::block_on,
     exit::Exit,
     problem::Problem,
 };
@@ -68,9 +69,7 @@ impl Test {
 
         let sandbox = Sandbox::new(&caps, cache).into_diagnostic()?;
         let bench = Bench::new(sandbox.load(&package).into_diagnostic()?, caps)?;
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
-        let trials = runtime.block_on(try_all(&bench, &cases, self.only.is_none()));
+        let trials = block_on(async { Ok(try_all(&bench, &cases, self.only.is_none()).await) })?;
         cases::report(context.output, &package.manifest.name, &trials)
     }
 
