@@ -12,10 +12,15 @@ use serde_json::{Value, json};
 use writgate_core::{caps::Caps, schema::Record, text::visible_lines, value::Fields};
 
 pub static SHIPPED: LazyLock<Vec<Package>> = LazyLock::new(|| {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../handlers/dist")).unwrap();
-    let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../handlers/dist")).unwrap();
+    let mut files: Vec<_> =
+        folder.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
     files.sort();
-    files.iter().map(|path| Package::open(std::fs::read(path).unwrap(), &Caps::default()).unwrap()).collect()
+    files
+        .iter()
+        .map(|path| Package::open(std::fs::read(path).unwrap(), &Caps::default()).unwrap())
+        .collect()
 });
 
 pub fn settings() -> Fields {
@@ -51,6 +56,9 @@ pub fn check_record(record: &Record) {
         let Some(example) = field.shape.example(&settings) else { continue };
         let alone = Record { fields: vec![field.clone()] };
         let sent = json!({ &field.name: example });
-        assert!(alone.type_params(&sent, &settings, &Caps::default()).is_ok(), "{sent} for {field:?}");
+        assert!(
+            alone.type_params(&sent, &settings, &Caps::default()).is_ok(),
+            "{sent} for {field:?}"
+        );
     }
 }

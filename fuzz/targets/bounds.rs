@@ -13,7 +13,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let field = DeclaredField { wit_name: "x".into(), docs: docs.into(), declared };
         if let Ok(record) = Record::declare(&[field], &["zones", "rooms"]) {
             check_record(&record);
-            check_typing(&record, &json!({ "x": value.parse().unwrap_or_else(|_| Value::from(value)) }));
+            check_typing(
+                &record,
+                &json!({ "x": value.parse().unwrap_or_else(|_| Value::from(value)) }),
+            );
         }
     }
 });

@@ -9,7 +9,9 @@ use writgate_core::{
     proposal::{Kind, Proposal, samples},
 };
 
-static REAL: LazyLock<(Proposal, Keyring)> = LazyLock::new(|| (samples::approved(Kind::Repeatable, serde_json::json!({}), &["a"]), samples::keys()));
+static REAL: LazyLock<(Proposal, Keyring)> = LazyLock::new(|| {
+    (samples::approved(Kind::Repeatable, serde_json::json!({}), &["a"]), samples::keys())
+});
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (proposal, keys) = &*REAL;

@@ -7,7 +7,10 @@ use writgate_fuzz::{assert_shows_safely, settings};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match Manifest::parse(text) {
         Ok(manifest) => {
-            assert_shows_safely(&format!("{} {} {}", manifest.name, manifest.version, manifest.description));
+            assert_shows_safely(&format!(
+                "{} {} {}",
+                manifest.name, manifest.version, manifest.description
+            ));
             let mut given = settings();
             given.retain(|name, _| manifest.settings.contains_key(name));
             if let Ok(checked) = manifest.check_settings(&given) {

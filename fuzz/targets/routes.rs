@@ -11,12 +11,23 @@ use writgate_core::{
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut lines = text.split('\n').map(String::from);
-    let (Some(Ok(route)), Some(value)) = (lines.next().map(|line| line.parse::<Route>()), lines.next()) else {
+    let (Some(Ok(route)), Some(value)) =
+        (lines.next().map(|line| line.parse::<Route>()), lines.next())
+    else {
         return;
     };
     let query = vec![("q".to_owned(), value)];
-    let request = HttpRequest { method: Method::Post, path: lines.collect(), query, headers: vec![], body: None };
-    let Ok(target) = (Routes { read: vec![], write: vec![route.clone()] }).http_write(&request) else { return };
+    let request = HttpRequest {
+        method: Method::Post,
+        path: lines.collect(),
+        query,
+        headers: vec![],
+        body: None,
+    };
+    let Ok(target) = (Routes { read: vec![], write: vec![route.clone()] }).http_write(&request)
+    else {
+        return;
+    };
 
     // A server must read the very segments and query that were checked, and no others (P2).
     let written = format!("http://target.example/prefix{target}");

@@ -116,8 +116,7 @@ impl Gate {
     /// The caller has had the provider vouch for `account`.
     pub async fn log_in_with_account(&self, account: Account) -> Result<Session, Refusal> {
         let setup = self.setup();
-        let Some((person, oidc)) = setup.person_with(&account).zip(setup.login.oidc.as_ref())
-        else {
+        let Some(person) = setup.person_with(&account) else {
             let login = excerpt(&account.login, 200);
             tracing::warn!(login, groups = ?account.groups, "a login is not on the allow-list");
             let message = format!(
@@ -125,7 +124,7 @@ impl Gate {
             );
             return Err(Refusal::new(Cause::Forbidden, "not-allowed", message));
         };
-        let listed_as = oidc.listed_name(&account).cloned();
+        let listed_as = setup.listed_name(&account).cloned();
         Ok(self.begin_session(person, Proof::SignOn { account, listed_as }).await?)
     }
 

@@ -95,7 +95,7 @@ pub(crate) struct Tables {
     #[serde(default)]
     pub actions: BTreeMap<ActionName, ActionTable>,
     #[serde(default)]
-    limits: Vec<Limit>,
+    pub limits: Vec<Limit>,
 }
 
 fn enabled_by_default() -> bool {

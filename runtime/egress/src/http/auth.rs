@@ -20,7 +20,6 @@ use super::{collect, header_name, require_http};
 use crate::{
     config::{AuthConfig, EgressError, OAuth2Config, Table},
     credentials::{CredentialName, Credentials, Derived},
-    failures,
     scrub::Scrubber,
 };
 

@@ -12,7 +12,6 @@ use super::require_http;
 use crate::{
     config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
     credentials::{CredentialName, Credentials, Derived},
-    failures,
     scrub::Scrubber,
     tls::{self, TlsFiles},
 };

@@ -13,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use miette::{IntoDiagnostic, Result};
+use miette::Result;
 use writgate_core::{action::ActionSpec, names::ActionName};
 use writgate_policy::{ActionSchema, Policies, PolicyFile};
 use writgate_sandbox::Package;
