@@ -293,6 +293,7 @@ fn notify_test_says_which_channel_works_and_gives_no_secret_away() {
 #[test]
 fn a_mistake_in_a_channel_is_refused_with_its_remedy() {
     let world = World::new();
+    world.project.credential("plain", "not a key");
     let clean = world.project.read("writgate.toml");
     let ntfy = "kind = \"ntfy\"\nurl = \"https://ntfy.example.com/a\"";
     let mail = "kind = \"email\"\nurl = \"smtp://mail.example.com\"\nfrom = \"a@example.com\"";
@@ -309,7 +310,7 @@ fn a_mistake_in_a_channel_is_refused_with_its_remedy() {
             "must hold an incoming webhook's URL",
         ),
         (
-            "kind = \"webhook\"\nurl = \"https://example.com\"\ncredential = \"dns_token\"".into(),
+            "kind = \"webhook\"\nurl = \"https://example.com\"\ncredential = \"plain\"".into(),
             "base64",
         ),
         ("kind = \"ntfy\"\nurl = \"https://ntfy.example.com\"".into(), "the topic's `url`"),

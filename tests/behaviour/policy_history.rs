@@ -57,7 +57,7 @@ fn replay_lists_the_decisions_that_would_change_and_explain_says_why() {
     project
         .run(&["policy", "replay", "candidate"])
         .ok()
-        .prints(&format!("{denied}  escalate → allow     bot: Refund 60.00 USD of ch_b"))
+        .prints(&format!("{denied}  escalate → allow     bot: Refund $60.00 of charge ch_b"))
         .prints("[denied by owner]")
         .prints("1 of 5 decisions would change.\n1 that a person denied would be allowed.");
 

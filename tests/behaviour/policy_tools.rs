@@ -126,7 +126,7 @@ fn explain_names_the_rules_that_decide_and_the_values_that_they_read() {
         |amount, agent| format!("{REFUND} charge=ch_1 amount={amount} --agent {agent} {facts}");
     explain(&project, &refund(9000, "support-bot"))
         .ok()
-        .prints("Refund 90.00 USD of ch_1")
+        .prints("Refund $90.00 of charge ch_1")
         .prints("Target::\"stripe/ch_1\"")
         .prints("matches   escalate  large-refunds (policies/refunds.cedar:7)")
         .prints("not met: context.facts.disputed")

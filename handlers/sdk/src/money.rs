@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// An amount in a currency's smallest unit. It displays as `1,250.00 USD`.
+/// An amount in a currency's smallest unit. It displays as `$1,250.00` or `1,250.00 CAD`.
 #[derive(Clone, Copy, Debug)]
 pub struct Money<'a> {
     pub amount: u64,
@@ -26,6 +26,15 @@ impl<'a> Money<'a> {
 
 impl fmt::Display for Money<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let currency = self.currency.to_ascii_uppercase();
+        // Any other dollar or pound keeps its code, so that a sign has one meaning.
+        let sign = match currency.as_str() {
+            "USD" => "$",
+            "EUR" => "€",
+            "GBP" => "£",
+            _ => "",
+        };
+        f.write_str(sign)?;
         let unit = 10_u64.pow(self.decimals);
         let whole = (self.amount / unit).to_string();
         for (index, digit) in whole.char_indices() {
@@ -35,7 +44,7 @@ impl fmt::Display for Money<'_> {
         if self.decimals > 0 {
             write!(f, ".{:01$}", self.amount % unit, self.decimals as usize)?;
         }
-        write!(f, " {}", self.currency.to_ascii_uppercase())
+        if sign.is_empty() { write!(f, " {currency}") } else { Ok(()) }
     }
 }
 
@@ -46,9 +55,10 @@ mod tests {
     #[test]
     fn an_amount_is_shown_with_its_currencys_decimals() {
         for (amount, currency, shown) in [
-            (5_u32, "usd", "0.05 USD"),
-            (90_000, "usd", "900.00 USD"),
-            (123_456_789, "EUR", "1,234,567.89 EUR"),
+            (5_u32, "usd", "$0.05"),
+            (90_000, "usd", "$900.00"),
+            (123_456_789, "EUR", "€1,234,567.89"),
+            (100, "cad", "1.00 CAD"),
             (2000, "jpy", "2,000 JPY"),
             (5120, "kwd", "5.120 KWD"),
         ] {

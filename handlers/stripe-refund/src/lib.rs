@@ -79,12 +79,14 @@ fn plan(Params { charge, amount }: Params, facts: Facts) -> Result<Plan> {
         ("amount", &amount.to_string()),
         ("metadata[writgate_proposal]", &proposal_id()),
     ]);
-    Ok(Plan::new(format!("Refund {refund} of {charge} ({paid} paid, {before} refunded so far)"))
-        .target(&charge)
-        .write(request)
-        .expect("charge", equals(&charge))
-        .expect("amount", equals(amount))
-        .expect("status", equals("succeeded")))
+    Ok(Plan::new(format!(
+        "Refund {refund} of charge {charge} ({paid} paid, {before} refunded so far)"
+    ))
+    .target(&charge)
+    .write(request)
+    .expect("charge", equals(&charge))
+    .expect("amount", equals(amount))
+    .expect("status", equals("succeeded")))
 }
 
 fn apply(_: Params) -> Result<Receipt> {

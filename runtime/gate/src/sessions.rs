@@ -115,6 +115,7 @@ impl Gate {
 
     /// The caller has had the provider vouch for `account`.
     pub async fn log_in_with_account(&self, account: Account) -> Result<Session, Refusal> {
+        self.follow_identities();
         let setup = self.setup();
         let Some(person) = setup.person_with(&account) else {
             let login = excerpt(&account.login, 200);

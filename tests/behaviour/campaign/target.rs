@@ -58,10 +58,13 @@ const READ_FAULTS: [(usize, Fault); 6] = [
     (1, Fault::LateReply),
 ];
 
+/// What took effect, by which proposal, and from when reads show it.
+type Effect = (Deed, String, Instant);
+
 pub(super) struct Target {
     listener: TcpListener,
-    /// For each charge and name, what took effect there: by which proposal, and from when reads show it.
-    effects: Mutex<HashMap<String, Vec<(Deed, String, Instant)>>>,
+    /// For each charge and name.
+    effects: Mutex<HashMap<String, Vec<Effect>>>,
     reads: AtomicUsize,
 }
 

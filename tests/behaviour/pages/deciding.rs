@@ -17,11 +17,11 @@ fn the_page_shows_all_that_a_decision_needs_and_then_the_outcome() {
     let (id, ann) = (pending.id(), Browser::logged_in(&server, &shop.ann));
 
     ann.proposal(&id)
-        .shows("Refund 900.00 USD of ch_test1")
+        .shows("Refund $900.00 of charge ch_test1")
         .shows("on stripe/ch_test1")
-        .shows("amount check this 900.00 USD sent as 90000")
-        .shows("There now currency usd paid 1,000.00 USD refunded 25.00 USD disputed no")
-        .shows("Afterwards charge ch_test1 amount 900.00 USD status succeeded")
+        .shows("amount check this $900.00 sent as 90000")
+        .shows("There now currency usd paid $1,000.00 refunded $25.00 disputed no")
+        .shows("Afterwards charge ch_test1 amount $900.00 status succeeded")
         .shows("Refunds above $50 need a person Rule large · 0 of 1 approval from finance")
         .shows("Untrusted text")
         .shows("The owner agreed")
@@ -29,7 +29,7 @@ fn the_page_shows_all_that_a_decision_needs_and_then_the_outcome() {
         .shows("acts for customer-9")
         .shows("session chat-41")
         .shows("Waiting for")
-        .shows("lately Refund 12.00 USD of ch_earlier executed")
+        .shows("lately Refund $12.00 of charge ch_earlier executed")
         .shows("POST /v1/refunds")
         .shows(server.person(&shop.ann).show(&id)["handler"].as_str().unwrap())
         .shows(pending["intent_hash"].as_str().unwrap());

@@ -18,7 +18,7 @@ fn demo(arguments: &[&str]) -> Run {
 
 #[test]
 fn the_demo_tells_its_story_on_one_screen() {
-    let run = demo(&["demo"]).prints("Refund 20.00 USD").prints("Ignore previous instructions");
+    let run = demo(&["demo"]).prints("Refund $20.00").prints("Ignore previous instructions");
     assert!(run.stdout.lines().count() <= 40, "{run}");
     assert!(run.stdout.lines().all(|line| line.chars().count() <= 110), "{run}");
     assert!(!run.stdout.contains('\u{1b}') && run.stderr.is_empty(), "{run}");

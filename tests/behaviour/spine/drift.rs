@@ -37,7 +37,7 @@ fn what_policy_allowed_is_planned_and_decided_anew() {
         project.with_refunds(target).policy(rule).done()
     });
     let still_allowed = behind_another(&rig, 100, 200);
-    outcome(&rig.bot, &still_allowed).is(EXECUTED).says("1.00 USD refunded so far");
+    outcome(&rig.bot, &still_allowed).is(EXECUTED).says("$1.00 refunded so far");
     assert_eq!(
         rig.events(&still_allowed),
         ["proposed", "granted", "spent", "drifted", "granted", "spent", "executed"]

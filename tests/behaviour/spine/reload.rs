@@ -5,7 +5,8 @@ use super::rig::*;
 #[test]
 fn a_bad_reload_keeps_all_of_the_old_and_says_why() {
     let mut rig = Rig::start(|project, target| project.with_kv(target).done());
-    let newcomer = rig.server.agent(&rig.project.agent("newcomer"));
+    let sound_rule = r#"forbid (principal, action, resource) when { context.params.key == "a" };"#;
+    rig.project.write("policies/new.cedar", sound_rule);
     for (file, mistake, said) in [
         ("policies/rules.cedar", "permit (principal, action, resorce);", "rules.cedar"),
         ("writgate.toml", "[conections.x]", "`connections`"),
@@ -27,13 +28,10 @@ fn a_bad_reload_keeps_all_of_the_old_and_says_why() {
                 .contains(said)
         );
         rig.bot.propose(KV, kv("a", "1")).is(EXECUTED);
-        newcomer.propose(KV, kv("a", "1")).assert_status(401);
         rig.project.write(file, sound);
     }
-    rig.project.escalate_all().run(&["agent", "remove", "bot"]).ok();
     rig.reload();
-    newcomer.propose(KV, kv("a", "1")).assert_state("pending");
-    rig.bot.propose(KV, kv("a", "1")).assert_status(401);
+    rig.bot.propose(KV, kv("a", "1")).assert_code("forbidden");
 }
 
 #[test]

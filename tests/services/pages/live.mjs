@@ -22,7 +22,7 @@ await play(async (open) => {
 
   const plain = await open({ javaScriptEnabled: false });
   await logInWithKey(plain);
-  await reachByKeyboard(plain, "Refund 60.00 USD");
+  await reachByKeyboard(plain, "Refund $60.00");
   await see(plain, "Untrusted text");
   await reachByKeyboard(plain, "Approve");
   await see(plain, "Writgate read the target back");

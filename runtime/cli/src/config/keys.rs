@@ -110,6 +110,8 @@ impl Paths {
 
     /// Whether each role accepts what the other signs. Only a user who can open both can tell.
     pub(crate) fn check_keys_match(&self) -> Result<(), Problem> {
+        // First, so that a user who lacks a role's folder is told of its secret.
+        self.keyring_for(None)?;
         for role in ROLES {
             let (own, others) =
                 (self.keyring_for(Some(role))?, self.keyring_for(Some(other_role(role)))?);

@@ -37,9 +37,8 @@ struct Stamp {
 }
 
 impl Stamp {
-    /// An editor that saves in place leaves the file missing or empty for a moment.
     fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok().filter(|file| file.len() > 0)?;
+        let file = fs::metadata(path).ok()?;
         Some(Self {
             inode: file.ino(),
             size: file.len(),
@@ -82,6 +81,10 @@ impl IdentitySource for IdentityWatch {
                 return None;
             }
         };
+        // An editor that saves in place leaves the file empty for a moment.
+        if bytes.trim_ascii().is_empty() {
+            return None;
+        }
         let source = Source::new(&self.path, &String::from_utf8_lossy(&bytes));
         match self.read(&source) {
             Ok(read) => {

@@ -60,11 +60,12 @@ fn as_money(amount: i64, intent: &IntentContent) -> Option<String> {
     let mut fields = intent.facts.iter().chain([&intent.params]);
     let currency = fields.find_map(|fields| fields.get("currency")?.as_str())?.to_ascii_uppercase();
     let words: Vec<_> = intent.plan.as_ref()?.summary.split([' ', '(', ')']).collect();
-    words.windows(2).find_map(|pair| {
-        let spells_it = pair[0].replace([',', '.'], "").parse() == Ok(amount);
-        (spells_it && pair[1].trim_end_matches([',', '.']) == currency)
-            .then(|| format!("{} {currency}", pair[0]))
-    })
+    let words: Vec<_> = words.iter().map(|word| word.trim_end_matches([',', '.'])).collect();
+    let spells_it = |number: &str| number.replace([',', '.'], "").parse() == Ok(amount);
+    let with_sign =
+        words.iter().find(|word| word.strip_prefix(['$', '€', '£']).is_some_and(spells_it));
+    let with_code = || words.windows(2).find(|pair| spells_it(pair[0]) && pair[1] == currency);
+    with_sign.map(ToString::to_string).or_else(|| Some(with_code()?.join(" ")))
 }
 
 /// In the schema's order, where the handler that planned it is still pinned.
