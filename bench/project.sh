@@ -45,11 +45,11 @@ proposal() {
 # serve [OPTION]...: starts a server in the current project, and returns when it is ready.
 serve() {
   local ready
-  rm -f ready && mkfifo ready
-  "$WRITGATE" --json serve "$@" >ready 2>>serve.log &
+  rm -f announced && mkfifo announced
+  "$WRITGATE" --json serve "$@" >announced 2>>serve.log &
   servers+=($!)
   status_files+=("/proc/$!/status")
-  read -r ready <ready || { tail serve.log >&2 && false; }
+  read -r ready <announced || { tail serve.log >&2 && false; }
   if [[ $ready =~ \"agents\":\"([^\"]+)\",\"people\":\"([^\"]+)\" ]]; then
     agents=${BASH_REMATCH[1]} people=${BASH_REMATCH[2]}
   fi

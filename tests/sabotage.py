@@ -1,0 +1,152 @@
+#!/usr/bin/env python3
+"""Breaks each promise in turn, and shows that a test then fails.
+
+tests/sabotage.py [PROMISE]...    edits the source in place, and puts it back
+tests/sabotage.py --check         only checks that every edit still applies
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
+
+
+class Break(NamedTuple):
+    what: str
+    file: str
+    old: str
+    new: str
+    # A part of the name of the behavioural test that must fail.
+    test: str
+
+
+BREAKS = [
+    Break(
+        "P1 hand a reply to the guest unscrubbed",
+        "egress/src/http/mod.rs",
+        "body: scrubbers.iter().fold(body, |body, each| each.bytes(body)),",
+        "body,",
+        "a_credential_that_a_target_echoes",
+    ),
+    Break(
+        "P2 take an approval of another intent",
+        "gate/src/approvals.rs",
+        "shown.intent_hash != proposal.intent().hash()",
+        "false",
+        "an_approval_holds_only_for_the_intent",
+    ),
+    Break(
+        "P3 skip the spend",
+        "core/src/grant.rs",
+        "now < expires && ledger.mark_spent(id, now)?",
+        "now < expires",
+        "a_spent_grant_that_is_replayed",
+    ),
+    Break(
+        "P3 give a planned write out again",
+        "core/src/grant.rs",
+        "self.taken += 1;",
+        "",
+        "a_handler_can_write_only_its_plan",
+    ),
+    Break(
+        "P4 trust the 200",
+        "executor/src/run.rs",
+        "run.settle(&permit, &delivery, receipt.as_ref()).await",
+        "Outcome::Executed { observed: Fields::new() }",
+        "campaign::",
+    ),
+    Break(
+        "P5 cache the guard for a plan",
+        "executor/src/apply.rs",
+        "if self.served.connection.has_guards() {",
+        "if permit.index() == 0 && self.served.connection.has_guards() {",
+        "a_guard_is_read_between_the_writes",
+    ),
+    Break(
+        "P5 skip a rule that fails, as Cedar would",
+        "policy/src/decide.rs",
+        "Err(_) => drop(failed.insert(position)),",
+        "Err(_) => failed.clear(),",
+        "a_rule_that_cannot_be_evaluated_blocks",
+    ),
+    Break(
+        "P6 let a write name a guard",
+        "egress/src/connection.rs",
+        "permit.intent().plan.iter().try_for_each(|plan| self.protected.check_plan(plan))?;",
+        "",
+        "no_write_may_name_a_guard",
+    ),
+    Break(
+        "P7 believe a stored row",
+        "core/src/proposal/seal.rs",
+        "keys.verify(role, purpose, parts, &signature.parse()?)",
+        "Ok(())",
+        "facts_and_outcomes_that_were_edited",
+    ),
+    Break(
+        "P8 acknowledge what was not committed",
+        "store/src/writer.rs",
+        "job.answer(commit.clone())",
+        "job.answer(Ok(()))",
+        "campaign::",
+    ),
+    Break(
+        "P9 stop reads with the writes",
+        "gate/src/admission.rs",
+        "_ if kind == Kind::Read || proposal",
+        "_ if proposal",
+        "the_flag_stops_writes_across_a_restart",
+    ),
+    Break(
+        "P9 cap halts",
+        "gate/src/admission.rs",
+        "kind != Kind::Halt && !proposal",
+        "!proposal",
+        "halts_run_past_a_used_up_limit",
+    ),
+]
+
+
+def is_caught(each: Break) -> bool:
+    path = RUNTIME / each.file
+    whole = path.read_text()
+    try:
+        path.write_text(whole.replace(each.old, each.new))
+        cargo = ["cargo", "test", "--locked", "--workspace", "--test", "behaviour"]
+        ran = subprocess.run(
+            [*cargo, each.test],
+            check=False,
+            cwd=RUNTIME,
+            capture_output=True,
+            text=True,
+        )
+    finally:
+        path.write_text(whole)
+    if "test result: " not in ran.stdout:
+        sys.exit(f"{each.what}: no test ran\n{ran.stderr}")
+    return "test result: FAILED" in ran.stdout
+
+
+def main(arguments: list[str]) -> int:
+    for each in BREAKS:
+        if (RUNTIME / each.file).read_text().count(each.old) != 1:
+            sys.exit(f"{each.what}: {each.file} must have `{each.old}` exactly once")
+    if arguments == ["--check"]:
+        return 0
+    missed = 0
+    for each in BREAKS:
+        if not arguments or each.what.split()[0] in arguments:
+            caught = is_caught(each)
+            missed += not caught
+            print(
+                f"{'caught' if caught else 'MISSED'}  {each.what}  ({each.test})",
+                flush=True,
+            )
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
