@@ -71,6 +71,7 @@ url = "smtp://127.0.0.1:18691"
 [connections.customers]
 kind = "postgres"
 url = "postgres://nobody@127.0.0.1:18692/none"
+statements = { get_customer = { sql = "select 1" }, update_customer = { sql = "select 1" } }
 END
   local rooms='rooms = { hall = ["light.hall", "cover.hall"] }' handler
   for handler in hass-light hass-cover hass-cover-stop hass-state; do action $handler $handler dns "$rooms"; done

@@ -220,3 +220,14 @@ fn the_shipped_handlers_can_be_registered_again() {
     project.run(&["handler", "register", "--shipped"]).ok();
     assert_eq!(project.run(&["handler", "list"]).ok().stdout, listed);
 }
+
+#[test]
+fn a_handler_is_not_pinned_to_a_connection_that_lacks_its_statements() {
+    let project = Project::new();
+    project.config(
+        "[connections.db]\nkind = \"postgres\"\nurl = \"postgres://a@127.0.0.1:1/b\"\n\
+         [actions.update]\nconnection = \"db\"",
+    );
+    let pin = project.run(&["handler", "pin", "update", "customer-update"]);
+    pin.exits(2).says("[connections.db.statements.get_customer]");
+}

@@ -291,3 +291,45 @@ fn the_harness_names_the_turn_and_the_model_cannot() {
     );
     assert_eq!(in_state(&second["result"], "denied", true)["code"], "limit-exceeded");
 }
+
+#[test]
+fn a_page_on_an_allowed_origin_may_ask_and_read_and_no_other() {
+    let project = Project::new();
+    project.edit_config("[listen]", "[listen]\nmcp_origins = [\"https://chat.example.com\"]");
+    let (bot, server) = (project.agent("bot"), project.serve());
+    let bot = server.agent(&bot);
+    for (origin, is_allowed) in
+        [("https://chat.example.com", true), ("https://other.example", false)]
+    {
+        let ask = bot.request(reqwest::Method::OPTIONS, "/mcp");
+        let ask = ask.header("access-control-request-headers", "authorization");
+        for request in [ask, bot.tool_request(CHECK, json!({}))] {
+            let reply = request.header("origin", origin).send().unwrap();
+            let allowed = reply.headers().get("access-control-allow-origin");
+            assert_eq!(reply.status().is_success(), is_allowed, "{reply:?}");
+            assert_eq!(allowed.is_some_and(|allowed| allowed == origin), is_allowed, "{reply:?}");
+        }
+    }
+}
+
+#[test]
+fn a_model_is_told_the_currency_a_repeat_and_what_it_may_correct() {
+    let (project, target) = (Project::new(), Target::start());
+    project.with_dns(&target).with_refunds(&target).permit_all();
+    let (bot, server) = (project.agent("bot"), project.serve());
+    let bot = server.agent(&bot);
+    let listed = bot.get("/v1/actions");
+    let (refunds, dns) = (&listed["actions"][0], &listed["actions"][1]);
+    assert_eq!(
+        [&refunds["settings"], &dns["settings"]],
+        [&json!({ "currency": "usd" }), &json!({})]
+    );
+    let call = |action, params: &Value| {
+        let call = json!({ "action": action, "params": params, "reason": "r", "wait": 45 });
+        text(&bot.call_tool(PROPOSE, call)).to_owned()
+    };
+    assert!(call(DNS, &dns["example"]).starts_with("EXECUTED. "));
+    assert!(call(DNS, &dns_record("example")).contains("correct it and propose again"));
+    assert!(call(REFUND, &refund(100)).starts_with("EXECUTED. "));
+    assert!(call(REFUND, &refund(100)).starts_with("EXECUTED EARLIER. "));
+}

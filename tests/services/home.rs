@@ -172,6 +172,15 @@ fn a_guard_counts_as_off_until_a_listed_person_switches_it_on() {
 }
 
 #[test]
+fn a_guard_that_lists_the_gateways_own_account_fails_the_check() {
+    let house = House::new();
+    let sound = house.project.run(&["check", "--online"]).ok().stdout;
+    assert!(!sound.contains("account") && !sound.contains("websocket"), "{sound}");
+    house.project.edit_config("people = [", &format!("people = [\"{}\", ", house.home.gateway.id));
+    house.project.run(&["check", "--online"]).exits(1).prints("the gateway's own account");
+}
+
+#[test]
 fn a_guard_that_home_assistant_does_not_have_fails_the_check_and_refuses_writes() {
     let house = House::new();
     house.project.edit_config(GUARD, "input_boolean.agent_may_atc");

@@ -36,4 +36,20 @@ impl Row {
             _ => fail!("unexpected-reply", "The statement must select `{column}` as a text"),
         }
     }
+
+    pub fn integer(&self, column: &str) -> Result<Option<i64>> {
+        match self.value(column)? {
+            Value::Nothing => Ok(None),
+            Value::Integer(integer) => Ok(Some(*integer)),
+            _ => fail!("unexpected-reply", "The statement must select `{column}` as an integer"),
+        }
+    }
+
+    pub fn flag(&self, column: &str) -> Result<Option<bool>> {
+        match self.value(column)? {
+            Value::Nothing => Ok(None),
+            Value::Flag(flag) => Ok(Some(*flag)),
+            _ => fail!("unexpected-reply", "The statement must select `{column}` as a boolean"),
+        }
+    }
 }

@@ -27,6 +27,9 @@ pub(crate) fn read(path: &Path) -> Result<Source, Problem> {
     let source = Source::with_code(path, &saved, "bad-cases");
     match source.parse::<Head>()?.format {
         Some(format) if format == FORMAT => Ok(source),
+        Some(Value::String(_)) => {
+            Err(source.problem(&["format"], "write the format's number without quotes"))
+        }
         Some(other) => Err(source.problem(
             &["format"],
             format!("the cases have format {other}, and this Writgate reads format {FORMAT}"),

@@ -165,7 +165,10 @@ impl Limit {
     pub fn check(&self, actions: &[(&ActionName, &Schema)]) -> Result<(), LimitError> {
         let fault = |key, message: String| Err(LimitError { key, message });
         if self.name.parse::<ActionName>().is_err() {
-            return fault("name", "name the limit with letters, digits, `.`, `-` or `_`".into());
+            return fault(
+                "name",
+                "name the limit with ASCII letters, digits, `.`, `-` or `_`".into(),
+            );
         }
         if self.window.0.is_zero() {
             return fault(

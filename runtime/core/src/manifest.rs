@@ -68,6 +68,8 @@ pub struct Manifest {
     pub settle: Duration,
     /// The handler sets a state, so that doing it twice does no harm.
     pub repeatable: bool,
+    /// The handler only stops something, so its action should be a halt.
+    pub stops: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -101,6 +103,8 @@ struct Written {
     settle: Option<Spanned<Period>>,
     #[serde(default)]
     repeatable: bool,
+    #[serde(default)]
+    stops: bool,
     #[serde(default)]
     routes: WrittenRoutes,
     #[serde(default)]
@@ -137,6 +141,7 @@ impl Manifest {
             settings: settings.collect::<Result<_, _>>()?,
             settle: checked_settle(written.settle)?,
             repeatable: written.repeatable,
+            stops: written.stops,
         })
     }
 }

@@ -40,10 +40,8 @@ impl Pause {
         covers.then(|| {
             let reason =
                 self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            let message = format!(
-                "An operator has paused {}{reason}. It will not run on resume.",
-                self.scope
-            );
+            let message =
+                format!("A person has paused {}{reason}. It will not run on resume.", self.scope);
             Failure::new("paused", message)
         })
     }

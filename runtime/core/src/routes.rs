@@ -135,7 +135,7 @@ impl PathPattern {
         if written.contains(['?', '#']) {
             return Err("a route has no query; the handler adds that to its request");
         }
-        if written.contains(['{', '}']) {
+        if written.contains(['{', '}']) || written.contains("/:") {
             return Err("write `*` for a segment that varies");
         }
         if written.contains('%') {

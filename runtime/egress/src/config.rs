@@ -136,6 +136,10 @@ impl ConnectionConfig {
         }
     }
 
+    pub fn statements(&self) -> impl Iterator<Item = &str> + Clone {
+        self.statements.keys().map(String::as_str)
+    }
+
     pub fn guards(&self) -> &[String] {
         &self.guards
     }

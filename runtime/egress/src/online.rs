@@ -72,10 +72,15 @@ impl Egress {
                 }
                 Err(failure) => Err(failure),
             };
-            Finding::new(format!("guard `{name}`"), outcome)
+            let account = if outcome.is_ok() { guard.doubt_account().await } else { None };
+            let account = account.map(|(verdict, message)| Ok((verdict, message.into())));
+            [outcome]
+                .into_iter()
+                .chain(account)
+                .map(move |each| Finding::new(format!("guard `{name}`"), each))
         });
         let (lanes, guards) = join(join_all(lanes), join_all(guards)).await;
-        findings.extend(lanes.into_iter().chain(guards));
+        findings.extend(lanes.into_iter().chain(guards.into_iter().flatten()));
         findings
     }
 
@@ -106,7 +111,9 @@ async fn check_lane(subject: String, transport: &Transport, lane: Lane) -> Findi
     let outcome = match transport {
         Transport::Http(http) => check_http(http, lane).await,
         Transport::Postgres(postgres) => postgres.check(lane).await.map(logged_in),
-        Transport::Smtp(smtp) => smtp.check().await.map(logged_in),
+        Transport::Smtp(smtp) => {
+            smtp.check().await.map(|()| (Verdict::Ok, "it opened a session".into()))
+        }
     };
     Finding::new(subject, outcome)
 }
@@ -123,8 +130,7 @@ async fn check_http(http: &Http, lane: Lane) -> Result<(Verdict, String), Failur
             (Verdict::Error, format!("{answer}: the credential was not accepted"))
         }
         (500.., _) | (_, Some(_)) => (Verdict::Error, answer),
-        (300..=399 | 403, None) => (Verdict::Warning, format!("{answer}; {remedy}")),
-        (_, None) => (Verdict::Ok, format!("{answer}; {remedy}")),
+        (_, None) => (Verdict::Warning, format!("{answer}; {remedy}")),
     })
 }
 

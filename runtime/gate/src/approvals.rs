@@ -50,7 +50,7 @@ impl Gate {
         let proposal = self.act(person, id, move |tx, setup, person, proposal| {
             let docket = proposal.docket();
             if shown.intent_hash != proposal.intent().hash() {
-                let message = "That is not this proposal's `intent_hash`. Look at it again, and approve what you see.";
+                let message = "This is not the plan that you were shown: its intent hash differs. Look at it again, and approve what you see.";
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "intent-changed", message)));
             }
             let has_voted = docket.votes.iter().any(|vote| vote.person.is(person));

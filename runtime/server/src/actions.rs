@@ -28,6 +28,9 @@ pub(crate) struct Action<'a> {
     /// Params in the right form. Their values are made up.
     #[schema(value_type = Object)]
     example: Fields,
+    /// The settings that the handler shows to agents, such as a currency.
+    #[schema(value_type = Object)]
+    pub settings: Fields,
     pub limits: Vec<ActionLimit<'a>>,
     #[serde(skip)]
     pub handler: Digest,
@@ -65,12 +68,16 @@ impl<'a> ActionList<'a> {
             };
             let is_limited = matches!(kind, ActionKind::Set | ActionKind::Once);
             let limits = setup.limits.iter().filter(|limit| is_limited && limit.covers(&spec.name));
+            let mut settings = spec.settings.clone();
+            settings
+                .retain(|name, _| handler.manifest().settings.get(name).is_some_and(|it| it.shown));
             Action {
                 name: &spec.name,
                 description: &handler.manifest().description,
                 kind,
                 params: handler.schema().params.json_schema(&spec.settings),
                 example: handler.schema().params.example(&spec.settings),
+                settings,
                 limits: limits.map(ActionLimit::of).collect(),
                 handler: spec.binding.handler,
             }

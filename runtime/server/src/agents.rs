@@ -29,18 +29,19 @@ use crate::{
 };
 
 pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
-    Router::from(routes(sites))
+    let sites = Arc::new(sites);
+    Router::from(routes(sites.clone()))
         .fallback(wire::no_such_route)
-        .method_not_allowed_fallback(wire::wrong_method)
+        .method_not_allowed_fallback(move |request| mcp::other_method(sites.clone(), request))
         .with_state(gate)
 }
 
-fn routes(sites: Sites) -> OpenApiRouter<Arc<Gate>> {
+fn routes(sites: Arc<Sites>) -> OpenApiRouter<Arc<Gate>> {
     OpenApiRouter::default()
         .routes(routes!(propose))
         .routes(routes!(check, withdraw))
         .routes(routes!(actions))
-        .routes(routes!(mcp::mcp).layer(Extension(Arc::new(sites))))
+        .routes(routes!(mcp::mcp).layer(Extension(sites)))
         .routes(routes!(wire::health))
         .routes(routes!(describe))
 }
@@ -155,7 +156,7 @@ async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller) -> Reply 
 )]
 async fn describe() -> Json<&'static Value> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-        let generated = routes(Sites::default()).into_openapi().merge_from(Readiness::openapi());
+        let generated = routes(Arc::default()).into_openapi().merge_from(Readiness::openapi());
         let key = "An agent's key (`wga_…`), or a JWT from an issuer that the operator has named.";
         openapi::complete(generated, "Writgate: the agents' listener", key)
     });
@@ -171,7 +172,7 @@ mod tests {
     /// P6. It reads axum's own table, so a route that was added without a description counts too.
     #[test]
     fn the_agents_router_has_these_paths_and_no_other() {
-        let table = format!("{:?}", Router::from(routes(Sites::default())));
+        let table = format!("{:?}", Router::from(routes(Arc::default())));
         let paths = table.split('"').filter(|text| text.starts_with('/'));
         let paths: BTreeSet<_> =
             paths.filter(|path| *path != "/" && !path.contains("__private")).collect();

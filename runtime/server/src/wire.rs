@@ -42,12 +42,12 @@ pub(crate) struct Answer<'a> {
     observed: Option<&'a Fields>,
     /// Null until it has been planned.
     #[schema(value_type = Option<shapes::Digest>, required)]
-    intent_hash: Option<Digest>,
+    pub intent_hash: Option<Digest>,
     #[schema(value_type = Option<i64>, required)]
     audit_id: Option<AuditId>,
     /// An earlier proposal answers for this request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    duplicate: bool,
+    pub duplicate: bool,
     /// When the limit that denied it will have room.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<shapes::Time>)]

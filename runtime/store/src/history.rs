@@ -61,7 +61,12 @@ pub(crate) fn words_of(proposal: &Proposal) -> String {
     let parts = request.actor.iter().chain(&request.session).chain(plan).chain([&request.reason]);
     // PostgreSQL's text cannot hold NUL.
     let characters = parts.flat_map(|part| part.chars().chain(['\n'])).filter(|c| *c != '\0');
-    characters.take(MAX_WORDS_CHARS).flat_map(char::to_lowercase).collect()
+    searchable(characters.take(MAX_WORDS_CHARS))
+}
+
+/// Without commas, so that `1500` finds `$1,500.00`.
+fn searchable(text: impl Iterator<Item = char>) -> String {
+    text.filter(|character| *character != ',').flat_map(char::to_lowercase).collect()
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +102,7 @@ pub struct Page {
 
 impl View<'_> {
     pub fn list(&mut self, filter: &Filter) -> Result<Page> {
-        let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
+        let search = searchable(filter.search.as_deref().unwrap_or_default().chars());
         let (mut page, mut scanned) = (Page { next: filter.after, ..Page::default() }, 0);
         let mut batch =
             u32::try_from(filter.limit).unwrap_or(MAX_SCANNED).clamp(1, MAX_SCANNED) + 1;

@@ -103,3 +103,17 @@ fn policy_and_guards_still_apply_to_a_halt() {
     rig.bot.propose(COVER_STOP, hall()).is("403 denied guard-off");
     assert_eq!(rig.target.writes(), []);
 }
+
+#[test]
+fn check_warns_of_a_stop_that_is_no_halt_and_of_a_halt_that_is_no_stop() {
+    let (project, target) = (Project::new(), Target::start());
+    project.with_home(&target).permit_all();
+    assert_eq!(project.run(&["check", "--json"]).ok().json()["warnings"], json!([]));
+    project
+        .edit_config("halt = true", "")
+        .extend(&format!("[actions.\"{LIGHT_SET}\"]"), "halt = true");
+    let checked = project.run(&["check"]).ok();
+    checked
+        .says("`home.cover.stop` only stops something")
+        .says("`home.light.set` has `halt = true`");
+}

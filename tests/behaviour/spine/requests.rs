@@ -140,3 +140,11 @@ fn an_action_that_does_not_exist_and_one_out_of_scope_answer_alike() {
     assert_eq!(signals.count(), 6);
     assert_eq!(rig.target.requests(), []);
 }
+
+#[test]
+fn the_command_line_says_that_an_unknown_action_is_denied() {
+    let project = Project::new();
+    let (bot, server) = (project.agent("bot"), project.serve());
+    let propose = ["propose", "shell.exec", "cmd=ls", "--reason", "r"];
+    server.run(&bot, &propose).exits(3).says("You have no action `shell.exec`");
+}

@@ -12,7 +12,7 @@ pub(crate) const LIGHT: &str = "light.hall";
 pub(crate) const COVER: &str = "cover.hall";
 pub(crate) const GUARD: &str = "input_boolean.agent_may_act";
 /// The user whose "on" counts.
-pub(crate) const OWNER: &str = "owner-id";
+pub(crate) const OWNER: &str = "0a1b2c3d4e5f60718293a4b5c6d7e8f9";
 
 #[derive(Clone)]
 pub(super) struct House {

@@ -202,7 +202,7 @@ impl Client {
             .map_err(|error| self.unreachable(&error))?;
         match serde_json::from_slice::<Value>(&body) {
             // A proposal that was denied or failed comes with an error status, and is an answer all the same.
-            Ok(body) if status.is_success() || body.get("state").is_some() => Ok(body),
+            Ok(body) if status.is_success() || body["proposal_id"].is_string() => Ok(body),
             Ok(body) if body["code"].is_string() => Err(self.refusal(status, body)),
             _ => {
                 let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
@@ -215,6 +215,7 @@ impl Client {
 
     fn refusal(&self, status: StatusCode, body: Value) -> Problem {
         let exit = match status.as_u16() {
+            _ if body["state"] == "denied" => Exit::Denied,
             400 | 413 | 415 | 422 => Exit::BadInput,
             500.. => Exit::Unreachable,
             _ => Exit::Refused,
@@ -255,7 +256,10 @@ impl Client {
                 "unreachable",
                 format!("cannot reach {origin}: {cause}"),
             )
-            .help("start `writgate serve`, or set WRITGATE_URL to where it listens")
+            .help(match cause.contains("certificate") {
+                true => "name the CA that signed its certificate with --ca-file; a self-signed one needs `basicConstraints=CA:FALSE`",
+                false => "start `writgate serve`, or set WRITGATE_URL to where it listens",
+            })
         } else {
             Problem::new(
                 Exit::Unreachable,

@@ -25,6 +25,7 @@ Examples:
 
 The exit code says how it ended: 0 executed, 3 denied, 4 failed, 5 unconfirmed, 6 no outcome yet.")]
 pub(crate) struct Approve {
+    /// The proposal's id
     id: ProposalId,
     /// Approve only if the proposal still has the hash that you saw
     #[arg(long, value_name = "HASH")]
@@ -65,6 +66,11 @@ impl Approve {
             self.wait,
         )?;
         view.print_outcome(context.output)?;
+        if view.state == "pending" {
+            context
+                .output
+                .note("Your vote is recorded. `writgate show` says who must still approve.");
+        }
         Ok(view.exit())
     }
 }

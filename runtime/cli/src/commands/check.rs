@@ -11,7 +11,7 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_egress::{Credentials, Finding, Verdict};
-use writgate_sandbox::Actions;
+use writgate_sandbox::{Actions, PinnedAction};
 
 use super::{Context, block_on, serve::RoleName};
 use crate::{
@@ -53,6 +53,10 @@ impl Check {
         warnings.iter().for_each(|warning| context.output.warn(warning));
 
         let actions = config.actions(&config.sandbox()?)?;
+        for doubt in actions.values().filter_map(|action| doubt_halt(action)) {
+            context.output.warn(&doubt);
+            warnings.push(doubt);
+        }
         let mut counts = Vec::new();
         if has(Role::Gate) {
             counts.push(("agents", config.agents().members().count()));
@@ -183,6 +187,19 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
         }
     }
     Ok(doubts)
+}
+
+fn doubt_halt(PinnedAction { spec, handler }: &PinnedAction) -> Option<String> {
+    let why = match (spec.halt, handler.manifest().stops) {
+        (false, true) => {
+            "only stops something, and without `halt = true` it waits behind what it should stop"
+        }
+        (true, false) => {
+            "has `halt = true`, so no limit holds it, and its handler does not say that it only stops something"
+        }
+        _ => return None,
+    };
+    Some(format!("the action `{}` {why}", spec.name))
 }
 
 /// The secrets of the checked roles that someone else can read.

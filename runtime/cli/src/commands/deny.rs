@@ -14,6 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  writgate deny \"$ID\" --note 'The order was delivered'")]
 pub(crate) struct Deny {
+    /// The proposal's id
     id: ProposalId,
     /// Why. The agent is told
     #[arg(long)]

@@ -73,7 +73,7 @@ struct Scope {
     /// Only this agent's writes
     #[arg(long, value_name = "NAME")]
     agent: Option<AgentName>,
-    /// Only this action
+    /// Only this action's writes. A read action is never paused
     #[arg(long, value_name = "NAME")]
     action: Option<ActionName>,
     /// Only the writes to this connection
@@ -98,7 +98,7 @@ impl Pause {
             check_name(context, &scope)?;
         }
         change(context, move |tx, by, role| {
-            Ok(format!("Paused {}.", tx.pause(scope, by, self.reason, role)?.scope))
+            Ok(format!("Paused {}. Reads go on.", tx.pause(scope, by, self.reason, role)?.scope))
         })
     }
 }

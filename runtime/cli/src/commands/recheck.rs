@@ -18,6 +18,7 @@ Example:
 
 The exit code says what it is now: 0 executed, 4 failed, 5 still unconfirmed.")]
 pub(crate) struct Recheck {
+    /// The proposal's id
     id: ProposalId,
     /// How long to wait for the read
     #[arg(long, default_value = "20", value_name = "SECONDS")]

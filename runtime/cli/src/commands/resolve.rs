@@ -17,6 +17,7 @@ use crate::{
     after_help = "Example:\n  writgate resolve \"$ID\" --happened --note 'Refund re_123 is in the dashboard'"
 )]
 pub(crate) struct Resolve {
+    /// The proposal's id
     id: ProposalId,
     /// The write took effect
     #[arg(long, group = "finding")]

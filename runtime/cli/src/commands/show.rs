@@ -16,6 +16,7 @@ Examples:
   writgate show 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
   writgate show \"$ID\" --wait 1h && echo 'it happened'")]
 pub(crate) struct Show {
+    /// The proposal's id
     id: ProposalId,
     /// Wait this long for an outcome, also while a person decides, and let the exit code say which
     #[arg(long, value_name = "SECONDS")]

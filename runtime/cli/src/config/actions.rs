@@ -8,6 +8,7 @@ use writgate_core::{
     action::{ActionSpec, Binding},
     digest::Digest,
     names::{ActionName, ConnectionName},
+    routes::Route,
     value::Fields,
 };
 use writgate_egress::ConnectionConfig;
@@ -86,6 +87,15 @@ impl Config {
                 table.connection
             );
             return Err(at(&["connection"], message));
+        }
+        for route in manifest.routes.read.iter().chain(&manifest.routes.write) {
+            if let Route::Sql(needed) = route
+                && !connection.statements().any(|name| name == needed)
+            {
+                let table = format!("[connections.{}.statements.{needed}]", table.connection);
+                let message = format!("`{}` needs the statement `{needed}`", manifest.name);
+                return Err(at(&["connection"], message).help(format!("add a table {table}")));
+            }
         }
         if table.halt && package.is_read() {
             let message = format!(

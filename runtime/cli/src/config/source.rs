@@ -148,6 +148,14 @@ fn in_plain_words(message: &str) -> String {
                 if found.starts_with("invalid type: string") { ", without quotes" } else { "" };
             format!("{found}, expected a whole number, 0 or more{quotes}")
         }
+        Some(("invalid type: map", "a sequence")) => {
+            "expected a list; a list of tables takes double brackets, as in [[limits]]".into()
+        }
+        Some((found, "a string")) if found.starts_with("invalid type: integer") => {
+            format!(
+                "{found}, expected a text in quotes; a length of time also needs a unit, like \"120s\""
+            )
+        }
         _ => describe_serde_error(message),
     }
 }

@@ -22,6 +22,8 @@ pub struct Setting {
     /// Applies to a text, a list's items and the items of a map's values, as `pattern` does.
     pub format: Option<Format>,
     pub pattern: Option<Pattern>,
+    /// Agents are told its value.
+    pub shown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,11 +68,13 @@ pub(super) struct WrittenSetting {
     default: Option<Spanned<Value>>,
     format: Option<Format>,
     pattern: Option<Pattern>,
+    #[serde(default)]
+    shown: bool,
 }
 
 impl WrittenSetting {
     pub(super) fn checked(self) -> Result<Setting, ManifestError> {
-        let Self { kind, description, default, format, pattern } = self;
+        let Self { kind, description, default, format, pattern, shown } = self;
         let holds_no_text = matches!(kind.get_ref(), SettingType::Integer | SettingType::Flag);
         if holds_no_text && (format.is_some() || pattern.is_some()) {
             let message = "`format` and `pattern` fit only a text, a list or a map; remove them";
@@ -78,7 +82,7 @@ impl WrittenSetting {
         }
         let description = checked_description(&description)?;
         let setting =
-            Setting { kind: kind.into_inner(), description, default: None, format, pattern };
+            Setting { kind: kind.into_inner(), description, default: None, format, pattern, shown };
         let default = default.map(|written| {
             setting
                 .normalise(written.get_ref())

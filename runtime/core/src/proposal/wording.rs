@@ -110,8 +110,8 @@ fn doubt_message(doubt: &Doubt) -> String {
 fn own_sentence(text: &str) -> String {
     let mut text = sentence(text);
     let first_word = text.split(' ').next().unwrap_or_default();
-    // A first word such as `example.com` or `ch_1` is a name, and keeps its case.
-    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
+    // Any other first word may be a name, such as `www` or `ch_1`, and keeps its case.
+    if ["a", "an", "it", "its", "no", "the", "there", "this"].contains(&first_word)
         && let Some(first) = text.get_mut(..1)
     {
         first.make_ascii_uppercase();

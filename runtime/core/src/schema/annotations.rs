@@ -4,7 +4,7 @@ use super::{Format, Pattern};
 use crate::text::{excerpt, nearest, paragraph, suggest};
 
 /// Each annotation's name, and how it is written.
-const KNOWN: [(&str, &str); 8] = [
+const KNOWN: [(&str, &str); 9] = [
     ("range", "@range(1, 100)"),
     ("min-length", "@min-length(1)"),
     ("max-length", "@max-length(200)"),
@@ -12,6 +12,7 @@ const KNOWN: [(&str, &str); 8] = [
     ("pattern", "@pattern([a-z]+)"),
     ("format", "@format(dns-name)"),
     ("one-of-setting", "@one-of-setting(zones)"),
+    ("example", "@example(192.0.2.1)"),
     ("risk", "@risk"),
 ];
 
@@ -27,6 +28,7 @@ pub(super) struct Annotations {
     pub pattern: Option<Pattern>,
     pub format: Option<Format>,
     pub one_of_setting: Option<String>,
+    pub example: Option<String>,
 }
 
 #[derive(Debug)]
@@ -70,6 +72,7 @@ impl Annotations {
             (self.pattern.is_some(), "pattern", "a string"),
             (self.format.is_some(), "format", "a string"),
             (self.one_of_setting.is_some(), "one-of-setting", "a string"),
+            (self.example.is_some(), "example", "a string"),
         ]
         .into_iter()
         .filter_map(|(present, name, fits)| present.then_some((name, fits)))
@@ -107,6 +110,7 @@ impl Annotations {
             "pattern" => self.pattern.replace(pattern(text)?).is_some(),
             "format" => self.format.replace(format(text.trim())?).is_some(),
             "one-of-setting" => self.one_of_setting.replace(text.trim().into()).is_some(),
+            "example" => self.example.replace(text.trim().into()).is_some(),
             _ => std::mem::replace(&mut self.risk, true),
         };
         if repeated {
@@ -134,6 +138,10 @@ fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
 }
 
 fn pattern(source: &str) -> Result<Pattern, Mistake> {
+    if source.len() > 2 && source.starts_with('"') && source.ends_with('"') {
+        let remedy = "write it without them, or as `[\"]` where the value has a quote";
+        return Err(Mistake::new("the pattern stands in quotes", remedy));
+    }
     source.parse().map_err(|error: super::BadPattern| {
         let remedy = "write a short regular expression without look-around or back-references, \
                       and leave lengths to `@min-length` and `@max-length`";

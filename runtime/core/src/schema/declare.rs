@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use super::{
     Declared, DeclaredField, Field, Format, Record, Shape, TextBounds,
     annotations::{Annotations, Mistake},
+    typing::Forms,
 };
 use crate::{
     text::{excerpt, suggest},
-    value::MAX_INTEGER,
+    value::{Fields, MAX_INTEGER},
 };
 
 /// The `@max-length` that `@one-of-setting` implies.
@@ -141,9 +142,11 @@ impl Declaring<'_> {
         let stated = bounds.max_length.take();
         let (pattern, format) = (bounds.pattern.take(), bounds.format.take());
         let one_of_setting = bounds.one_of_setting.take();
+        let example = bounds.example.take();
 
         if let Some(name) = one_of_setting.as_deref().filter(|name| !self.settings.contains(name)) {
-            let message = format!("the manifest has no setting `{}`", excerpt(name, 60));
+            let message =
+                format!("the manifest has no setting `{}` that holds texts", excerpt(name, 60));
             return Err(Mistake::new(
                 message,
                 match self.settings {
@@ -169,7 +172,17 @@ impl Declaring<'_> {
                 "lower the one or raise the other",
             ));
         }
-        Ok(TextBounds { min_length, max_length, pattern, format, one_of_setting })
+        let bounds =
+            TextBounds { min_length, max_length, pattern, format, one_of_setting, example };
+        match &bounds.example {
+            Some(example) if bounds.admit(example, &Fields::new(), Forms::Exact).is_err() => {
+                Err(Mistake::new(
+                    "the `@example` is not a value that the field takes",
+                    "write one within its bounds, in normal form; with `@one-of-setting`, remove it",
+                ))
+            }
+            _ => Ok(bounds),
+        }
     }
 }
 

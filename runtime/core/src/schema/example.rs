@@ -46,6 +46,9 @@ impl TextBounds {
         if let Some(choices) = self.choices(settings) {
             return choices.first().map(ToString::to_string);
         }
+        if self.example.is_some() {
+            return self.example.clone();
+        }
         if self.min_length > MAX_LENGTH {
             return None;
         }

@@ -81,6 +81,8 @@ pub struct TextBounds {
     pub format: Option<Format>,
     /// The setting whose items or keys are the only values allowed.
     pub one_of_setting: Option<String>,
+    /// For a field that asks more of a value than its bounds can say.
+    pub example: Option<String>,
 }
 
 /// A field's WIT type, before its doc comment has given it bounds.

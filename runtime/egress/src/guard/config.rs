@@ -10,7 +10,7 @@ use std::{
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use writgate_core::{names::ConnectionName, time::Period};
+use writgate_core::{names::ConnectionName, text::excerpt, time::Period};
 
 use super::{Guard, HomeAssistant, JsonSwitch, Source};
 use crate::{
@@ -91,6 +91,15 @@ impl GuardConfig {
                 .error("entity", "write one entity's id, like \"input_boolean.agent_may_act\""));
         }
         let people = self.people(table, &http)?;
+        let is_id =
+            |id: &&String| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if let Some(other) = people.iter().find(|person| !is_id(person)) {
+            let message = format!(
+                "`{}` is not a user's id; Home Assistant shows its 32 hex digits under Settings, People, Users",
+                excerpt(other, 60)
+            );
+            return Err(table.error("people", message));
+        }
         Ok((Source::HomeAssistant(HomeAssistant::new(http, &entity, people)), entity))
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Refusal, check_word, fetch};
-use crate::http::Http;
+use super::{Refusal, check_word, fetch, own_account::own_account};
+use crate::{Verdict, http::Http};
 
 pub(super) struct HomeAssistant {
     http: Arc<Http>,
@@ -14,6 +14,18 @@ pub(super) struct HomeAssistant {
 impl HomeAssistant {
     pub(super) fn new(http: Arc<Http>, entity: &str, people: Vec<String>) -> Self {
         Self { http, path: format!("/api/states/{entity}"), people }
+    }
+
+    /// What is wrong with the gateway's own account, if anything is.
+    pub(super) async fn doubt_account(&self) -> Option<(Verdict, &'static str)> {
+        let Some(own) = own_account(&self.http).await else { return Some(super::ACCOUNT_UNKNOWN) };
+        if self.people.iter().any(|person| person.eq_ignore_ascii_case(&own.id)) {
+            let message = "`people` lists the gateway's own account, whose \"on\" must not count; \
+                           give the gateway an account of its own";
+            return Some((Verdict::Error, message));
+        }
+        let message = "the gateway's account is an administrator; give it one that is not";
+        own.is_admin.then_some((Verdict::Warning, message))
     }
 
     pub(super) async fn check(&self) -> Result<(), Refusal> {

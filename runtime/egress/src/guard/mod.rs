@@ -4,6 +4,7 @@
 
 mod config;
 mod home_assistant;
+mod own_account;
 
 use std::{
     io,
@@ -17,10 +18,14 @@ use writgate_core::{text::excerpt, time::Period, value::Failure};
 
 pub use self::config::GuardConfig;
 use self::home_assistant::HomeAssistant;
-use crate::{config::Address, connection::Lane, failures, http::Http};
+use crate::{Verdict, config::Address, connection::Lane, failures, http::Http};
 
 const MAX_FILE_BYTES: u64 = 1024;
 const QUOTED_CHARS: usize = 60;
+const ACCOUNT_UNKNOWN: (Verdict, &str) = (
+    Verdict::Warning,
+    "/api/websocket does not say whose token the gateway has; make sure that `people` does not list them",
+);
 
 pub(crate) struct Guard {
     name: String,
@@ -39,7 +44,8 @@ enum Source {
 /// Why a guard does not count as on.
 enum Refusal {
     Off,
-    Unknown(String),
+    /// With what it is, where that may be quoted.
+    Unknown(Option<String>),
     Unavailable,
     Missing,
     Unreadable(String),
@@ -64,7 +70,8 @@ impl Guard {
         };
         let (code, what) = match refusal {
             Refusal::Off => ("guard-off", "is off; a person must switch it on".into()),
-            Refusal::Unknown(state) => (
+            Refusal::Unknown(None) => ("guard-unknown", "holds neither `on` nor `off`".into()),
+            Refusal::Unknown(Some(state)) => (
                 "guard-unknown",
                 format!("is neither on nor off but `{}`", excerpt(&state, QUOTED_CHARS)),
             ),
@@ -83,6 +90,14 @@ impl Guard {
             ),
         };
         Err(Failure::new(code, format!("the guard `{}` {what}", self.name)))
+    }
+
+    /// For `check --online`.
+    pub(crate) async fn doubt_account(&self) -> Option<(Verdict, &'static str)> {
+        let Source::HomeAssistant(entity) = &self.source else { return None };
+        tokio::time::timeout(self.timeout, entity.doubt_account())
+            .await
+            .unwrap_or(Some(ACCOUNT_UNKNOWN))
     }
 
     /// What a write to `url` may not name. A path means something only at the guard's own origin.
@@ -109,12 +124,12 @@ impl JsonSwitch {
     async fn check(&self) -> Result<(), Refusal> {
         let reply = fetch(&self.http, &self.path).await?;
         match (reply.pointer(&self.pointer).ok_or(Refusal::Missing)?, &self.on) {
-            (Json::Null, _) => return Err(Refusal::Unknown("null".into())),
+            (Json::Null, _) => return Err(Refusal::Unknown(Some("null".into()))),
             (value, Some(on)) if value == on => {}
             (_, Some(_)) | (Json::Bool(false), None) => return Err(Refusal::Off),
             (Json::Bool(true), None) => {}
             (Json::String(state), None) => check_word(state)?,
-            (other, None) => return Err(Refusal::Unknown(other.to_string())),
+            (other, None) => return Err(Refusal::Unknown(Some(other.to_string()))),
         }
         let Some((pointer, people)) = &self.changed_by else { return Ok(()) };
         let is_listed = match reply.pointer(pointer) {
@@ -149,7 +164,7 @@ fn check_word(state: &str) -> Result<(), Refusal> {
         "on" => Ok(()),
         "off" => Err(Refusal::Off),
         "unavailable" => Err(Refusal::Unavailable),
-        other => Err(Refusal::Unknown(other.into())),
+        other => Err(Refusal::Unknown(Some(other.into()))),
     }
 }
 
@@ -165,7 +180,7 @@ async fn check_file(path: &Path) -> Result<(), Refusal> {
     // A path that is wrong could lead to a secret, so what the file holds is not quoted.
     check_word(&tokio::fs::read_to_string(path).await.map_err(unreadable)?).map_err(|refusal| {
         match refusal {
-            Refusal::Unknown(_) => Refusal::Unknown("unknown".into()),
+            Refusal::Unknown(_) => Refusal::Unknown(None),
             other => other,
         }
     })

@@ -9,9 +9,10 @@ mod client;
 use std::sync::Arc;
 
 use reqwest::{
-    Request, Response,
+    Request, Response, Upgraded,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
+use secrecy::zeroize::Zeroizing;
 use url::Url;
 use writgate_core::{
     caps::Caps,
@@ -113,10 +114,23 @@ impl Http {
     /// A read of the host's own, for a guard or a check.
     pub(crate) async fn get(&self, lane: Lane, path: &str) -> Result<HttpReply, Failure> {
         let headers = [("accept", "application/json"), ("cache-control", "no-cache")];
-        let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
-        let request =
-            HttpRequest { method: Method::Get, path: vec![], query: vec![], headers, body: None };
-        self.read(lane, path, &request).await
+        self.read(lane, path, &own_request(&headers)).await
+    }
+
+    /// For a check. Such an API takes the bearer token in a message, so that comes with it.
+    pub(crate) async fn open_websocket(&self, path: &str) -> Option<(Upgraded, Zeroizing<String>)> {
+        let headers = [
+            ("connection", "upgrade"),
+            ("upgrade", "websocket"),
+            ("sec-websocket-version", "13"),
+            // Any 16 bytes: it guards against caches, and is no secret.
+            ("sec-websocket-key", "V3JpdGdhdGUncyBjaGVjaw=="),
+        ];
+        let Prepared { client, request, .. } =
+            self.prepare(Lane::Write, path, &own_request(&headers)).await.ok()?;
+        let login = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
+        let token = login.strip_prefix("Bearer ")?.to_owned().into();
+        Some((client.execute(request).await.ok()?.upgrade().await.ok()?, token))
     }
 
     /// `target` is the path and query as the routes checked them.
@@ -257,6 +271,11 @@ impl Http {
             failures::lost(&self.name, root_cause(error))
         }
     }
+}
+
+fn own_request(headers: &[(&str, &str)]) -> HttpRequest {
+    let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    HttpRequest { method: Method::Get, path: vec![], query: vec![], headers, body: None }
 }
 
 /// The body, or `None` as soon as it passes `max_bytes`.

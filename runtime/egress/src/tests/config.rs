@@ -74,6 +74,7 @@ fn a_guard_that_could_fail_open_is_refused() {
     for (base, more, expected) in [
         (house, "", ": the guard needs `people`"),
         (house, "people = []", ".people: `people` is empty"),
+        (house, "people = ['ann']", ".people: `ann` is not a user's id"),
         (house, "people = ['']", ".people: `people` is empty"),
         (house, "people = ['a']\npointer = '/state'", ".pointer: a home-assistant guard takes no"),
         (

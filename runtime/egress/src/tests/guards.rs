@@ -9,12 +9,12 @@ use writgate_core::{
 use super::{mock::*, *};
 
 const HOUSE: &str = "guards = ['house']\n[guards.house]\nkind = 'home-assistant'\nconnection = 'target'\n\
-                     entity = 'input_boolean.may_act'\npeople = ['owner']";
+                     entity = 'input_boolean.may_act'\npeople = ['0a1b2c3d4e5f60718293a4b5c6d7e8f9']";
 
 fn entity(changes: Json) -> Answer {
     let mut entity = json!({
         "state": "on", "last_changed": "2030-01-01T00:00:00+00:00", "last_updated": "2030-01-01T00:00:00+00:00",
-        "context": { "id": "1", "parent_id": null, "user_id": "owner" },
+        "context": { "id": "1", "parent_id": null, "user_id": "0a1b2c3d4e5f60718293a4b5c6d7e8f9" },
     });
     entity.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     reply(200, "", &entity.to_string())
@@ -33,7 +33,10 @@ async fn a_home_assistant_guard_passes_only_when_a_listed_person_switched_it_on(
         (entity(json!({ "state": true })), "guard-unreadable"),
         (by(json!("gateway"), Json::Null), "guard-not-set-by-person"),
         (by(Json::Null, Json::Null), "guard-not-set-by-person"),
-        (by(json!("owner"), json!("automation")), "guard-not-set-by-person"),
+        (
+            by(json!("0a1b2c3d4e5f60718293a4b5c6d7e8f9"), json!("automation")),
+            "guard-not-set-by-person",
+        ),
         (entity(json!({ "last_updated": "2030-01-02T00:00:00+00:00" })), "guard-not-set-by-person"),
         (entity(json!({ "last_updated": null, "last_changed": null })), "guard-not-set-by-person"),
         (reply(404, "", "{}"), "guard-missing"),

@@ -8,7 +8,7 @@ use wit_parser::{
     Field, Function, Interface, PackageId, Resolve, Span, Type, TypeDefKind, WorldId, WorldItem,
 };
 use writgate_core::{
-    manifest::Manifest,
+    manifest::{Manifest, SettingType},
     schema::{Declared, DeclaredField, Record, Schema},
     text::nearest,
 };
@@ -159,7 +159,9 @@ impl<'a> Action<'a> {
         manifest: &Manifest,
     ) -> Result<(Schema, Exports), PackError> {
         self.check_routes(manifest)?;
-        let settings: Vec<_> = manifest.settings.keys().map(String::as_str).collect();
+        let has_choices = |kind| !matches!(kind, SettingType::Integer | SettingType::Flag);
+        let settings = manifest.settings.iter().filter(|(_, setting)| has_choices(setting.kind));
+        let settings: Vec<_> = settings.map(|(name, _)| name.as_str()).collect();
         let places = self.fields();
         let mut faults = Vec::new();
         let mut declare = |name: &str, ty: Type| -> (Record, Vec<DeclaredField>) {

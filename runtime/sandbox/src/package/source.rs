@@ -70,7 +70,7 @@ fn parse_wit(dir: &Path) -> Result<(Resolve, WorldId), PackError> {
     deps.retain(|dep| dep.main.name != resolve.packages[host].name);
     let package = resolve
         .push_groups(main, deps)
-        .map_err(|error| PackError(error.render(&resolve.source_map)))?;
+        .map_err(|error| with_remedy(error.render(&resolve.source_map)))?;
     let world = resolve.select_world(&[package], None).map_err(|_| {
         PackError::new(
             "a handler's WIT has exactly one world",
@@ -93,7 +93,22 @@ fn parse_package(path: &Path) -> Result<UnresolvedPackageGroup, PackError> {
         let text = fs::read_to_string(&file).map_err(|error| unreadable(&file, &error))?;
         sources.push(&file, text.trim_start_matches('\u{feff}'));
     }
-    sources.parse().map_err(|(sources, error)| PackError(error.render(&sources)))
+    sources.parse().map_err(|(sources, error)| with_remedy(error.render(&sources)))
+}
+
+/// The parser says where and what. This adds what those who come from other languages need.
+fn with_remedy(rendered: String) -> PackError {
+    let has = |words| rendered.lines().next().is_some_and(|line| line.contains(words));
+    let remedy = if has("identifier") && !has("expected") {
+        "WIT writes names and types in lower case with hyphens, as in `flag-name: string`"
+    } else if has("found keyword") {
+        "put `%` before a keyword to use it as a name, as in `%type`"
+    } else if has("does not exist") || has("is not defined") {
+        "the types are bool, string, u8 to u64, s8 to s64, list<T>, option<T>, and your own records and enums"
+    } else {
+        "compare it with the WIT that `writgate handler new` writes"
+    };
+    PackError(format!("{rendered}\n{remedy}"))
 }
 
 fn is_wit(path: &Path) -> bool {

@@ -135,7 +135,7 @@ impl Call {
     }
 
     fn take_wait(&self, fields: &mut Map<String, Value>) -> Result<Option<Duration>, Refusal> {
-        let text = match take(fields, &["waitseconds"]) {
+        let text = match take(fields, &["waitseconds", "wait"]) {
             None | Some(Value::Null) => return Ok(None),
             Some(Value::String(text)) => text,
             Some(other) => other.to_string(),

@@ -16,7 +16,7 @@ use axum::{
     body::Body,
     extract::{Request, State},
     http::{
-        HeaderValue, StatusCode,
+        HeaderMap, HeaderValue, Method, StatusCode,
         header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE},
     },
     response::{IntoResponse, Response},
@@ -39,7 +39,7 @@ pub use self::sites::Sites;
 use self::{calls::Call, message::Message};
 use crate::{
     request,
-    wire::{ErrorBody, Reply},
+    wire::{self, ErrorBody, Reply},
 };
 
 const PROPOSE: &str = "propose_action";
@@ -89,7 +89,24 @@ pub(crate) async fn mcp(
     State(gate): State<Arc<Gate>>,
     Extension(sites): Extension<Arc<Sites>>,
     request: Request,
-) -> Reply {
+) -> impl IntoResponse {
+    (sites.cors_headers(request.headers()), answer(gate, &sites, request).await)
+}
+
+/// A browser asks with `OPTIONS` before it posts. Clients ask with `GET` for a stream, and must be
+/// able to read that there is none.
+pub(crate) async fn other_method(sites: Arc<Sites>, request: Request) -> Response {
+    let cors = match request.uri().path() {
+        "/mcp" => sites.cors_headers(request.headers()),
+        _ => HeaderMap::new(),
+    };
+    if request.method() == Method::OPTIONS && !cors.is_empty() {
+        return (StatusCode::NO_CONTENT, cors).into_response();
+    }
+    (cors, wire::wrong_method().await).into_response()
+}
+
+async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     let (mut head, body) = request.into_parts();
     sites.check(&head.headers)?;
     let agent = gate.authenticate_agent(request::bearer(&head.headers)).await?;

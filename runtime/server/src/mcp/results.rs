@@ -40,6 +40,10 @@ pub(super) fn refused(refusal: &Refusal, was_proposing: bool) -> CallToolResult 
 
 fn guidance(answer: &Answer) -> &'static str {
     match answer.state {
+        State::Executed if answer.duplicate => {
+            "EXECUTED EARLIER. This repeats a proposal that was carried out and confirmed. It was \
+             not done a second time."
+        }
         State::Executed => "EXECUTED. It was carried out, and the target's answer confirms it.",
         State::Pending => {
             "PENDING. Nothing has happened: a person must decide first. Tell the user so. Call \
@@ -52,6 +56,11 @@ fn guidance(answer: &Answer) -> &'static str {
         State::Running => {
             "NOT CONFIRMED YET. It is being carried out. Call check_proposal with the proposal_id \
              before you say that it is done; do not propose it again."
+        }
+        // It never got as far as policy.
+        State::Denied if answer.intent_hash.is_none() => {
+            "DENIED. Nothing was done. If you mistook the action's name or a parameter, correct it \
+             and propose again. Otherwise tell the user why, and do not work around it."
         }
         State::Denied => "DENIED. Nothing was done. Tell the user why, and do not work around it.",
         State::Failed => "FAILED. It did not succeed. Tell the user so.",
@@ -73,7 +82,7 @@ fn result(state: Option<State>, guidance: &str, body: Value, is_error: bool) -> 
     structured.insert("executed".into(), (state == Some(State::Executed)).into());
     structured.insert("guidance".into(), guidance.into());
     let mut lines = vec![guidance.to_owned()];
-    for field in ["state", "final", "code", "proposal_id", "retry_at"] {
+    for field in ["state", "final", "code", "proposal_id", "duplicate", "retry_at"] {
         match &body[field] {
             Value::Null => {}
             Value::String(text) => lines.push(format!("{field}: {}", visible(text))),

@@ -7,7 +7,10 @@ use std::net::IpAddr;
 
 use axum::http::{
     HeaderMap, Uri,
-    header::{HOST, ORIGIN},
+    header::{
+        ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_HEADERS,
+        HOST, ORIGIN, VARY,
+    },
     uri::Authority,
 };
 use writgate_core::text::excerpt;
@@ -45,6 +48,20 @@ impl Sites {
             }
         }
         Ok(())
+    }
+
+    /// What lets a page on an allowed origin send a request, and read the reply. The key comes in
+    /// a header and never in a cookie, so the page can do only what its own key may.
+    pub(crate) fn cors_headers(&self, request: &HeaderMap) -> HeaderMap {
+        let Some(origin) = request.get(ORIGIN).filter(|_| self.check(request).is_ok()) else {
+            return HeaderMap::new();
+        };
+        let asked = request.get(ACCESS_CONTROL_REQUEST_HEADERS);
+        let allowed = asked.map(|names| (ACCESS_CONTROL_ALLOW_HEADERS, names.clone()));
+        [(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()), (VARY, ORIGIN.into())]
+            .into_iter()
+            .chain(allowed)
+            .collect()
     }
 
     fn allows_host(&self, host: &str) -> bool {

@@ -65,7 +65,12 @@ pub(super) fn tools(actions: &[Action], caps: &Caps) -> Vec<Tool> {
         &["proposal_id"],
         json!({
             "proposal_id": { "type": "string", "description": "As propose_action returned it." },
-            WAIT: wait,
+            WAIT: {
+                "type": "integer",
+                "minimum": 0,
+                "maximum": caps.wait.0.as_secs(),
+                "description": "How long to wait for a change. Left out, it does not wait for a person.",
+            },
         }),
     );
     let only_reads = actions.iter().all(|action| action.kind == ActionKind::Read);
@@ -145,7 +150,9 @@ fn variant(actions: &[&Action]) -> Value {
     let mut notes: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (action, choices) in actions.iter().zip(choices) {
         let limits = action.limits.iter().map(|limit| format!("Limit: {}.", limit.description));
-        for note in choices.into_iter().chain(limits) {
+        let settings =
+            action.settings.iter().map(|(name, value)| format!("The {name} is {value}."));
+        for note in choices.into_iter().chain(settings).chain(limits) {
             notes.entry(note).or_default().push(action.name);
         }
     }

@@ -33,7 +33,7 @@ pub(super) struct Quoted {
 }
 
 impl Quoted {
-    /// A line break in a value can change its meaning, so it is marked too.
+    /// A line break in a value can change its meaning, so it is shown too, but not as an alarm.
     pub(super) fn value(text: &str) -> Self {
         Self { text: text.into(), is_prose: false }
     }
@@ -50,17 +50,19 @@ impl fmt::Display for Quoted {
         // A value reads from left to right whatever its first letter, as its target will read it.
         f.write_str(if self.is_prose { "<bdi class=\"prose\">" } else { "<bdi dir=\"ltr\">" })?;
         for character in self.text.chars() {
-            let is_hidden = !rest.starts_with(character);
+            let is_escaped = !rest.starts_with(character);
+            let is_hidden = is_escaped && character != '\n';
             if is_hidden != is_marking {
                 f.write_str(if is_hidden { "<mark>" } else { "</mark>" })?;
                 is_marking = is_hidden;
             }
             let length =
-                if is_hidden { character.escape_default().len() } else { character.len_utf8() };
+                if is_escaped { character.escape_default().len() } else { character.len_utf8() };
             let (piece, after) = rest.split_at_checked(length).ok_or(fmt::Error)?;
-            Html.write_escaped_str(&mut *f, piece)?;
-            if is_hidden && character == '\n' {
-                f.write_str("<br>")?;
+            if is_escaped && !is_hidden {
+                write!(f, "<i class=\"break\">{piece}</i><br>")?;
+            } else {
+                Html.write_escaped_str(&mut *f, piece)?;
             }
             rest = after;
         }

@@ -61,7 +61,17 @@ impl Pin {
                 ));
                 return Err(fault);
             }
-            warn_of(context, &fault);
+            let unpinned = config
+                .tables
+                .actions
+                .iter()
+                .filter(|(name, table)| table.pin.is_none() && **name != action);
+            match unpinned.map(|(name, _)| &**name).collect::<Vec<_>>().join(", ") {
+                names if names.is_empty() => warn_of(context, &fault),
+                names => context.output.warn(format_args!(
+                    "the policy or a limit does not load yet; pin {names} too, then run `writgate check`"
+                )),
+            }
         }
 
         let replaced = previous.filter(|digest| *digest != new.digest);

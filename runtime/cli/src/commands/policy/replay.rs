@@ -87,7 +87,7 @@ impl Replay {
             after: None,
             limit: PAGE,
         };
-        let mut totals = Totals::default();
+        let (mut totals, mut has_found_any) = (Totals::default(), false);
         loop {
             // A snapshot for each page: a long one would keep a server from trimming its journal.
             let asked = filter.clone();
@@ -96,6 +96,7 @@ impl Replay {
                 totals.skip("the stored row is not what was signed");
             }
             for proposal in page.proposals.iter().filter(|proposal| proposal.id() >= oldest) {
+                has_found_any = true;
                 match judge.replay(proposal, &mut totals) {
                     Some(change) if self.all => context.output.result(&change, &change)?,
                     Some(change) if totals.listed.len() < LISTED => totals.listed.push(change),
@@ -106,6 +107,9 @@ impl Replay {
             if filter.after.is_none() || context.output.reader_left() {
                 break;
             }
+        }
+        if !has_found_any {
+            context.output.warn("no stored proposal fits; check --agent, --action and --since");
         }
         if self.all && !context.output.json && totals.changed() > 0 {
             context.output.line("")?;
