@@ -35,6 +35,8 @@ when { context.params.zone == "example.com" };
 @escalate("A long time to live is hard to take back")
 forbid (principal, action == Action::"dns.record.update", resource) when { context.params.ttl > 3600 };
 END
+  # As an operator would. It also compiles the handler, which the server then finds cached.
+  writgate check >/dev/null
 }
 
 proposal() {

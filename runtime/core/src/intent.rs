@@ -5,6 +5,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     action::Binding,
@@ -67,8 +68,9 @@ pub enum IntentError {
 impl Intent {
     /// Serialises the content, once, as RFC 8785 has it.
     pub fn seal(content: IntentContent) -> Result<Self, IntentError> {
-        let text = serde_json_canonicalizer::to_string(&content)?;
-        Ok(Self::new(content, text))
+        let mut value = serde_json::to_value(&content)?;
+        sort_keys(&mut value);
+        Ok(Self::new(content, serde_json::to_string(&value)?))
     }
 
     pub fn parse(text: String) -> Result<Self, IntentError> {
@@ -97,5 +99,50 @@ impl Deref for Intent {
 
     fn deref(&self) -> &IntentContent {
         &self.0.content
+    }
+}
+
+/// An intent has no number but whole ones within ±2^53, so the order of keys is all that RFC 8785
+/// asks beyond what `serde_json` writes. The library that also handles the rest takes three times as long.
+fn sort_keys(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(sort_keys),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(sort_keys);
+            if fields.keys().all(|key| key.is_ascii()) {
+                return fields.sort_keys();
+            }
+            let mut sorted: Vec<_> = std::mem::take(fields).into_iter().collect();
+            sorted.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+            fields.extend(sorted);
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        proposal::{Kind, samples},
+        value::MAX_INTEGER,
+    };
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_intents_bytes_are_those_of_rfc_8785(
+            texts in prop::collection::btree_map("[aZ_\u{e9}\u{ffef}\u{1f600}]{1,3}", "(?s).{0,8}", 0..8),
+            number in -MAX_INTEGER..=MAX_INTEGER,
+        ) {
+            let params = json!({ "z": [texts], "b": number, "a": null });
+            let proposal = samples::approved(Kind::Repeatable, params, &["a"]);
+            let intent = proposal.intent();
+            prop_assert_eq!(intent.text(), serde_json_canonicalizer::to_string(&**intent).unwrap());
+        }
     }
 }

@@ -142,7 +142,7 @@ fn whatever_an_agent_or_a_target_writes_stays_visible_text() {
 
     let pending = ann.proposal(&id);
     assert!(pending.0.contains(readable));
-    pending.shows(r"\u{202e}\u{200b}\u{e0041}\u{1b}\u{2028}\n end");
+    pending.shows(r"\u{202e}\u{200b}\u{e0041}\u{1b}\u{2028} \n end");
     let inbox = ann.open("/");
     ann.submit(&pending, "deny", &[("note", &nasty)]).assert_status(303);
     let search = ann

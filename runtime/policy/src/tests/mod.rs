@@ -30,7 +30,14 @@ struct Pin {
 
 fn text(format: Option<Format>) -> Shape {
     let (pattern, one_of_setting) = (None, None);
-    Shape::Text(TextBounds { example: None, min_length: 0, max_length: 100, pattern, format, one_of_setting })
+    Shape::Text(TextBounds {
+        example: None,
+        min_length: 0,
+        max_length: 100,
+        pattern,
+        format,
+        one_of_setting,
+    })
 }
 
 fn pin(name: &str, connection: &str, params: Vec<Field>, facts: Option<Vec<Field>>) -> Pin {
