@@ -125,7 +125,6 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::json;
 
-    use super::*;
     use crate::{
         proposal::{Kind, samples},
         value::MAX_INTEGER,

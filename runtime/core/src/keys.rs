@@ -229,6 +229,11 @@ impl Keyring {
         }
     }
 
+    pub fn retired_ids(&self) -> Vec<String> {
+        let keys = self.gate.iter().chain(&self.executor);
+        keys.filter(|key| key.standing == Standing::Retired).map(|key| key.id.clone()).collect()
+    }
+
     pub fn can_sign(&self, role: Role) -> bool {
         current(self.keys(role)).is_some_and(Key::is_secret)
     }

@@ -53,6 +53,21 @@ impl Gate {
         self.store.write(expire).await
     }
 
+    pub(crate) async fn end_retired(&self) -> Result<()> {
+        let keys = self.store.keys().retired_ids();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let ids = self.store.scan(move |view| view.unfinished_signed_with(&keys)).await?;
+        for some in ids.chunks(ENDED_AT_ONCE).map(<[_]>::to_vec) {
+            let end = |tx: &mut Tx| {
+                some.into_iter().try_for_each(|id| tx.load_to_act(id, Role::Gate).map(drop))
+            };
+            self.store.write(end).await?;
+        }
+        Ok(())
+    }
+
     /// Nobody should be asked about, or be kept waiting for, what can no longer run.
     pub(crate) async fn deny_outdated(&self) -> Result<()> {
         let setup = self.setup();

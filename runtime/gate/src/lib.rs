@@ -201,8 +201,8 @@ impl Gate {
         loop {
             self.reloaded.notified().await;
             // Approving checks the pin again, so one that is missed here still never runs.
-            if let Err(error) = self.deny_outdated().await {
-                tracing::error!(%error, "proposals whose action has changed cannot be ended");
+            if let Err(error) = self.end_retired().await.and(self.deny_outdated().await) {
+                tracing::error!(%error, "proposals whose key or action has changed cannot be ended");
             }
         }
     }

@@ -130,7 +130,11 @@ impl View<'_> {
             let sql = "SELECT id FROM proposals WHERE id > ?1 ORDER BY id LIMIT ?2";
             let page = self.rows(sql, params![after, ROWS_PER_PAGE], Row::parsed)?;
             for &id in &page {
-                match self.load(id) {
+                let loaded = match self.load(id) {
+                    Err(error) if error.is_of_retired_key() => self.load_retired(id),
+                    loaded => loaded,
+                };
+                match loaded {
                     Err(StoreError::Untrusted { .. }) => untrusted.push(id),
                     loaded => drop(loaded?),
                 }

@@ -103,6 +103,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    fn is_of_retired_key(&self) -> bool {
+        let Self::Untrusted { why, .. } = self else { return false };
+        matches!(**why, SealError::Signature(SignatureError::Retired(_)))
+    }
+
     /// Whether a process with newer keys or a newer version may be able to read the proposal.
     fn is_for_other_processes(&self) -> bool {
         let Self::Untrusted { why, .. } = self else { return false };

@@ -16,6 +16,21 @@ use crate::{Result, StoreError, Tx, View, history, sql::params};
 
 impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        let keys = self.keys();
+        self.load_by(id, |sealed| Proposal::open(id, sealed, keys))
+    }
+
+    /// What [`Self::load`] refused for its retired key, ended and not yet saved.
+    pub(crate) fn load_retired(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        let (keys, now) = (self.keys(), self.now);
+        self.load_by(id, |sealed| Proposal::open_retired(id, sealed, keys, now))
+    }
+
+    fn load_by(
+        &mut self,
+        id: ProposalId,
+        open: impl FnOnce(Sealed) -> Result<Proposal, SealError>,
+    ) -> Result<Option<Proposal>> {
         let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
                    FROM proposals WHERE id = ?1";
         let sealed = self.row(sql, params![id], |row| {
@@ -24,7 +39,7 @@ impl View<'_> {
             let sealed = Sealed { docket, status: row.text()?, status_signature: row.text()? };
             Ok((sealed, row.number::<i64>()?))
         })?;
-        let open = |(sealed, revision)| match Proposal::open(id, sealed, self.keys())? {
+        let open = |(sealed, revision)| match open(sealed)? {
             // It could never be saved again, and would hold up those behind it.
             proposal if i64::from(proposal.revision()) != revision => Err(SealError::OtherRevision),
             proposal => Ok(proposal),
@@ -41,14 +56,15 @@ impl View<'_> {
         )
     }
 
-    /// How many proposals that are not final bear a signature of one of these keys.
-    pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<usize> {
-        let sql = "SELECT docket_signature, status_signature FROM agenda JOIN proposals ON id = proposal_id
+    /// The proposals that are not final, and bear a signature of one of these keys.
+    pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<Vec<ProposalId>> {
+        let sql = "SELECT id, docket_signature, status_signature FROM agenda JOIN proposals ON id = proposal_id
                    WHERE queue <> 'remembered'";
-        let signatures: Vec<[Signature; 2]> =
-            self.rows(sql, &[], |row| Ok([row.parsed()?, row.parsed()?]))?;
+        let signatures: Vec<(ProposalId, [Signature; 2])> =
+            self.rows(sql, &[], |row| Ok((row.parsed()?, [row.parsed()?, row.parsed()?])))?;
         let is_theirs = |signature: &Signature| key_ids.iter().any(|id| id == signature.key_id());
-        Ok(signatures.iter().filter(|both| both.iter().any(is_theirs)).count())
+        let theirs = signatures.iter().filter(|(_, both)| both.iter().any(is_theirs));
+        Ok(theirs.map(|(id, _)| *id).collect())
     }
 
     pub fn find_by_key(&mut self, agent: &str, idempotency_key: &str) -> Result<Option<Proposal>> {
@@ -129,11 +145,21 @@ impl Tx<'_> {
     }
 
     /// Loads a proposal in order to act on it. One that was tampered with is reported in the audit
-    /// log and taken off the agenda, so that it holds nothing up.
+    /// log and taken off the agenda, so that it holds nothing up. The gate ends one whose key was retired.
     pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {
-        let why = match self.load(id) {
-            Ok(Some(proposal)) => return Ok(Some(proposal)),
-            Ok(None) => "it is missing".to_owned(),
+        let loaded = match self.load(id) {
+            Err(error) if error.is_of_retired_key() => {
+                self.load_retired(id).map(|ended| (ended, true))
+            }
+            loaded => loaded.map(|proposal| (proposal, false)),
+        };
+        let why = match loaded {
+            Ok((Some(mut ended), true)) if role == Role::Gate => {
+                return self.save(&mut ended).map(|()| None);
+            }
+            Ok((Some(_), true)) => return Ok(None),
+            Ok((Some(proposal), false)) => return Ok(Some(proposal)),
+            Ok((None, _)) => "it is missing".to_owned(),
             Err(error) if error.is_for_other_processes() => {
                 tracing::warn!(proposal_id = %id, %error, "a proposal is left to other processes");
                 return Ok(None);

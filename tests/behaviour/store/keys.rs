@@ -34,10 +34,22 @@ fn a_pending_proposal_outlives_a_rotation_and_a_retired_key_vouches_only_for_the
     assert_eq!(keys_in_the_log(&project), 2);
 
     project.run(&["key", "retire"]).exits(2).says("signed 1 of the unfinished");
+    project.run(&["backup", "before.db"]).ok();
     project.run(&["key", "retire", "--force"]).ok();
     reload(&mut server);
     agent.show(&past).assert_state("executed");
-    person.show(&second).assert_code("store-tampered");
+    eventually("it has ended", || agent.show(&second)["code"] == "key-retired");
+    person.approve(&second).assert_code("not-pending");
+    project.run(&["backup", "after.db"]).ok();
+
+    server.stop();
+    project.run(&["restore", "before.db", "--replace"]).ok();
+    project
+        .serve()
+        .agent(&bot)
+        .show(&second)
+        .assert_state("unconfirmed")
+        .assert_code("key-retired");
     assert_eq!(target.refunds(), [1000, 2000]);
     project.run(&["audit", "verify"]).ok();
 }

@@ -42,10 +42,6 @@ impl Check {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let only = self.role.map(Role::from);
         let has = |role| only.is_none_or(|only| only == role);
-        if self.online && !has(Role::Executor) {
-            let message = "--online tries the targets' credentials, which the gate never opens";
-            Err(Problem::bad_input("usage", message).help("run it with --role executor"))?;
-        }
         let config = Config::load_for(context.config_path(), only)?;
         // At once, since a missing pin explains the errors that may follow.
         let mut warnings = doubts(&config)?;
@@ -88,7 +84,8 @@ impl Check {
             check_credentials(&config)?;
         }
         config.store()?.check(self.online)?;
-        let findings = if self.online { try_online(&config)? } else { Vec::new() };
+        let findings =
+            if self.online && has(Role::Executor) { try_online(&config)? } else { Vec::new() };
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
 
         let mut report = json!({

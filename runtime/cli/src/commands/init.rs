@@ -60,7 +60,7 @@ Next, in that folder:
   5. Write a `permit` in policies/rules.cedar
   6. Unless systemd or Kubernetes hands each role its own, for two users in one group:
        chown -R GATE_USER credentials/gate cache/gate
-       chown -R EXECUTOR_USER credentials/executor cache/executor
+       chown -R EXECUTOR_USER credentials/executor cache/executor cache/reader
        chgrp GROUP state
   7. As each user: writgate check --role ROLE, then writgate serve --role ROLE";
 
@@ -186,6 +186,7 @@ fn create_for_two_users(paths: &Paths) -> Result<(), Problem> {
             files::create_folder(&own, Readers::Owner)?;
         }
     }
+    files::create_folder(&paths.cache.join("reader"), Readers::Owner)?;
     // One that is there was made by a package or an operator, who has chosen its mode.
     if paths.state.exists() {
         return Ok(());

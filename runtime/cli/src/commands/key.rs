@@ -185,7 +185,7 @@ impl Secret {
 fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<()> {
     let store = config.open(Keyring::new(Vec::new(), Vec::new()))?;
     let count = store.scan(move |view| view.unfinished_signed_with(&keys));
-    match block_on(async { Ok(count.await.map_err(Problem::from)?) })? {
+    match block_on(async { Ok(count.await.map_err(Problem::from)?.len()) })? {
         0 => Ok(()),
         count => Err(Problem::bad_input(
             "key-in-use",
@@ -193,6 +193,6 @@ fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<()> {
                 "nothing was retired: earlier keys have signed {count} of the unfinished proposals"
             ),
         )
-        .help("wait until they have ended, or pass --force, after which they are never run or read back"))?,
+        .help("wait until they have ended, or pass --force, which ends them `unconfirmed`"))?,
     }
 }

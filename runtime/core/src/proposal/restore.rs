@@ -16,13 +16,17 @@ const WARNING: &str = "The store was restored from a backup, so this may have be
 impl Proposal {
     /// Says whether it changed. A spent run is left to be read back, as after a crash.
     pub fn restored(&mut self, now: Timestamp) -> Result<bool, super::IllegalMove> {
+        let cause = Failure::new(
+            CODE,
+            "The store was restored from a backup that was made before this had ended.",
+        );
         match *self.stage() {
             _ if self.docket.kind == Kind::Read => return Ok(false),
             Stage::Inspecting { .. } | Stage::Inspected { .. } => {
-                self.put_in_doubt(FollowUp::None, now)
+                self.put_in_doubt(cause, FollowUp::None, now)
             }
             Stage::Approved { .. } => {
-                self.put_in_doubt(FollowUp::Reread { at: now, until: now }, now)
+                self.put_in_doubt(cause, FollowUp::Reread { at: now, until: now }, now)
             }
             Stage::Pending { deadline } => self.warn_approvers(deadline, now)?,
             _ => return Ok(false),
@@ -31,11 +35,7 @@ impl Proposal {
     }
 
     /// No role can make this move while it serves, so it does not go through `enter`.
-    fn put_in_doubt(&mut self, follow_up: FollowUp, now: Timestamp) {
-        let cause = Failure::new(
-            CODE,
-            "The store was restored from a backup that was made before this had ended.",
-        );
+    pub(super) fn put_in_doubt(&mut self, cause: Failure, follow_up: FollowUp, now: Timestamp) {
         let delivery = Delivery::Unknown(cause.clone());
         let doubt = Doubt { cause, observed: None, delivery, receipt: None, follow_up };
         (self.status.stage, self.status.by, self.status.at) =

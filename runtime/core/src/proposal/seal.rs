@@ -4,13 +4,15 @@
 //! status is signed together with all that by a role that may vouch for its stage. No part can be
 //! edited, or moved to another proposal or round.
 
-use super::{Proposal, State, Status};
+use super::{FollowUp, Proposal, State, Status};
 use crate::{
     audit::{AuditId, Entry},
     digest::Digest,
     intent::{Intent, IntentError},
     keys::{Keyring, Role, SignatureError},
     names::ProposalId,
+    time::Timestamp,
+    value::Failure,
 };
 
 pub(super) const STATUS_VERSION: u32 = 1;
@@ -89,13 +91,38 @@ impl Proposal {
 
     /// Authenticates what the store holds under `id`.
     pub fn open(id: ProposalId, sealed: Sealed, keys: &Keyring) -> Result<Self, SealError> {
+        Self::authenticate(id, sealed, keys, false)
+    }
+
+    /// For one that [`Self::open`] refuses because its key was retired before it had ended. It comes
+    /// out ended, so it still leads to no write. Nothing that this key said of it can be believed,
+    /// so it is not called `denied` (P4).
+    pub fn open_retired(
+        id: ProposalId,
+        sealed: Sealed,
+        keys: &Keyring,
+        now: Timestamp,
+    ) -> Result<Self, SealError> {
+        let mut proposal = Self::authenticate(id, sealed, keys, true)?;
+        let cause =
+            Failure::new("key-retired", "The key that signed it was retired before it had ended.");
+        proposal.put_in_doubt(cause, FollowUp::None, now);
+        Ok(proposal)
+    }
+
+    fn authenticate(
+        id: ProposalId,
+        sealed: Sealed,
+        keys: &Keyring,
+        is_ending: bool,
+    ) -> Result<Self, SealError> {
         let SealedDocket { intent, docket, signature } = sealed.docket;
         let docket_digest = digest(&intent, &docket);
         let status: Status = serde_json::from_str(&sealed.status)?;
         // No write follows from an outcome, so a retired key may still vouch for one.
         let is_over = status.stage.is_final() || status.stage.state() == State::Unconfirmed;
         let verify = |role, purpose: &str, parts: &[&[u8]], signature: &str| {
-            if is_over {
+            if is_over || is_ending {
                 keys.verify_record(role, purpose, parts, &signature.parse()?).map(drop)
             } else {
                 keys.verify(role, purpose, parts, &signature.parse()?)
