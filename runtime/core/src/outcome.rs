@@ -306,4 +306,30 @@ mod tests {
             [true, true, false, false, false, false]
         );
     }
+
+    #[test]
+    fn a_partial_plan_keeps_what_a_read_showed() {
+        let seen = Fields::from_iter([("on".into(), true.into())]);
+        for (reading, observed) in [
+            (Reading::Matches(seen.clone()), Some(seen.clone())),
+            (Reading::Differs(seen.clone(), "x".into()), Some(seen)),
+            (Reading::NotYet("x".into()), None),
+        ] {
+            assert_eq!(
+                Delivery::Partial(why()).conclude(reading, true),
+                Some(Outcome::Unconfirmed { cause: why(), observed, reread_can_help: false })
+            );
+        }
+    }
+
+    #[test]
+    fn observed_values_are_named_as_params_are() {
+        let values = Observation::Values([("is-on".into(), Value::Flag(true))].into());
+        let expect =
+            [Expectation { name: "is-on".into(), check: Check::Equals(Value::Flag(true)) }];
+        assert_eq!(
+            Reading::of(&expect, Ok(values), true),
+            Reading::Matches(Fields::from_iter([("is_on".into(), true.into())]))
+        );
+    }
 }

@@ -273,6 +273,76 @@ fn facts_are_normalised_but_get_no_other_leniency() {
     }
 }
 
+#[test]
+fn a_fact_must_have_its_own_type_and_spelling() {
+    for (docs, declared, right, wrong, code) in [
+        ("", Declared::Bool, json!(true), json!("true"), "wrong-type"),
+        ("@max-length(9)", STRING, json!("42"), json!(42), "wrong-type"),
+        ("@max-items(2)", list(Declared::Bool), json!([true]), json!(true), "wrong-type"),
+        ("@max-items(2)", list(Declared::Bool), json!([true]), json!("[true]"), "wrong-type"),
+        ("@one-of-setting(rooms)", STRING, json!("Kitchen"), json!("kitchen"), "not-a-choice"),
+    ] {
+        let record = single(docs, declared);
+        let check = |fact: &Value| {
+            record.check_facts(Fields::from_iter([("x".into(), fact.clone())]), &settings())
+        };
+        assert_eq!(check(&right).unwrap()["x"], right);
+        assert_eq!(faults(&check(&wrong).unwrap_err()), [("x", code)], "{wrong}");
+    }
+}
+
+#[test]
+fn a_float_too_large_to_be_exact_is_refused_whoever_parsed_it() {
+    let record = single("@range(-9007199254740992, 9007199254740992)", S64);
+    for (float, expected) in [
+        (9_007_199_254_740_991.0, Ok(json!(MAX_INTEGER - 1))),
+        (9_007_199_254_740_992.0, Err("out-of-range")),
+        (-9_007_199_254_740_992.0, Err("out-of-range")),
+    ] {
+        let typed = record.type_params(&json!({"x": float}), &settings(), &Caps::default());
+        let typed = typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code);
+        assert_eq!(typed, expected, "{float}");
+    }
+}
+
+#[test]
+fn only_three_digits_after_a_point_may_be_a_group_of_thousands() {
+    check(
+        "@range(1, 1000000)",
+        U32,
+        &[
+            (r#""5.00""#, Ok(json!(5))),
+            (r#""5.000""#, Err("wrong-type")),
+            (r#""5.0000""#, Ok(json!(5))),
+            (r#""5.0e2""#, Ok(json!(500))),
+        ],
+    );
+}
+
+#[test]
+fn a_lone_record_flag_or_choice_is_a_list_of_one() {
+    let line = Declared::Record(vec![field("n", "@range(1, 9)", U32)]);
+    for (docs, item, lone, no_item) in [
+        ("@max-items(2)", line, json!({"n": 1}), json!(1)),
+        ("@max-items(2)", Declared::Bool, json!(true), json!(null)),
+        ("@max-items(2) @one-of-setting(rooms)", STRING, json!("Kitchen"), json!(null)),
+    ] {
+        let record = single(docs, list(item));
+        let typed = |sent: &Value| type_text(&record, &json!({"x": sent}).to_string());
+        assert_eq!(typed(&lone), Ok(json!({"x": [lone]})));
+        assert_eq!(faults(&typed(&no_item).unwrap_err()), [("x", "wrong-type")], "{no_item}");
+    }
+}
+
+#[test]
+fn no_more_than_64_bad_values_are_reported() {
+    let record = single("@max-items(100)", list(Declared::Bool));
+    for (bad, reported) in [(63, 63), (64, 64), (65, 64)] {
+        let errors = type_text(&record, &json!({"x": vec![0; bad]}).to_string()).unwrap_err();
+        assert_eq!(errors.len(), reported, "{bad} bad values");
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 
