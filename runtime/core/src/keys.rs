@@ -141,7 +141,7 @@ impl Key {
     fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
         match &self.material {
             Material::Hmac(secret) => Some(mac(secret, message)?.finalize().into_bytes().to_vec()),
-            Material::Ed25519Secret(secret) => Some(secret.sign(message).to_vec()),
+            Material::Ed25519Secret(secret) => Some(secret.sign(message).to_bytes().to_vec()),
             Material::Ed25519Public(_) => None,
         }
     }
