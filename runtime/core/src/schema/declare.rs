@@ -174,14 +174,18 @@ impl Declaring<'_> {
         }
         let bounds =
             TextBounds { min_length, max_length, pattern, format, one_of_setting, example };
-        match &bounds.example {
-            Some(example) if bounds.admit(example, &Fields::new(), Forms::Exact).is_err() => {
-                Err(Mistake::new(
-                    "the `@example` is not a value that the field takes",
-                    "write one within its bounds, in normal form; with `@one-of-setting`, remove it",
-                ))
-            }
-            _ => Ok(bounds),
+        let Some(example) = &bounds.example else { return Ok(bounds) };
+        match bounds.admit(example, &Fields::new(), Forms::Exact) {
+            Ok(normal) if normal == *example => Ok(bounds),
+            // Agents are shown it beside the lengths and the pattern, which hold of the normal form.
+            Ok(normal) => Err(Mistake::new(
+                "the `@example` is not in normal form",
+                format!("write `@example({normal})`"),
+            )),
+            Err(_) => Err(Mistake::new(
+                "the `@example` is not a value that the field takes",
+                "write one within its bounds; with `@one-of-setting`, remove it",
+            )),
         }
     }
 }

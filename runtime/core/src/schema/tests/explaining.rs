@@ -52,6 +52,7 @@ fn an_example_fits_its_bounds() {
         ("@max-length(2)", Some("ex")),
         ("@format(ip) @pattern(.*:.*)", Some("2001:db8::1")),
         ("@one-of-setting(rooms) @max-length(3)", Some("den")),
+        ("@format(dns-name) @example( mail.test )", Some("mail.test")),
         ("@one-of-setting(none)", None),
         ("@max-length(2) @pattern(abc)", None),
         ("@min-length(4000000000) @max-length(4000000000)", None),
