@@ -47,7 +47,7 @@ pub fn check_typing(record: &Record, sent: &Value) {
     }
 }
 
-/// All that is derived from a record can be, and the example that agents are shown fits it.
+/// All that is derived from a record can be, and the example that agents see is accepted unchanged.
 pub fn check_record(record: &Record) {
     let settings = settings();
     record.json_schema(&settings);
@@ -56,9 +56,7 @@ pub fn check_record(record: &Record) {
         let Some(example) = field.shape.example(&settings) else { continue };
         let alone = Record { fields: vec![field.clone()] };
         let sent = json!({ &field.name: example });
-        assert!(
-            alone.type_params(&sent, &settings, &Caps::default()).is_ok(),
-            "{sent} for {field:?}"
-        );
+        let typed = alone.type_params(&sent, &settings, &Caps::default());
+        assert_eq!(typed.map(Value::from), Ok(sent), "{field:?}");
     }
 }

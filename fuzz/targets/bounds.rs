@@ -3,20 +3,24 @@
 
 use serde_json::{Value, json};
 use writgate_core::schema::{Declared, DeclaredField, Record};
-use writgate_fuzz::{check_record, check_typing};
+use writgate_fuzz::{assert_shows_safely, check_record, check_typing, settings};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (docs, value) = text.split_once('\0').unwrap_or((text, ""));
+    let sent = json!({ "x": value.parse().unwrap_or_else(|_| Value::from(value)) });
+    let settings = settings();
+    let settings: Vec<_> = settings.keys().map(String::as_str).collect();
     let integer = Declared::Integer { min: i64::MIN.into(), max: i64::MAX.into() };
+    let integers = Declared::List(integer.clone().into());
     let texts = Declared::Option(Declared::List(Declared::String.into()).into());
-    for declared in [Declared::String, Declared::Bool, integer, texts] {
+    for declared in [Declared::String, Declared::Bool, integer, integers, texts] {
         let field = DeclaredField { wit_name: "x".into(), docs: docs.into(), declared };
-        if let Ok(record) = Record::declare(&[field], &["zones", "rooms"]) {
-            check_record(&record);
-            check_typing(
-                &record,
-                &json!({ "x": value.parse().unwrap_or_else(|_| Value::from(value)) }),
-            );
+        match Record::declare(&[field], &settings) {
+            Ok(record) => {
+                check_record(&record);
+                check_typing(&record, &sent);
+            }
+            Err(errors) => errors.iter().for_each(|error| assert_shows_safely(&error.to_string())),
         }
     }
 });
