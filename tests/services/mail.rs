@@ -46,7 +46,7 @@ fn a_mail_arrives_once_and_whole_and_is_never_called_executed() {
         (Security::Plaintext, "plaintext = true"),
     ] {
         let office = Office::new(security, lines);
-        office.project.run(&["check", "--online"]).ok().prints("accepted the login");
+        office.project.run(&["check", "--online"]).ok().prints("opened a session");
         let server = office.project.serve();
         let sent = office.send(&server, "ada@example.com").assert_state("unconfirmed");
         assert_eq!(office.send(&server, "ada@example.com").id(), sent.id());
