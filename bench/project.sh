@@ -14,7 +14,9 @@ project() {
   mkdir "$work/$1" && cd "$work/$1" || return
   writgate init "${@:2}" >/dev/null
   sed -i 's/:878[78]"/:0"/' writgate.toml
-  (umask 077 && echo benchmark >credentials/dns_token)
+  local credentials=credentials
+  [ ! -d credentials/executor ] || credentials=credentials/executor
+  (umask 077 && echo benchmark >$credentials/dns_token)
   cat >>writgate.toml <<END
 
 [caps]
