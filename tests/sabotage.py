@@ -91,14 +91,14 @@ BREAKS = [
         "store/src/writer.rs",
         "job.answer(commit.clone())",
         "job.answer(Ok(()))",
-        "campaign::",
+        "a_full_disk_refuses_with_503",
     ),
     Break(
         "P9 stop reads with the writes",
         "gate/src/admission.rs",
         "_ if kind == Kind::Read || proposal",
         "_ if proposal",
-        "the_flag_stops_writes_across_a_restart",
+        "the_flag_leaves_reads_alive_between_split_roles",
     ),
     Break(
         "P9 cap halts",

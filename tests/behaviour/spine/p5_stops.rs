@@ -35,6 +35,14 @@ fn the_flag_stops_writes_across_a_restart_and_reads_go_on() {
 }
 
 #[test]
+fn the_flag_leaves_reads_alive_between_split_roles() {
+    let rig = Rig::gate(home);
+    let _executor = rig.executor();
+    rig.project.run(&["pause"]).ok();
+    assert_stopped(&rig, "paused");
+}
+
+#[test]
 fn the_flag_needs_no_server_no_valid_policy_and_no_valid_config() {
     let mut rig = Rig::start(home);
     rig.server.stop();
