@@ -73,13 +73,6 @@ impl Executor {
 
     async fn inspect_and_record(self: Arc<Self>, served: Served, proposal: Proposal) {
         let result = self.clone().inspect_in_time(served, &proposal).await;
-        let id = proposal.id();
-        let record = self
-            .store
-            .write_for(proposal.docket().kind, move |tx| tx.record_inspection(proposal, result));
-        // Nothing was sent, so a read that is lost only lets the proposal run out of time.
-        if let Err(error) = record.await {
-            tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
-        }
+        self.store.record_inspection(proposal, result).await;
     }
 }

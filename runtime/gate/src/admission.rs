@@ -6,7 +6,6 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use writgate_core::{
@@ -20,7 +19,6 @@ use writgate_core::{
     proposal::{Kind, Proposal, Stage, State},
     ruling::Verdict,
     text::excerpt,
-    value::{Failure, Fields},
 };
 use writgate_sandbox::PinnedAction;
 use writgate_store::{Result, StoreError, Tx};
@@ -239,7 +237,10 @@ impl Gate {
             if let Ok(Answer { proposal, duplicate: None }) = &answer
                 && !proposal.stage().is_final()
             {
-                self.tasks.spawn(self.clone().finish_inspection(proposal.clone(), inspection));
+                let (store, proposal) = (self.store.clone(), proposal.clone());
+                self.tasks.spawn(async move {
+                    store.record_inspection(proposal, inspection.await).await
+                });
             }
             return Ok(answer);
         };
@@ -279,18 +280,6 @@ impl Gate {
             proposal.ask_for_facts(mint(proposal, Scope::Read, expires, &keys)?, now)?;
         }
         Ok(None)
-    }
-
-    async fn finish_inspection(
-        self: Arc<Self>,
-        proposal: Proposal,
-        inspection: BoxFuture<'static, Result<Fields, Failure>>,
-    ) {
-        let (id, kind, facts) = (proposal.id(), proposal.docket().kind, inspection.await);
-        let record = self.store.write_for(kind, move |tx| tx.record_inspection(proposal, facts));
-        if let Err(error) = record.await {
-            tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
-        }
     }
 
     /// Stores a new proposal, unless an earlier one answers for it or its agent is past a cap.

@@ -148,18 +148,18 @@ impl Tx<'_> {
     /// log and taken off the agenda, so that it holds nothing up. The gate ends one whose key was retired.
     pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {
         let loaded = match self.load(id) {
-            Err(error) if error.is_of_retired_key() => {
-                self.load_retired(id).map(|ended| (ended, true))
-            }
-            loaded => loaded.map(|proposal| (proposal, false)),
+            Err(error) if error.is_of_retired_key() => match self.load_retired(id) {
+                Ok(Some(mut ended)) if role == Role::Gate => {
+                    return self.save(&mut ended).map(|()| None);
+                }
+                Ok(Some(_)) => return Ok(None),
+                missing_or_untrusted => missing_or_untrusted,
+            },
+            loaded => loaded,
         };
         let why = match loaded {
-            Ok((Some(mut ended), true)) if role == Role::Gate => {
-                return self.save(&mut ended).map(|()| None);
-            }
-            Ok((Some(_), true)) => return Ok(None),
-            Ok((Some(proposal), false)) => return Ok(Some(proposal)),
-            Ok((None, _)) => "it is missing".to_owned(),
+            Ok(Some(proposal)) => return Ok(Some(proposal)),
+            Ok(None) => "it is missing".to_owned(),
             Err(error) if error.is_for_other_processes() => {
                 tracing::warn!(proposal_id = %id, %error, "a proposal is left to other processes");
                 return Ok(None);

@@ -25,6 +25,22 @@ impl Store {
     ) -> Result<T> {
         if kind == Kind::Halt { self.read_urgently(job).await } else { self.read(job).await }
     }
+
+    /// Saves what `inspect` gave, unless the proposal has ended meanwhile.
+    pub async fn record_inspection(&self, mut proposal: Proposal, result: Result<Fields, Failure>) {
+        let id = proposal.id();
+        let record = self.write_for(proposal.docket().kind, move |tx| {
+            if !tx.is_current(&proposal)? {
+                return Ok(());
+            }
+            proposal.inspected(result, tx.now())?;
+            tx.save(&mut proposal)
+        });
+        // Nothing was sent, so a read that is lost only lets the proposal run out of time.
+        if let Err(error) = record.await {
+            tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
+        }
+    }
 }
 
 impl View<'_> {
@@ -38,19 +54,6 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
-    /// Saves what `inspect` gave, unless the proposal has ended meanwhile.
-    pub fn record_inspection(
-        &mut self,
-        mut proposal: Proposal,
-        result: Result<Fields, Failure>,
-    ) -> Result<()> {
-        if !self.is_current(&proposal)? {
-            return Ok(());
-        }
-        proposal.inspected(result, self.now)?;
-        self.save(&mut proposal)
-    }
-
     /// For a proposal that is not where the agenda said. Mostly another process has just moved it
     /// on, and its lease or claim must then stay as it is.
     pub fn refile_if_misplaced(&mut self, proposal: &Proposal) -> Result<()> {

@@ -43,16 +43,16 @@ impl Check {
         let only = self.role.map(Role::from);
         let has = |role| only.is_none_or(|only| only == role);
         let config = Config::load_for(context.config_path(), only)?;
-        // At once, since a missing pin explains the errors that may follow.
-        let mut warnings = doubts(&config)?;
-        warnings.extend(exposed_secrets(&config, only));
-        warnings.iter().for_each(|warning| context.output.warn(warning));
+        let mut warnings = Vec::new();
+        // Each at once, since a missing pin explains the errors that may follow.
+        let mut warn = |warning: String| {
+            context.output.warn(&warning);
+            warnings.push(warning);
+        };
+        doubts(&config)?.into_iter().chain(exposed_secrets(&config, only)).for_each(&mut warn);
 
         let actions = config.actions(&config.sandbox()?)?;
-        for doubt in actions.values().filter_map(|action| doubt_halt(action)) {
-            context.output.warn(&doubt);
-            warnings.push(doubt);
-        }
+        actions.values().filter_map(|action| doubt_halt(action)).for_each(&mut warn);
         let mut counts = Vec::new();
         if has(Role::Gate) {
             counts.push(("agents", config.agents().members().count()));
@@ -62,8 +62,7 @@ impl Check {
         counts.push(("guards", config.tables.guards.len()));
         if has(Role::Gate) {
             let policies = config.policies(&actions)?;
-            policies.warnings().iter().for_each(|warning| context.output.warn(warning));
-            warnings.extend_from_slice(policies.warnings());
+            policies.warnings().iter().cloned().for_each(&mut warn);
             counts.push(("rules", policies.rule_ids().len()));
             counts.push(("limits", config.limits(&actions)?.len()));
             counts.push(("channels", config.tables.notify.len()));
@@ -72,8 +71,7 @@ impl Check {
             config.watch_identities()?;
             config.tls(Holder::Agent).and(config.tls(Holder::Person))?;
             if let (_, Some(warning)) = config.login()? {
-                context.output.warn(&warning);
-                warnings.push(warning);
+                warn(warning);
             }
         }
         match only {

@@ -6,7 +6,9 @@ use writgate_core::keys::Role;
 use writgate_gate::{Advisor, Issuer, TOKEN_ATTRIBUTES, TableError};
 use writgate_sandbox::Actions;
 
-use super::{Config, LOGIN_KEY, SIGNING_KEY, Tables, identities::AgentTable, source::Source};
+use super::{
+    Config, LOGIN_KEY, ROLES, SIGNING_KEY, Tables, identities::AgentTable, key_file, source::Source,
+};
 use crate::{files, problem::Problem};
 
 pub(super) type Issuers = BTreeMap<String, Arc<Issuer>>;
@@ -109,7 +111,8 @@ impl Config {
 
     /// The gate must not open a target's credential (P1), nor send its own keys anywhere.
     fn shared_secret(&self, keys: &[String], name: &str) -> Option<Problem> {
-        let own = [SIGNING_KEY, LOGIN_KEY, "gate_key", "executor_key"];
+        let [gate, executor] = ROLES.map(key_file);
+        let own = [SIGNING_KEY, LOGIN_KEY, &gate, &executor];
         let mut taken = self.secrets_of(Role::Executor).into_iter().chain(own);
         taken.any(|taken| taken == name).then(|| {
             self.problem(
