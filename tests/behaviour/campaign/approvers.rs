@@ -25,7 +25,8 @@ pub(super) fn decide(run: &Run, person: usize) {
             if !dealt_with.insert(format!("{id} {state} {}", proposal["round"])) {
                 continue;
             }
-            let wish = proposal["reason"].as_str().unwrap().parse().unwrap();
+            // The household's proposals stand for no wish.
+            let Ok(wish) = proposal["reason"].as_str().unwrap().parse() else { continue };
             let verbs: &[_] = match *state {
                 "pending" => &[(6, Some("approve")), (1, Some("deny")), (5, None)],
                 _ => &[(1, Some("recheck")), (3, None)],

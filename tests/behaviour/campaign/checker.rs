@@ -1,13 +1,16 @@
 //! Holds the target's ledger, the answers, the store and the audit log against the promises.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
 
 use super::{
-    Run,
-    record::{Record, Write},
+    Run, household,
+    record::{Halt, Record, Write},
     script::{CHANGES_PER_NAME, Deed, Wish, refund_budget},
 };
-use crate::harness::{TOKEN, Value};
+use crate::harness::{COVER_STOP, STATE_GET, TOKEN, Value};
 
 const OUTCOMES: [&str; 4] = ["executed", "denied", "failed", "unconfirmed"];
 
@@ -69,6 +72,7 @@ pub(super) fn check(run: &Run) -> Vec<String> {
     record.answers.iter().for_each(|answer| checker.check_answer(answer));
 
     let mut counted = vec!["writes".to_owned(); record.writes.len()];
+    counted.extend(vec!["halts".to_owned(); record.halts.len()]);
     for (id, state) in &checker.states {
         let code = checker.last_outcome(id).map_or("", |entry| entry["code"].as_str().unwrap());
         counted.extend(["proposals".into(), format!("ended {state}")]);
@@ -135,16 +139,41 @@ impl<'a> Checker<'a> {
             nth < write.guard_passes_before,
             "P5: {id} was sent without a guard's read of its own"
         );
-        for stop in
-            record.stops.iter().filter(|stop| stop.agent.is_none_or(|agent| agent == wish.agent))
-        {
-            let is_within =
-                stop.began < spent && stop.ended.is_none_or(|ended| write.arrived < ended);
-            require!(self, !is_within, "P5: {id} was sent past the {}", stop.what);
-        }
+        self.check_stops(id, wish.agent, spent, write.arrived);
         for change in record.changes.iter().filter(|change| change.action == write.deed.action()) {
             let is_outdated = record.first_seen[id] < change.began && change.done < spent;
             require!(self, !is_outdated, "P2: {id} ran after its action had changed");
+        }
+    }
+
+    fn check_stops(&mut self, id: &str, agent: usize, spent: Instant, arrived: Instant) {
+        for stop in self.record.stops.iter().filter(|stop| stop.agent.is_none_or(|it| it == agent))
+        {
+            let is_within = stop.began < spent && stop.ended.is_none_or(|ended| arrived < ended);
+            require!(self, !is_within, "P5: {id} was sent past the {}", stop.what);
+        }
+    }
+
+    /// No stop ends a read, and no limit a read or a halt. A halt is a write like any other.
+    fn check_household(&mut self, id: &str, state: &str, outcome: &Value) {
+        let code = outcome["code"].as_str().unwrap();
+        require!(self, code != "limit-exceeded", "P9: {id} was limited");
+        if outcome["action"] == STATE_GET {
+            let is_stopped = code == "paused" || code.starts_with("guard-");
+            return require!(self, !is_stopped, "P9: the read {id} ended as {code}");
+        }
+        require!(self, self.last(id, &["duplicate"]).is_none(), "P9: {id} stood in for a halt");
+        let sent: Vec<_> = self.record.halts.iter().filter(|halt| halt.proposal == id).collect();
+        match (state, sent.as_slice()) {
+            ("denied" | "unconfirmed", []) => {}
+            // The shutter is at rest, so a read after a crash shows the plan though nothing left.
+            ("executed", []) if self.last(id, &["spent"]).is_some() => {}
+            ("executed" | "unconfirmed", [Halt { spent: Some(spent), arrived, .. }]) => {
+                self.check_stops(id, household::AGENT, *spent, *arrived);
+            }
+            _ => {
+                require!(self, false, "P3, P4: {id} is {state}, and was sent {} times", sent.len())
+            }
         }
     }
 
@@ -188,6 +217,11 @@ impl<'a> Checker<'a> {
             audited.is_some_and(|event| event == state),
             "P8: {id} is {state}, and audited as {audited:?}"
         );
+        let is_household =
+            |entry: &&Value| entry["action"] == STATE_GET || entry["action"] == COVER_STOP;
+        if let Some(outcome) = self.last_outcome(id).filter(is_household) {
+            return self.check_household(id, state, outcome);
+        }
         let Some(wish) = self.wish_of(id) else {
             return require!(self, false, "P8: {id} is not audited");
         };

@@ -13,10 +13,12 @@ use reqwest::Method;
 use super::{
     Run, TICK,
     dice::Dice,
+    household,
     script::{AGENTS, CHANGES_PER_NAME, PEOPLE, POLICY, refund_budget},
 };
 use crate::harness::{
-    Api, DNS, PATIENCE, Project, REFUND, Server, Signal, TOKEN, Value, eventually,
+    Api, COVER_STOP, DNS, PATIENCE, Project, REFUND, STATE_GET, Server, Signal, TOKEN, Value,
+    eventually,
 };
 
 const BOTH: &[&str] = &[];
@@ -71,10 +73,17 @@ pub(super) enum Caller {
 impl Cluster {
     pub(super) fn new(dice: Dice, proposals: usize, target: &str, faults: PathBuf) -> Self {
         let project = Project::new();
-        project.connection("target", target).config(
-            "idempotency_header = \"Idempotency-Key\"\ntimeout = \"1s\"\nconnect_timeout = \"900ms\"\nguards = [\"flag\"]",
-        );
-        project.config("[guards.flag]\nkind = \"http\"\nconnection = \"target\"\npath = \"/flag\"\npointer = \"/on\"");
+        for (name, guard_path) in [("target", "/flag"), ("home", household::GUARD_PATH)] {
+            project.connection(name, target).config(&format!(
+                "idempotency_header = \"Idempotency-Key\"\ntimeout = \"1s\"\nconnect_timeout = \"900ms\"\nguards = [\"{name}\"]"
+            ));
+            project.config(&format!(
+                "[guards.{name}]\nkind = \"http\"\nconnection = \"{name}\"\npath = \"{guard_path}\"\npointer = \"/on\""
+            ));
+        }
+        let hall = "connection = \"home\"\nsettings.rooms.hall = [\"cover.hall\"]";
+        project.action(STATE_GET, "hass-state", hall);
+        project.action(COVER_STOP, "hass-cover-stop", &format!("{hall}\nhalt = true"));
         project.action(
             DNS,
             "powerdns-record",
@@ -91,7 +100,8 @@ impl Cluster {
                 REFUND,
                 format!("per = \"agent\"\nsum = \"amount\"\nmax = {}", refund_budget(proposals)),
             ),
-            ("changes", DNS, format!("per = \"target\"\nmax = {CHANGES_PER_NAME}")),
+            // It would stop the household's reads and halts too, if limits applied to them.
+            ("changes", "*", format!("per = \"target\"\nmax = {CHANGES_PER_NAME}")),
         ] {
             project.config(&format!(
                 "[[limits]]\nname = \"{name}\"\nactions = [\"{action}\"]\nwindow = \"30d\"\n{rule}"

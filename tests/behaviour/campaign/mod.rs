@@ -10,6 +10,7 @@ mod checker;
 mod cluster;
 mod commits;
 mod dice;
+mod household;
 mod operator;
 mod record;
 mod script;
@@ -59,6 +60,12 @@ impl Run {
         !self.is_over.load(SeqCst)
     }
 
+    fn await_progress(&self, wishes: usize) {
+        while self.progress.load(SeqCst) < wishes.min(self.script.wishes.len()) && self.goes_on() {
+            thread::sleep(TICK / 5);
+        }
+    }
+
     /// Only a connection wakes a thread that waits for one.
     fn wake_at_end(&self, connect: impl Fn()) {
         while self.goes_on() {
@@ -100,6 +107,7 @@ fn play(seed: u64, proposals: usize, crashes: usize) -> BTreeMap<String, usize> 
         }
         thread::scope(|scope| {
             (0..AGENT_THREADS).for_each(|_| drop(scope.spawn(|| agents::propose(run))));
+            scope.spawn(|| household::read_and_halt(run));
             operator::meddle(run, &commits);
         });
         run.is_calm.store(true, SeqCst);
@@ -149,7 +157,7 @@ fn the_promises_hold_through_seeded_crashes_and_faults() {
     let totals = totals.into_inner();
     totals.iter().for_each(|(what, count)| println!("{count:>8} {what}"));
     assert_eq!(failed.into_inner(), [0; 0], "these seeds failed");
-    for needed in ["crashes", "ended executed", "ended denied", "writes"] {
+    for needed in ["crashes", "ended executed", "ended denied", "writes", "halts"] {
         assert!(totals.contains_key(needed), "the campaign had no {needed}, so it shows nothing");
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Run, TICK,
+    Run,
     commits::Commits,
     record::{Change, Stop},
     script::AGENTS,
@@ -52,7 +52,7 @@ pub(super) fn meddle(run: &Run, commits: &Commits) {
     let project = &run.cluster.project;
     let (mut clock, mut latest_clock, mut repins) = (0, 0, 0);
     for nth in 0..run.script.wishes.len() / EVERY {
-        await_progress(run, nth * EVERY + run.dice.roll("when", nth, EVERY));
+        run.await_progress(nth * EVERY + run.dice.roll("when", nth, EVERY));
         let event = run.dice.pick("event", nth, &EVENTS);
         run.count(format!("event: {event:?}"));
         match event {
@@ -91,15 +91,9 @@ pub(super) fn meddle(run: &Run, commits: &Commits) {
             }
         }
     }
-    await_progress(run, run.script.wishes.len());
+    run.await_progress(run.script.wishes.len());
     // Or the deadlines that were set before a jump back would be an hour away.
     commits.set_clock(latest_clock);
-}
-
-fn await_progress(run: &Run, wishes: usize) {
-    while run.progress.load(SeqCst) < wishes.min(run.script.wishes.len()) && run.goes_on() {
-        thread::sleep(TICK / 5);
-    }
 }
 
 /// The target reads the guard's state from this very record.
@@ -107,7 +101,7 @@ fn hold(run: &Run, what: &'static str, agent: Option<usize>) {
     let mut record = run.record.lock();
     record.stops.push(Stop { what, agent, began: Instant::now(), ended: None });
     drop(record);
-    await_progress(run, run.progress.load(SeqCst) + STOP_FOR);
+    run.await_progress(run.progress.load(SeqCst) + STOP_FOR);
     run.record.lock().stops.last_mut().unwrap().ended = Some(Instant::now());
 }
 

@@ -12,6 +12,7 @@ use crate::harness::Value;
 pub(super) struct Record {
     /// The target's ledger, in the order of arrival.
     pub writes: Vec<Write>,
+    pub halts: Vec<Halt>,
     /// The wishes whose effect a read has shown.
     pub shown: BTreeSet<usize>,
     /// How often the target has said that the guard is on.
@@ -32,6 +33,12 @@ pub(super) struct Record {
     pub counts: BTreeMap<String, usize>,
 }
 
+impl Record {
+    pub(super) fn guard_is_on(&self) -> bool {
+        !self.stops.iter().any(|stop| stop.what == "guard" && stop.ended.is_none())
+    }
+}
+
 pub(super) struct Write {
     pub proposal: String,
     pub deed: Deed,
@@ -42,6 +49,13 @@ pub(super) struct Write {
     pub took_effect: Option<Instant>,
     /// Whether the sender can have learnt from the reply what became of it.
     pub was_answered: bool,
+}
+
+/// A halt's write, as it reached the target.
+pub(super) struct Halt {
+    pub proposal: String,
+    pub spent: Option<Instant>,
+    pub arrived: Instant,
 }
 
 /// A pause or a guard that was off, for at least this long.

@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Run, cluster::Victim, record::Write, script::Deed};
+use super::{Run, cluster::Victim, household, record::Write, script::Deed};
 use crate::harness::{Request, Response, TOKEN, Value, json};
 
 /// Longer than the connections' `timeout`.
@@ -94,6 +94,9 @@ impl Target {
     }
 
     fn reply(&self, run: &Run, request: &Request) -> Vec<u8> {
+        if let Some(response) = household::reply(run, request) {
+            return response.bytes();
+        }
         let (fault, response) =
             if request.is_read() { self.read(run, request) } else { self.write(run, request) };
         if fault != Fault::None {
@@ -121,8 +124,7 @@ impl Target {
         if request.path == "/flag" {
             run.crash_at("during a guard's read", Victim::Executor);
             let record = &mut *run.record.lock();
-            let is_on =
-                !record.stops.iter().any(|stop| stop.what == "guard" && stop.ended.is_none());
+            let is_on = record.guard_is_on();
             record.guard_passes += usize::from(is_on);
             return (fault, Response::json(json!({ "on": is_on })));
         }
@@ -165,9 +167,7 @@ impl Target {
     }
 
     fn write(&self, run: &Run, request: &Request) -> (Fault, Response) {
-        let deed = deed_of(request);
-        let proposal =
-            request.header("idempotency-key").unwrap().rsplit_once('-').unwrap().0.to_owned();
+        let (deed, proposal) = (deed_of(request), proposal_of(request));
         let fault = run.fault("write", deed.wish(), &WRITE_FAULTS);
         let entry = {
             let record = &mut *run.record.lock();
@@ -209,6 +209,10 @@ impl Run {
     fn fault(&self, purpose: &str, nth: usize, faults: &[(usize, Fault)]) -> Fault {
         if self.has_faults() { self.dice.pick(purpose, nth, faults) } else { Fault::None }
     }
+}
+
+pub(super) fn proposal_of(write: &Request) -> String {
+    write.header("idempotency-key").unwrap().rsplit_once('-').unwrap().0.to_owned()
 }
 
 fn deed_of(request: &Request) -> Deed {
