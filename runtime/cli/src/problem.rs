@@ -5,7 +5,7 @@
 use std::{fmt, io, ops::Range, path::Path};
 
 use miette::{Diagnostic, LabeledSpan, NamedSource, SourceCode};
-use writgate_core::text::{nearest, visible_in_place, visible_lines};
+use writgate_core::text::{did_you_mean, visible_in_place, visible_lines};
 
 use crate::exit::Exit;
 
@@ -70,10 +70,7 @@ impl Problem {
         known: impl IntoIterator<Item = &'a str>,
         otherwise: impl fmt::Display,
     ) -> Self {
-        match nearest(typed, known) {
-            Some(name) => self.help(format!("did you mean `{name}`?")),
-            None => self.help(otherwise),
-        }
+        self.help(did_you_mean(typed, known).unwrap_or_else(|| otherwise.to_string()))
     }
 
     /// Points at the bytes `span` of `text`, the content of `file`.

@@ -151,6 +151,14 @@ fn harmless_length(before: &str, rest: &str, keep_lines: bool) -> Option<usize> 
     harmless.then_some(hidden.len_utf8())
 }
 
+/// The innermost error, which says what happened where the outer ones say what was tried.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
+}
+
 /// The known name that `typed` was most likely meant to be, if any is close.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
@@ -162,18 +170,15 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, name)| name)
 }
 
-/// The innermost error, which says what happened where the outer ones say what was tried.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
+/// The question that offers the [`nearest`] known name, if there is one.
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(typed, known).map(|name| format!("did you mean `{name}`?"))
 }
 
 /// What to write in place of an unknown name: the nearest known one, or else all of them.
 pub fn suggest(typed: &str, known: &[&str]) -> String {
-    match nearest(typed, known.iter().copied()) {
-        Some(name) => format!("did you mean `{name}`?"),
+    match did_you_mean(typed, known.iter().copied()) {
+        Some(question) => question,
         None if known.is_empty() => "there are none".into(),
         None => format!("expected one of `{}`", known.join("`, `")),
     }

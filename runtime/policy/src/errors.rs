@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use cedar_policy_core::parser::Loc;
 use miette::{Diagnostic, NamedSource, SourceSpan};
-use writgate_core::text::{nearest, visible, visible_in_place};
+use writgate_core::text::{did_you_mean, visible, visible_in_place};
 
 use crate::PolicyFile;
 
@@ -152,8 +152,8 @@ pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>)
     let mut known: Vec<_> = known.into_iter().collect();
     known.sort_unstable();
     known.dedup();
-    if let Some(name) = nearest(typed, known.iter().copied()) {
-        return format!("did you mean `{name}`?");
+    if let Some(question) = did_you_mean(typed, known.iter().copied()) {
+        return question;
     }
     let listed: Vec<_> = known.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
     match known.len().checked_sub(MAX_LISTED) {

@@ -1,7 +1,7 @@
 //! Checks the agents, actions and targets that a rule names.
 
 use cedar_policy_core::ast::{BinaryOp, EntityUID, Expr, ExprKind, Literal, Template, Var};
-use writgate_core::text::nearest;
+use writgate_core::text::did_you_mean;
 
 use crate::{
     errors::{Review, suggest},
@@ -72,8 +72,8 @@ fn check_exists(uid: &EntityUID, vocabulary: &Vocabulary<'_>, review: &mut Revie
         ACTION if !id.contains('*') && !vocabulary.has_action(id) => {
             let pin =
                 format!("pin it with `writgate handler pin {id} HANDLER`, or remove the rule");
-            let remedy = match nearest(id, vocabulary.actions().map(|action| action.name)) {
-                Some(name) => format!("did you mean `{name}`? If not, {pin}"),
+            let remedy = match did_you_mean(id, vocabulary.actions().map(|action| action.name)) {
+                Some(question) => format!("{question} If not, {pin}"),
                 None => pin,
             };
             review.refuse(uid.loc(), format!("the action `{id}` is not pinned"), remedy);

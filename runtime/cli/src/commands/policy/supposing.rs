@@ -12,7 +12,7 @@ use writgate_core::{
     intent::{INTENT_VERSION, IntentContent},
     names::{AgentName, ProposalId},
     schema::{FieldError, Record},
-    text::nearest,
+    text::did_you_mean,
     time::Timestamp,
     value::{Failure, Fields, NamedValues},
 };
@@ -54,11 +54,8 @@ impl<'a> Planner<'a> {
         let Project { config, actions } = self.project;
         let agent = self.agent(it.agent, it.attributes)?;
         let Some((spec, package)) = actions.get(it.action) else {
-            let hint = hint(
-                it.action,
-                actions.keys().map(|name| &**name),
-                "`writgate check` lists those that are",
-            );
+            let hint = did_you_mean(it.action, actions.keys().map(|name| &**name))
+                .unwrap_or_else(|| "`writgate check` lists those that are".into());
             let message = format!("no action `{}` is pinned; {hint}", it.action);
             return Err(Obstacle::Mistake("action", message));
         };
@@ -102,8 +99,8 @@ impl<'a> Planner<'a> {
         let agents = &self.project.config.tables.agents;
         let configured = agents.get(name).map(|table| &table.attributes);
         if configured.or(given).is_none() {
-            let hint =
-                hint(name, agents.keys().map(|name| &**name), "`writgate agent list` shows them");
+            let hint = did_you_mean(name, agents.keys().map(|name| &**name))
+                .unwrap_or_else(|| "`writgate agent list` shows them".into());
             return Err(Obstacle::Mistake("agent", format!("no agent is named `{name}`; {hint}")));
         }
         let attributes = configured.into_iter().chain(given).flat_map(Clone::clone).collect();
@@ -119,10 +116,6 @@ impl<'a> Planner<'a> {
         self.compiled.insert(package.digest, handler.clone());
         Ok(PinnedAction { spec: spec.clone(), handler })
     }
-}
-
-fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(typed, known).map_or_else(|| otherwise.into(), |name| format!("did you mean `{name}`?"))
 }
 
 fn describe(part: &str, errors: &[FieldError]) -> String {
