@@ -17,7 +17,7 @@ use writgate_core::{
 };
 use writgate_store::{Filter, Result, Tx};
 
-use crate::{Cause, Gate, Refusal, Setup, expiry::nobody_decided, people::load_visible};
+use crate::{Cause, Gate, Refusal, Setup, access::load_visible, expiry::nobody_decided};
 
 const DENIED_AT_ONCE: usize = 100;
 

@@ -2,6 +2,7 @@
 //!
 //! Invariant (P1): it holds no target's credential, and depends on no code that could read one.
 
+mod access;
 mod admission;
 mod advisor;
 mod agents;
@@ -13,7 +14,7 @@ mod identity;
 mod ids;
 mod limits;
 pub mod notify;
-mod people;
+mod pauses;
 mod planning;
 mod public_url;
 mod refusal;
@@ -47,14 +48,13 @@ use writgate_policy::Policies;
 use writgate_sandbox::{Actions, PinnedAction};
 use writgate_store::{Colocated, Store};
 
-use crate::{admission::Admissions, identity::Watch, ids::Ids};
 pub use crate::{
+    access::Access,
     admission::Answer,
     advisor::{ADVISOR, Advisor, AdvisorConfig},
     approvals::Shown,
     endpoint::{TableError, is_loopback},
     identity::{Identities, IdentitySource},
-    people::Access,
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     sessions::{Login, Session},
@@ -62,6 +62,7 @@ pub use crate::{
     status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
     workload::{Issuer, IssuerConfig, JwtRule, TOKEN_ATTRIBUTES, Workload},
 };
+use crate::{admission::Admissions, identity::Watch, ids::Ids};
 
 /// How long the agenda goes unread when no wake-up comes.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
