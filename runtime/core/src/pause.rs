@@ -62,6 +62,16 @@ impl PauseScope {
             _ => None,
         }
     }
+
+    /// Such as `("agent", "support-bot")`. `None` for the pause of everything.
+    pub fn kind_and_name(&self) -> Option<(&'static str, &str)> {
+        match self {
+            Self::Everything => None,
+            Self::Agent(name) => Some(("agent", &**name)),
+            Self::Action(name) => Some(("action", &**name)),
+            Self::Connection(name) => Some(("connection", &**name)),
+        }
+    }
 }
 
 impl fmt::Display for PauseScope {

@@ -9,7 +9,7 @@ use writgate_core::{
     text::suggest,
 };
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Gate, Refusal, Setup};
 
 impl Gate {
     pub async fn pauses(&self) -> Result<Vec<Pause>, Refusal> {
@@ -48,23 +48,27 @@ impl Gate {
 
     /// A pause of a misspelt name would be believed, and stop nothing.
     fn check_scope(&self, scope: &PauseScope) -> Result<(), Refusal> {
-        let setup = self.setup.load();
-        let specs = || setup.actions.values().map(|action| &action.spec);
-        let (what, name, known): (_, &str, BTreeSet<&str>) = match scope {
-            PauseScope::Everything => return Ok(()),
-            PauseScope::Agent(name) => {
-                ("agent", name, setup.agents.members().map(|agent| &*agent.name).collect())
-            }
-            PauseScope::Action(name) => ("action", name, specs().map(|spec| &*spec.name).collect()),
-            PauseScope::Connection(name) => {
-                ("connection", name, specs().map(|spec| &*spec.connection).collect())
-            }
-        };
-        if known.contains(name) {
+        let Some((kind, name)) = scope.kind_and_name() else { return Ok(()) };
+        let pausable = self.setup.load().pausable();
+        let of_kind = pausable.iter().filter(|(each, _)| *each == kind);
+        let known: Vec<&str> = of_kind.flat_map(|(_, names)| names).map(String::as_str).collect();
+        if known.contains(&name) {
             return Ok(());
         }
-        let hint = suggest(name, &Vec::from_iter(known));
-        let message = format!("Nothing was paused: there is no {what} `{name}`; {hint}");
+        let hint = suggest(name, &known);
+        let message = format!("Nothing was paused: there is no {kind} `{name}`; {hint}");
         Err(Refusal::new(Cause::Invalid, "unknown-name", message))
+    }
+}
+
+impl Setup {
+    /// The names that a pause can have, under the kinds of [`PauseScope::kind_and_name`].
+    pub fn pausable(&self) -> [(&'static str, BTreeSet<String>); 3] {
+        let specs = || self.actions.values().map(|action| &action.spec);
+        [
+            ("agent", self.agents.members().map(|agent| agent.name.to_string()).collect()),
+            ("action", specs().map(|spec| spec.name.to_string()).collect()),
+            ("connection", specs().map(|spec| spec.connection.to_string()).collect()),
+        ]
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use askama::Template;
 use writgate_core::pause::PauseScope;
-use writgate_gate::{ActionFigures, Refusal, Setup, Status};
+use writgate_gate::{ActionFigures, Refusal, Status};
 
 use super::{
     frame::{Frame, Page, go_to, render},
@@ -71,12 +71,7 @@ impl StatusPage {
     }
 
     fn scope_field(&self, scope: &PauseScope) -> String {
-        match scope {
-            PauseScope::Everything => String::new(),
-            PauseScope::Agent(name) => format!("agent:{name}"),
-            PauseScope::Action(name) => format!("action:{name}"),
-            PauseScope::Connection(name) => format!("connection:{name}"),
-        }
+        scope.kind_and_name().map(|(kind, name)| format!("{kind}:{name}")).unwrap_or_default()
     }
 }
 
@@ -91,22 +86,13 @@ fn scope_of(form: &Input) -> Result<PauseScope, Refusal> {
     scope.map_err(|why| invalid("scope", why))
 }
 
-fn scopes(setup: &Setup) -> [(&'static str, BTreeSet<String>); 3] {
-    let specs = || setup.actions.values().map(|action| &action.spec);
-    [
-        ("agent", setup.agents.members().map(|agent| agent.name.to_string()).collect()),
-        ("action", specs().map(|spec| spec.name.to_string()).collect()),
-        ("connection", specs().map(|spec| spec.connection.to_string()).collect()),
-    ]
-}
-
 pub(super) async fn show(visitor: Visitor) -> Page {
     let (Visitor { gate, person, .. }, setup) = (&visitor, visitor.gate.setup());
     render(&StatusPage {
         status: gate.status(person).await?,
         frame: visitor.frame().await?,
         may_resume: setup.access.may_resume(person),
-        scopes: scopes(&setup),
+        scopes: setup.pausable(),
         max_note: setup.caps.reason_chars,
     })
 }
