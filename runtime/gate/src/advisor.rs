@@ -17,8 +17,8 @@ use writgate_core::{
 use writgate_sandbox::Actions;
 
 use crate::{
-    Setup,
-    endpoint::{Endpoint, Secrets, TableError, trusted_url},
+    Setup, TableError,
+    endpoint::{Endpoint, Secrets, trusted_url},
 };
 
 /// The rule that its escalations carry. No policy rule can have this id.

@@ -11,25 +11,12 @@ use std::{
 use reqwest::{Certificate, Client, RequestBuilder, StatusCode, redirect};
 use serde_json::Value;
 use url::{Host, Url};
-use writgate_core::{json, names::is_file_name, text::root_cause, time::Period};
+use writgate_core::{json, text::root_cause, time::Period};
+
+use crate::{TableError, tables::credential_path};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REPLY_NESTING: usize = 32;
-
-/// A mistake in one of the gate's tables.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct TableError {
-    /// The key of the table that is at fault.
-    pub key: &'static str,
-    pub message: String,
-}
-
-impl TableError {
-    pub(crate) fn new(key: &'static str, message: impl Into<String>) -> Self {
-        Self { key, message: message.into() }
-    }
-}
 
 pub(crate) struct Endpoint {
     pub url: Url,
@@ -47,11 +34,7 @@ pub(crate) struct Secrets<'a> {
 
 impl Secrets<'_> {
     fn path(&self, key: &'static str, name: &str) -> Result<PathBuf, TableError> {
-        if !is_file_name(name) {
-            let message = "name a file in the credentials folder, without a path";
-            return Err(TableError::new(key, message));
-        }
-        let path = self.folder.join(name);
+        let path = credential_path(self.folder, key, name)?;
         read(&path).map_err(|why| TableError::new(key, why))?;
         Ok(path)
     }

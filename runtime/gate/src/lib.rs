@@ -22,6 +22,7 @@ mod sessions;
 mod sign_on;
 mod status;
 mod submission;
+mod tables;
 mod waiting;
 mod workload;
 
@@ -53,13 +54,14 @@ pub use crate::{
     admission::Answer,
     advisor::{ADVISOR, Advisor, AdvisorConfig},
     approvals::Shown,
-    endpoint::{TableError, is_loopback},
+    endpoint::is_loopback,
     identity::{Identities, IdentitySource},
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     sessions::{Login, Session},
     sign_on::{Account, Logins, Oidc},
     status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
+    tables::TableError,
     workload::{Issuer, IssuerConfig, JwtRule, TOKEN_ATTRIBUTES, Workload},
 };
 use crate::{admission::Admissions, identity::Watch, ids::Ids};

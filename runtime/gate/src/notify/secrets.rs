@@ -6,23 +6,16 @@ use std::{
 };
 
 use secrecy::{ExposeSecret, SecretString};
-use writgate_core::names::is_file_name;
 
 use super::channel::Undelivered;
-use crate::TableError;
+use crate::{TableError, tables::credential_path};
 
 pub(super) struct SecretFile(PathBuf);
 
 impl SecretFile {
     /// `name` is what the config has at `key`.
     pub(super) fn new(folder: &Path, key: &'static str, name: &str) -> Result<Self, TableError> {
-        if !is_file_name(name) {
-            return Err(TableError::new(
-                key,
-                "name a file in the credentials folder, without a path",
-            ));
-        }
-        Ok(Self(folder.join(name)))
+        credential_path(folder, key, name).map(Self)
     }
 
     pub(super) fn read(&self) -> Result<SecretString, Undelivered> {

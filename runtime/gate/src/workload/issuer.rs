@@ -22,7 +22,10 @@ use tokio::time::Instant;
 use writgate_core::{json, text::excerpt, time::Period};
 
 use super::{Rejection, rule::Texts};
-use crate::endpoint::{Endpoint, Secrets, TableError, is_loopback, trusted_url};
+use crate::{
+    TableError,
+    endpoint::{Endpoint, Secrets, is_loopback, trusted_url},
+};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Anyone can send a token with an unknown key, and must not be able to flood the issuer with that.
