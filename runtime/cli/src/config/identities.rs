@@ -13,7 +13,7 @@ use writgate_core::{
     text::visible,
     value::NamedValues,
 };
-use writgate_gate::JwtRule;
+use writgate_gate::{JwtRule, TOKEN_ATTRIBUTES};
 
 use super::{Config, source::Source};
 use crate::problem::Problem;
@@ -100,6 +100,42 @@ impl AgentTable {
         let mut agent = self.agent(name);
         agent.attributes.extend(self.jwt.iter().flat_map(JwtRule::typed_attributes));
         agent
+    }
+
+    pub(super) fn check(
+        &self,
+        name: &str,
+        issuers: &[&str],
+        source: &Source,
+    ) -> Result<(), Problem> {
+        let at = |keys: &[&str], message: String| {
+            source.problem(&[&["agents", name], keys].concat(), message)
+        };
+        let is_mapped =
+            |attribute: &str| self.jwt.as_ref().is_some_and(|rule| rule.maps(attribute));
+        let is_set =
+            |attribute: &&str| self.attributes.contains_key(*attribute) || is_mapped(attribute);
+        if let Some(reserved) = TOKEN_ATTRIBUTES.into_iter().find(is_set) {
+            let message = format!("only a verified token sets `{reserved}`; choose another name");
+            return Err(at(&["attributes", reserved], message));
+        }
+        let Some(rule) = &self.jwt else { return Ok(()) };
+        if let Some(twice) = self.attributes.keys().find(|attribute| is_mapped(attribute)) {
+            let message = format!("`{twice}` is also read from a claim; keep one of the two");
+            return Err(at(&["attributes", twice], message));
+        }
+        if !self.keys.is_empty() {
+            let problem = at(&["keys"], "an agent has keys or `jwt`, not both".into());
+            return Err(problem.help("add another agent for the key"));
+        }
+        if !issuers.contains(&&*rule.issuer) {
+            let problem = at(&["jwt", "issuer"], format!("there is no [issuers.{}]", rule.issuer));
+            return Err(problem.suggest(&rule.issuer, issuers.iter().copied(), "add that table"));
+        }
+        if rule.lacks_subject() {
+            return Err(at(&["jwt", "subject"], "name the subject, the token's `sub`".into()));
+        }
+        Ok(())
     }
 }
 

@@ -14,6 +14,7 @@ mod login;
 mod notify;
 mod paths;
 mod rules;
+mod secrets;
 mod services;
 mod source;
 mod store;
