@@ -142,27 +142,24 @@ impl ServerOptions {
 impl Client {
     /// `GET /v1/proposals?query`
     pub(crate) fn list(&self, query: &[(&str, String)]) -> Result<Value, Problem> {
-        self.send(self.http.get(self.proposals_url(&[])).query(query), Wait::NONE)
+        self.send(self.http.get(self.url_of("proposals", &[])).query(query), Wait::NONE)
     }
 
     pub(crate) fn status(&self) -> Result<Value, Problem> {
-        let mut url = self.url.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["v1", "status"]);
-        }
-        self.send(self.http.get(url), Wait::NONE)
+        self.send(self.http.get(self.url_of("status", &[])), Wait::NONE)
     }
 
     pub(crate) fn show(&self, id: ProposalId, wait: Wait) -> Result<View, Problem> {
-        View::parse(self.send(self.http.get(self.proposals_url(&[&id.to_string()])), wait)?)
+        View::parse(self.send(self.http.get(self.url_of("proposals", &[&id.to_string()])), wait)?)
     }
 
     /// `POST /v1/proposals`, or with a `path` of id and verb a decision. It is sent once. The outcome
     /// is then waited for, unless it is a person's turn.
     pub(crate) fn post(&self, path: &[&str], body: &Value, wait: Wait) -> Result<View, Problem> {
         let started = Instant::now();
-        let view =
-            View::parse(self.send(self.http.post(self.proposals_url(path)).json(body), wait)?)?;
+        let view = View::parse(
+            self.send(self.http.post(self.url_of("proposals", path)).json(body), wait)?,
+        )?;
         Ok(self.follow(view, wait.less(started.elapsed()), View::is_under_way))
     }
 
@@ -182,10 +179,11 @@ impl Client {
         view
     }
 
-    fn proposals_url(&self, path: &[&str]) -> Url {
+    /// `/v1/RESOURCE/PATH…`
+    fn url_of(&self, resource: &str, path: &[&str]) -> Url {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["v1", "proposals"]).extend(path);
+            segments.pop_if_empty().extend(["v1", resource]).extend(path);
         }
         url
     }

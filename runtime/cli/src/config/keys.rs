@@ -55,7 +55,7 @@ pub(crate) fn read_keys<T>(
     parse(text.expose_secret()).map_err(|error| bad_key_file(path, error))
 }
 
-fn bad_key_file(path: &Path, why: impl std::fmt::Display) -> Problem {
+pub(super) fn bad_key_file(path: &Path, why: impl std::fmt::Display) -> Problem {
     Problem::bad_input("bad-key-file", format!("{}: {why}", path.display()))
 }
 

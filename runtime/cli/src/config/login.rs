@@ -6,7 +6,7 @@ use url::Url;
 use writgate_core::{keys::Key, names::is_file_name};
 use writgate_gate::{Login, Logins, Oidc, is_loopback};
 
-use super::{Config, Label, identities::PersonTable, source::Source};
+use super::{Config, Label, identities::PersonTable, keys::bad_key_file, source::Source};
 use crate::{commands::random, problem::Problem};
 
 /// The credential with which gates sign sessions. An executor has no use for it.
@@ -22,12 +22,7 @@ impl Config {
         }
         let path = self.paths.credentials.join(LOGIN_KEY);
         let (keys, warning) = match fs::read_to_string(&path) {
-            Ok(text) => {
-                let keys = Key::parse_file(&text).map_err(|error| {
-                    Problem::bad_input("bad-key-file", format!("{}: {error}", path.display()))
-                });
-                (keys?, None)
-            }
+            Ok(text) => (Key::parse_file(&text).map_err(|error| bad_key_file(&path, error))?, None),
             // People must be able to log in and pause, even where a deployment forgot the file.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 static OWN: OnceLock<[u8; 32]> = OnceLock::new();

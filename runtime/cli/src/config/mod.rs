@@ -44,7 +44,7 @@ pub(crate) use self::{
     listen::Listen,
     login::LOGIN_KEY,
     paths::{Paths, PathsTable},
-    rules::policy_files,
+    rules::{packaged_schema, policy_files},
     source::Source,
     store::{StoreConfig, StoreTable},
 };

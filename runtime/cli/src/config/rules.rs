@@ -7,9 +7,9 @@ use std::{
 };
 
 use miette::Result;
-use writgate_core::limits::Limit;
+use writgate_core::{action::ActionSpec, limits::Limit};
 use writgate_policy::{ActionSchema, Policies, PolicyFile, Principals};
-use writgate_sandbox::{Actions, PinnedAction};
+use writgate_sandbox::{Actions, Package, PinnedAction};
 
 use super::Config;
 use crate::problem::Problem;
@@ -28,13 +28,8 @@ impl Config {
     /// Whether pins, policy and limits still fit together, as after an edit. Nothing is compiled.
     pub(crate) fn check_rules(&self) -> Result<()> {
         let packages = self.packages()?;
-        let schemas = packages.iter().map(|(spec, package)| ActionSchema {
-            name: &spec.name,
-            connection: &spec.connection,
-            schema: &package.schema,
-            is_read: package.is_read(),
-        });
-        let schemas: Vec<_> = schemas.collect();
+        let schemas: Vec<_> =
+            packages.iter().map(|(spec, package)| packaged_schema(spec, package)).collect();
         Policies::load(&policy_files(&self.paths.policies)?, &schemas, &self.principals()?)?;
         Ok(self.check_limits(&schemas)?)
     }
@@ -89,6 +84,16 @@ fn schema_of(action: &PinnedAction) -> ActionSchema<'_> {
         connection: &spec.connection,
         schema: handler.schema(),
         is_read: handler.is_read(),
+    }
+}
+
+/// Of an action whose handler is not compiled.
+pub(crate) fn packaged_schema<'a>(spec: &'a ActionSpec, package: &'a Package) -> ActionSchema<'a> {
+    ActionSchema {
+        name: &spec.name,
+        connection: &spec.connection,
+        schema: &package.schema,
+        is_read: package.is_read(),
     }
 }
 

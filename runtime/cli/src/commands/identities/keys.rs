@@ -7,6 +7,7 @@ use serde_json::json;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 use writgate_core::{
     digest::Digest,
+    identity::KeyHash,
     text::visible,
     time::{Period, Timestamp},
 };
@@ -55,6 +56,11 @@ pub(super) fn now() -> Timestamp {
 /// Names a key without giving it away: the start of its hash.
 pub(super) fn id(hash: &Digest) -> String {
     hash.hex().chars().take(KEY_ID_DIGITS).collect()
+}
+
+/// As `list --json` gives them.
+pub(super) fn listed(keys: &[KeyHash]) -> Vec<serde_json::Value> {
+    keys.iter().map(|key| json!({ "id": id(&key.hash), "expires": key.expires })).collect()
 }
 
 fn future_time(given: &str) -> Result<Timestamp, &'static str> {

@@ -185,11 +185,7 @@ fn list<'a>(
             };
             table.row([&member.name, &keys::id(&key.hash), &expires, &words]);
         }
-        let keys: Vec<_> = member
-            .keys
-            .iter()
-            .map(|key| json!({ "id": keys::id(&key.hash), "expires": key.expires }))
-            .collect();
+        let keys = keys::listed(member.keys);
         listed.push(json!({ "name": member.name, details: member.details, "keys": keys }));
     }
     context.output.result(&json!({ holder.table(): listed }), table)

@@ -44,13 +44,11 @@ impl ScraperCommand {
 fn list(context: &Context) -> Result<()> {
     let (mut table, mut listed) = (Table::new(["NAME", "KEY", "EXPIRES"]), Vec::new());
     for (Label(name), scraper) in &context.config()?.tables.scrapers {
-        let mut its_keys = Vec::new();
         for key in &scraper.keys {
             let id = keys::id(&key.hash);
             table.row([name, &id, &key.expires.map_or("never".into(), |time| time.to_string())]);
-            its_keys.push(json!({ "id": id, "expires": key.expires }));
         }
-        listed.push(json!({ "name": name, "keys": its_keys }));
+        listed.push(json!({ "name": name, "keys": keys::listed(&scraper.keys) }));
     }
     context.output.result(&json!({ "scrapers": listed }), table)
 }

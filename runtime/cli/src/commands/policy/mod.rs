@@ -15,13 +15,13 @@ use std::{
 
 use miette::Result;
 use writgate_core::{action::ActionSpec, names::ActionName};
-use writgate_policy::{ActionSchema, Policies, PolicyFile};
+use writgate_policy::{Policies, PolicyFile};
 use writgate_sandbox::Package;
 use writgate_store::Store;
 
 use super::{Context, block_on};
 use crate::{
-    config::{Config, policy_files},
+    config::{Config, packaged_schema, policy_files},
     exit::Exit,
     problem::Problem,
 };
@@ -68,13 +68,8 @@ impl Project {
             let message = format!("{} holds no *.cedar file", path.display());
             Err(Problem::bad_input("no-policy", message))?;
         }
-        let schemas = self.actions.values().map(|(spec, package)| ActionSchema {
-            name: &spec.name,
-            connection: &spec.connection,
-            schema: &package.schema,
-            is_read: package.is_read(),
-        });
-        let schemas: Vec<_> = schemas.collect();
+        let schemas: Vec<_> =
+            self.actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();
         let policies = Policies::load(&files, &schemas, &self.config.principals()?)?;
         policies.warnings().iter().for_each(|warning| context.output.warn(warning));
         Ok(policies)
