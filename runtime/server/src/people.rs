@@ -67,11 +67,8 @@ fn routes() -> OpenApiRouter<Arc<Gate>> {
 async fn describe() -> Json<&'static Value> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         let (title, key) = ("Writgate: the people's listener", "A person's key (`wgp_…`).");
-        openapi::complete(
-            routes().into_openapi().merge_from(ReadinessAndMetrics::openapi()),
-            title,
-            key,
-        )
+        let generated = routes().into_openapi().merge_from(ReadinessAndMetrics::openapi());
+        openapi::complete(openapi::with_input_errors(generated), title, key)
     });
     Json(&DOCUMENT)
 }
@@ -126,8 +123,6 @@ struct ProposalList<'a> {
     params(Listing),
     responses(
         (status = 200, body = ProposalList, description = "One page."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -> Reply {
@@ -162,9 +157,7 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
     params(Id, Waiting),
     responses(
         (status = 200, body = View, description = "In every state."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn show(
@@ -197,12 +190,9 @@ struct Approval {
     request_body = Approval,
     responses(
         (status = 200, body = View, description = "The vote was taken; `state` says what became of the proposal."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
         (status = 409, body = ErrorBody, description = "It is not pending, or not what you were shown."),
-        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn approve(
@@ -237,12 +227,9 @@ struct Denial {
     request_body = Denial,
     responses(
         (status = 200, body = View, description = "It is `denied`."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
         (status = 409, body = ErrorBody, description = "It is not pending."),
-        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn deny(
@@ -262,10 +249,8 @@ async fn deny(
     params(Id, Waiting),
     responses(
         (status = 200, body = View, description = "The read was asked for."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
         (status = 409, body = ErrorBody, description = "It is not unconfirmed, or its action has changed."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn recheck(
@@ -293,12 +278,9 @@ struct Finding {
     request_body = Finding,
     responses(
         (status = 200, body = View, description = "It stays `unconfirmed`, with your finding."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
         (status = 409, body = ErrorBody, description = "It is not unconfirmed, or is already resolved."),
-        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn resolve(
@@ -371,9 +353,6 @@ async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {
     request_body = Pausing,
     responses(
         (status = 200, body = PauseList, description = "Those in force now."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
-        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
@@ -389,11 +368,8 @@ async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Rep
     request_body = Pausing,
     responses(
         (status = 200, body = PauseList, description = "Those still in force."),
-        (status = 400, body = ErrorBody, description = "The request is malformed."),
         (status = 403, body = ErrorBody, description = "You are in none of the groups that may resume."),
         (status = 409, body = ErrorBody, description = "There is no pause of just that."),
-        (status = 413, body = ErrorBody, description = "The body is larger than `request_bytes`."),
-        (status = 422, body = ErrorBody, description = "A field or a parameter is wrong."),
     ),
 )]
 async fn resume(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
