@@ -1,5 +1,7 @@
 //! The JSON routes of the people's listener.
 
+mod stops;
+
 use std::sync::{Arc, LazyLock};
 
 use axum::{
@@ -16,8 +18,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use writgate_core::{
     digest::Digest,
     identity::Person,
-    names::{ActionName, AgentName, ConnectionName, ProposalId},
-    pause::{Pause, PauseScope},
+    names::ProposalId,
     proposal::{self, Proposal},
 };
 use writgate_gate::{Cause, Gate, Refusal, Shown};
@@ -50,10 +51,10 @@ fn routes() -> OpenApiRouter<Arc<Gate>> {
         .routes(routes!(deny))
         .routes(routes!(recheck))
         .routes(routes!(resolve))
-        .routes(routes!(status))
-        .routes(routes!(pauses))
-        .routes(routes!(pause))
-        .routes(routes!(resume))
+        .routes(routes!(stops::status))
+        .routes(routes!(stops::pauses))
+        .routes(routes!(stops::pause))
+        .routes(routes!(stops::resume))
         .routes(routes!(wire::health))
         .routes(routes!(describe))
 }
@@ -291,89 +292,4 @@ async fn resolve(
 ) -> Reply {
     let Finding { happened, note } = request::typed_body(body, &gate.setup().caps).await?;
     view(&gate, &gate.resolve(&person, id, happened, note).await?)
-}
-
-/// Without a name it is the pause of everything.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Pausing {
-    #[schema(value_type = Option<String>)]
-    agent: Option<AgentName>,
-    #[schema(value_type = Option<String>)]
-    action: Option<ActionName>,
-    #[schema(value_type = Option<String>)]
-    connection: Option<ConnectionName>,
-    reason: Option<String>,
-}
-
-impl Pausing {
-    fn scope(&self) -> Result<PauseScope, Refusal> {
-        PauseScope::of(self.agent.clone(), self.action.clone(), self.connection.clone()).ok_or_else(
-            || {
-                let message =
-                    "Name one of `agent`, `action` and `connection`, or none for all writes.";
-                Refusal::new(Cause::Invalid, "invalid-request", message)
-            },
-        )
-    }
-}
-
-/// See how things stand
-#[utoipa::path(
-    get,
-    path = "/v1/status",
-    responses((status = 200, body = shapes::Status, description = "The stops, and what waits.")),
-)]
-async fn status(State(gate): State<Arc<Gate>>, Caller(person): Caller) -> Reply {
-    Ok(Json(gate.status(&person).await?).into_response())
-}
-
-#[derive(Serialize, ToSchema)]
-struct PauseList {
-    #[schema(value_type = Vec<shapes::Pause>)]
-    pauses: Vec<Pause>,
-}
-
-/// List the pauses
-#[utoipa::path(
-    get,
-    path = "/v1/pauses",
-    responses(
-        (status = 200, body = PauseList, description = "Those in force."),
-    ),
-)]
-async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {
-    Ok(Json(PauseList { pauses: gate.pauses().await? }).into_response())
-}
-
-/// Stop writes
-#[utoipa::path(
-    post,
-    path = "/v1/pause",
-    request_body = Pausing,
-    responses(
-        (status = 200, body = PauseList, description = "Those in force now."),
-    ),
-)]
-async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
-    let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
-    gate.pause(&caller.0, pausing.scope()?, pausing.reason).await?;
-    pauses(State(gate), caller).await
-}
-
-/// End a pause
-#[utoipa::path(
-    post,
-    path = "/v1/resume",
-    request_body = Pausing,
-    responses(
-        (status = 200, body = PauseList, description = "Those still in force."),
-        (status = 403, body = ErrorBody, description = "You are in none of the groups that may resume."),
-        (status = 409, body = ErrorBody, description = "There is no pause of just that."),
-    ),
-)]
-async fn resume(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
-    let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
-    gate.resume(&caller.0, pausing.scope()?).await?;
-    pauses(State(gate), caller).await
 }
