@@ -63,16 +63,22 @@ fn refused(message: impl Display) -> Refusal {
 
 async fn send(http: reqwest::Client, request: HttpRequest) -> io::Result<HttpResponse> {
     let request = request.try_into().map_err(io::Error::other)?;
-    let mut reply = http.execute(request).await.map_err(io::Error::other)?;
+    let reply = http.execute(request).await.map_err(io::Error::other)?;
     let mut response = HttpResponse::new(Vec::new());
     (*response.status_mut(), *response.headers_mut()) = (reply.status(), reply.headers().clone());
+    *response.body_mut() = body_of(reply).await?;
+    Ok(response)
+}
+
+async fn body_of(mut reply: reqwest::Response) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
     while let Some(chunk) = reply.chunk().await.map_err(io::Error::other)? {
-        response.body_mut().extend(chunk);
-        if response.body().len() > MAX_REPLY_BYTES {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_REPLY_BYTES {
             return Err(io::Error::other("the reply is larger than 1 MiB"));
         }
     }
-    Ok(response)
+    Ok(body)
 }
 
 impl<'a> Provider<'a> {
@@ -154,9 +160,11 @@ impl<'a> Provider<'a> {
         account(self.config, subject, &sources)
     }
 
-    async fn user_info(&self, url: &Url, access_token: &str) -> reqwest::Result<Value> {
+    async fn user_info(&self, url: &Url, access_token: &str) -> io::Result<Value> {
         let request = self.http.get(url.clone()).bearer_auth(access_token);
-        request.send().await?.error_for_status()?.json().await
+        let reply = request.send().await.and_then(reqwest::Response::error_for_status);
+        let body = body_of(reply.map_err(io::Error::other)?).await?;
+        serde_json::from_slice(&body).map_err(io::Error::other)
     }
 }
 
