@@ -128,13 +128,18 @@ impl PinnedAction {
         Ok(plan)
     }
 
+    /// For a handler without an `apply`, the host asks for each write itself, and needs no instance.
     pub async fn apply(
         &self,
         id: ProposalId,
         params: &Fields,
         writes: Arc<dyn Writes>,
     ) -> Result<Receipt, Failure> {
-        returns::receipt(self.call(id, Step::Apply(writes), params, None).await?.value)
+        if self.handler.functions.contains_key("apply") {
+            return returns::receipt(self.call(id, Step::Apply(writes), params, None).await?.value);
+        }
+        while writes.send_next().await?.is_some() {}
+        Ok(Receipt::default())
     }
 
     pub async fn observe(

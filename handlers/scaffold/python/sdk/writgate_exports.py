@@ -52,4 +52,7 @@ def _exported(name: str) -> Step:
     return run
 
 
+if hasattr(_handler, "apply") and "apply" not in exports.Action.__abstractmethods__:
+    raise ImportError("src/handler.py defines `apply`; declare that function in wit/action.wit")
+
 Action = type("Action", (), {name: _exported(name) for name in exports.Action.__abstractmethods__})

@@ -13,8 +13,8 @@ const HOST_INTERFACES: [&str; 6] = ["types", "http", "sql", "write", "context", 
 /// Generates the bindings for the crate's `wit/` folder, and exports its `action`.
 ///
 /// The WIT's own types, such as `Params` and `Facts`, come into scope. Each function of the action
-/// calls the function of the same name beside the macro. `apply` sends every planned write in
-/// order, unless `handler!(apply)` says that the crate has its own.
+/// calls the function of the same name beside the macro. An `apply` in the WIT sends every planned
+/// write in order, unless `handler!(apply)` says that the crate has its own.
 #[proc_macro]
 pub fn handler(input: TokenStream) -> TokenStream {
     let code = expand(input.to_string().trim())
@@ -95,6 +95,11 @@ fn own_types(resolve: &Resolve, action: &Interface) -> Vec<String> {
 }
 
 fn steps(action: &Interface, own_apply: bool) -> Result<String, String> {
+    if own_apply && !action.functions.contains_key("apply") {
+        return Err("`handler!(apply)` needs this line in the WIT's `action`: \
+                    `apply: func(params: params) -> result<receipt, failure>;`"
+            .into());
+    }
     let step = |name: &String| {
         let (inputs, output, call) = match name.as_str() {
             "inspect" => ("", "Facts", "inspect(params)"),

@@ -10,7 +10,7 @@ use wit_parser::{
 use writgate_core::{
     manifest::{Manifest, SettingType},
     schema::{Declared, DeclaredField, Record, Schema},
-    text::nearest,
+    text::did_you_mean,
 };
 
 use super::{
@@ -74,21 +74,20 @@ impl<'a> Action<'a> {
 
         let functions = &interface.functions;
         if let Some(odd) = functions.values().find(|each| !STEPS.contains(&each.name.as_str())) {
-            let remedy = nearest(&odd.name, STEPS).map_or_else(
-                || "an action has only `inspect`, `plan`, `apply` and `observe`".into(),
-                |step| format!("did you mean `{step}`?"),
-            );
+            let remedy = did_you_mean(&odd.name, STEPS).unwrap_or_else(|| {
+                "an action has only `inspect`, `plan`, `apply` and `observe`".into()
+            });
             let cause = format_args!("`{}` is not a step", odd.name);
             return Err(PackError::new(cause, remedy).at(place(resolve, odd.span)));
         }
         let inspect = functions.get("inspect");
         let is_read = inspect.is_some() && functions.len() == 1;
-        let missing = STEPS.iter().skip(1).find(|step| !functions.contains_key(**step));
+        let missing = ["plan", "observe"].into_iter().find(|step| !functions.contains_key(*step));
         let first = inspect.or(functions.get("plan")).filter(|_| is_read || missing.is_none());
         let Some(first) = first else {
             return Err(PackError::new(
-                format_args!("`action` has no `{}`", missing.unwrap_or(&"plan")),
-                "a write action has `plan`, `apply` and `observe`, and a read action `inspect` alone",
+                format_args!("`action` has no `{}`", missing.unwrap_or("plan")),
+                "a write action has `plan` and `observe`, and a read action `inspect` alone",
             )
             .at(place(resolve, interface.span)));
         };
@@ -133,8 +132,7 @@ impl<'a> Action<'a> {
 
     /// Together these tell one version of an action's types from another.
     pub(super) fn signatures(&self) -> Vec<String> {
-        let first =
-            ["inspect", "apply"].iter().filter_map(|name| self.interface.functions.get(*name));
+        let first = STEPS.iter().filter_map(|name| self.interface.functions.get(*name));
         first.map(|function| types::signature(self.resolve, function)).collect()
     }
 

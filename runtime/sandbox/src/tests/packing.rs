@@ -57,7 +57,7 @@ fn a_fault_in_the_wit_is_named_with_its_file_line_and_remedy() {
         ("writes: option<u8>", "writes: option<u9>", "writes: option", "u9"),
         ("key: string,", "key string,", "key string", "expected"),
         ("observe: func", "obsreve: func", "obsreve", "did you mean `observe`?"),
-        ("apply: func", "// apply: func", "interface action", "has no `apply`"),
+        ("observe: func", "// observe: func", "interface action", "has no `observe`"),
         (", facts: facts)", ")", "plan: func", "(params: params, facts: facts)"),
         ("result<receipt, failure>", "receipt", "apply: func", "result<receipt, failure>"),
         (
