@@ -70,6 +70,17 @@ fn metrics_count_what_happened_and_hold_nothing_that_an_agent_wrote() {
 }
 
 #[test]
+fn a_scrapers_expired_key_is_listed_as_such_and_warned_of() {
+    let project = Project::new();
+    let hash = writgate_core::digest::Digest::of("key");
+    project.config(&format!(
+        "[scrapers.old]\nkeys = [{{ hash = \"{hash}\", expires = 2020-01-01T00:00:00Z }}]"
+    ));
+    project.run(&["scraper", "list"]).ok().prints("expired");
+    project.run(&["check"]).ok().says("writgate scraper rotate old");
+}
+
+#[test]
 fn a_scrapers_key_opens_the_metrics_and_nothing_else() {
     let (project, target) = (Project::new(), Target::start());
     project.with_refunds(&target).permit_all().escalate_all();

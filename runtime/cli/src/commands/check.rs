@@ -172,7 +172,12 @@ fn doubts(config: &Config) -> Result<Vec<String>, Problem> {
         config.tables.agents.iter().map(|(name, table)| ("agent", name.to_string(), &table.keys));
     let people =
         config.tables.people.iter().map(|(name, table)| ("person", name.to_string(), &table.keys));
-    for (kind, name, keys) in agents.chain(people) {
+    let scrapers = config
+        .tables
+        .scrapers
+        .iter()
+        .map(|(name, table)| ("scraper", name.to_string(), &table.keys));
+    for (kind, name, keys) in agents.chain(people).chain(scrapers) {
         if !keys.is_empty()
             && keys.iter().all(|key| key.expires.is_some_and(|expires| expires <= now))
         {

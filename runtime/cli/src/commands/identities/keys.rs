@@ -58,6 +58,19 @@ pub(super) fn id(hash: &Digest) -> String {
     hash.hex().chars().take(KEY_ID_DIGITS).collect()
 }
 
+/// Each key's id and expiry, as `list` shows them. A holder without a key still has a row.
+pub(super) fn columns(keys: &[KeyHash]) -> Vec<[String; 2]> {
+    let expiry = |key: &KeyHash| match key.expires {
+        None => "never".into(),
+        Some(time) if time <= now() => "expired".into(),
+        Some(time) => time.to_string(),
+    };
+    match keys {
+        [] => vec![["none".into(), String::new()]],
+        keys => keys.iter().map(|key| [id(&key.hash), expiry(key)]).collect(),
+    }
+}
+
 /// As `list --json` gives them.
 pub(super) fn listed(keys: &[KeyHash]) -> Vec<serde_json::Value> {
     keys.iter().map(|key| json!({ "id": id(&key.hash), "expires": key.expires })).collect()

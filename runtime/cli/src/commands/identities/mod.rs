@@ -169,21 +169,12 @@ fn list<'a>(
     details: &str,
     members: impl Iterator<Item = Member<'a>>,
 ) -> Result<()> {
-    let now = keys::now();
     let mut table = Table::new(["NAME", "KEY", "EXPIRES", &details.to_uppercase()]);
     let mut listed = Vec::new();
     for member in members {
         let words = member.words.join(", ");
-        if member.keys.is_empty() {
-            table.row([&member.name, &"none", &"", &words]);
-        }
-        for key in member.keys {
-            let expires = match key.expires {
-                None => "never".into(),
-                Some(time) if time <= now => "expired".into(),
-                Some(time) => time.to_string(),
-            };
-            table.row([&member.name, &keys::id(&key.hash), &expires, &words]);
+        for [id, expires] in keys::columns(member.keys) {
+            table.row([&member.name, &id, &expires, &words]);
         }
         let keys = keys::listed(member.keys);
         listed.push(json!({ "name": member.name, details: member.details, "keys": keys }));

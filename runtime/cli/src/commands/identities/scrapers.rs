@@ -44,9 +44,8 @@ impl ScraperCommand {
 fn list(context: &Context) -> Result<()> {
     let (mut table, mut listed) = (Table::new(["NAME", "KEY", "EXPIRES"]), Vec::new());
     for (Label(name), scraper) in &context.config()?.tables.scrapers {
-        for key in &scraper.keys {
-            let id = keys::id(&key.hash);
-            table.row([name, &id, &key.expires.map_or("never".into(), |time| time.to_string())]);
+        for [id, expires] in keys::columns(&scraper.keys) {
+            table.row([name, &id, &expires]);
         }
         listed.push(json!({ "name": name, "keys": keys::listed(&scraper.keys) }));
     }
