@@ -1,16 +1,13 @@
 //! What a PostgreSQL connection does with plans and reads that no shipped handler makes.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::collections::BTreeMap;
 
 use writgate_core::{
     caps::Caps,
-    digest::Digest,
-    grant::{Claims, Grant, GrantId, Ledger, Scope, SpentGrant},
-    intent::Intent,
-    keys::{Key, Keyring},
+    grant::SpentGrant,
     plan::{PlannedWrite, SqlStatement},
+    proposal::samples,
     routes::Routes,
-    time::Timestamp,
 };
 use writgate_egress::{Credentials, Egress, Lane};
 
@@ -96,29 +93,7 @@ impl Bank {
 }
 
 fn spent(statements: Vec<SqlStatement>) -> SpentGrant {
-    struct Unspent;
-    impl Ledger for Unspent {
-        type Error = Infallible;
-        fn mark_spent(&mut self, _: GrantId, _: Timestamp) -> Result<bool, Infallible> {
-            Ok(true)
-        }
-        fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
-            Ok(None)
-        }
-    }
-    let content = json!({
-        "version": 1, "proposal_id": "019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40",
-        "agent": { "name": "bot", "attributes": {} }, "action": "transfer", "connection": "bank",
-        "params": {}, "binding": { "handler": Digest::of("handler"), "setup": Digest::of("setup") },
-        "plan": { "summary": "Transfer", "targets": ["1"], "writes": [PlannedWrite::Sql(statements)], "expect": [] },
-    });
-    let intent = Intent::parse(content.to_string()).unwrap();
-    let keys = Keyring::new(vec![Key::hmac([1; 32])], vec![Key::hmac([2; 32])]);
-    let (id, expires) =
-        (GrantId { proposal: intent.proposal_id, round: 0 }, Timestamp::from_millis(1));
-    let claims = Claims { id, intent: intent.hash(), scope: Scope::Write, expires };
-    let grant = Grant::mint(claims, &keys).unwrap().verify(&intent, &keys).unwrap();
-    grant.spend(&mut Unspent, Timestamp::default()).unwrap().unwrap()
+    samples::spent("bank", vec![PlannedWrite::Sql(statements)])
 }
 
 #[tokio::test]

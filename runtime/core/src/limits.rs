@@ -10,7 +10,7 @@ use crate::{
     intent::IntentContent,
     names::ActionName,
     schema::{Field, Schema, Shape},
-    text::nearest,
+    text::did_you_mean,
     time::Period,
 };
 
@@ -110,7 +110,7 @@ impl FromStr for Per {
             "target" => Self::Target,
             _ if text.starts_with("params.") => Self::Param(field_name(text)),
             _ => {
-                let hint = did_you_mean(text, ["all", "agent", "turn", "target"]);
+                let hint = hint(text, ["all", "agent", "turn", "target"]);
                 return Err(format!(
                     "`per` is all, agent, turn, target or params.FIELD, not `{text}`{hint}"
                 ));
@@ -133,8 +133,8 @@ impl fmt::Display for Per {
 
 crate::serde_as_text!(Per);
 
-fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(typed, known).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    did_you_mean(typed, known).map(|question| format!("; {question}")).unwrap_or_default()
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -184,7 +184,7 @@ impl Limit {
         }
         for pattern in &self.actions {
             if !actions.iter().any(|(name, _)| matches(pattern, name)) {
-                let hint = did_you_mean(pattern, actions.iter().map(|(name, _)| &***name));
+                let hint = hint(pattern, actions.iter().map(|(name, _)| &***name));
                 let message = format!(
                     "`{pattern}` matches no pinned action that writes (reads and halts are never limited){hint}"
                 );
@@ -257,7 +257,7 @@ fn param<'a>(
 ) -> Result<&'a Field, LimitError> {
     let fields = &schema.params.fields;
     fields.iter().find(|field| field.name == name).ok_or_else(|| {
-        let hint = did_you_mean(name, fields.iter().map(|field| field.name.as_str()));
+        let hint = hint(name, fields.iter().map(|field| field.name.as_str()));
         LimitError {
             key,
             message: format!("the action `{action}` has no parameter `{name}`{hint}"),

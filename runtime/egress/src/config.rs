@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use writgate_core::{
     manifest::ConnectionKind,
-    text::{nearest, visible},
+    text::{did_you_mean, visible},
     time::Period,
 };
 
@@ -54,10 +54,8 @@ impl Table {
         typed: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> EgressError {
-        let remedy = match nearest(typed, known) {
-            Some(name) => format!("did you mean `{name}`?"),
-            None => format!("add a [{what}s.NAME] table for it"),
-        };
+        let remedy = did_you_mean(typed, known)
+            .unwrap_or_else(|| format!("add a [{what}s.NAME] table for it"));
         self.error(key, format!("there is no {what} `{}`; {remedy}", visible(typed)))
     }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "only tests are built with this module")]
 
 use std::{
+    convert::Infallible,
     sync::atomic::{AtomicU16, Ordering},
     time::Duration,
 };
@@ -12,7 +13,7 @@ use super::{Kind, Proposal, Request};
 use crate::{
     action::Binding,
     digest::Digest,
-    grant::{Claims, Grant, Scope},
+    grant::{Claims, Grant, GrantId, Ledger, Scope, SpentGrant},
     identity::Agent,
     intent::{INTENT_VERSION, Intent, IntentContent},
     keys::{Key, Keyring},
@@ -22,6 +23,8 @@ use crate::{
 };
 
 pub const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+/// The proposal of every [`spent`] grant.
+pub const SPENT_FOR: &str = "019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40";
 pub const GRANT_LIFE: Duration = Duration::from_secs(30);
 
 pub fn keys() -> Keyring {
@@ -77,4 +80,32 @@ pub fn approved(kind: Kind, params: Json, targets: &[&str]) -> Proposal {
     let mut proposal = planned(kind, params, targets);
     proposal.grant(grant_for(&proposal, Scope::Write), NOW).unwrap();
     proposal
+}
+
+/// What lets these writes leave through that connection.
+pub fn spent(connection: &str, writes: Vec<PlannedWrite>) -> SpentGrant {
+    let mut content = content("bot", json!({}), &["a"]);
+    content.proposal_id = SPENT_FOR.parse().unwrap();
+    content.connection = connection.parse().unwrap();
+    content.plan.as_mut().unwrap().writes = writes;
+    let intent = Intent::seal(content).unwrap();
+    let id = GrantId { proposal: intent.proposal_id, round: 0 };
+    let claims =
+        Claims { id, intent: intent.hash(), scope: Scope::Write, expires: NOW + GRANT_LIFE };
+    let grant = Grant::mint(claims, &keys()).unwrap().verify(&intent, &keys()).unwrap();
+    grant.spend(&mut Unspent, NOW).unwrap().unwrap()
+}
+
+struct Unspent;
+
+impl Ledger for Unspent {
+    type Error = Infallible;
+
+    fn mark_spent(&mut self, _: GrantId, _: Timestamp) -> Result<bool, Infallible> {
+        Ok(true)
+    }
+
+    fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
+        Ok(None)
+    }
 }

@@ -27,7 +27,7 @@ async fn a_write_leaves_as_planned_under_the_urls_prefix() {
             )),
             "{seen}"
         );
-        assert!(seen.contains(&format!("idempotency-key: {PROPOSAL}-0\r\n")), "{seen}");
+        assert!(seen.contains(&format!("idempotency-key: {SPENT_FOR}-0\r\n")), "{seen}");
         assert!(seen.ends_with("\r\n\r\nx=1"), "{seen}");
     }
 }

@@ -6,7 +6,7 @@ mod http;
 mod mock;
 mod smtp;
 
-use std::{collections::BTreeMap, convert::Infallible, fs};
+use std::{collections::BTreeMap, fs};
 
 use serde::Deserialize;
 use serde_json::json;
@@ -14,20 +14,16 @@ use tempfile::TempDir;
 use writgate_core::{
     caps::Caps,
     digest::Digest,
-    grant::{Claims, Grant, GrantId, Ledger, Scope, SpentGrant},
-    intent::Intent,
-    keys::{Key, Keyring},
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
+    proposal::samples::{SPENT_FOR, spent},
     routes::Routes,
-    time::Timestamp,
     value::Failure,
 };
 
 use crate::{Connection, ConnectionConfig, Credentials, Egress, EgressError, GuardConfig, Lane};
 
 const SECRET: &str = "tok/en+1234567890";
-const PROPOSAL: &str = "019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40";
 const REPLY_BYTES: usize = 1000;
 
 #[derive(Deserialize)]
@@ -119,34 +115,4 @@ fn words(fate: &Fate) -> String {
     let fate = json!(fate);
     let words: Vec<_> = ["fate", "code"].iter().filter_map(|key| fate[key].as_str()).collect();
     words.join(" ")
-}
-
-fn spent(connection: &str, writes: Vec<PlannedWrite>) -> SpentGrant {
-    struct Unspent;
-    impl Ledger for Unspent {
-        type Error = Infallible;
-        fn mark_spent(&mut self, _: GrantId, _: Timestamp) -> Result<bool, Infallible> {
-            Ok(true)
-        }
-        fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
-            Ok(None)
-        }
-    }
-    let content = json!({
-        "version": 1, "proposal_id": PROPOSAL, "agent": { "name": "bot", "attributes": {} },
-        "action": "thing.set", "connection": connection, "params": {},
-        "binding": { "handler": Digest::of("handler"), "setup": Digest::of("setup") },
-        "plan": { "summary": "Set a thing", "targets": ["a"], "writes": writes, "expect": [] },
-    });
-    let intent = Intent::parse(content.to_string()).unwrap();
-    let keys = Keyring::new(vec![Key::hmac([1; 32])], vec![Key::hmac([2; 32])]);
-    let id = GrantId { proposal: intent.proposal_id, round: 0 };
-    let claims = Claims {
-        id,
-        intent: intent.hash(),
-        scope: Scope::Write,
-        expires: Timestamp::from_millis(1),
-    };
-    let grant = Grant::mint(claims, &keys).unwrap().verify(&intent, &keys).unwrap();
-    grant.spend(&mut Unspent, Timestamp::default()).unwrap().unwrap()
 }

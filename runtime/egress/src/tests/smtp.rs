@@ -111,7 +111,7 @@ async fn a_login_is_sent_in_plaintext_only_when_the_operator_asked_for_that() {
 #[tokio::test]
 async fn a_mail_carries_the_proposals_id_and_its_body_cannot_end_it() {
     let (_, heard) = send("smtp", "plaintext = true", Offers::Nothing, USUAL, mail()).await;
-    assert!(heard.contains(&format!("\r\nMessage-ID: <{PROPOSAL}-0@example.com>\r\n")), "{heard}");
+    assert!(heard.contains(&format!("\r\nMessage-ID: <{SPENT_FOR}-0@example.com>\r\n")), "{heard}");
     assert!(heard.contains(
         "MAIL FROM:<bot@example.com>\r\nRCPT TO:<a@example.com>\r\nRCPT TO:<b@example.com>\r\n"
     ));
