@@ -161,6 +161,7 @@ impl Connection {
         let intent = permit.intent();
         self.check_intent(intent)?;
         let id = format!("{}-{}", intent.proposal_id, permit.index());
+        // The larger futures are boxed, or every run would be as large as the largest of them.
         let (fate, sent) = match (&self.transport, permit.write()) {
             (Transport::Http(http), PlannedWrite::Http(request)) => {
                 let (fate, reply) =
@@ -169,11 +170,11 @@ impl Connection {
             }
             (Transport::Postgres(postgres), write @ PlannedWrite::Sql(statements)) => {
                 routes.check_write(write)?;
-                (postgres.write(&intent.agent, statements, last_check).await?, Sent::Sql)
+                (Box::pin(postgres.write(&intent.agent, statements, last_check)).await?, Sent::Sql)
             }
             (Transport::Smtp(smtp), write @ PlannedWrite::Mail(mail)) => {
                 routes.check_write(write)?;
-                (smtp.send(mail, &id, last_check).await?, Sent::Mail)
+                (Box::pin(smtp.send(mail, &id, last_check)).await?, Sent::Mail)
             }
             _ => return Err(self.other_kind("this kind of write")),
         };

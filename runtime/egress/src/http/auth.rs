@@ -150,7 +150,8 @@ impl Auth {
             }),
             Scheme::OAuth2(tokens) => {
                 // The time-out also covers the wait behind another request's fetch.
-                let token = tokio::time::timeout(timeout, tokens.get(client, &secret)).await;
+                let token = Box::pin(tokens.get(client, &secret));
+                let token = tokio::time::timeout(timeout, token).await;
                 let token = token
                     .unwrap_or_else(|_| Err("it did not answer in time".into()))
                     .map_err(|why| {
