@@ -107,6 +107,13 @@ BREAKS = [
         "!proposal",
         "halts_run_past_a_used_up_limit",
     ),
+    Break(
+        "P9 count halts against limits",
+        "gate/src/limits.rs",
+        "Kind::Read | Kind::Halt",
+        "Kind::Read",
+        "campaign::",
+    ),
 ]
 
 

@@ -3,7 +3,6 @@
 //! A service is ready when `start` returns. It ends when it is dropped, or when the test process
 //! dies, and a failing test prints the end of its log. To add one, give it a line in
 //! `tests/services/install` and a module here that builds on [`Service`].
-#![allow(dead_code, unused_imports, reason = "a starter may offer more than the tests use")]
 
 mod certificates;
 mod gitea;
