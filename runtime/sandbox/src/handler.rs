@@ -175,11 +175,10 @@ impl PinnedAction {
         let params = records::lower(&schema.params, &exports.params, params);
         let arguments: Vec<_> =
             [params.ok_or_else(|| misfit("params"))?].into_iter().chain(second).collect();
+        let is_read_action = self.handler.is_read();
+        let call = Call { sandbox, linked, function, action: &self.spec, is_read_action, proposal };
         // Boxed, so that the futures of all who await a step stay small.
-        Box::pin(
-            Call { sandbox, linked, function, action: &self.spec, proposal }.run(step, &arguments),
-        )
-        .await
+        Box::pin(call.run(step, &arguments)).await
     }
 }
 

@@ -17,12 +17,16 @@ fn assert_others_are_served(rig: &Rig) {
     rig.owner.get("/v1/pauses").assert_status(200);
 }
 
-#[test]
-fn a_thousand_idle_connections_and_slow_clients_hold_up_no_other() {
+fn allow_many_files() {
     let mut files = getrlimit(Resource::Nofile);
     files.current =
         Some(files.maximum.unwrap_or(u64::MAX).min(10_000).max(files.current.unwrap_or(0)));
     setrlimit(Resource::Nofile, files).unwrap();
+}
+
+#[test]
+fn a_thousand_idle_connections_and_slow_clients_hold_up_no_other() {
+    allow_many_files();
     let rig = Rig::start(|project, target| {
         project.with_home(target).set("caps", "runs_per_agent", 4).done()
     });
@@ -49,17 +53,26 @@ fn a_thousand_idle_connections_and_slow_clients_hold_up_no_other() {
 
 #[test]
 fn a_target_that_hangs_holds_up_no_other_connection() {
-    // More than the instances that one action can have.
-    const HUNG: usize = 150;
+    // More calls than the sandbox has instances, over more actions than their shares leave room for.
+    const HUNG: usize = 560;
+    const ACTIONS: usize = 4;
+    allow_many_files();
     let hung = Target::start();
-    let rig = Rig::start(|project, target| project.with_home(target).with_kv(&hung).done());
+    let rig = Rig::start(|project, target| {
+        project.with_home(target).with_kv(&hung).set("caps", "runs_per_agent", 2 * HUNG);
+        for n in 0..ACTIONS {
+            project.action(&format!("kv.set{n}"), "testing/hostile", "connection = \"kv\"");
+        }
+        project.done()
+    });
     for _ in 0..HUNG {
         hung.on_next_read(Fault::HoldBefore);
     }
     let ids = at_once(0..HUNG, |n| {
-        rig.bot.submit(KV, kv(&n.to_string(), "1")).assert_state("planning").id()
+        let action = format!("kv.set{}", n % ACTIONS);
+        rig.bot.submit(&action, kv(&n.to_string(), "1")).assert_state("planning").id()
     });
-    hung.await_held();
+    eventually("the common instances are taken", || hung.reads().len() >= 384);
 
     assert_others_are_served(&rig);
     ids.iter().for_each(|id| drop(rig.bot.show(id).assert_state("planning")));

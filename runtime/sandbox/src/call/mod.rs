@@ -93,6 +93,7 @@ pub(crate) struct Call<'a> {
     pub(crate) linked: &'a InstancePre<Guest>,
     pub(crate) function: &'a ComponentExportIndex,
     pub(crate) action: &'a ActionSpec,
+    pub(crate) is_read_action: bool,
     pub(crate) proposal: ProposalId,
 }
 
@@ -105,8 +106,8 @@ pub(crate) struct Returned {
 
 impl Call<'_> {
     pub(crate) async fn run(self, step: Step, arguments: &[Val]) -> Result<Returned, Failure> {
-        let Self { sandbox, linked, function, action, proposal } = self;
-        let _slot = sandbox.slots.take(action).await.map_err(|closed| {
+        let Self { sandbox, linked, function, action, is_read_action, proposal } = self;
+        let _slot = sandbox.slots.take(action, is_read_action).await.map_err(|closed| {
             Failure::new("sandbox-unavailable", format!("The handler cannot be run: {closed}."))
         })?;
         let long_runs = (!action.halt).then(|| sandbox.long_runs.clone());

@@ -4,7 +4,7 @@ use tokio::{sync::watch, task::JoinSet};
 use writgate_core::time::Period;
 
 use super::*;
-use crate::slots::{PER_ACTION, SHARED};
+use crate::slots::{COMMON, PER_ACTION, PER_LANE};
 
 fn with_cpu(limit: Duration) -> Arc<Handler> {
     load(&Caps { guest_cpu: Period(limit), ..Caps::default() })
@@ -90,7 +90,7 @@ impl Reads for Stalled {
 }
 
 #[tokio::test]
-async fn a_stalled_action_leaves_room_for_others_and_a_full_pool_leaves_room_for_a_halt() {
+async fn stalled_actions_leave_room_for_other_connections_and_for_a_halt() {
     let handler = load(&Caps::default());
     let stalled =
         Arc::new(Stalled { waiting: watch::Sender::new(0), open: watch::Sender::new(false) });
@@ -101,19 +101,21 @@ async fn a_stalled_action_leaves_room_for_others_and_a_full_pool_leaves_room_for
             calls.spawn(async move { action.inspect(id(), &params(json!({})), target).await });
         }
     };
-    let works = async |name, halt| {
-        run(&pin(&handler, name, halt), "inspect", json!({}), &Arc::default()).await
+    let works_beside = async |held: usize, action: Arc<PinnedAction>| {
+        stalled.waiting.subscribe().wait_for(|waiting| *waiting >= held).await.unwrap();
+        assert_eq!(run(&action, "inspect", json!({}), &Arc::default()).await, Ok(()));
+        assert_eq!(*stalled.waiting.borrow(), held);
     };
 
-    stall("slow.a", SHARED + 1);
-    stalled.waiting.subscribe().wait_for(|waiting| *waiting >= PER_ACTION).await.unwrap();
-    assert_eq!(works("kv.set", false).await, Ok(()));
-    assert_eq!(*stalled.waiting.borrow(), PER_ACTION);
+    stall("slow.a", COMMON + 1);
+    works_beside(PER_ACTION + PER_LANE, pin(&handler, "kv.set", false)).await;
 
     ["slow.b", "slow.c", "slow.d", "slow.e"].into_iter().for_each(|name| stall(name, PER_ACTION));
-    stalled.waiting.subscribe().wait_for(|waiting| *waiting >= SHARED).await.unwrap();
-    assert_eq!(works("kv.stop", true).await, Ok(()));
-    assert_eq!(*stalled.waiting.borrow(), SHARED);
+    let mut spec = pin(&handler, "other.set", false).spec.clone();
+    spec.connection = "other".parse().unwrap();
+    let elsewhere = Arc::new(PinnedAction { spec, handler: handler.clone() });
+    works_beside(COMMON + PER_LANE, elsewhere).await;
+    works_beside(COMMON + PER_LANE, pin(&handler, "kv.stop", true)).await;
 
     stalled.open.send_replace(true);
     assert!(calls.join_all().await.iter().all(Result::is_ok), "the calls that waited all ran");
