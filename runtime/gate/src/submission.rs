@@ -51,8 +51,7 @@ impl Submission {
         };
         let mut form = Form::of(body);
         // An unknown action is a signal, so no other mistake in the request hides it.
-        let action =
-            form.required("action", Size::Chars(usize::MAX), "the name of one of your actions");
+        let action = form.required("action", Size::Any, "the name of one of your actions");
         let action = action.map(|name| find_action(setup, agent, name.trim())).transpose()?;
         if let Some(claimed) = form.label("agent_id").filter(|name| name.trim() != &*agent.name) {
             let claimed = excerpt(&claimed, QUOTED_CHARS);
@@ -60,14 +59,17 @@ impl Submission {
             return Err(Refusal::new(Cause::Denied, "agent-mismatch", message));
         }
         let caps = &setup.caps;
-        let reason =
-            form.required("reason", Size::Chars(caps.reason_chars), "why you propose this");
+        let reason = form.required(
+            "reason",
+            Size::Chars(caps.reason_chars, "reason_chars"),
+            "why you propose this",
+        );
         if let Some(turn) = turn {
             form.put("turn", turn);
         }
         let request = Request {
             reason: reason.unwrap_or_default(),
-            source: form.text("source", Size::Bytes(caps.source_bytes)),
+            source: form.text("source", Size::Bytes(caps.source_bytes, "source_bytes")),
             session: form.label("session"),
             turn: form.label("turn"),
             actor: form.label("actor"),
@@ -102,8 +104,11 @@ fn find_action(setup: &Setup, agent: &Agent, name: &str) -> Result<Arc<PinnedAct
 
 #[derive(Clone, Copy)]
 enum Size {
-    Chars(usize),
-    Bytes(usize),
+    Any,
+    Label,
+    /// With the key under `[caps]` that sets it.
+    Chars(usize, &'static str),
+    Bytes(usize, &'static str),
 }
 
 /// The request's fields under their own names, and what is wrong with them so far.
@@ -171,12 +176,15 @@ impl<'a> Form<'a> {
                 return None;
             }
         };
-        let (size, max, unit) = match max {
-            Size::Chars(max) => (text.chars().count(), max, "characters"),
-            Size::Bytes(max) => (text.len(), max, "bytes"),
+        let (size, max, unit, cap) = match max {
+            Size::Any => return Some(text),
+            Size::Label => (text.chars().count(), MAX_LABEL_CHARS, "characters", None),
+            Size::Chars(max, cap) => (text.chars().count(), max, "characters", Some(cap)),
+            Size::Bytes(max, cap) => (text.len(), max, "bytes", Some(cap)),
         };
         if size > max {
-            let bound = format!("a text of at most {max} {unit}");
+            let cap = cap.map(|cap| format!(" (`{cap}`)")).unwrap_or_default();
+            let bound = format!("a text of at most {max} {unit}{cap}");
             self.refuse(field, "too-long", &format!("has {size} {unit}"), &bound);
             return None;
         }
@@ -184,7 +192,7 @@ impl<'a> Form<'a> {
     }
 
     fn label(&mut self, field: &str) -> Option<String> {
-        let label = self.text(field, Size::Chars(MAX_LABEL_CHARS))?;
+        let label = self.text(field, Size::Label)?;
         // Labels are looked up in the store, and PostgreSQL's text cannot hold this character.
         if label.contains('\0') {
             self.refuse(field, "bad-character", "holds U+0000", "a text without that character");

@@ -91,8 +91,9 @@ pub(crate) fn parse_wait(
         Some(wait) if wait <= caps.wait.0 => Ok(Some(wait)),
         _ => {
             let (sent, max) = (excerpt(text, 40), caps.wait.0.as_secs_f64());
-            let message =
-                format!("`{field}` is `{sent}`. It must be a number of seconds from 0 to {max}.");
+            let message = format!(
+                "`{field}` is `{sent}`. It must be a number of seconds from 0 to {max} (`caps.wait`)."
+            );
             Err(Refusal::new(Cause::Invalid, "invalid-wait", message))
         }
     }
@@ -127,11 +128,12 @@ pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> 
 
 pub(crate) fn parse_json(bytes: &[u8], caps: &Caps) -> Result<Value, Refusal> {
     json::parse(bytes, caps.nesting).map_err(|error| {
-        let cause = match error {
-            JsonError::DuplicateKey(_) => Cause::Invalid,
-            JsonError::Malformed(_) | JsonError::TooDeep(_) => Cause::Malformed,
+        let (cause, cap) = match error {
+            JsonError::DuplicateKey(_) => (Cause::Invalid, ""),
+            JsonError::Malformed(_) => (Cause::Malformed, ""),
+            JsonError::TooDeep(_) => (Cause::Malformed, " (`nesting`)"),
         };
-        Refusal::new(cause, error.code(), error)
+        Refusal::new(cause, error.code(), format!("In the request, {error}{cap}."))
     })
 }
 

@@ -11,17 +11,21 @@ fn a_request_is_taken_up_to_each_stated_limit_and_refused_past_it() {
     let nested = |depth| field("state", (1..depth).fold(json!(1), |inner, _| json!([inner])));
     let reason = |chars| field("reason", "é".repeat(chars).into());
     let source = |bytes| field("source", "x".repeat(bytes).into());
-    let rows: [(&dyn Fn(usize) -> String, _, _); 4] = [
-        (&padded, 65_536, "413 request-too-large"),
-        (&nested, 16, "400 too-deep"),
-        (&reason, 2000, "422 invalid-request"),
-        (&source, 16_384, "422 invalid-request"),
+    let rows: [(&dyn Fn(usize) -> String, _, _, _); 4] = [
+        (&padded, "`request_bytes`", 65_536, "413 request-too-large"),
+        (&nested, "`nesting`", 16, "400 too-deep"),
+        (&reason, "`reason_chars`", 2000, "422 invalid-request"),
+        (&source, "`source_bytes`", 16_384, "422 invalid-request"),
     ];
-    for (body, limit, verdict) in rows {
+    for (body, cap, limit, verdict) in rows {
         rig.bot.post("/v1/proposals?wait=50", body(limit)).is(EXECUTED);
-        rig.bot.post("/v1/proposals", body(limit + 1)).is(verdict).says(&limit.to_string());
+        rig.bot
+            .post("/v1/proposals", body(limit + 1))
+            .is(verdict)
+            .says(&limit.to_string())
+            .says(cap);
     }
-    rig.bot.post("/v1/proposals?wait=51", &clean).is("422 invalid-wait").says("50");
+    rig.bot.post("/v1/proposals?wait=51", &clean).is("422 invalid-wait").says("50 (`caps.wait`)");
 }
 
 #[test]
