@@ -114,6 +114,20 @@ BREAKS = [
         "Kind::Read",
         "campaign::",
     ),
+    Break(
+        "P9 let a halt wait for a read that hangs",
+        "executor/src/inspect.rs",
+        "if action.spec.halt {",
+        "if false {",
+        "a_halt_leaves_while_the_read_of_its_facts_hangs",
+    ),
+    Break(
+        "P9 let one connection take every instance",
+        "sandbox/src/slots.rs",
+        "Rationed::new(FOR_LANES, PER_LANE)",
+        "Rationed::new(FOR_LANES, FOR_LANES)",
+        "a_target_that_hangs_holds_up_no_other_connection",
+    ),
 ]
 
 
@@ -142,6 +156,7 @@ def main(arguments: list[str]) -> int:
         if (RUNTIME / each.file).read_text().count(each.old) != 1:
             sys.exit(f"{each.what}: {each.file} must have `{each.old}` exactly once")
     if arguments == ["--check"]:
+        print(f"All {len(BREAKS)} edits apply.")
         return 0
     missed = 0
     for each in BREAKS:

@@ -11,7 +11,11 @@ use writgate_core::{
 };
 use writgate_store::{Result, Step, Tx};
 
-use crate::{Executor, Served, reads::TargetReads, spend::verified_grant};
+use crate::{
+    Executor, Served,
+    reads::{HurriedReads, TargetReads},
+    spend::verified_grant,
+};
 
 impl Executor {
     /// The first read of a proposal. It ends when its grant does, however slow the target is.
@@ -45,12 +49,10 @@ impl Executor {
         permit: ReadPermit,
     ) -> Result<Fields, Failure> {
         let _timer = self.store.metrics().time(Step::Inspect);
-        let intent = permit.intent();
         let reading = self.own_reads.begin(&self.store);
-        let reads = TargetReads::new(served, &permit);
-        let facts = served.action.inspect(intent.proposal_id, &intent.params, reads).await?;
+        let facts = inspect(served, &permit).await?;
         if !served.action.handler.is_read() {
-            self.own_reads.remember(intent.proposal_id, reading, facts.clone());
+            self.own_reads.remember(permit.intent().proposal_id, reading, facts.clone());
         }
         Ok(facts)
     }
@@ -75,4 +77,18 @@ impl Executor {
         let result = self.clone().inspect_in_time(served, &proposal).await;
         self.store.record_inspection(proposal, result).await;
     }
+}
+
+async fn inspect(served: &Served, permit: &ReadPermit) -> Result<Fields, Failure> {
+    let (action, intent) = (&served.action, permit.intent());
+    let reads = TargetReads::new(served, permit);
+    if action.spec.halt {
+        let hurried = HurriedReads::new(reads.clone());
+        let facts = action.inspect(intent.proposal_id, &intent.params, hurried.clone()).await;
+        // Where the handler cannot do without the read, a late halt is better than none.
+        if facts.is_ok() || !hurried.gave_up() {
+            return facts;
+        }
+    }
+    action.inspect(intent.proposal_id, &intent.params, reads).await
 }

@@ -12,7 +12,7 @@ use writgate_core::{
     digest::Digest,
     names::ProposalId,
     plan::Plan,
-    proposal::{Doubt, FollowUp, Proposal, Request, Resolution, Stage, State},
+    proposal::{Doubt, FollowUp, Kind, Proposal, Request, Resolution, Stage, State},
     ruling::Escalation,
     schema::FieldError,
     time::Timestamp,
@@ -52,6 +52,8 @@ pub(crate) struct Answer<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<shapes::Time>)]
     retry_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub is_halt: bool,
 }
 
 impl<'a> Answer<'a> {
@@ -70,6 +72,7 @@ impl<'a> Answer<'a> {
                 Stage::Denied(denial) => denial.retry_at,
                 _ => None,
             },
+            is_halt: proposal.docket().kind == Kind::Halt,
         }
     }
 
@@ -95,6 +98,7 @@ impl<'a> Answer<'a> {
             audit_id: refusal.audit_id,
             duplicate: false,
             retry_at: None,
+            is_halt: false,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     thread,
+    time::Duration,
 };
 
 use super::rig::*;
@@ -53,6 +54,53 @@ fn a_halt_supersedes_what_waits_for_its_target_and_nothing_else() {
     }
     rig.bot.show(&unrelated).assert_state("pending");
     assert_eq!(rig.written(), [STOP]);
+}
+
+#[test]
+fn a_halt_leaves_while_the_read_of_its_facts_hangs() {
+    let rig = Rig::start(|project, target| {
+        let rooms = format!("hall = ['{COVER}', 'cover.other']");
+        project.guarded_home(&target.url(), OWNER, &rooms).done()
+    });
+    rig.target.on_next(&format!("GET /api/states/{COVER}"), Fault::HoldBefore);
+    rig.bot.submit(COVER_STOP, hall());
+    rig.target.await_writes(1);
+    assert_eq!(rig.written(), [STOP]);
+}
+
+#[test]
+fn a_halt_that_cannot_do_without_a_slow_read_waits_for_it() {
+    let rig = Rig::start(|project, target| {
+        project
+            .with_home(target)
+            .extend(&format!("[actions.\"{LIGHT_SET}\"]"), "halt = true")
+            .done()
+    });
+    let read = format!("GET /api/states/{LIGHT}");
+    rig.target.on_next(&read, Fault::HoldBefore).on_next(&read, Fault::HoldBefore);
+    let id = rig.bot.submit(LIGHT_SET, light(true)).id();
+    eventually("it is read again", || {
+        rig.target.reads().iter().filter(|request| request.is(&read)).count() == 2
+    });
+    // Longer than the first read was given.
+    thread::sleep(Duration::from_millis(1500));
+    rig.target.release();
+    outcome(&rig.bot, &id).is(EXECUTED);
+}
+
+#[test]
+fn an_agent_is_told_that_an_unconfirmed_halt_may_be_repeated() {
+    let rig = Rig::start(|project, target| project.with_home(target).done());
+    rig.target.route(&format!("GET /api/states/{COVER}"), |_| Response::error(500, "down"));
+    let halt = json!({
+        "action": COVER_STOP, "params": hall(), "reason": "It is closing", "wait_seconds": 50
+    });
+    let told = rig.bot.call_tool("propose_action", halt)["structuredContent"].take();
+    assert_eq!(told["state"], "unconfirmed", "{told}");
+    for field in ["guidance", "message"] {
+        let text = told[field].as_str().unwrap();
+        assert!(text.contains("safe to repeat") && !text.contains("not repeat"), "{text}");
+    }
 }
 
 #[test]

@@ -80,28 +80,34 @@ impl Proposal {
             Stage::Failed { cause, .. } => {
                 format!("It did not succeed. {}", own_sentence(&cause.message))
             }
-            Stage::Unconfirmed(doubt) => doubt_message(doubt),
+            Stage::Unconfirmed(doubt) => doubt_message(doubt, self.docket.kind),
         }
     }
 }
 
-fn doubt_message(doubt: &Doubt) -> String {
+fn doubt_message(doubt: &Doubt, kind: Kind) -> String {
+    // Whatever a halt was to stop may still be moving, and a second one does no harm.
+    let is_halt = kind == Kind::Halt;
     let next = match &doubt.follow_up {
         FollowUp::Reread { .. } => {
             "Writgate keeps reading the target; check this proposal again later."
         }
         FollowUp::None => "A person can check the target and resolve it.",
         FollowUp::Resolved(Resolution { person, happened, note, .. }) => {
-            let finding =
-                if *happened { "happened, so do not repeat it" } else { "did not happen" };
+            let finding = match happened {
+                true if is_halt => "happened",
+                true => "happened, so do not repeat it",
+                false => "did not happen",
+            };
             let note = note.as_ref().map(|note| format!(" Their note: {note}")).unwrap_or_default();
             return format!(
                 "Writgate could not confirm it. {person} checked, and says that it {finding}.{note}"
             );
         }
     };
+    let advice = if is_halt { "it is a halt, and safe to repeat" } else { "do not repeat it" };
     format!(
-        "It may have happened, but is not confirmed: do not repeat it. {} {next}",
+        "It may have happened, but is not confirmed: {advice}. {} {next}",
         own_sentence(&doubt.cause.message)
     )
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use writgate_core::{
     audit::{AuditId, Event},
     pause::PauseScope,
-    proposal::{Doubt, FollowUp, Proposal, Stage},
+    proposal::{Doubt, FollowUp, Kind, Proposal, Stage},
     time::{Period, Timestamp},
 };
 use writgate_store::{Record, Result, View};
@@ -197,8 +197,10 @@ fn if_still_open(
         (Event::Unconfirmed, Stage::Unconfirmed(doubt))
             if ids_of(Event::Unconfirmed)?.first() == this =>
         {
+            let is_halt = proposal.docket().kind == Kind::Halt;
+            let advice = if is_halt { "a halt is safe to repeat" } else { "do not repeat it" };
             let why = format!(
-                "It may have happened; do not repeat it. {}",
+                "It may have happened; {advice}. {}",
                 inert(&doubt.cause.message, DETAIL_BYTES)
             );
             Some(about(channel, proposal, Topic::Unconfirmed, "Unconfirmed", why))

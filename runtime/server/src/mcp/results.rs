@@ -70,6 +70,10 @@ fn guidance(answer: &Answer) -> &'static str {
         State::Unconfirmed if answer.code == "resolved-happened" => {
             "UNCONFIRMED. A person looked at the target, and says that it happened. Do not repeat it."
         }
+        State::Unconfirmed if answer.is_halt => {
+            "UNCONFIRMED. It may or may not have stopped. Tell the user so at once. This action is \
+             safe to repeat."
+        }
         State::Unconfirmed => {
             "UNCONFIRMED. It may or may not have happened. Do not repeat it, and do not say that it \
              succeeded or failed. Tell the user so; check_proposal may know more later."
