@@ -16,7 +16,7 @@ mod powerdns;
 mod service;
 mod stripe;
 
-pub(crate) use certificates::{Authority, Identity};
+pub(crate) use certificates::Authority;
 pub(crate) use gitea::Gitea;
 pub(crate) use home_assistant::{Account, HomeAssistant};
 pub(crate) use kubernetes::Kubernetes;
