@@ -73,7 +73,7 @@ struct Scope {
     /// Only this agent's writes
     #[arg(long, value_name = "NAME")]
     agent: Option<AgentName>,
-    /// Only this action's writes. A read action is never paused
+    /// Only this action's writes
     #[arg(long, value_name = "NAME")]
     action: Option<ActionName>,
     /// Only the writes to this connection
