@@ -15,7 +15,7 @@ static REAL: LazyLock<(Proposal, Keyring)> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (proposal, keys) = &*REAL;
-    let real = proposal.docket().grant.as_ref().unwrap().to_string();
+    let real = proposal.record().grant.as_ref().unwrap().to_string();
     let flips = bytes.iter().chain(std::iter::repeat(&0));
     let flipped: Vec<u8> = real.bytes().zip(flips).map(|(byte, flip)| byte ^ flip).collect();
     for text in [bytes, &flipped].map(String::from_utf8_lossy) {

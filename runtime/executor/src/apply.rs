@@ -86,7 +86,7 @@ impl Run {
     async fn check_stops(&self) -> Result<(), Failure> {
         self.served_now()?;
         let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
-        let refusal = self.executor.store.read_for(self.proposal.docket().kind, move |view| {
+        let refusal = self.executor.store.read_for(self.proposal.record().kind, move |view| {
             if !view.is_leased_to(proposal.id(), &node)? {
                 let message = "Its executor was silent for so long that it was taken for crashed.";
                 return Ok(Some(Failure::new("lease-lost", message)));

@@ -72,25 +72,25 @@ impl Executor {
         permit: ReadPermit,
         own_read: Option<Began>,
     ) -> Result<(), Ending> {
-        let docket = proposal.docket();
+        let record = proposal.record();
         let Some(old) = &proposal.intent().facts else { return Ok(()) };
         // However quick a person was, what they approved is held against a read that follows their vote.
-        let is_fresh = docket.votes.is_empty() && own_read.is_some_and(Began::is_fresh);
-        if docket.kind == Kind::Halt || is_fresh {
+        let is_fresh = record.votes.is_empty() && own_read.is_some_and(Began::is_fresh);
+        if record.kind == Kind::Halt || is_fresh {
             return Ok(());
         }
-        let new = self.read_facts(served, docket, permit).await;
+        let new = self.read_facts(served, record, permit).await;
         let new = new.map_err(|cause| Ending::Denied(cause.into()))?;
         if new == *old {
             return Ok(());
         }
-        Err(if !docket.votes.is_empty() {
+        Err(if !record.votes.is_empty() {
             Ending::Denied(denial(
                 "The target changed after a person had approved it",
                 proposal,
                 new,
             ))
-        } else if docket.replans >= MAX_REPLANS {
+        } else if record.replans >= MAX_REPLANS {
             Ending::Denied(denial(
                 "The target kept changing while it was being planned",
                 proposal,
@@ -103,7 +103,7 @@ impl Executor {
 }
 
 pub(crate) fn denial(why: &str, proposal: &Proposal, new: Fields) -> Denial {
-    let shown = match proposal.docket().cover {
+    let shown = match proposal.record().cover {
         Some(_) => "only people are shown how",
         None => "`observed` has the old facts and the new",
     };

@@ -6,7 +6,7 @@ use writgate_core::{
     grant::{GrantError, ReadPermit},
     keys::Role,
     names::ProposalId,
-    proposal::{Docket, Kind, Proposal, Stage},
+    proposal::{Kind, Proposal, RequestRecord, Stage},
     value::{Failure, Fields},
 };
 use writgate_store::{Result, Step, Tx};
@@ -29,7 +29,7 @@ impl Executor {
         let time_left = proposal.stage().due().unwrap_or(now).since(now);
         let proposal = proposal.clone();
         async move {
-            let read = self.read_facts(&served, proposal.docket(), permit?);
+            let read = self.read_facts(&served, proposal.record(), permit?);
             let read = tokio::time::timeout(time_left, read).await;
             let message =
                 "Its target was not read in time, so it was dropped. It will not run later.";
@@ -38,7 +38,7 @@ impl Executor {
     }
 
     fn permit_to_inspect(&self, proposal: &Proposal) -> Result<ReadPermit, Failure> {
-        if proposal.docket().kind != Kind::Read {
+        if proposal.record().kind != Kind::Read {
             self.setup.load().writing.check()?;
         }
         verified_grant(proposal, &self.store.keys())
@@ -50,7 +50,7 @@ impl Executor {
     pub(crate) async fn read_facts(
         &self,
         served: &Served,
-        docket: &Docket,
+        record: &RequestRecord,
         permit: ReadPermit,
     ) -> Result<Fields, Failure> {
         let _timer = self.store.metrics().time(Step::Inspect);
@@ -61,7 +61,7 @@ impl Executor {
         let facts = match facts {
             Ok(facts) if served.action.spec.halt => facts,
             facts => match reads.log().unless_withheld(facts) {
-                Err(cause) if reads.has_heard() => return Err(docket.covered(cause)),
+                Err(cause) if reads.has_heard() => return Err(record.covered(cause)),
                 facts => facts?,
             },
         };
@@ -83,7 +83,7 @@ impl Executor {
             && tx.claim_inspection(id, &self.node, setup.timing.lease.0)?
         {
             // The read for a write uses the write credential, so a pause holds it too.
-            if proposal.docket().kind != Kind::Read
+            if proposal.record().kind != Kind::Read
                 && let Some(paused) = or_in_doubt(&proposal, tx.pause_refusal(proposal.intent()))
             {
                 proposal.deny(Role::Executor, paused, tx.now())?;

@@ -52,7 +52,7 @@ impl Run {
         delivery: &Delivery,
         receipt: Option<&Receipt>,
     ) -> ReadBack<Outcome> {
-        let (store, kind) = (&self.executor.store, self.proposal.docket().kind);
+        let (store, kind) = (&self.executor.store, self.proposal.record().kind);
         let _timer = store.metrics().time(Step::Observe);
         let mut deadline = Instant::now() + self.served.action.handler.manifest().settle;
         let (mut pause, mut halted) = (FIRST_PAUSE, false);
@@ -85,7 +85,7 @@ impl Run {
     pub(crate) async fn after_refusal(&self, permit: &ReadPermit, cause: Failure) -> Ending {
         let delivery = Delivery::Declined(cause.clone());
         let reading = self.read_back(permit, None).await.result;
-        let result = match delivery.conclude(reading, self.proposal.docket().kind, Moment::Settled)
+        let result = match delivery.conclude(reading, self.proposal.record().kind, Moment::Settled)
         {
             Some(executed @ Outcome::Executed { .. }) => executed,
             _ => Outcome::Failed { cause, observed: None },

@@ -62,7 +62,7 @@ impl Run {
         let recorded = self.executor.store.write_for(Submitter::from(&proposal), move |tx| {
             // Asked after the read, so that a run which began during it counts too.
             let moment = Moment::Afterwards { later_run: tx.later_run(&proposal)? };
-            let Some(result) = delivery.conclude(reading, proposal.docket().kind, moment) else {
+            let Some(result) = delivery.conclude(reading, proposal.record().kind, moment) else {
                 return Ok(None);
             };
             let ending = Ending::Concluded(ReadBack { result, retry_at }, delivery, receipt);

@@ -54,7 +54,7 @@ impl Run {
 
     /// A halt whose target is slow to come to rest must not hold up its agent's next one (P9).
     async fn make_room_for_halts(&self) -> Infallible {
-        if self.proposal.docket().kind == Kind::Halt {
+        if self.proposal.record().kind == Kind::Halt {
             tokio::time::sleep(QUICK_READ_BACK).await;
             let (store, id) = (&self.executor.store, self.proposal.id());
             let noted =

@@ -18,7 +18,7 @@ pub(crate) fn verified_grant(
     proposal: &Proposal,
     keys: &Keyring,
 ) -> Result<VerifiedGrant, GrantError> {
-    let grant = proposal.docket().grant.as_ref().ok_or(GrantError::Void)?;
+    let grant = proposal.record().grant.as_ref().ok_or(GrantError::Void)?;
     grant.verify(proposal.intent(), keys)
 }
 

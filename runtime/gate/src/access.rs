@@ -9,7 +9,7 @@ use writgate_core::{
     proposal::{Doubt, FollowUp, Proposal, Stage, State},
     time::Period,
 };
-use writgate_store::{Audience, Filter, Page, Record, Result, View};
+use writgate_store::{Audience, AuditRecord, Filter, Page, Result, View};
 
 use crate::{Gate, Refusal};
 
@@ -106,7 +106,7 @@ impl Gate {
     }
 
     /// Of a proposal that [`Self::show`] gave. An entry that is missing or changed is left out.
-    pub async fn timeline(&self, proposal: &Proposal) -> Result<Vec<Record>, Refusal> {
+    pub async fn timeline(&self, proposal: &Proposal) -> Result<Vec<AuditRecord>, Refusal> {
         let proposal = proposal.clone();
         Ok(self.store.scan(move |view| view.timeline(&proposal)).await?)
     }
@@ -140,7 +140,7 @@ impl Gate {
         &self,
         person: &Person,
         proposal: &Proposal,
-        read: &Record,
+        read: &AuditRecord,
     ) -> Result<Option<LaterWrite>, Refusal> {
         let (audience, proposal) = (self.setup.load().access.audience(person), proposal.clone());
         let (read_id, read_at) = (read.link.id, read.link.at);

@@ -195,7 +195,7 @@ impl Gate {
             }
             return Ok(answer);
         };
-        if proposal.docket().kind == Kind::Read {
+        if proposal.record().kind == Kind::Read {
             return self.file(setup, proposal, place, First::Read(facts)).await;
         }
         proposal.inspected(facts, self.store.now()).map_err(StoreError::from)?;
@@ -215,7 +215,7 @@ impl Gate {
         setup: &Arc<Setup>,
         proposal: &Proposal,
     ) -> Option<Arc<dyn Colocated>> {
-        let (executor, kind) = (self.executor.clone()?, proposal.docket().kind);
+        let (executor, kind) = (self.executor.clone()?, proposal.record().kind);
         if self.is_near_a_cap(proposal) {
             return None;
         }
@@ -238,7 +238,7 @@ impl Gate {
         let (now, keys) = (self.store.now(), self.store.keys());
         let expires = now + setup.timing.planning.0;
         if action.handler.is_read() {
-            let judged = self.judge(setup, proposal.intent().clone(), proposal.docket()).await;
+            let judged = self.judge(setup, proposal.intent().clone(), proposal.record()).await;
             // The advisor can take seconds, in which another policy may have been loaded.
             if judged.ruling.verdict != Verdict::Allow
                 || matches!(judged.advice, Advice::Objected(_))
@@ -297,7 +297,7 @@ impl Gate {
         if let Some(answer) = self.answer_without_storing(tx, setup, &proposal)? {
             return Attempt::of_proposal(&proposal).answer(self, tx, answer);
         }
-        let (kind, is_claimed) = (proposal.docket().kind, matches!(first, First::BeingInspected));
+        let (kind, is_claimed) = (proposal.record().kind, matches!(first, First::BeingInspected));
         match first {
             First::Decision(judgement) => self.decide(tx, &mut proposal, judgement, setup)?,
             first if kind == Kind::Read => {
@@ -333,7 +333,7 @@ impl Gate {
         setup: &Setup,
         new: &Proposal,
     ) -> Result<Option<Result<Proposal, Refusal>>> {
-        let (agent, kind) = (&new.intent().agent.name, new.docket().kind);
+        let (agent, kind) = (&new.intent().agent.name, new.record().kind);
         if kind == Kind::Halt {
             return Ok(share_halt(tx, setup, new)?.map(Ok));
         }

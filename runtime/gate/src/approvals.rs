@@ -52,27 +52,27 @@ impl Gate {
     ) -> Result<Proposal, Refusal> {
         let mut follower = self.store.follow(id);
         let proposal = self.act(person, id, move |tx, setup, person, proposal| {
-            let docket = proposal.docket();
+            let record = proposal.record();
             if shown.intent_hash != proposal.intent().hash() {
                 let message = "This is not the plan that you were shown: its intent hash differs. Look at it again, and approve what you see.";
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "intent-changed", message)));
             }
-            let has_voted = docket.votes.iter().any(|vote| vote.person.is(person));
+            let has_voted = record.votes.iter().any(|vote| vote.person.is(person));
             let Stage::Pending { deadline } = *proposal.stage() else {
                 return Ok(if has_voted { Step::AlreadyDone } else { not_pending(proposal) });
             };
-            if shown.round.is_some_and(|round| round != docket.round) {
+            if shown.round.is_some_and(|round| round != record.round) {
                 let message = "It has been escalated anew since you saw it. Look at it again.";
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "escalated-anew", message)));
             }
-            if !docket.may_be_decided_by(person) {
+            if !record.may_be_decided_by(person) {
                 return Ok(not_an_approver());
             }
             if shown.round.is_none() && has_gained_a_reason(tx, proposal)? {
                 let message = format!(
                     "A further reason to ask was added after this plan was first shown, so its hash does not say what you saw. \
                      Look at it again, and approve it with `round` {}.",
-                    docket.round
+                    record.round
                 );
                 return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "escalated-anew", message)));
             }
@@ -83,7 +83,7 @@ impl Gate {
             if setup.has_approved(proposal, person) {
                 return Ok(Step::AlreadyDone);
             }
-            let escalations = docket.escalations.clone();
+            let escalations = record.escalations.clone();
             let listed_as = setup.people.named(&person.name).cloned();
             let vote = Vote { person: person.clone(), listed_as, at: tx.now() };
             proposal.vote(vote, |earlier| setup.still_counts(earlier, &escalations))?;
@@ -105,7 +105,7 @@ impl Gate {
         let note = self.check_note(note)?;
         let denied = self.act(person, id, move |tx, _, person, proposal| {
             match proposal.stage() {
-                Stage::Pending { .. } if proposal.docket().may_be_decided_by(person) => {}
+                Stage::Pending { .. } if proposal.record().may_be_decided_by(person) => {}
                 Stage::Pending { .. } => return Ok(not_an_approver()),
                 Stage::Denied(denial) if denial.person.as_ref() == Some(&person.name) => {
                     return Ok(Step::AlreadyDone);
@@ -169,16 +169,16 @@ impl Gate {
 impl Setup {
     /// While it is pending, the votes that the next one would be added to.
     pub fn standing_votes<'a>(&self, proposal: &'a Proposal) -> Vec<&'a Vote> {
-        let docket = proposal.docket();
+        let record = proposal.record();
         let counts = |vote: &&Vote| {
-            proposal.state() != State::Pending || self.still_counts(vote, &docket.escalations)
+            proposal.state() != State::Pending || self.still_counts(vote, &record.escalations)
         };
-        docket.votes.iter().filter(counts).collect()
+        record.votes.iter().filter(counts).collect()
     }
 
     /// Whether a vote of theirs stands, and answers every rule that a new one would.
     pub fn has_approved(&self, proposal: &Proposal, person: &Person) -> bool {
-        let escalations = &proposal.docket().escalations;
+        let escalations = &proposal.record().escalations;
         self.standing_votes(proposal).iter().any(|vote| {
             let mut theirs = escalations.iter().filter(|each| each.may_be_decided_by(person));
             vote.person.is(person) && theirs.all(|each| each.may_be_decided_by(&vote.person))
@@ -203,8 +203,8 @@ impl Setup {
 /// Whether this intent was once put before people without one of its present reasons. Where the
 /// audit log no longer says, it may have been.
 fn has_gained_a_reason(tx: &mut Tx, proposal: &Proposal) -> Result<bool> {
-    let docket = proposal.docket();
-    if docket.round <= 1 {
+    let record = proposal.record();
+    if record.round <= 1 {
         return Ok(false);
     }
     let records = tx.timeline(proposal)?;
@@ -212,11 +212,11 @@ fn has_gained_a_reason(tx: &mut Tx, proposal: &Proposal) -> Result<bool> {
         record.link.event == Event::Escalated
             && record.link.subject.intent_hash == Some(proposal.intent().hash())
     });
-    let lacks_one = askings.any(|record| {
-        let shown = record.detail.get("escalations");
+    let lacks_one = askings.any(|asking| {
+        let shown = asking.detail.get("escalations");
         let shown = shown.and_then(|shown| Vec::<Escalation>::deserialize(shown).ok());
         let shown = shown.unwrap_or_default();
-        !docket.escalations.iter().all(|needed| shown.iter().any(|each| each.answers(needed)))
+        !record.escalations.iter().all(|needed| shown.iter().any(|each| each.answers(needed)))
     });
     Ok(lacks_one || records.len() < proposal.timeline().len())
 }

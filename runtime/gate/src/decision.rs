@@ -11,7 +11,7 @@ use writgate_core::{
     grant::{Claims, Grant, Scope},
     keys::{Keyring, Role},
     names::ProposalId,
-    proposal::{Docket, Kind, Proposal, Stage, State},
+    proposal::{Kind, Proposal, RequestRecord, Stage, State},
     ruling::{Escalation, Ruling, Verdict},
     time::Timestamp,
     value::Failure,
@@ -50,15 +50,15 @@ pub(crate) fn are_answered(needed: &[Escalation], shown: &[Escalation]) -> bool 
 }
 
 /// The advisor is not asked again, so its objection must outlast a new round.
-pub(crate) fn lasting_escalations(docket: &Docket) -> impl Iterator<Item = Escalation> {
-    docket.escalations.iter().filter(|each| each.rule == ADVISOR).cloned()
+pub(crate) fn lasting_escalations(record: &RequestRecord) -> impl Iterator<Item = Escalation> {
+    record.escalations.iter().filter(|each| each.rule == ADVISOR).cloned()
 }
 
 impl Setup {
     /// Why the proposal may neither write nor read its target now. No stop holds a read action (P9).
     pub(crate) fn stop_for(&self, view: &mut View, proposal: &Proposal) -> Result<Option<Failure>> {
         match self.writing.check() {
-            _ if proposal.docket().kind == Kind::Read => Ok(None),
+            _ if proposal.record().kind == Kind::Read => Ok(None),
             Ok(()) => view.pause_refusal(proposal.intent()),
             Err(stop) => Ok(Some(stop)),
         }
@@ -86,13 +86,13 @@ impl Setup {
         };
         // Its words name the plan's targets, so policy's block comes first.
         if !matches!(ruling.verdict, Verdict::Block(_))
-            && let Err(mismatch) = check_target(proposal.docket(), &intent)
+            && let Err(mismatch) = check_target(proposal.record(), &intent)
         {
             return self.deny(tx, proposal, mismatch);
         }
-        self.heed(advice, &intent, proposal.docket().kind, &mut ruling);
+        self.heed(advice, &intent, proposal.record().kind, &mut ruling);
         proposal.open_round(intent, ruling.rules);
-        if proposal.docket().replans > 0 {
+        if proposal.record().replans > 0 {
             // It kept its room under the limits while it was planned anew.
             tx.give_back(proposal.id())?;
         }
@@ -117,18 +117,18 @@ impl Setup {
         let Ruling { verdict, mut rules } = self.policies.decide(proposal.intent(), now);
         let mut escalations = match verdict {
             Verdict::Block(cause) => return Ok(proposal.deny(Role::Gate, cause, now)?),
-            _ if !proposal.docket().has_quorum() => return Ok(()),
+            _ if !proposal.record().has_quorum() => return Ok(()),
             Verdict::Allow => Vec::new(),
             Verdict::Escalate(escalations) => escalations,
         };
-        for lasting in lasting_escalations(proposal.docket()) {
+        for lasting in lasting_escalations(proposal.record()) {
             rules.push(lasting.rule.clone());
             escalations.push(lasting);
         }
         self.grant_or_escalate(tx, proposal, escalations, Some(rules))
     }
 
-    /// `approved_under` has today's rules, where people have approved what the docket shows.
+    /// `approved_under` has today's rules, where people have approved what the record shows.
     fn grant_or_escalate(
         &self,
         tx: &mut Tx,
@@ -136,7 +136,7 @@ impl Setup {
         mut escalations: Vec<Escalation>,
         approved_under: Option<Vec<String>>,
     ) -> Result<()> {
-        let (now, kind) = (tx.now(), proposal.docket().kind);
+        let (now, kind) = (tx.now(), proposal.record().kind);
         if let Some(stop) = self.stop_for(tx, proposal)? {
             return Ok(proposal.deny(Role::Gate, stop, now)?);
         }
@@ -148,7 +148,7 @@ impl Setup {
             Err(denial) => return Ok(proposal.deny(Role::Gate, denial, now)?),
         };
         escalations.extend_from_slice(&bill.escalations);
-        let shown = approved_under.as_ref().map_or(&[][..], |_| &proposal.docket().escalations);
+        let shown = approved_under.as_ref().map_or(&[][..], |_| &proposal.record().escalations);
         if let Some(later) = tx.overtaken_by(proposal)? {
             let Some(asked) = escalations.first().or(shown.first()) else {
                 return Ok(proposal.deny(Role::Gate, overtaken(later), now)?);
@@ -185,7 +185,7 @@ impl Setup {
         let (now, max) = (tx.now(), self.caps.pending_per_agent);
         if let Some(rules) = approved_under {
             proposal.open_round(proposal.intent().clone(), rules);
-        } else if proposal.docket().kind != Kind::Halt
+        } else if proposal.record().kind != Kind::Halt
             && tx.pending_of(&proposal.intent().agent.name)? >= max
         {
             let message = format!(
@@ -227,7 +227,7 @@ pub(crate) fn supersede(tx: &mut Tx, halt: &Proposal) -> Result<()> {
         if matches!(waiting.state(), State::Planning | State::Pending | State::Approved) {
             let cause = match waiting.state() {
                 // Policy may yet keep the target from its agent.
-                State::Planning => waiting.docket().covered(Failure::superseded()),
+                State::Planning => waiting.record().covered(Failure::superseded()),
                 _ => Failure::superseded(),
             };
             waiting.deny(Role::Gate, cause, tx.now())?;
@@ -252,7 +252,7 @@ impl Gate {
             // One that was blocked before its read has no plan to judge, and stays blocked.
             Ok(Judged { intent, advice, .. })
                 if !Arc::ptr_eq(&setup, judged_under)
-                    && (intent.plan.is_some() || proposal.docket().kind == Kind::Read) =>
+                    && (intent.plan.is_some() || proposal.record().kind == Kind::Read) =>
             {
                 setup.check_unchanged(&intent).map_err(Unjudged::Stopped).map(|()| Judged {
                     ruling: setup.policies.decide(&intent, tx.now()),

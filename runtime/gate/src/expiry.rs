@@ -135,8 +135,8 @@ impl Setup {
             tx.audit(&proposal.grant_refused(Role::Gate, &GrantError::Spent(at)))?;
             return Ok(proposal.found_spent(Role::Gate, at, now)?);
         }
-        let docket = proposal.docket().clone();
-        if docket.votes.is_empty() {
+        let record = proposal.record().clone();
+        if record.votes.is_empty() {
             let why = match tx.must_wait(proposal)? {
                 true => "It waited for an earlier write to the same target until",
                 false => "No executor took it, or earlier writes to its target held it up, until",
@@ -146,7 +146,7 @@ impl Setup {
             return Ok(proposal.deny(Role::Gate, cause, now)?);
         }
         // The world has had time to change since they looked, so people are asked again.
-        proposal.open_round(proposal.intent().clone(), docket.rules);
-        Ok(proposal.escalate(docket.escalations, now + self.timing.pending.0, now)?)
+        proposal.open_round(proposal.intent().clone(), record.rules);
+        Ok(proposal.escalate(record.escalations, now + self.timing.pending.0, now)?)
     }
 }

@@ -37,14 +37,14 @@ impl Gate {
 impl Setup {
     /// `Err` where a limit denies. Of several, the one that takes longest to have room is named.
     pub(crate) fn bill(&self, tx: &mut Tx, proposal: &Proposal) -> Result<Result<Bill, Denial>> {
-        let (intent, docket) = (proposal.intent(), proposal.docket());
+        let (intent, record) = (proposal.intent(), proposal.record());
         let (mut bill, mut worst) = (Bill::default(), None::<(&Limit, Room)>);
-        if matches!(docket.kind, Kind::Read | Kind::Halt) {
+        if matches!(record.kind, Kind::Read | Kind::Halt) {
             return Ok(Ok(bill));
         }
         for limit in self.limits.iter().filter(|limit| limit.covers(&intent.action)) {
             let mut room = Room::Enough;
-            for charge in limit.charges(intent, docket.request.turn.as_deref()) {
+            for charge in limit.charges(intent, record.request.turn.as_deref()) {
                 room = room.max(tx.room_for(&charge, limit.max, limit.window.0)?);
                 bill.charges.push((charge, tx.now() + limit.window.0));
             }

@@ -6,7 +6,7 @@ use writgate_core::{
     intent::{Intent, IntentContent},
     keys::Role,
     names::{AgentName, ProposalId},
-    proposal::{Docket, Proposal, Stage},
+    proposal::{Proposal, RequestRecord, Stage},
     ruling::Ruling,
     text::excerpt,
     value::{Failure, Fields},
@@ -66,18 +66,23 @@ impl Gate {
         let content = asked.planned(facts.cloned(), plan).map_err(Unjudged::Refused)?;
         let intent = Intent::seal(content)
             .map_err(|error| Unjudged::Refused(Failure::new("invalid-plan", error.to_string())))?;
-        Ok(self.judge(setup, intent, proposal.docket()).await)
+        Ok(self.judge(setup, intent, proposal.record()).await)
     }
 
-    pub(crate) async fn judge(&self, setup: &Setup, intent: Intent, docket: &Docket) -> Judged {
+    pub(crate) async fn judge(
+        &self,
+        setup: &Setup,
+        intent: Intent,
+        record: &RequestRecord,
+    ) -> Judged {
         let timer = self.store.metrics().time(Step::Policy);
         let ruling = setup.policies.decide(&intent, self.store.now());
         drop(timer);
-        let advisor = setup.advisor_for(&intent, docket.kind, &ruling);
-        let advice = match advisor.filter(|_| check_target(docket, &intent).is_ok()) {
+        let advisor = setup.advisor_for(&intent, record.kind, &ruling);
+        let advice = match advisor.filter(|_| check_target(record, &intent).is_ok()) {
             Some(advisor) => {
                 let _connection = self.begin_advice(&intent.agent.name).await;
-                Box::pin(advisor.review(&intent, &docket.request)).await
+                Box::pin(advisor.review(&intent, &record.request)).await
             }
             None => Advice::NotAsked,
         };
@@ -134,8 +139,8 @@ impl Gate {
 }
 
 /// An agent cannot know how a handler spells its targets, so any whole part of one will do.
-pub(crate) fn check_target(docket: &Docket, intent: &IntentContent) -> Result<(), Failure> {
-    let Some(named) = docket.request.target.as_ref().filter(|_| intent.plan.is_some()) else {
+pub(crate) fn check_target(record: &RequestRecord, intent: &IntentContent) -> Result<(), Failure> {
+    let Some(named) = record.request.target.as_ref().filter(|_| intent.plan.is_some()) else {
         return Ok(());
     };
     let targets = intent.targets();

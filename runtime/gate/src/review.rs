@@ -138,7 +138,7 @@ impl Setup {
     fn review(&self, tx: &mut Tx, id: ProposalId) -> Result<()> {
         let Some(mut proposal) = tx.load_to_act(id, Role::Gate)? else { return Ok(()) };
         let is_granted = match proposal.stage() {
-            Stage::Inspecting { .. } => proposal.docket().kind == Kind::Read,
+            Stage::Inspecting { .. } => proposal.record().kind == Kind::Read,
             Stage::Inspected { .. } | Stage::Pending { .. } => false,
             Stage::Approved { .. } if tx.spent_at(proposal.grant_id())?.is_none() => true,
             _ => return Ok(()),
@@ -159,16 +159,16 @@ impl Setup {
             Ok(()) => self.policies.decide(proposal.intent(), now),
             Err(changed) => Ruling { verdict: Verdict::Block(changed), rules: Vec::new() },
         };
-        let docket = proposal.docket();
+        let record = proposal.record();
         match verdict {
             Verdict::Allow => return Ok(true),
             Verdict::Escalate(needed)
-                if !docket.votes.is_empty() && are_answered(&needed, &docket.escalations) =>
+                if !record.votes.is_empty() && are_answered(&needed, &record.escalations) =>
             {
                 return Ok(true);
             }
             Verdict::Escalate(mut needed) => {
-                needed.extend(lasting_escalations(docket));
+                needed.extend(lasting_escalations(record));
                 proposal.open_round(proposal.intent().clone(), rules);
                 proposal.escalate(needed, now + self.timing.pending.0, now)?;
             }

@@ -235,7 +235,7 @@ fn pending(view: &mut View, setup: &Setup, person: &Person) -> Result<Pending> {
     let first =
         Filter { state: Some(State::Pending), oldest_first: true, ..Filter::of(audience, 1) };
     let oldest = view.list(&first)?.proposals.first().map(|proposal| {
-        let created_at = proposal.docket().created_at;
+        let created_at = proposal.record().created_at;
         let age_seconds = view.now().since(created_at).as_secs();
         Oldest { proposal_id: proposal.id(), created_at, age_seconds }
     });

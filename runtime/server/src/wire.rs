@@ -72,7 +72,7 @@ impl<'a> Answer<'a> {
                 Stage::Denied(denial) => denial.retry_at,
                 _ => None,
             },
-            is_halt: proposal.docket().kind == Kind::Halt,
+            is_halt: proposal.record().kind == Kind::Halt,
         }
     }
 
@@ -169,7 +169,7 @@ struct VoteView<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn of(proposal: &'a Proposal, setup: &'a Setup) -> Self {
-        let (intent, docket) = (proposal.intent(), proposal.docket());
+        let (intent, record) = (proposal.intent(), proposal.record());
         let schemas = setup.action_of(intent).map(|action| action.handler.schema());
         let records = schemas
             .into_iter()
@@ -191,8 +191,8 @@ impl<'a> View<'a> {
             attributes: &intent.agent.attributes,
             action: &intent.action,
             params: &intent.params,
-            request: &docket.request,
-            created_at: docket.created_at,
+            request: &record.request,
+            created_at: record.created_at,
             updated_at: proposal.updated_at(),
             expires_at: proposal.stage().due().filter(|_| proposal.state() == State::Pending),
             facts: intent.facts.as_ref(),
@@ -201,9 +201,9 @@ impl<'a> View<'a> {
             plan: intent.plan.as_ref(),
             handler: intent.binding.handler,
             risk: risks.map(|field| field.name.as_str()).collect(),
-            round: docket.round,
-            rules: &docket.rules,
-            escalations: &docket.escalations,
+            round: record.round,
+            rules: &record.rules,
+            escalations: &record.escalations,
             votes: votes.collect(),
             resolution: match proposal.stage() {
                 Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {

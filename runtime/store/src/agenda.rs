@@ -218,8 +218,8 @@ impl Tx<'_> {
             Stage::Running { node, .. } => Some(node),
             _ => None,
         };
-        let (intent, docket) = (proposal.intent(), proposal.docket());
-        let has_duplicates = match docket.kind {
+        let (intent, record) = (proposal.intent(), proposal.record());
+        let has_duplicates = match record.kind {
             // One that was overtaken stays so.
             Kind::Repeatable => is_new,
             // It comes back to the agenda when a person corrects "it did not happen".
@@ -228,10 +228,10 @@ impl Tx<'_> {
             Kind::Halt => is_new,
             Kind::Read => false,
         };
-        // The docket's may be of an earlier release's form.
-        let fingerprint = || if is_new { docket.fingerprint } else { intent.fingerprint() };
+        // The record's may be of an earlier release's form.
+        let fingerprint = || if is_new { record.fingerprint } else { intent.fingerprint() };
         let fingerprint = has_duplicates.then(|| fingerprint().short());
-        let as_sent = docket.as_sent.filter(|_| has_duplicates).map(|digest| digest.short());
+        let as_sent = record.as_sent.filter(|_| has_duplicates).map(|digest| digest.short());
         let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
                    ON CONFLICT (proposal_id) DO UPDATE SET queue = ?2, due = ?3, node = ?4";
@@ -247,7 +247,7 @@ impl Tx<'_> {
                 agent,
                 action,
                 binding,
-                kind_name(docket.kind),
+                kind_name(record.kind),
                 fingerprint,
                 as_sent
             ],

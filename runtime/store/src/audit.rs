@@ -21,7 +21,7 @@ const WITNESSES: u32 = 256;
 
 /// An authenticated entry.
 #[derive(Clone, Debug, Serialize)]
-pub struct Record {
+pub struct AuditRecord {
     #[serde(flatten)]
     pub link: Link,
     /// What the next entry has as `previous`.
@@ -34,7 +34,7 @@ pub struct Record {
     pub erased: bool,
 }
 
-impl Record {
+impl AuditRecord {
     pub(crate) fn new(stored: StoredLink, (link, detail): (Link, Fields)) -> Self {
         let erased = link.detail_hash.is_some() && stored.detail.is_none();
         Self { link, hash: Digest::of(&stored.link), signature: stored.signature, detail, erased }
@@ -82,21 +82,22 @@ impl View<'_> {
     }
 
     /// The proposal's entries, oldest first. One that is missing or changed is left out.
-    pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
+    pub fn timeline(&mut self, proposal: &Proposal) -> Result<Vec<AuditRecord>> {
         let mut records = Vec::new();
         for &id in proposal.timeline() {
             // Once the log has been cut short, another's entry can have this id.
-            let is_own = |record: &Record| record.link.subject.proposal_id == Some(proposal.id());
+            let is_own =
+                |record: &AuditRecord| record.link.subject.proposal_id == Some(proposal.id());
             records.extend(self.audit_record(id)?.filter(is_own));
         }
         Ok(records)
     }
 
     /// `None` where it is missing or changed.
-    pub fn audit_record(&mut self, id: AuditId) -> Result<Option<Record>> {
+    pub fn audit_record(&mut self, id: AuditId) -> Result<Option<AuditRecord>> {
         let Some(stored) = self.audit_entry(id)? else { return Ok(None) };
         let erasure = if stored.detail.is_none() { self.erasure()? } else { Erasure::default() };
-        Ok(stored.open(self.keys(), erasure).ok().map(|opened| Record::new(stored, opened)))
+        Ok(stored.open(self.keys(), erasure).ok().map(|opened| AuditRecord::new(stored, opened)))
     }
 
     /// Signs the log's end. Its last entry holds the hash of all before it.
@@ -187,7 +188,7 @@ impl Store {
     pub async fn walk_audit<E: From<StoreError>>(
         &self,
         mut head: Head,
-        mut visit: impl FnMut(Record) -> Result<(), E>,
+        mut visit: impl FnMut(AuditRecord) -> Result<(), E>,
     ) -> Result<Verdict, E> {
         let keys = self.keys();
         loop {
@@ -197,7 +198,7 @@ impl Store {
             let is_last = page.len() < PAGE as usize;
             for stored in page {
                 match head.follow(&stored, &keys, erasure) {
-                    Ok(opened) => visit(Record::new(stored, opened))?,
+                    Ok(opened) => visit(AuditRecord::new(stored, opened))?,
                     Err(why) => return Ok(Verdict::Broken { first_bad: head.id + 1, why }),
                 }
             }
@@ -214,7 +215,7 @@ impl Store {
         let mut ahead: Vec<_> = checkpoints.iter().filter(|checkpoint| checkpoint.id > 0).collect();
         ahead.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.id));
         let mut replaced = None;
-        let compare = |record: Record| {
+        let compare = |record: AuditRecord| {
             while let Some(seen) = ahead.pop_if(|checkpoint| checkpoint.id == record.link.id) {
                 if seen.hash != record.hash {
                     let why = LinkError::Replaced(seen.at);

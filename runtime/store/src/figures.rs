@@ -176,7 +176,7 @@ impl View<'_> {
                 if let Some(proposal) = self.load_if_whole(proposal_id)?
                     && !self.was_escalated_before(&proposal, id)?
                 {
-                    count.add(proposal.docket().created_at, Figure::Escalated { action }, id);
+                    count.add(proposal.record().created_at, Figure::Escalated { action }, id);
                 }
             }
             Event::Granted if !approvers.is_empty() => {
@@ -220,7 +220,7 @@ impl View<'_> {
 
     fn escalating_rules(&mut self, id: Option<ProposalId>) -> Result<Vec<String>> {
         let proposal = self.load_if_whole(id)?;
-        let escalations = proposal.iter().flat_map(|proposal| &proposal.docket().escalations);
+        let escalations = proposal.iter().flat_map(|proposal| &proposal.record().escalations);
         Ok(escalations.map(|each| each.rule.clone()).collect())
     }
 

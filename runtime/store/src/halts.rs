@@ -36,12 +36,12 @@ impl Begun {
 impl View<'_> {
     /// Whether the proposal is a halt whose agent runs `max` of that action, or enough equal ones.
     pub fn is_surplus_halt(&mut self, proposal: &Proposal, max: usize) -> Result<bool> {
-        if proposal.docket().kind != Kind::Halt {
+        if proposal.record().kind != Kind::Halt {
             return Ok(false);
         }
         let sql = "SELECT count(*), count(fingerprint), count(CASE WHEN fingerprint = ?3 THEN 1 END) FROM agenda
                    WHERE agent = ?1 AND queue = 'running' AND kind = 'halt' AND action = ?2";
-        let (intent, fingerprint) = (proposal.intent(), proposal.docket().fingerprint.short());
+        let (intent, fingerprint) = (proposal.intent(), proposal.record().fingerprint.short());
         let values = params![&*intent.agent.name, &*intent.action, fingerprint];
         let running = self.row(sql, values, |row| {
             Ok((Begun { all: row.number()?, on_their_way: row.number()? }, row.number()?))
@@ -94,7 +94,7 @@ impl View<'_> {
 
     /// An equal halt whose grant is not spent, where enough of them are under way already.
     pub fn halt_to_share(&mut self, new: &Proposal) -> Result<Option<Proposal>> {
-        let fingerprint = new.docket().fingerprint;
+        let fingerprint = new.record().fingerprint;
         let sql = "SELECT proposal_id FROM agenda
                    WHERE fingerprint = ?1 AND kind = 'halt'
                    ORDER BY queue = 'running', proposal_id DESC LIMIT ?2";
@@ -113,7 +113,7 @@ impl View<'_> {
             };
             // One that is about to expire would take the new halt with it.
             deadline.since(now) >= now.since(found.updated_at())
-                && found.docket().request.target == new.docket().request.target
+                && found.record().request.target == new.record().request.target
                 && (&its.agent, &its.action, &its.binding, &its.params)
                     == (&ours.agent, &ours.action, &ours.binding, &ours.params)
         }))

@@ -55,14 +55,14 @@ impl Audience {
 /// Who may decide the proposal, as the `audience` column holds it: a line for each group, and then
 /// [`ANYONE`] where a rule names none.
 pub(crate) fn audience_of(proposal: &Proposal) -> String {
-    let groups = || proposal.docket().escalations.iter().map(|each| each.group.as_deref());
+    let groups = || proposal.record().escalations.iter().map(|each| each.group.as_deref());
     let anyone = groups().any(|group| group.is_none()).then_some(ANYONE);
     groups().flatten().flat_map(|group| [group, "\n"]).chain(anyone).collect()
 }
 
 /// What a search looks through.
 pub(crate) fn words_of(proposal: &Proposal) -> String {
-    let request = &proposal.docket().request;
+    let request = &proposal.record().request;
     let plan =
         proposal.intent().plan.iter().flat_map(|plan| plan.targets.iter().chain([&plan.summary]));
     let parts = request.actor.iter().chain(&request.session).chain(plan).chain([&request.reason]);

@@ -35,13 +35,13 @@ fn slot(target: &str) -> u32 {
 }
 
 fn sets_unnamed_targets(proposal: &Proposal) -> bool {
-    proposal.docket().kind == Kind::Repeatable && proposal.intent().named_targets.is_empty()
+    proposal.record().kind == Kind::Repeatable && proposal.intent().named_targets.is_empty()
 }
 
 impl View<'_> {
     /// Whether another proposal runs on one of its targets, or is ahead of it in line for one.
     pub fn must_wait(&mut self, proposal: &Proposal) -> Result<bool> {
-        if proposal.docket().kind == Kind::Halt {
+        if proposal.record().kind == Kind::Halt {
             return Ok(false);
         }
         let sql = "SELECT 1 FROM holds WHERE target = ?1 AND proposal_id <> ?2
@@ -78,12 +78,12 @@ impl View<'_> {
 
     /// Whether a halt was granted for one of its targets after it was proposed.
     pub fn is_superseded(&mut self, proposal: &Proposal) -> Result<bool> {
-        if proposal.docket().kind == Kind::Halt {
+        if proposal.record().kind == Kind::Halt {
             return Ok(false);
         }
         let sql = "SELECT 1 FROM halts WHERE target = ?1 AND at >= ?2";
         self.any_target(proposal, |view, target| {
-            view.exists(sql, params![target, proposal.docket().created_at])
+            view.exists(sql, params![target, proposal.record().created_at])
         })
     }
 
@@ -134,7 +134,7 @@ impl Tx<'_> {
     ) -> Result<()> {
         let (id, targets) = (proposal.id(), proposal.intent().targets());
         let grip = match proposal.stage() {
-            stage if stage.is_final() || proposal.docket().kind == Kind::Halt => None,
+            stage if stage.is_final() || proposal.record().kind == Kind::Halt => None,
             Stage::Running { .. } => Some(Grip::Locked),
             // It has its place while it is read and planned, also anew after drift, so that a later
             // write with a quicker read does not land first.
@@ -179,7 +179,7 @@ impl Tx<'_> {
         self.news.work_for_executor |=
             !is_new && (replanned || targets.is_empty()) && sets_unnamed_targets(proposal);
         // A new plan may have left a target for which others are in line.
-        self.news.work_for_executor |= replanned && proposal.docket().replans > 0;
+        self.news.work_for_executor |= replanned && proposal.record().replans > 0;
         Ok(())
     }
 

@@ -49,7 +49,7 @@ use std::{
 
 pub use agenda::{Appointment, Queue};
 use arc_swap::ArcSwap;
-pub use audit::{Record, Verdict};
+pub use audit::{AuditRecord, Verdict};
 pub use backup::{Backup, Restored, Survey};
 pub use colocated::Colocated;
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};

@@ -215,7 +215,7 @@ impl View<'_> {
         }
         let now = self.now;
         let oldest = self.oldest_pending(&Audience::Everything, |_| true)?;
-        let waited = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.docket().created_at));
+        let waited = oldest.map_or(Duration::ZERO, |oldest| now.since(oldest.record().created_at));
         add::<Seconds>(
             all,
             "oldest_pending_age_seconds",

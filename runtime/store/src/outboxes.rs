@@ -9,7 +9,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, Record, Result, StoreError, Tx, View,
+    Audience, AuditRecord, Result, StoreError, Tx, View,
     audit::stored_link,
     sql::{Cell, params},
 };
@@ -43,7 +43,7 @@ impl View<'_> {
         &mut self,
         events: &[Event],
         (mut after, through): (AuditId, AuditId),
-        mut visit: impl FnMut(&mut Self, Record) -> Result<()>,
+        mut visit: impl FnMut(&mut Self, AuditRecord) -> Result<()>,
     ) -> Result<()> {
         let names: Vec<_> = events.iter().map(|event| format!("'{}'", event.as_str())).collect();
         let sql = format!(
@@ -70,13 +70,13 @@ impl View<'_> {
         &mut self,
         code: &str,
         (after, through): (AuditId, AuditId),
-    ) -> Result<Vec<Record>> {
+    ) -> Result<Vec<AuditRecord>> {
         let sql = "SELECT id, link, detail, signature FROM audit
                    WHERE id > ?1 AND id <= ?2 AND event = 'refused' AND link LIKE ?3 ORDER BY id DESC LIMIT ?4";
         let with_code = Cell::from(format!(r#"%"code":"{code}"%"#));
         let page = self.rows(sql, params![after, through, with_code, PAGE], stored_link)?;
         let mut records = self.authentic(page)?;
-        records.retain(|Record { link, .. }| {
+        records.retain(|AuditRecord { link, .. }| {
             link.event == Event::Refused && link.subject.code.as_deref() == Some(code)
         });
         Ok(records)
@@ -119,13 +119,13 @@ impl View<'_> {
         }
     }
 
-    fn authentic(&mut self, page: Vec<StoredLink>) -> Result<Vec<Record>> {
+    fn authentic(&mut self, page: Vec<StoredLink>) -> Result<Vec<AuditRecord>> {
         if page.is_empty() {
             return Ok(Vec::new());
         }
         let (erasure, keys) = (self.erasure()?, self.keys());
         let opened = page.into_iter().filter_map(|stored| {
-            stored.open(keys, erasure).ok().map(|opened| Record::new(stored, opened))
+            stored.open(keys, erasure).ok().map(|opened| AuditRecord::new(stored, opened))
         });
         Ok(opened.collect())
     }

@@ -9,7 +9,7 @@ use writgate_core::{
     audit::{Entry, Event, Subject},
     keys::{Role, Signature},
     names::ProposalId,
-    proposal::{Changes, Kind, Proposal, SealError, Sealed, SealedDocket, Stage},
+    proposal::{Changes, Kind, Proposal, SealError, Sealed, SealedRecord, Stage},
 };
 
 use crate::{Result, StoreError, Tx, View, history, sql::params};
@@ -34,9 +34,9 @@ impl View<'_> {
         let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
                    FROM proposals WHERE id = ?1";
         let sealed = self.row(sql, params![id], |row| {
-            let docket =
-                SealedDocket { intent: row.text()?, docket: row.text()?, signature: row.text()? };
-            let sealed = Sealed { docket, status: row.text()?, status_signature: row.text()? };
+            let record =
+                SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
+            let sealed = Sealed { record, status: row.text()?, status_signature: row.text()? };
             Ok((sealed, row.number::<i64>()?))
         })?;
         let open = |(sealed, revision)| match open(sealed)? {
@@ -74,7 +74,7 @@ impl View<'_> {
         };
         Ok(self.load(id)?.filter(|found| {
             *found.intent().agent.name == *agent
-                && found.docket().request.idempotency_key.as_deref() == Some(idempotency_key)
+                && found.record().request.idempotency_key.as_deref() == Some(idempotency_key)
         }))
     }
 }
@@ -94,13 +94,13 @@ impl Tx<'_> {
         let is_new = previous == 0;
         self.update_agenda(proposal, is_new)?;
         if !(is_new && proposal.stage().is_final()) {
-            self.update_holds(proposal, changes.docket.is_some(), is_new)?;
+            self.update_holds(proposal, changes.record.is_some(), is_new)?;
         }
         if !is_new && matches!(proposal.stage(), Stage::Denied(_) | Stage::Pending { .. }) {
             self.void_grants(proposal.grant_id())?;
             self.give_back(proposal.id())?;
         }
-        if !is_new && proposal.docket().kind == Kind::Halt {
+        if !is_new && proposal.record().kind == Kind::Halt {
             self.note_halt_moved(proposal)?;
         }
         if changes.entries.iter().any(|entry| entry.event == Event::Recheck) {
@@ -113,7 +113,7 @@ impl Tx<'_> {
 
     fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
         let (id, revision, state) = (proposal.id(), proposal.revision(), proposal.state().as_str());
-        let Changes { status, status_signature, docket, .. } = changes;
+        let Changes { status, status_signature, record, .. } = changes;
         if previous > 0 {
             let sql =
                 "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
@@ -124,15 +124,15 @@ impl Tx<'_> {
                 return Err(StoreError::Conflict);
             }
         }
-        let Some(SealedDocket { intent, docket, signature }) = docket else { return Ok(()) };
+        let Some(SealedRecord { intent, record, signature }) = record else { return Ok(()) };
         let (audience, words) = (history::audience_of(proposal), history::words_of(proposal));
         if previous > 0 {
             let sql = "UPDATE proposals SET audience = ?2, words = ?3, intent = ?4, docket = ?5, docket_signature = ?6
                        WHERE id = ?1";
-            return self.execute(sql, params![id, audience, words, intent, docket, signature]);
+            return self.execute(sql, params![id, audience, words, intent, record, signature]);
         }
         let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
-        let key = proposal.docket().request.idempotency_key.as_ref();
+        let key = proposal.record().request.idempotency_key.as_ref();
         let sql = "INSERT INTO proposals (id, revision, state, agent, action, idempotency_key, audience, words,
                        status, status_signature, intent, docket, docket_signature)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING";
@@ -148,7 +148,7 @@ impl Tx<'_> {
             status,
             status_signature,
             intent,
-            docket,
+            record,
             signature
         ];
         if self.changes(sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }

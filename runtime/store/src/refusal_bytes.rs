@@ -74,14 +74,14 @@ impl Tx<'_> {
     /// was let in, and that needed no person, is free.
     pub(crate) fn count_denial(&mut self, proposal: &Proposal, is_new: bool) -> Result<()> {
         let Stage::Denied(denial) = proposal.stage() else { return Ok(()) };
-        let is_write = !matches!(proposal.docket().kind, Kind::Read | Kind::Halt);
+        let is_write = !matches!(proposal.record().kind, Kind::Read | Kind::Halt);
         let is_excused = denial.person.is_some() || NOT_ITS_DOING.contains(&proposal.code());
-        let is_free = !is_write && proposal.docket().escalations.is_empty();
+        let is_free = !is_write && proposal.record().escalations.is_empty();
         if !is_new && (is_excused || is_free) {
             return Ok(());
         }
         // Each stands in the row and in the audit log.
-        let texts = serde_json::to_vec(&(&proposal.docket().request, denial))?.len()
+        let texts = serde_json::to_vec(&(&proposal.record().request, denial))?.len()
             + proposal.intent().text().len();
         let bytes = ROW_BYTES + 2 * texts + ENTRY_BYTES * proposal.timeline().len();
         let is_stopped = STOPS.contains(&proposal.code());

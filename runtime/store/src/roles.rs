@@ -23,7 +23,7 @@ impl From<&AgentName> for Submitter {
 /// A halt goes ahead of the queue (P9).
 impl From<&Proposal> for Submitter {
     fn from(proposal: &Proposal) -> Self {
-        let is_halt = proposal.docket().kind == Kind::Halt;
+        let is_halt = proposal.record().kind == Kind::Halt;
         let priority = if is_halt { Priority::Urgent } else { Priority::Normal };
         Self { agent: proposal.intent().agent.name.clone(), priority }
     }

@@ -67,7 +67,7 @@ impl Fixture {
 
     async fn duplicate_of(&self, proposal: Proposal) -> Option<ProposalId> {
         self.store
-            .write(move |tx| tx.find_duplicate([proposal.docket().fingerprint; 2]))
+            .write(move |tx| tx.find_duplicate([proposal.record().fingerprint; 2]))
             .await
             .unwrap()
             .map(|found| found.id())
@@ -95,7 +95,7 @@ fn set(value: u32, targets: &[&str]) -> Proposal {
 async fn spend(store: Store, proposal: Proposal) -> Result<(), GrantError> {
     let spent = store.write(move |tx| {
         let grant =
-            proposal.docket().grant.as_ref().unwrap().verify(proposal.intent(), tx.keys()).unwrap();
+            proposal.record().grant.as_ref().unwrap().verify(proposal.intent(), tx.keys()).unwrap();
         let now = tx.now();
         grant.spend(tx, now)
     });
@@ -254,7 +254,7 @@ async fn an_edited_row_is_reported_once_and_holds_nothing_up() {
     }
     assert_eq!(fixture.runnable().await, [next]);
     let mut reports = 0;
-    let count = |record: Record| {
+    let count = |record: AuditRecord| {
         reports += usize::from(record.link.event.as_str() == "tampered");
         Result::<()>::Ok(())
     };

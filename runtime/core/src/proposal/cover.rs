@@ -1,6 +1,6 @@
 //! Keeps what a read showed from an agent that policy may keep from the target.
 
-use super::{Docket, Proposal, Stage};
+use super::{Proposal, RequestRecord, Stage};
 use crate::{
     digest::Digest,
     value::{Failure, Fields},
@@ -14,7 +14,7 @@ impl Failure {
     }
 }
 
-impl Docket {
+impl RequestRecord {
     /// A refusal that rests on what the target showed, as the agent may hear it.
     pub fn covered(&self, cause: Failure) -> Failure {
         match &self.cover {
@@ -25,22 +25,22 @@ impl Docket {
 }
 
 impl Proposal {
-    /// Sets [`Docket::cover`].
+    /// Sets [`RequestRecord::cover`].
     pub fn set_cover(&mut self, cover: Option<Failure>) {
-        if self.docket.cover != cover {
-            self.docket_mut().cover = cover;
+        if self.record.cover != cover {
+            self.record_mut().cover = cover;
         }
     }
 
     /// Drift's new facts were never judged, and may be those of a target that is now kept from it.
     pub fn observed_for_agent(&self) -> Option<&Fields> {
-        let is_covered = matches!(self.stage(), Stage::Denied(_)) && self.docket.cover.is_some();
+        let is_covered = matches!(self.stage(), Stage::Denied(_)) && self.record.cover.is_some();
         self.observed().filter(|_| !is_covered)
     }
 
     /// `None` until policy has judged it.
     pub fn intent_hash(&self) -> Option<Digest> {
-        (self.docket.round > 0).then(|| self.intent.hash())
+        (self.record.round > 0).then(|| self.intent.hash())
     }
 
     /// A hash shows that there was a plan, and lets guesses at the facts be tested.

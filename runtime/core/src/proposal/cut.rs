@@ -38,7 +38,7 @@ impl Proposal {
             return;
         }
         self.unsaved.iter_mut().for_each(Entry::cut_texts);
-        let request = &mut Arc::make_mut(&mut self.docket).request;
+        let request = &mut Arc::make_mut(&mut self.record).request;
         for text in [&mut request.reason].into_iter().chain(&mut request.source) {
             if let Some(hash) = hash_if_long(text) {
                 *text = hash;

@@ -22,7 +22,7 @@ impl IntentContent {
 impl Proposal {
     /// Whether a request with one of these fingerprints repeats it.
     pub fn asks_for(&self, fingerprints: [Digest; 2]) -> bool {
-        let mut own = [self.intent.fingerprint()].into_iter().chain(self.docket.as_sent);
+        let mut own = [self.intent.fingerprint()].into_iter().chain(self.record.as_sent);
         own.any(|own| fingerprints.contains(&own))
     }
 }

@@ -5,8 +5,8 @@
 
 mod cover;
 mod cut;
-mod docket;
 mod fingerprint;
+mod record;
 mod restore;
 #[cfg(any(test, feature = "samples"))]
 pub mod samples;
@@ -16,9 +16,9 @@ mod wording;
 
 use std::{sync::Arc, time::Duration};
 
-pub use docket::{Docket, Kind, Request, Vote};
 pub use fingerprint::fingerprint;
-pub use seal::{Changes, SealError, Sealed, SealedDocket};
+pub use record::{Kind, Request, RequestRecord, Vote};
+pub use seal::{Changes, SealError, Sealed, SealedRecord};
 use serde::{Deserialize, Serialize};
 pub use stage::{Denial, Doubt, FollowUp, Resolution, Stage, State};
 
@@ -43,9 +43,9 @@ pub const WAIT_FOR_EARLIER: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug)]
 pub struct Proposal {
     intent: Intent,
-    docket: Arc<Docket>,
-    /// The digest of the docket as it is stored. `None` while it has changes that are not.
-    docket_digest: Option<Digest>,
+    record: Arc<RequestRecord>,
+    /// The digest of the record as it is stored. `None` while it has changes that are not.
+    record_digest: Option<Digest>,
     status: Status,
     unsaved: Vec<Entry>,
 }
@@ -83,7 +83,7 @@ impl Proposal {
         now: Timestamp,
     ) -> Self {
         let fingerprint = intent.fingerprint();
-        let docket = Docket {
+        let record = RequestRecord {
             created_at: now,
             kind,
             request,
@@ -108,12 +108,12 @@ impl Proposal {
         };
         let mut proposal = Self {
             intent,
-            docket: docket.into(),
-            docket_digest: None,
+            record: record.into(),
+            record_digest: None,
             status,
             unsaved: Vec::new(),
         };
-        let Request { reason, source, session, turn, .. } = &proposal.docket.request;
+        let Request { reason, source, session, turn, .. } = &proposal.record.request;
         let entry =
             proposal.entry(Role::Gate, Event::Proposed).with("params", &proposal.intent.params);
         let entry = entry
@@ -133,8 +133,8 @@ impl Proposal {
         &self.intent
     }
 
-    pub fn docket(&self) -> &Docket {
-        &self.docket
+    pub fn record(&self) -> &RequestRecord {
+        &self.record
     }
 
     pub fn stage(&self) -> &Stage {
@@ -165,17 +165,17 @@ impl Proposal {
 
     /// The id that a grant of this round has.
     pub fn grant_id(&self) -> GrantId {
-        GrantId { proposal: self.id(), round: self.docket.round }
+        GrantId { proposal: self.id(), round: self.record.round }
     }
 
     /// Whether its grant still covers a read-back. That of a retired key does not.
     pub fn can_be_read_back(&self, keys: &Keyring) -> bool {
-        self.docket.grant.as_ref().is_some_and(|grant| grant.verify(&self.intent, keys).is_ok())
+        self.record.grant.as_ref().is_some_and(|grant| grant.verify(&self.intent, keys).is_ok())
     }
 
     /// Until when the same request is answered with this proposal although it is final.
     pub fn remembered_until(&self) -> Option<Timestamp> {
-        let Kind::Once { remembered_for } = self.docket.kind else { return None };
+        let Kind::Once { remembered_for } = self.record.kind else { return None };
         let remembered = match self.stage() {
             Stage::Denied(denial) => denial.person.is_some(),
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
@@ -191,11 +191,11 @@ impl Proposal {
         let subject = Subject {
             proposal_id: Some(self.id()),
             agent: Some(self.intent.agent.name.clone()),
-            actor: self.docket.request.actor.clone(),
+            actor: self.record.request.actor.clone(),
             action: Some(self.intent.action.to_string()),
             code: None,
-            rules: self.docket.rules.clone(),
-            approvers: self.docket.approvers(),
+            rules: self.record.rules.clone(),
+            approvers: self.record.approvers(),
             person: None,
             handler: Some(self.intent.binding.handler),
             intent_hash: Some(self.intent.hash()),
@@ -203,9 +203,9 @@ impl Proposal {
         Entry::new(role, event, subject)
     }
 
-    fn docket_mut(&mut self) -> &mut Docket {
-        self.docket_digest = None;
-        Arc::make_mut(&mut self.docket)
+    fn record_mut(&mut self) -> &mut RequestRecord {
+        self.record_digest = None;
+        Arc::make_mut(&mut self.record)
     }
 
     fn enter(&mut self, by: Role, stage: Stage, now: Timestamp) -> Moved {
@@ -233,7 +233,7 @@ impl Proposal {
             .entry(Role::Gate, event)
             .with("summary", summary)
             .with("targets", self.intent.targets());
-        let escalations = Some(&self.docket.escalations).filter(|_| event == Event::Escalated);
+        let escalations = Some(&self.record.escalations).filter(|_| event == Event::Escalated);
         self.unsaved.push(entry.with("facts", &self.intent.facts).with("escalations", escalations));
     }
 }
@@ -247,7 +247,7 @@ impl Proposal {
             Stage::Inspecting { deadline: read_grant.unverified_claims().expires },
             now,
         )?;
-        self.docket_mut().grant = Some(read_grant);
+        self.record_mut().grant = Some(read_grant);
         Ok(())
     }
 
@@ -256,11 +256,11 @@ impl Proposal {
         let replanned =
             self.intent.plan.is_some() && matches!(self.stage(), Stage::Inspected { .. });
         self.intent = intent;
-        let docket = self.docket_mut();
-        docket.round += 1;
-        docket.replans += u32::from(replanned);
-        (docket.rules, docket.grant) = (rules, None);
-        docket.votes.clear();
+        let record = self.record_mut();
+        record.round += 1;
+        record.replans += u32::from(replanned);
+        (record.rules, record.grant) = (rules, None);
+        record.votes.clear();
     }
 
     pub fn escalate(
@@ -270,7 +270,7 @@ impl Proposal {
         now: Timestamp,
     ) -> Moved {
         self.enter(Role::Gate, Stage::Pending { deadline }, now)?;
-        self.docket_mut().escalations = escalations;
+        self.record_mut().escalations = escalations;
         self.report_decision(Event::Escalated);
         Ok(())
     }
@@ -284,7 +284,7 @@ impl Proposal {
         let mut entry = self.entry(Role::Gate, Event::Voted);
         entry.subject.person = Some(vote.person.name.clone());
         self.unsaved.push(entry);
-        let votes = &mut self.docket_mut().votes;
+        let votes = &mut self.record_mut().votes;
         votes.retain(|earlier| !earlier.person.is(&vote.person) && still_valid(earlier));
         votes.push(vote);
         Ok(())
@@ -292,12 +292,12 @@ impl Proposal {
 
     pub fn grant(&mut self, grant: Grant, now: Timestamp) -> Moved {
         let deadline = grant.unverified_claims().expires;
-        let stage = match self.docket.kind {
+        let stage = match self.record.kind {
             Kind::Read => Stage::Inspecting { deadline },
             _ => Stage::Approved { deadline },
         };
         self.enter(Role::Gate, stage, now)?;
-        self.docket_mut().grant = Some(grant);
+        self.record_mut().grant = Some(grant);
         self.report_decision(Event::Granted);
         Ok(())
     }
@@ -338,7 +338,7 @@ impl Proposal {
     /// Records what `inspect` gave. For a read action that is the outcome.
     pub fn inspected(&mut self, result: Result<Fields, Failure>, now: Timestamp) -> Moved {
         let deadline = self.stage().due().unwrap_or(now);
-        let stage = match (self.docket.kind, result) {
+        let stage = match (self.record.kind, result) {
             (Kind::Read, Ok(observed)) => Stage::Executed { observed },
             (Kind::Read, Err(cause)) => Stage::Failed { cause, observed: None },
             (_, Ok(facts)) => {
@@ -401,7 +401,7 @@ impl Proposal {
     /// When to read an unconfirmed write again, if its time for that is not over.
     pub fn next_reread(&self, timing: &Timing, now: Timestamp) -> FollowUp {
         let spent_at = self.spent_at().unwrap_or(now);
-        let period = match self.docket.kind {
+        let period = match self.record.kind {
             Kind::Once { .. } => timing.reread,
             _ => timing.reread_repeatable,
         };

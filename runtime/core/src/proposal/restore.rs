@@ -21,7 +21,7 @@ impl Proposal {
             "The store was restored from a backup that was made before this had ended.",
         );
         match *self.stage() {
-            _ if self.docket.kind == Kind::Read => return Ok(false),
+            _ if self.record.kind == Kind::Read => return Ok(false),
             Stage::Inspecting { .. } | Stage::Inspected { .. } => {
                 self.put_in_doubt(cause, FollowUp::None, now)
             }
@@ -45,7 +45,7 @@ impl Proposal {
 
     /// Nobody who voted has seen the warning, so a new round begins.
     fn warn_approvers(&mut self, deadline: Timestamp, now: Timestamp) -> Moved {
-        let mut escalations = self.docket.escalations.clone();
+        let mut escalations = self.record.escalations.clone();
         escalations.retain(|escalation| escalation.rule != CODE);
         let group = escalations.first().and_then(|first| first.group.clone());
         escalations.push(Escalation {
@@ -54,7 +54,7 @@ impl Proposal {
             group,
             quorum: 1,
         });
-        self.open_round(self.intent.clone(), self.docket.rules.clone());
+        self.open_round(self.intent.clone(), self.record.rules.clone());
         self.escalate(escalations, deadline, now)
     }
 }

@@ -19,15 +19,15 @@ pub(super) const STATUS_VERSION: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Sealed {
-    pub docket: SealedDocket,
+    pub record: SealedRecord,
     pub status: String,
     pub status_signature: String,
 }
 
 #[derive(Clone, Debug)]
-pub struct SealedDocket {
+pub struct SealedRecord {
     pub intent: String,
-    pub docket: String,
+    pub record: String,
     pub signature: String,
 }
 
@@ -35,7 +35,7 @@ pub struct SealedDocket {
 #[derive(Debug)]
 pub struct Changes {
     /// `None` where the gate's half is as it was.
-    pub docket: Option<SealedDocket>,
+    pub record: Option<SealedRecord>,
     pub status: String,
     pub status_signature: String,
     pub entries: Vec<Entry>,
@@ -59,8 +59,8 @@ pub enum SealError {
     OtherRevision,
 }
 
-fn digest(intent: &str, docket: &str) -> Digest {
-    Digest::of_parts(&[intent.as_bytes(), docket.as_bytes()])
+fn digest(intent: &str, record: &str) -> Digest {
+    Digest::of_parts(&[intent.as_bytes(), record.as_bytes()])
 }
 
 impl Proposal {
@@ -70,23 +70,23 @@ impl Proposal {
         if !self.stage().may_be_signed_by(by) {
             return Err(SealError::WrongRole(by));
         }
-        let (docket_digest, docket) = match self.docket_digest {
+        let (record_digest, record) = match self.record_digest {
             Some(stored) => (stored, None),
             None => {
-                let (intent, docket) =
-                    (self.intent.text().to_owned(), serde_json::to_string(&self.docket)?);
-                let digest = digest(&intent, &docket);
+                let (intent, record) =
+                    (self.intent.text().to_owned(), serde_json::to_string(&self.record)?);
+                let digest = digest(&intent, &record);
                 let signature = keys.sign(Role::Gate, "docket", &[digest.as_bytes()])?.to_string();
-                (digest, Some(SealedDocket { intent, docket, signature }))
+                (digest, Some(SealedRecord { intent, record, signature }))
             }
         };
         let entries = std::mem::take(&mut self.unsaved);
-        self.docket_digest = Some(docket_digest);
+        self.record_digest = Some(record_digest);
         self.status.revision += 1;
         self.status.timeline.extend((next_audit_id..).take(entries.len()));
         let status = serde_json::to_string(&self.status)?;
-        let signature = keys.sign(by, "status", &[docket_digest.as_bytes(), status.as_bytes()])?;
-        Ok(Changes { docket, status, status_signature: signature.to_string(), entries })
+        let signature = keys.sign(by, "status", &[record_digest.as_bytes(), status.as_bytes()])?;
+        Ok(Changes { record, status, status_signature: signature.to_string(), entries })
     }
 
     /// Authenticates what the store holds under `id`.
@@ -116,8 +116,8 @@ impl Proposal {
         keys: &Keyring,
         is_ending: bool,
     ) -> Result<Self, SealError> {
-        let SealedDocket { intent, docket, signature } = sealed.docket;
-        let docket_digest = digest(&intent, &docket);
+        let SealedRecord { intent, record, signature } = sealed.record;
+        let record_digest = digest(&intent, &record);
         let status: Status = serde_json::from_str(&sealed.status)?;
         // No write follows from an outcome, so a retired key may still vouch for one.
         let is_over = status.stage.is_final() || status.stage.state() == State::Unconfirmed;
@@ -128,8 +128,8 @@ impl Proposal {
                 keys.verify(role, purpose, parts, &signature.parse()?)
             }
         };
-        verify(Role::Gate, "docket", &[docket_digest.as_bytes()], &signature)?;
-        let signed: [&[u8]; 2] = [docket_digest.as_bytes(), sealed.status.as_bytes()];
+        verify(Role::Gate, "docket", &[record_digest.as_bytes()], &signature)?;
+        let signed: [&[u8]; 2] = [record_digest.as_bytes(), sealed.status.as_bytes()];
         verify(status.by, "status", &signed, &sealed.status_signature)?;
         if status.version != STATUS_VERSION {
             return Err(SealError::Version(status.version));
@@ -141,7 +141,7 @@ impl Proposal {
         if intent.proposal_id != id {
             return Err(SealError::OtherProposal);
         }
-        let docket = serde_json::from_str(&docket)?;
-        Ok(Self { intent, docket, docket_digest: Some(docket_digest), status, unsaved: Vec::new() })
+        let record = serde_json::from_str(&record)?;
+        Ok(Self { intent, record, record_digest: Some(record_digest), status, unsaved: Vec::new() })
     }
 }

@@ -82,7 +82,7 @@ fn escalation(group: &str, quorum: u32) -> Escalation {
 fn sealed(proposal: &mut Proposal) -> Sealed {
     let changes = proposal.seal(1, &keys()).unwrap();
     Sealed {
-        docket: changes.docket.unwrap(),
+        record: changes.record.unwrap(),
         status: changes.status,
         status_signature: changes.status_signature,
     }
@@ -112,10 +112,10 @@ fn a_stored_proposal_opens_only_as_it_was_signed() {
     );
 
     let edits: [fn(&mut Sealed, &Sealed); 6] = [
-        |row, _| row.docket.intent = row.docket.intent.replace("6000", "60000"),
-        |row, _| row.docket.docket = row.docket.docket.replace(r#""round":1"#, r#""round":2"#),
+        |row, _| row.record.intent = row.record.intent.replace("6000", "60000"),
+        |row, _| row.record.record = row.record.record.replace(r#""round":1"#, r#""round":2"#),
         |row, _| row.status = row.status.replace("executor", "gate"),
-        |row, other| row.docket = other.docket.clone(),
+        |row, other| row.record = other.record.clone(),
         |row, other| row.status_signature = other.status_signature.clone(),
         |row, other| *row = other.clone(),
     ];
@@ -154,10 +154,10 @@ fn each_escalation_needs_its_own_quorum_and_a_person_counts_once() {
         ("b", "finance", true),
     ] {
         proposal.vote(vote(name, group), |_| true).unwrap();
-        assert_eq!(proposal.docket().has_quorum(), reached, "after {name}");
+        assert_eq!(proposal.record().has_quorum(), reached, "after {name}");
     }
     proposal.vote(vote("b", "finance"), |earlier| earlier.person.name != "a").unwrap();
-    assert!(!proposal.docket().has_quorum());
+    assert!(!proposal.record().has_quorum());
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn a_new_round_has_a_new_grant_id_and_none_of_the_old_votes() {
     let first = proposal.grant_id();
     proposal.open_round(proposal.intent().clone(), Vec::new());
     assert_ne!(proposal.grant_id(), first);
-    assert_eq!(proposal.docket().votes, []);
+    assert_eq!(proposal.record().votes, []);
 }
 
 #[test]
@@ -397,8 +397,8 @@ fn only_a_plan_that_new_facts_replace_counts_as_a_replan() {
         earlier.plan = earlier.plan.filter(|_| had_plan);
         proposal.intent = Intent::seal(earlier).unwrap();
         proposal.open_round(intent, Vec::new());
-        let docket = proposal.docket();
-        assert_eq!((docket.round, docket.replans), (2, replans), "{name}, had a plan: {had_plan}");
+        let record = proposal.record();
+        assert_eq!((record.round, record.replans), (2, replans), "{name}, had a plan: {had_plan}");
     }
 }
 
@@ -407,7 +407,7 @@ fn a_member_of_any_group_that_was_asked_may_decide() {
     let mut proposal = planned(ONCE, json!({}), &["a"]);
     proposal.escalate(vec![escalation("finance", 2), escalation("ops", 1)], NOW, NOW).unwrap();
     for (group, may) in [("finance", true), ("ops", true), ("sales", false)] {
-        assert_eq!(proposal.docket().may_be_decided_by(&vote("ann", group).person), may, "{group}");
+        assert_eq!(proposal.record().may_be_decided_by(&vote("ann", group).person), may, "{group}");
     }
 }
 
@@ -415,9 +415,9 @@ fn a_member_of_any_group_that_was_asked_may_decide() {
 fn each_save_is_the_next_revision() {
     let mut proposal = running(ONCE);
     assert_eq!(proposal.revision(), 0);
-    for (revision, writes_docket) in [(1, true), (2, false)] {
+    for (revision, writes_record) in [(1, true), (2, false)] {
         let changes = proposal.seal(1, &keys()).unwrap();
-        assert_eq!((proposal.revision(), changes.docket.is_some()), (revision, writes_docket));
+        assert_eq!((proposal.revision(), changes.record.is_some()), (revision, writes_record));
     }
 }
 

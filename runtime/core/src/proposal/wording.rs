@@ -46,7 +46,7 @@ impl Proposal {
 
     pub fn message(&self) -> String {
         const CHECK_AGAIN: &str = "Check this proposal again by its id; do not propose it again.";
-        let is_read = self.docket.kind == Kind::Read;
+        let is_read = self.record.kind == Kind::Read;
         match self.stage() {
             Stage::Inspecting { .. } => {
                 format!(
@@ -58,7 +58,7 @@ impl Proposal {
             }
             Stage::Pending { deadline } => {
                 let reasons: Vec<_> =
-                    self.docket.escalations.iter().map(|each| sentence(&each.reason)).collect();
+                    self.record.escalations.iter().map(|each| sentence(&each.reason)).collect();
                 let reasons = reasons.join(" ");
                 format!(
                     "Nothing has been done: it waits for a person to decide, until {deadline}. {reasons} {CHECK_AGAIN}"
@@ -98,7 +98,7 @@ impl Proposal {
             Stage::Failed { cause, .. } => {
                 format!("It did not succeed. {}", own_sentence(&cause.message))
             }
-            Stage::Unconfirmed(doubt) => doubt_message(doubt, self.docket.kind),
+            Stage::Unconfirmed(doubt) => doubt_message(doubt, self.record.kind),
         }
     }
 }

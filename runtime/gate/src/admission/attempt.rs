@@ -52,9 +52,9 @@ impl Repeat {
     }
 
     pub(super) fn of_proposal(proposal: &Proposal) -> Option<Self> {
-        let docket = proposal.docket();
-        let as_sent = docket.as_sent.unwrap_or(docket.fingerprint);
-        Self::of(docket.kind, &docket.request, docket.fingerprint, as_sent)
+        let record = proposal.record();
+        let as_sent = record.as_sent.unwrap_or(record.fingerprint);
+        Self::of(record.kind, &record.request, record.fingerprint, as_sent)
     }
 
     /// The earlier proposal, or why the key cannot be used.
@@ -96,7 +96,7 @@ impl Attempt {
     }
 
     pub(super) fn of_proposal(proposal: &Proposal) -> Self {
-        let (intent, request) = (proposal.intent(), &proposal.docket().request);
+        let (intent, request) = (proposal.intent(), &proposal.record().request);
         Self::typed(&intent.agent.name, &intent.action, intent.params.clone().into(), request)
     }
 

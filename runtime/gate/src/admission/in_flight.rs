@@ -72,12 +72,12 @@ impl Admissions {
 
     /// Reads and halts stand in no line.
     pub(super) fn line_up(&self, proposal: &Proposal) -> Place {
-        let (id, intent, docket) = (proposal.id(), proposal.intent(), proposal.docket());
+        let (id, intent, record) = (proposal.id(), proposal.intent(), proposal.record());
         let mut lines = Vec::new();
-        if !matches!(docket.kind, Kind::Read | Kind::Halt) {
+        if !matches!(record.kind, Kind::Read | Kind::Halt) {
             lines.extend(intent.targets().into_iter().map(Line::Target));
         }
-        if docket.kind == Kind::Repeatable && intent.named_targets.is_empty() {
+        if record.kind == Kind::Repeatable && intent.named_targets.is_empty() {
             lines.push(Line::Unnamed(intent.agent.name.clone(), intent.action.clone()));
         }
         let left = CancellationToken::new();

@@ -77,8 +77,8 @@ impl Gate {
                 (Err(refusal), _) => return Ok(Step::Refuse(refusal)),
             };
             // "It did not happen" lets the agent propose it again, so it is an approver's to say.
-            let docket = proposal.docket();
-            if !docket.escalations.is_empty() && !docket.may_be_decided_by(person) {
+            let record = proposal.record();
+            if !record.escalations.is_empty() && !record.may_be_decided_by(person) {
                 return Ok(not_an_approver());
             }
             let person = person.name.clone();
@@ -95,7 +95,7 @@ impl Gate {
 /// A mistaken "it did not happen" invited the agent to ask again. What it has asked since, and
 /// has not left yet, would do the same thing twice.
 fn deny_repeats(tx: &mut Tx, first: &Proposal, since: Timestamp) -> Result<()> {
-    if !matches!(first.docket().kind, Kind::Once { .. }) {
+    if !matches!(first.record().kind, Kind::Once { .. }) {
         return Ok(());
     }
     for id in tx.waiting_like(first, since)? {

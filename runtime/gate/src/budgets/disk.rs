@@ -61,7 +61,7 @@ enum Recording {
 }
 
 fn is_write(proposal: &Proposal) -> bool {
-    !matches!(proposal.docket().kind, Kind::Read | Kind::Halt)
+    !matches!(proposal.record().kind, Kind::Read | Kind::Halt)
 }
 
 impl Gate {
@@ -123,7 +123,7 @@ impl Gate {
         // Without facts and plan, so that the answer is the same before a read and after it.
         let bytes = DENIAL_BYTES
             + COPIES_OF_PARAMS * serde_json::to_vec(&new.intent().params)?.len()
-            + 2 * serde_json::to_vec(&new.docket().request)?.len();
+            + 2 * serde_json::to_vec(&new.record().request)?.len();
         let writes = 1 + view.undecided_writes_since(agent, used.write_denied_at)?;
         // A tenth and not an eighth, which leaves room for the counts.
         let part_of_hour = bytes as f64 * f64::from(writes) / (self.refusal_budget() as f64 / 10.0);

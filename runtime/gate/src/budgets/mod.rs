@@ -51,7 +51,7 @@ impl Gate {
     /// asked before the target is read, so that the answer is quick and costs the target nothing.
     pub(crate) fn is_near_a_cap(&self, new: &Proposal) -> bool {
         let agent = &new.intent().agent.name;
-        match new.docket().kind {
+        match new.record().kind {
             Kind::Halt => self.has_many_halts(agent),
             Kind::Read => self.had_no_run_left(agent, Kind::Read),
             kind => self.had_no_run_left(agent, kind) || self.was_past_refusal_budget(agent),

@@ -20,7 +20,7 @@ impl Gate {
                 let Some(mut write) = tx.load_to_act(id, Role::Gate)? else { continue };
                 // What a person approved is not the agent's backlog.
                 if matches!(write.stage(), Stage::Approved { .. })
-                    && write.docket().votes.is_empty()
+                    && write.record().votes.is_empty()
                     && tx.spent_at(write.grant_id())?.is_none()
                 {
                     let message = "It waited behind your own earlier writes to this target, and gave way to \

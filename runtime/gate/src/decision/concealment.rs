@@ -44,7 +44,7 @@ impl Setup {
     /// Its targets are known and permitted now. A later read is covered only where other facts
     /// could still take them from the agent.
     pub(crate) fn narrow_cover(&self, proposal: &mut Proposal, now: Timestamp) {
-        if proposal.docket().cover.is_some() {
+        if proposal.record().cover.is_some() {
             proposal.set_cover(self.policies.outlook(proposal.intent(), None, now).cover);
         }
     }
@@ -60,5 +60,5 @@ fn facts_of(proposal: &Proposal) -> Option<&Fields> {
 
 /// The one from before the read, whose words cannot depend on what the read showed.
 fn first_cover(proposal: &Proposal, later: Failure) -> Failure {
-    proposal.docket().cover.clone().unwrap_or(later)
+    proposal.record().cover.clone().unwrap_or(later)
 }

@@ -12,7 +12,7 @@ use writgate_core::{
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage},
     time::{Period, Timestamp},
 };
-use writgate_store::{Record, Result, View};
+use writgate_store::{AuditRecord, Result, View};
 
 use super::{
     Channel,
@@ -91,7 +91,7 @@ pub(super) fn entries(
     if channel.topics.contains(&Topic::UnknownAction) {
         let mut told = HashSet::new();
         let refusals = view.latest_refusals("unknown-action", stretch)?;
-        let distinct = refusals.iter().filter(|Record { link, .. }| {
+        let distinct = refusals.iter().filter(|AuditRecord { link, .. }| {
             link.at >= since && told.insert((&link.subject.agent, &link.subject.action))
         });
         gathered.extend(distinct.map(|record| unknown_action(channel, record).at(record)));
@@ -111,7 +111,7 @@ pub(super) fn reminder(
     }
     let oldest = view.oldest_pending(&channel.audience, |action| channel.covers(action))?;
     Ok(oldest.and_then(|oldest| {
-        let age = now.since(oldest.docket().created_at);
+        let age = now.since(oldest.record().created_at);
         (age >= after && now.since(reminded_at) >= age / 2).then(|| {
             let headline = format!("Still waiting after {}", rounded(age));
             about(channel, &oldest, Topic::Overdue, &headline, why_escalated(&oldest))
@@ -124,8 +124,8 @@ fn rounded(age: Duration) -> Period {
     Period::seconds(if seconds < 60 { seconds } else { seconds / 60 * 60 })
 }
 
-fn notice_of(view: &mut View, channel: &Channel, record: &Record) -> Result<Option<Notice>> {
-    let Record { link, detail, .. } = record;
+fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result<Option<Notice>> {
+    let AuditRecord { link, detail, .. } = record;
     let said = |name| {
         detail.get(name).and_then(|text| text.as_str()).map(|text| inert(text, DETAIL_BYTES))
     };
@@ -174,7 +174,7 @@ fn if_still_open(
     view: &mut View,
     channel: &Channel,
     proposal: &Proposal,
-    record: &Record,
+    record: &AuditRecord,
 ) -> Result<Option<Notice>> {
     let mut ids_of = |event| -> Result<Vec<AuditId>> {
         let timeline = view.timeline(proposal)?.into_iter().map(|each| each.link);
@@ -197,7 +197,7 @@ fn if_still_open(
         (Event::Unconfirmed, Stage::Unconfirmed(doubt))
             if ids_of(Event::Unconfirmed)?.first() == this =>
         {
-            let is_halt = proposal.docket().kind == Kind::Halt;
+            let is_halt = proposal.record().kind == Kind::Halt;
             let advice = if is_halt { "a halt is safe to repeat" } else { "do not repeat it" };
             let why = format!(
                 "It may have happened; {advice}. {}",
@@ -234,7 +234,7 @@ fn about(
 }
 
 fn why_escalated(proposal: &Proposal) -> String {
-    let reasons = proposal.docket().escalations.iter().map(|each| {
+    let reasons = proposal.record().escalations.iter().map(|each| {
         let reason = each.reason.trim_end_matches('.');
         match (&each.group, each.quorum) {
             (None, 0 | 1) => reason.to_owned(),
@@ -246,7 +246,7 @@ fn why_escalated(proposal: &Proposal) -> String {
     format!("Why: {}", inert(&reasons.collect::<Vec<_>>().join("; "), DETAIL_BYTES))
 }
 
-fn unknown_action(channel: &Channel, Record { link, .. }: &Record) -> Notice {
+fn unknown_action(channel: &Channel, AuditRecord { link, .. }: &AuditRecord) -> Notice {
     let agent = link.subject.agent.as_deref().unwrap_or("An agent");
     let asked = inert(link.subject.action.as_deref().unwrap_or_default(), DETAIL_BYTES);
     let lines = vec![format!("It asked for: {asked}"), "Nothing was done.".into()];

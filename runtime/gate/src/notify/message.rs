@@ -13,7 +13,7 @@ use writgate_core::{
     text::excerpt,
     time::Timestamp,
 };
-use writgate_store::Record;
+use writgate_store::AuditRecord;
 
 use super::gather::Gathered;
 
@@ -116,7 +116,7 @@ impl Notice {
         }
     }
 
-    pub(super) fn at(self, record: &Record) -> Self {
+    pub(super) fn at(self, record: &AuditRecord) -> Self {
         Self { audit_id: Some(record.link.id), ..self }
     }
 }

@@ -15,7 +15,7 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_gate::{LaterWrite, Setup, Shown};
-use writgate_store::{Filter, Record};
+use writgate_store::{AuditRecord, Filter};
 
 use super::{
     frame::{Frame, Page, go_to, render, with_query},
@@ -119,7 +119,7 @@ impl Outcome {
                 told("Granted", "It waits for its turn at an executor. Nothing has been sent yet.")
             }
             Stage::Running { .. } => told("Being carried out", "It is not confirmed yet."),
-            Stage::Executed { .. } if proposal.docket().kind == Kind::Read => {
+            Stage::Executed { .. } if proposal.record().kind == Kind::Read => {
                 told("Read", "Nothing was changed.")
             }
             Stage::Executed { .. } => {
@@ -145,9 +145,9 @@ impl Outcome {
 }
 
 fn turn(proposal: &Proposal, person: &Person, setup: &Setup) -> Turn {
-    let docket = proposal.docket();
-    let is_theirs = docket.may_be_decided_by(person);
-    let may_resolve = is_theirs || docket.escalations.is_empty();
+    let record = proposal.record();
+    let is_theirs = record.may_be_decided_by(person);
+    let may_resolve = is_theirs || record.escalations.is_empty();
     match proposal.stage() {
         Stage::Pending { .. } if !is_theirs => Turn::NotTheirs,
         Stage::Pending { .. } if setup.has_approved(proposal, person) => Turn::HasApproved,
@@ -167,18 +167,18 @@ fn turn(proposal: &Proposal, person: &Person, setup: &Setup) -> Turn {
 fn is_last_vote(proposal: &Proposal, votes: &[&Vote], person: &Person) -> bool {
     let others = votes.iter().map(|vote| &vote.person).filter(|voter| !voter.is(person));
     let voters: Vec<_> = others.chain([person]).collect();
-    proposal.docket().escalations.iter().all(|rule| {
+    proposal.record().escalations.iter().all(|rule| {
         voters.iter().filter(|voter| rule.may_be_decided_by(voter)).count() >= rule.quorum as usize
     })
 }
 
-fn voters(records: &[Record]) -> impl Iterator<Item = &str> {
+fn voters(records: &[AuditRecord]) -> impl Iterator<Item = &str> {
     let votes = records.iter().filter(|record| record.link.event == Event::Voted);
     votes.filter_map(|record| record.link.subject.person.as_deref())
 }
 
 fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
-    let questions = proposal.docket().escalations.iter().map(|escalation| {
+    let questions = proposal.record().escalations.iter().map(|escalation| {
         let answering = votes.iter().filter(|vote| escalation.may_be_decided_by(&vote.person));
         Question {
             rule: escalation.rule.clone(),
@@ -194,8 +194,8 @@ fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
 pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
     let Visitor { gate, person, .. } = &visitor;
     let proposal = gate.show(person, proposal_id(&id)?, Duration::ZERO).await?;
-    let (intent, docket, request) =
-        (proposal.intent(), proposal.docket(), &proposal.docket().request);
+    let (intent, record, request) =
+        (proposal.intent(), proposal.record(), &proposal.record().request);
     let agent = &*intent.agent.name;
     let by_agent =
         |audience| Filter { agent: Some(agent.into()), ..Filter::of(audience, LATELY_SHOWN + 1) };
@@ -231,7 +231,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         is_long: row.sentence.chars().count() > MAX_HEADLINE_CHARS,
         row,
         attributes: attributes.map(|(name, value)| (name, plain(&value.clone().into()))).collect(),
-        waited: roughly(frame.now.since(docket.created_at)),
+        waited: roughly(frame.now.since(record.created_at)),
         expires: proposal.stage().due().filter(|_| is_pending),
         outcome: Outcome::of(&proposal),
         risks,
@@ -241,18 +241,18 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         reason: Quoted::prose(&request.reason),
         source: request.source.as_deref().map(Quoted::prose),
         questions: questions(&proposal, &votes),
-        read_at: read.map_or(docket.created_at, |read| read.link.at),
+        read_at: read.map_or(record.created_at, |read| read.link.at),
         later_write,
         lapsed: voters(this_round).filter(has_lapsed).collect(),
         is_asked_again: is_pending && voters(earlier_rounds).next().is_some(),
         is_last_vote: is_last_vote(&proposal, &votes, person),
         turn: turn(&proposal, person, &setup),
-        is_paused: docket.kind != Kind::Read && (is_paused || frame.stopped.is_some()),
+        is_paused: record.kind != Kind::Read && (is_paused || frame.stopped.is_some()),
         max_note: setup.caps.reason_chars,
         claims: claims.collect(),
         lately: others.map(|other| Row::of(other, person, &setup)).collect(),
         agent_history: with_query("/history", &[("agent", agent)]),
-        steps: Step::all(&records, docket.kind),
+        steps: Step::all(&records, record.kind),
         missing_steps: proposal.timeline().len() - records.len(),
         writes: intent.plan.iter().flat_map(|plan| &plan.writes).map(Write::of).collect(),
         frame,

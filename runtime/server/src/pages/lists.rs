@@ -49,10 +49,10 @@ fn is_resolved(proposal: &Proposal) -> bool {
 
 impl Row {
     pub(super) fn of(proposal: &Proposal, person: &Person, setup: &Setup) -> Self {
-        let (intent, docket) = (proposal.intent(), proposal.docket());
+        let (intent, record) = (proposal.intent(), proposal.record());
         let why = match proposal.stage() {
             Stage::Pending { .. } => {
-                let reasons: Vec<_> = docket.escalations.iter().map(|each| &*each.reason).collect();
+                let reasons: Vec<_> = record.escalations.iter().map(|each| &*each.reason).collect();
                 reasons.join(" · ")
             }
             Stage::Denied(denial) => match &denial.person {
@@ -66,11 +66,11 @@ impl Row {
             Stage::Unconfirmed(doubt) => excerpt(&doubt.cause.message, MAX_MESSAGE_CHARS),
             Stage::Accepted { .. } => "the target took it; no read can confirm it".into(),
             Stage::Failed { .. } => label(proposal.code()),
-            _ if docket.votes.is_empty() => String::new(),
-            _ => format!("approved by {}", docket.approvers().join(", ")),
+            _ if record.votes.is_empty() => String::new(),
+            _ => format!("approved by {}", record.approvers().join(", ")),
         };
         let standing = match proposal.state() {
-            State::Pending if !docket.may_be_decided_by(person) => Some("Others decide"),
+            State::Pending if !record.may_be_decided_by(person) => Some("Others decide"),
             State::Pending if setup.has_approved(proposal, person) => Some("You approved"),
             _ => None,
         };
@@ -82,7 +82,7 @@ impl Row {
             remark,
             agent: intent.agent.name.to_string(),
             action: intent.action.to_string(),
-            created_at: docket.created_at,
+            created_at: record.created_at,
             why,
             standing,
         }

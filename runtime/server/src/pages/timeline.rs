@@ -1,7 +1,7 @@
 //! A proposal's audit entries as sentences.
 
 use writgate_core::{audit::Event, proposal::Kind, time::Timestamp};
-use writgate_store::Record;
+use writgate_store::AuditRecord;
 
 use super::text::{in_utc, label};
 
@@ -14,12 +14,12 @@ pub(super) struct Step {
 }
 
 impl Step {
-    pub(super) fn all(records: &[Record], kind: Kind) -> Vec<Self> {
+    pub(super) fn all(records: &[AuditRecord], kind: Kind) -> Vec<Self> {
         let steps = records.iter().enumerate();
         steps.map(|(index, record)| Self::of(record, &records[..index], kind)).collect()
     }
 
-    fn of(record: &Record, earlier: &[Record], kind: Kind) -> Self {
+    fn of(record: &AuditRecord, earlier: &[AuditRecord], kind: Kind) -> Self {
         let follows = |event| earlier.iter().any(|each| each.link.event == event);
         let (link, subject) = (&record.link, &record.link.subject);
         let person = subject.person.as_deref().unwrap_or_default();

@@ -28,7 +28,7 @@ impl View<'_> {
     /// For one that sets a state and has not run: a later proposal that has begun a run on one of
     /// its targets, and that it could undo.
     pub fn overtaken_by(&mut self, proposal: &Proposal) -> Result<Option<ProposalId>> {
-        if proposal.docket().kind != Kind::Repeatable {
+        if proposal.record().kind != Kind::Repeatable {
             return Ok(None);
         }
         // An id from the future was made before the clock was set back, and so is not a later one.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tempfile::TempDir;
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};
-use writgate_store::{Record, Store, StoreError, Verdict};
+use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 use super::payments::Payments;
 use crate::{
@@ -129,7 +129,7 @@ impl Stage {
     }
 
     /// The entries that verify, and whether those are all.
-    pub(super) async fn audit_log(&self) -> Result<(Vec<Record>, Verdict)> {
+    pub(super) async fn audit_log(&self) -> Result<(Vec<AuditRecord>, Verdict)> {
         let mut records = Vec::new();
         let verdict = self.store.walk_audit(Head::of_empty_log(), |record| {
             records.push(record);
@@ -139,7 +139,10 @@ impl Stage {
         Ok((records, verdict))
     }
 
-    pub(super) async fn await_audit_entry(&self, fits: impl Fn(&Record) -> bool) -> Result<Record> {
+    pub(super) async fn await_audit_entry(
+        &self,
+        fits: impl Fn(&AuditRecord) -> bool,
+    ) -> Result<AuditRecord> {
         let search = async {
             loop {
                 match self.audit_log().await?.0.into_iter().find(&fits) {

@@ -47,14 +47,14 @@ impl Decision {
 
     /// What policy answered at the time, if it was asked and the record tells.
     pub(super) fn recorded(proposal: &Proposal) -> Option<Self> {
-        let docket = proposal.docket();
+        let record = proposal.record();
         // Limits and the advisor escalate too, under names that are no rule's.
-        let rules: Vec<_> = docket.rules.iter().filter(|rule| *rule != ADVISOR).cloned().collect();
-        let by_rules = docket.escalations.iter().filter(|each| rules.contains(&each.rule));
+        let rules: Vec<_> = record.rules.iter().filter(|rule| *rule != ADVISOR).cloned().collect();
+        let by_rules = record.escalations.iter().filter(|each| rules.contains(&each.rule));
         let answer = match proposal.stage() {
             _ if !was_asked(proposal) => return None,
             _ if by_rules.clone().next().is_some() => Answer::Escalate,
-            _ if docket.grant.is_some() || !docket.escalations.is_empty() => Answer::Allow,
+            _ if record.grant.is_some() || !record.escalations.is_empty() => Answer::Allow,
             Stage::Denied(denial) if BLOCK_CODES.contains(&denial.cause.code.as_str()) => {
                 Answer::Block
             }
@@ -101,5 +101,5 @@ pub(super) fn approvers(Escalation { quorum, group, .. }: &Escalation) -> String
 }
 
 pub(super) fn was_asked(proposal: &Proposal) -> bool {
-    proposal.docket().round > 0
+    proposal.record().round > 0
 }

@@ -119,7 +119,7 @@ impl Explain {
         let intent = project.as_of_today(proposal.intent()).map_err(|why| {
             Problem::bad_input("not-comparable", format!("today's policy cannot judge {id}: {why}"))
         })?;
-        Ok((intent, self.at.unwrap_or(proposal.docket().created_at), Decision::recorded(&proposal)))
+        Ok((intent, self.at.unwrap_or(proposal.record().created_at), Decision::recorded(&proposal)))
     }
 
     async fn supposed(&self, project: &Project, at: Timestamp) -> Result<IntentContent, Problem> {

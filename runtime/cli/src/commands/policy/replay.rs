@@ -174,7 +174,7 @@ impl Judge<'_> {
         let intent = self.project.as_of_today(proposal.intent())?;
         let decision = match &self.baseline {
             Some(rules) => {
-                Decision::of(&rules.decide_stored(&intent, proposal.docket().created_at).ok_or(NEEDS_READ)?)
+                Decision::of(&rules.decide_stored(&intent, proposal.record().created_at).ok_or(NEEDS_READ)?)
             }
             None => Decision::recorded(proposal)
                 .ok_or("a pause, limit or cap refused it, and policy's answer was not kept (--against includes these)")?,
@@ -184,7 +184,7 @@ impl Judge<'_> {
 
     fn replay(&self, proposal: &Proposal, totals: &mut Totals) -> Option<Change> {
         let (intent, before) = self.before(proposal).map_err(|why| totals.skip(why)).ok()?;
-        let at = proposal.docket().created_at;
+        let at = proposal.record().created_at;
         let after = self.candidate.decide_stored(&intent, at).ok_or(NEEDS_READ);
         let after = Decision::of(&after.map_err(|why| totals.skip(why)).ok()?);
         totals.before.count(before.answer);

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Docket {
+pub struct RequestRecord {
     pub created_at: Timestamp,
     pub kind: Kind,
     pub request: Request,
@@ -76,7 +76,7 @@ pub struct Vote {
     pub at: Timestamp,
 }
 
-impl Docket {
+impl RequestRecord {
     /// How many more approvals this escalation needs.
     pub fn votes_missing(&self, escalation: &Escalation) -> usize {
         let given =
