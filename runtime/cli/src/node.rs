@@ -181,6 +181,7 @@ impl Node {
         };
         let for_metrics = options.metrics.map(bind_for_metrics).transpose()?;
         let (store, serving) = config.store()?.open_to_serve(keys)?;
+        store.observe_commits(writgate_metrics::count_commit);
         kept.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
         let mut scrapers = config.watch_scrapers(kept.revoked.clone())?;
         let executor = executor.map(|setup| Executor::new(store.clone(), setup));

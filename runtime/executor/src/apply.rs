@@ -16,8 +16,9 @@ use writgate_core::{
     value::Failure,
 };
 use writgate_egress::Socket;
+use writgate_metrics::Phase;
 use writgate_sandbox::Writes;
-use writgate_store::{Step, StoreError};
+use writgate_store::StoreError;
 
 use crate::{
     Served,
@@ -42,7 +43,7 @@ impl Run {
         self: &Arc<Self>,
         grant: SpentGrant,
     ) -> Result<(Delivery, Option<Receipt>), Ending> {
-        let _timer = self.executor.store.metrics().time(Step::Apply);
+        let _timer = writgate_metrics::time(Phase::Apply);
         let intent = self.proposal.intent();
         let read_permit = grant.read_permit();
         let progress = Mutex::new(Progress { grant, fates: Vec::new() });

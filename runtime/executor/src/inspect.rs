@@ -9,7 +9,8 @@ use writgate_core::{
     proposal::{Kind, Proposal, RequestRecord, Stage},
     value::{Failure, Fields},
 };
-use writgate_store::{Result, Step, Tx};
+use writgate_metrics::Phase;
+use writgate_store::{Result, Tx};
 
 use crate::{
     Executor, Served,
@@ -53,7 +54,7 @@ impl Executor {
         record: &RequestRecord,
         permit: ReadPermit,
     ) -> Result<Fields, Failure> {
-        let _timer = self.store.metrics().time(Step::Inspect);
+        let _timer = writgate_metrics::time(Phase::Inspect);
         let reading = self.own_reads.begin(&self.store);
         let reads = TargetReads::new(served, &permit, &self.store);
         let facts = inspect(served, &permit, reads.clone()).await;

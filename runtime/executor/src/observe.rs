@@ -10,7 +10,7 @@ use writgate_core::{
     time::Timestamp,
     value::Failure,
 };
-use writgate_store::Step;
+use writgate_metrics::Phase;
 
 use crate::{
     reads::TargetReads,
@@ -53,7 +53,7 @@ impl Run {
         receipt: Option<&Receipt>,
     ) -> ReadBack<Outcome> {
         let (store, kind) = (&self.executor.store, self.proposal.record().kind);
-        let _timer = store.metrics().time(Step::Observe);
+        let _timer = writgate_metrics::time(Phase::Observe);
         let mut deadline = Instant::now() + self.served.action.handler.manifest().settle;
         let (mut pause, mut halted) = (FIRST_PAUSE, false);
         loop {

@@ -11,8 +11,9 @@ use writgate_core::{
     text::excerpt,
     value::{Failure, Fields},
 };
+use writgate_metrics::Phase;
 use writgate_sandbox::PinnedAction;
-use writgate_store::{Queue, Result, Step, StoreError, Submitter};
+use writgate_store::{Queue, Result, StoreError, Submitter};
 
 use crate::{Gate, Setup, advisor::Advice, decision::planning_timed_out, submission::QUOTED_CHARS};
 
@@ -56,7 +57,7 @@ impl Gate {
         facts: Option<&Fields>,
     ) -> Judgement {
         let asked = proposal.intent();
-        let timer = self.store.metrics().time(Step::Plan);
+        let timer = writgate_metrics::time(Phase::Plan);
         // A guest's own limit does not count the time that it waits for its turn.
         let plan = action.plan(asked, &asked.params, facts);
         let plan = tokio::time::timeout(setup.timing.planning.0, plan).await;
@@ -75,7 +76,7 @@ impl Gate {
         intent: Intent,
         record: &RequestRecord,
     ) -> Judged {
-        let timer = self.store.metrics().time(Step::Policy);
+        let timer = writgate_metrics::time(Phase::Policy);
         let ruling = setup.policies.decide(&intent, self.store.now());
         drop(timer);
         let advisor = setup.advisor_for(&intent, record.kind, &ruling);

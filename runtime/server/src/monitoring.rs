@@ -16,7 +16,7 @@ use tokio::{sync::Mutex, time::Instant};
 use utoipa::OpenApi;
 use writgate_core::identity::Roster;
 use writgate_gate::{Cause, Gate, Refusal};
-use writgate_store::Store;
+use writgate_store::{Store, StoreError};
 
 use crate::{
     request,
@@ -133,6 +133,7 @@ async fn metrics(State(monitor): State<Arc<Monitor>>, headers: HeaderMap) -> Rep
                        `writgate scraper add NAME` makes one.";
         return Err(Refusal::new(Cause::Unauthenticated, "unauthenticated", message).into());
     }
-    let text = monitor.store.report_metrics().await.map_err(Refusal::from)?;
+    let text = writgate_metrics::render(monitor.store.scan(|view| view.gauges()).await.ok());
+    let text = text.map_err(|error| Refusal::from(StoreError::Invalid(error.to_string())))?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }

@@ -18,7 +18,7 @@ mod halts;
 mod hint;
 mod history;
 mod holds;
-mod metrics;
+mod monitoring;
 mod opening;
 mod outboxes;
 mod pauses;
@@ -54,7 +54,7 @@ pub use backup::{Backup, Restored, Survey};
 pub use colocated::Colocated;
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
 pub use history::{Audience, Filter, Page};
-pub use metrics::{Metrics, Step};
+pub use monitoring::{CommitReport, CountedEntry, Gauges};
 pub use opening::Opening;
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};
@@ -192,7 +192,7 @@ struct Shared {
     last_audit_id: AtomicU64,
     /// Why this process may not use the store again.
     lost: OnceLock<StoreError>,
-    metrics: Metrics,
+    observer: OnceLock<fn(CommitReport)>,
 }
 
 impl Store {
@@ -210,7 +210,7 @@ impl Store {
             listen: Once::new(),
             last_audit_id: AtomicU64::new(0),
             lost: OnceLock::new(),
-            metrics: Metrics::new(),
+            observer: OnceLock::new(),
         });
         Ok(Self { writer: Arc::new(Writer::start(shared.clone())?), shared })
     }
@@ -310,6 +310,12 @@ impl Store {
 }
 
 impl Shared {
+    fn report(&self, report: CommitReport) {
+        if let Some(observer) = self.observer.get() {
+            observer(report);
+        }
+    }
+
     /// The wakers, which hear of other processes too from the first time that somebody waits.
     fn listening(&self) -> &Arc<Wakers> {
         self.listen.call_once(|| {

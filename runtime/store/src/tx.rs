@@ -6,7 +6,7 @@ use writgate_core::{audit::Head, keys::Keyring, time::Timestamp};
 
 use crate::{
     Result,
-    metrics::Happening,
+    monitoring::CountedEntry,
     sql::{Cell, Connection, Row},
     wake::News,
 };
@@ -71,7 +71,7 @@ pub struct Tx<'a> {
     /// Whether the present job has changed anything.
     pub(crate) has_changed: bool,
     pub(crate) news: News,
-    pub(crate) happenings: Vec<Happening>,
+    pub(crate) counted: Vec<CountedEntry>,
 }
 
 impl<'a> Tx<'a> {
@@ -81,7 +81,7 @@ impl<'a> Tx<'a> {
             audit_head: None,
             has_changed: false,
             news: News::default(),
-            happenings: Vec::new(),
+            counted: Vec::new(),
         }
     }
 

@@ -6,14 +6,14 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering},
     thread::JoinHandle,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use crate::{
-    Result, Shared, Step, StoreError, Tx, View,
+    CommitReport, Result, Shared, StoreError, Tx, View,
     queues::{Owner, Queues},
     sql::Connection,
     wake::News,
@@ -170,7 +170,7 @@ fn serve(shared: &Shared, inbox: &Inbox) {
                 let mut waiting = inbox.waiting.lock();
                 jobs.extend(std::iter::from_fn(|| waiting.next()));
             }
-            shared.metrics.failed_commits.inc();
+            shared.report(CommitReport::Failed);
             tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
             // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
             connection.take_if(|open| open.rollback().is_err());
@@ -221,16 +221,19 @@ fn transact(
         let Some(next) = next.flatten() else { break };
         jobs.push(next);
     }
-    let (head, news, happenings) = (tx.audit_head, tx.news, tx.happenings);
+    let (head, news, counted) = (tx.audit_head, tx.news, tx.counted);
     #[cfg(feature = "faults")]
     crate::faults::before_commit(&news)?;
+    let began = Instant::now();
+    let committed = connection.commit(&news);
     // An idle store's housekeeping would hide how long a proposal's commit takes.
-    let timer = news.audit_grew.then(|| shared.metrics.time(Step::Commit));
-    connection.commit(&news)?;
-    drop(timer);
+    if news.audit_grew {
+        shared.report(CommitReport::Took(began.elapsed()));
+    }
+    committed?;
     #[cfg(feature = "faults")]
     crate::faults::after_commit(&news)?;
-    happenings.into_iter().for_each(|happening| shared.metrics.count(happening));
+    counted.into_iter().for_each(|entry| shared.report(CommitReport::Stored(entry)));
     if let Some(head) = head {
         shared.last_audit_id.store(head.id, Ordering::Release);
     }

@@ -126,7 +126,7 @@ impl Notifier {
                 "failed"
             }
         };
-        self.store.metrics().count_notification(name, result);
+        writgate_metrics::count_notification(name, result);
         Ok(self.save(channel, revision + 1, &outbox).await? && result != "failed")
     }
 
