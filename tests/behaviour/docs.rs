@@ -8,54 +8,54 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Calls that take a code as their first or second argument.
-const CALLS: [&str; 15] = [
+use writgate_core::code::Code;
+
+/// The sections of docs/codes.md whose codes are not variants of [`Code`].
+const OF_HANDLERS: [&str; 2] = ["The SDKs", "Shipped handlers"];
+const OF_COMMANDS: &str = "Commands";
+
+/// Calls that take a code as text, in their first or second argument.
+const CALLS: [&str; 7] = [
     "Failure::new(",
-    "Fault::new(",
     "Problem::new(",
-    "Refusal::new(",
-    "Refusal::invalid(",
     "Self::new(",
     "bad_input(",
     "fail!(",
     "failure!(",
     "failure(",
-    "cause(",
-    "form.refuse(",
-    "self.refuse(",
-    "return refuse(",
-    "ErrorBody { code:",
 ];
 /// Where each `match` that chooses a code begins and ends.
-const CHOICES: [(&str, &str); 3] =
-    [("fn code(&self)", "} }"), ("let (code, ", "};"), (", code) = match", "};")];
+const CHOICES: [(&str, &str); 2] = [("let (code, ", "};"), (", code) = match", "};")];
 /// `policy explain` puts these together as `bad-{part}`.
 const COMPOSED: [&str; 3] = ["bad-action", "bad-agent", "bad-params"];
 
 #[test]
-fn the_page_of_codes_has_those_of_the_source_and_no_others() {
+fn the_page_of_codes_has_those_of_the_host_and_no_others() {
+    let listed = listed_codes(|heading| heading != OF_COMMANDS && !OF_HANDLERS.contains(&heading));
+    assert_eq!(listed, Code::OF_HOST.iter().map(Code::to_string).collect());
+
+    let runtime = sources(&root().join("runtime")).concat();
+    let unused = Code::OF_HOST.iter().filter(|code| !runtime.contains(&format!("Code::{code:?}")));
+    assert_eq!(unused.collect::<Vec<_>>(), [] as [&Code; 0], "the runtime never gives these");
+}
+
+#[test]
+fn the_page_of_codes_has_those_of_handlers_and_commands_and_no_others() {
     let sources: Vec<String> =
         ["runtime", "handlers"].iter().flat_map(|folder| sources(&root().join(folder))).collect();
-    let given: BTreeSet<&str> = sources.iter().flat_map(|source| codes_in(source)).collect();
-    assert!(given.len() > 180, "the scan has stopped working: it found only {given:?}");
+    let given: BTreeSet<String> =
+        sources.iter().flat_map(|source| codes_in(source)).map(Into::into).collect();
+    assert!(given.len() > 80, "the scan has stopped working: it found only {given:?}");
 
-    let page = read(&root().join("docs/codes.md"));
-    let first_cells = page.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
-    let listed: BTreeSet<&str> = first_cells
-        .filter(|cell| cell.starts_with(" `"))
-        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
-        .collect();
-
-    let missing: Vec<_> = given.difference(&listed).collect();
+    let missing: Vec<_> = given.difference(&listed_codes(|_| true)).cloned().collect();
     assert!(missing.is_empty(), "docs/codes.md has no row for {missing:?}");
 
-    let mut stale = Vec::new();
-    for code in listed {
+    let mut stale =
+        listed_codes(|heading| heading == OF_COMMANDS || OF_HANDLERS.contains(&heading));
+    stale.retain(|code| {
         let literal = format!("\"{code}\"");
-        if !COMPOSED.contains(&code) && !sources.iter().any(|source| source.contains(&literal)) {
-            stale.push(code);
-        }
-    }
+        !COMPOSED.contains(&&**code) && !sources.iter().any(|source| source.contains(&literal))
+    });
     assert!(stale.is_empty(), "docs/codes.md lists {stale:?}, which the source does not have");
 }
 
@@ -99,6 +99,16 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
+}
+
+/// The codes in the first column of docs/codes.md, under the chosen headings.
+fn listed_codes(is_chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let page = read(&root().join("docs/codes.md"));
+    let sections = page.split("\n## ").filter(|section| is_chosen(section.lines().next().unwrap()));
+    let first_cells = sections
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("| `")?.split('|').next());
+    first_cells.flat_map(|cell| cell.split('`').step_by(2)).map(Into::into).collect()
 }
 
 /// Each Rust file of the product, without its tests and on one line.

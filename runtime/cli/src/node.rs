@@ -134,7 +134,7 @@ impl Options {
             tracing::warn!("the action `{name}` has no pin and is not served");
         }
         if let Err(stop) = writing.check() {
-            tracing::warn!(code = stop.code, "{stop}");
+            tracing::warn!(code = stop.code.as_str(), "{stop}");
         }
         Ok(Loaded {
             keys: config.paths.keyring_for(self.role)?,

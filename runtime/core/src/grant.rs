@@ -6,6 +6,7 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
+    code::Code,
     digest::Digest,
     intent::Intent,
     keys::{Keyring, Role, Signature, SignatureError},
@@ -83,12 +84,14 @@ pub enum GrantError {
 }
 
 impl GrantError {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::Malformed | Self::Forged(_) | Self::OtherIntent | Self::Scope => "grant-invalid",
-            Self::Expired(_) => "grant-expired",
-            Self::Spent(_) => "grant-spent",
-            Self::Void => "grant-void",
+            Self::Malformed | Self::Forged(_) | Self::OtherIntent | Self::Scope => {
+                Code::GrantInvalid
+            }
+            Self::Expired(_) => Code::GrantExpired,
+            Self::Spent(_) => Code::GrantSpent,
+            Self::Void => Code::GrantVoid,
         }
     }
 }

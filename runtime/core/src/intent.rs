@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::{
     action::Binding,
+    code::Code,
     digest::Digest,
     identity::Agent,
     names::{ActionName, ConnectionName, ProposalId},
@@ -68,7 +69,7 @@ impl Plan {
             "the handler's plan is not valid: it lacks the target `{}`, which `targets` named",
             excerpt(missing, 100)
         );
-        Err(Failure::new("invalid-plan", message))
+        Err(Failure::new(Code::InvalidPlan, message))
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, map::Entry};
 
 pub use self::cut_text::mend;
 use crate::{
+    code::Code,
     text::{excerpt, fixed_regex},
     value::MAX_INTEGER,
 };
@@ -30,11 +31,11 @@ pub enum JsonError {
 }
 
 impl JsonError {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::Malformed(_) => "malformed-json",
-            Self::DuplicateKey(_) => "duplicate-key",
-            Self::TooDeep(_) => "too-deep",
+            Self::Malformed(_) => Code::MalformedJson,
+            Self::DuplicateKey(_) => Code::DuplicateKey,
+            Self::TooDeep(_) => Code::TooDeep,
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod budget;
 pub mod caps;
 pub mod checkpoint;
+pub mod code;
 pub mod digest;
 pub mod grant;
 pub mod identity;

@@ -14,6 +14,7 @@ pub use self::{
     reading::{Reading, Seen},
 };
 use crate::{
+    code::Code,
     names::ProposalId,
     plan::{Fate, PlannedWrite},
     proposal::Kind,
@@ -95,7 +96,7 @@ impl Delivery {
         let stop = fates.get(accepted).cloned().unwrap_or_else(|| {
             let silent = || {
                 Failure::new(
-                    "handler-misbehaved",
+                    Code::HandlerMisbehaved,
                     "The handler did not send all that it had planned.",
                 )
             };
@@ -121,20 +122,23 @@ impl Delivery {
             (_, Reading::Values(seen)) => return self.weigh(seen, kind, moment),
             (_, Reading::Rejected(why)) => {
                 let message = format!("The target rejected it: {}", sentence(&why));
-                Outcome::Failed { cause: Failure::new("target-rejected", message), observed: None }
+                Outcome::Failed {
+                    cause: Failure::new(Code::TargetRejected, message),
+                    observed: None,
+                }
             }
             (Self::Accepted | Self::Deferred, Reading::CannotCheck(why)) => Outcome::Accepted(why),
             (_, Reading::CannotCheck(why)) => {
                 let read = format!("no read can confirm it: {why}");
-                doubt(self.cause("cannot-check", &read), None, false)
+                doubt(self.cause(Code::CannotCheck, &read), None, false)
             }
             _ if moment == Moment::Settling => return None,
             (_, Reading::NotYet(why)) => {
-                doubt(self.cause("not-yet", &format!("it has not finished: {why}")), None, true)
+                doubt(self.cause(Code::NotYet, &format!("it has not finished: {why}")), None, true)
             }
             (_, Reading::Unreadable(Failure { message, private, .. })) => {
                 let read = format!("reading it back failed: {message}");
-                doubt(Failure { private, ..self.cause("read-back-failed", &read) }, None, true)
+                doubt(Failure { private, ..self.cause(Code::ReadBackFailed, &read) }, None, true)
             }
         })
     }
@@ -151,7 +155,7 @@ impl Delivery {
             let read = format!(
                 "the later proposal {id} ran on the same target, so no read can tell what this one did"
             );
-            Failure { code: "overwritten".into(), ..self.cause("", &read) }
+            Failure { code: Code::Overwritten, ..self.cause(Code::Overwritten, &read) }
         };
 
         let Some(difference) = &seen.difference else {
@@ -161,7 +165,7 @@ impl Delivery {
                 return Some(Outcome::Executed { observed: seen.observed });
             }
             let read = "a read shows what was planned, but could show that without this write";
-            let cause = later_run.map_or_else(|| self.cause("", read), overwritten);
+            let cause = later_run.map_or_else(|| self.cause(Code::CannotCheck, read), overwritten);
             return Some(doubt(cause, Some(seen.observed), false));
         };
         if moment == Moment::Settling {
@@ -180,7 +184,7 @@ impl Delivery {
                 // A write that got no answer, or was put off, can still land.
                 Self::Deferred | Self::Unknown(_) | Self::Partial(_) => false,
             };
-        let cause = self.cause("read-back-differs", &format!("a read shows that {difference}"));
+        let cause = self.cause(Code::ReadBackDiffers, &format!("a read shows that {difference}"));
         Some(match changed_nothing {
             true => Outcome::Failed { cause, observed: Some(seen.observed) },
             false => doubt(cause, Some(seen.observed), true),
@@ -188,7 +192,7 @@ impl Delivery {
     }
 
     /// Why the write itself is in doubt comes first, and keeps its code. What was `read` follows.
-    fn cause(&self, code_if_accepted: &str, read: &str) -> Failure {
+    fn cause(&self, code_if_accepted: Code, read: &str) -> Failure {
         let read = sentence(read);
         match self {
             Self::Accepted | Self::Deferred => {
@@ -225,7 +229,7 @@ fn account(writes: &[PlannedWrite], accepted: usize, stop: Fate) -> Failure {
     let lines = lines.collect::<Vec<_>>().join("; ");
     let why = why.map(|why| format!(" It stopped on `{}`: {}", why.code, sentence(&why.message)));
     Failure::new(
-        "partly-sent",
+        Code::PartlySent,
         format!("Only part of the plan was carried out: {lines}.{}", why.unwrap_or_default()),
     )
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     audit::AuditId,
+    code::Code,
     intent::IntentContent,
     names::{ActionName, AgentName, ConnectionName},
     time::Timestamp,
@@ -78,7 +79,7 @@ impl Pause {
             let reason = if reasons.is_empty() { reasons } else { format!(" ({reasons})") };
             let message =
                 format!("A person has paused {}{reason}. It will not run on resume.", self.scope);
-            Failure::new("paused", message)
+            Failure::new(Code::Paused, message)
         })
     }
 }
@@ -136,11 +137,11 @@ impl Writing {
         match self {
             Self::Enabled => Ok(()),
             Self::Disabled => Err(Failure::new(
-                "disabled",
+                Code::Disabled,
                 "An operator has turned all writes off in the config.",
             )),
             Self::ReadsOnly => {
-                Err(Failure::new("reads-only", "Writgate is running for reads only."))
+                Err(Failure::new(Code::ReadsOnly, "Writgate is running for reads only."))
             }
         }
     }

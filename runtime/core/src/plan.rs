@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    code::Code,
     mail::MailHeaders,
     observation::Expectation,
     value::{Failure, NamedValues},
@@ -149,18 +150,18 @@ impl Fate {
     }
 
     /// What an HTTP status says of a write. `failure` gives a code its message.
-    pub fn of_status(status: u16, failure: impl FnOnce(&str) -> Failure) -> Self {
+    pub fn of_status(status: u16, failure: impl FnOnce(Code) -> Failure) -> Self {
         match status {
             202 => Self::Deferred,
             200..=299 => Self::Accepted,
             // A form that was carried out is often answered with a redirect.
-            300..=399 => Self::Unknown(failure("target-redirected")),
+            300..=399 => Self::Unknown(failure(Code::TargetRedirected)),
             // A proxy says these when it gives up waiting, perhaps for a target that is at work.
-            408 | 499 => Self::Unknown(failure("target-timeout")),
-            429 => Self::Declined(failure("target-throttled")),
-            404 | 409 | 410 | 412 => Self::Declined(failure("target-refused")),
-            400..=498 => Self::Refused(failure("target-refused")),
-            _ => Self::Unknown(failure("target-error")),
+            408 | 499 => Self::Unknown(failure(Code::TargetTimeout)),
+            429 => Self::Declined(failure(Code::TargetThrottled)),
+            404 | 409 | 410 | 412 => Self::Declined(failure(Code::TargetRefused)),
+            400..=498 => Self::Refused(failure(Code::TargetRefused)),
+            _ => Self::Unknown(failure(Code::TargetError)),
         }
     }
 }

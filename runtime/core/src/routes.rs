@@ -11,6 +11,7 @@ use std::{fmt, str::FromStr};
 
 pub use self::path_pattern::PathPattern;
 use crate::{
+    code::Code,
     plan::{HttpRequest, Method, PlannedWrite},
     text::excerpt,
     value::Failure,
@@ -124,7 +125,7 @@ fn outside(request: &str, routes: &[Route], list: &str) -> Failure {
 }
 
 fn not_allowed(message: String) -> Failure {
-    Failure::new("route-not-allowed", message)
+    Failure::new(Code::RouteNotAllowed, message)
 }
 
 impl Route {

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use crate::code::Code;
+
 /// The largest integer that JSON carries exactly.
 pub const MAX_INTEGER: i64 = 1 << 53;
 
@@ -60,14 +62,11 @@ impl fmt::Display for Value {
     }
 }
 
-const REPLY_UNREADABLE: &str = "reply-unreadable";
-
 /// Why a step could not be done: the host package's `failure`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
-    /// Kebab-case.
-    pub code: String,
+    pub code: Code,
     pub message: String,
     /// What people are told beside the message. It is stored and audited, and never reaches an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,8 +74,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), private: None }
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), private: None }
     }
 
     pub fn with_private(self, for_people: impl Into<String>) -> Self {
@@ -86,7 +85,7 @@ impl Failure {
     /// An agent that learnt the cause could search a target's data for the credential.
     pub fn withheld_reply(connection: &str) -> Self {
         let message = format!("the reply from `{connection}` cannot be used");
-        Self::new(REPLY_UNREADABLE, message).with_private(format!(
+        Self::new(Code::ReplyUnreadable, message).with_private(format!(
             "The reply from `{connection}` held the connection's own credential, so none of it was \
              passed on. If the credential is a word that the target's data can hold, replace it \
              with a long random one."
@@ -94,20 +93,20 @@ impl Failure {
     }
 
     pub fn is_withheld_reply(&self) -> bool {
-        self.code == REPLY_UNREADABLE && self.private.is_some()
+        self.code == Code::ReplyUnreadable && self.private.is_some()
     }
 
     pub fn action_changed() -> Self {
         let message = "The action's handler, settings or connection changed after this was proposed. \
                        Propose it again if it is still right.";
-        Self::new("action-changed", message)
+        Self::new(Code::ActionChanged, message)
     }
 
     pub fn executor_lost() -> Self {
-        Self::new("executor-lost", "The executor stopped before it recorded what it had sent.")
+        Self::new(Code::ExecutorLost, "The executor stopped before it recorded what it had sent.")
     }
 
     pub fn superseded() -> Self {
-        Self::new("superseded", "Its target was halted after this was proposed.")
+        Self::new(Code::Superseded, "Its target was halted after this was proposed.")
     }
 }

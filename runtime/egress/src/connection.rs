@@ -9,6 +9,7 @@ use futures_util::future::try_join_all;
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
+    code::Code,
     grant::{ReadPermit, WritePermit},
     intent::Intent,
     manifest::ConnectionKind,
@@ -209,12 +210,12 @@ impl Connection {
         }
         let message =
             format!("the grant is for the connection `{}`, not `{}`", intent.connection, self.name);
-        Err(Failure::new("wrong-connection", message))
+        Err(Failure::new(Code::WrongConnection, message))
     }
 
     fn other_kind(&self, what: &str) -> Failure {
         Failure::new(
-            "wrong-connection",
+            Code::WrongConnection,
             format!("the connection `{}` cannot carry {what}", self.name),
         )
     }

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 use serde::{Deserialize, Serialize};
-use writgate_core::value::Failure;
+use writgate_core::{code::Code, value::Failure};
 
 use crate::scrub;
 
@@ -59,7 +59,7 @@ impl Credentials {
     /// Whether the file is there and holds something.
     pub fn check(&self, name: &str) -> Result<(), Failure> {
         let name = CredentialName::try_from(name.to_owned())
-            .map_err(|why| Failure::new("credential-invalid", why))?;
+            .map_err(|why| Failure::new(Code::CredentialInvalid, why))?;
         self.read(&name).map(drop)
     }
 
@@ -81,14 +81,14 @@ impl Credentials {
         let name = name.as_str();
         let path = self.dir.join(name);
         let failure =
-            |code: &str, what: &str| Failure::new(code, format!("the credential `{name}` {what}"));
+            |code: Code, what: &str| Failure::new(code, format!("the credential `{name}` {what}"));
         let unreadable = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => failure(
-                "credential-missing",
+                Code::CredentialMissing,
                 "is missing; an operator must put the secret in a file of that name in the credentials folder",
             ),
             kind => failure(
-                "credential-unreadable",
+                Code::CredentialUnreadable,
                 &format!(
                     "cannot be read ({kind}); it must be a text file that Writgate's user can read"
                 ),
@@ -97,13 +97,16 @@ impl Credentials {
         // Opening a named pipe would block for good.
         let file = fs::metadata(&path).map_err(unreadable)?;
         if !file.is_file() || file.len() > MAX_FILE_BYTES {
-            return Err(failure("credential-unreadable", "must be a plain file of at most 1 MiB"));
+            return Err(failure(
+                Code::CredentialUnreadable,
+                "must be a plain file of at most 1 MiB",
+            ));
         }
         let text = Zeroizing::new(fs::read_to_string(&path).map_err(unreadable)?);
         let secret = text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']);
         if secret.trim().is_empty() {
             return Err(failure(
-                "credential-missing",
+                Code::CredentialMissing,
                 "is empty; an operator must put the secret in its file",
             ));
         }

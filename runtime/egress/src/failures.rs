@@ -3,34 +3,33 @@
 
 use std::{fmt::Display, time::Duration};
 
-use writgate_core::{names::ConnectionName, time::Period, value::Failure};
-
-pub(crate) const UNREACHABLE: &str = "target-unreachable";
-pub(crate) const TIMEOUT: &str = "target-timeout";
-pub(crate) const LOST: &str = "reply-lost";
+use writgate_core::{code::Code, names::ConnectionName, time::Period, value::Failure};
 
 pub(crate) fn unreachable(name: &ConnectionName, why: impl Display) -> Failure {
-    Failure::new(UNREACHABLE, format!("the connection `{name}` could not be opened: {why}"))
+    Failure::new(
+        Code::TargetUnreachable,
+        format!("the connection `{name}` could not be opened: {why}"),
+    )
 }
 
 pub(crate) fn timeout(name: &ConnectionName, after: Duration) -> Failure {
-    Failure::new(TIMEOUT, format!("`{name}` did not answer within {}", Period(after)))
+    Failure::new(Code::TargetTimeout, format!("`{name}` did not answer within {}", Period(after)))
 }
 
 pub(crate) fn lost(name: &ConnectionName, why: impl Display) -> Failure {
-    Failure::new(LOST, format!("the reply from `{name}` was lost: {why}"))
+    Failure::new(Code::ReplyLost, format!("the reply from `{name}` was lost: {why}"))
 }
 
 pub(crate) fn refused(name: &ConnectionName, why: impl Display) -> Failure {
-    Failure::new("target-refused", format!("`{name}` refused: {why}"))
+    Failure::new(Code::TargetRefused, format!("`{name}` refused: {why}"))
 }
 
 pub(crate) fn login_refused(name: &ConnectionName, why: impl Display) -> Failure {
-    Failure::new("credential-refused", format!("`{name}` did not accept the credential: {why}"))
+    Failure::new(Code::CredentialRefused, format!("`{name}` did not accept the credential: {why}"))
 }
 
 pub(crate) fn too_large(name: &ConnectionName, max_bytes: usize) -> Failure {
     let message =
         format!("the reply from `{name}` is larger than `caps.reply_bytes`, {max_bytes} bytes");
-    Failure::new("reply-too-large", message)
+    Failure::new(Code::ReplyTooLarge, message)
 }

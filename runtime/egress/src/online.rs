@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::{join, join_all};
 use serde::Serialize;
-use writgate_core::value::Failure;
+use writgate_core::{code::Code, value::Failure};
 
 use crate::{
     Egress,
@@ -66,7 +66,7 @@ impl Egress {
                 Ok(()) => Ok((Verdict::Ok, "it is on".into())),
                 // It works, and is doing its job.
                 Err(failure)
-                    if matches!(failure.code.as_str(), "guard-off" | "guard-not-set-by-person") =>
+                    if matches!(failure.code, Code::GuardOff | Code::GuardNotSetByPerson) =>
                 {
                     Ok((Verdict::Warning, failure.message))
                 }

@@ -8,6 +8,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use writgate_core::{
+    code::Code,
     plan::{Plan, PlannedWrite},
     text::visible,
     value::{Failure, Value},
@@ -42,7 +43,7 @@ impl Protected {
     }
 
     fn check(&self, value: &str) -> Result<(), Failure> {
-        let refusal = |message: String| Err(Failure::new("protected-target", message));
+        let refusal = |message: String| Err(Failure::new(Code::ProtectedTarget, message));
         let mut text = value.to_owned();
         for _ in 0..MAX_LAYERS {
             let unescaped = ESCAPE.replace_all(&text, unescape);

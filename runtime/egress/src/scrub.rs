@@ -8,7 +8,7 @@
 
 use base64::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
-use writgate_core::{text::excerpt, value::Failure};
+use writgate_core::{code::Code, text::excerpt, value::Failure};
 
 const LEFT_OUT: &str = "(its words are left out)";
 const MAX_SECRET_BYTES: usize = 16 * 1024;
@@ -24,7 +24,10 @@ pub(crate) struct Scrubber(Option<Regex>);
 impl Scrubber {
     pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Result<Self, Failure> {
         let too_long = || {
-            Failure::new("credential-invalid", "a secret may have 16 KiB at most; check its file")
+            Failure::new(
+                Code::CredentialInvalid,
+                "a secret may have 16 KiB at most; check its file",
+            )
         };
         let secrets: Vec<_> =
             secrets.into_iter().map(str::trim).filter(|secret| !secret.is_empty()).collect();
@@ -178,7 +181,7 @@ mod tests {
         assert!(Scrubber::new([token.as_str()]).unwrap().finds_secret(format!("<{token}>")));
         assert_eq!(
             Scrubber::new([token.repeat(5).as_str()]).err().unwrap().code,
-            "credential-invalid"
+            Code::CredentialInvalid
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use rustls::ClientConfig;
 use secrecy::{ExposeSecret, SecretString};
-use writgate_core::value::Failure;
+use writgate_core::{code::Code, value::Failure};
 use writgate_tls::{Client, Identity, Roots, SslMode, Trust};
 
 use crate::credentials::{CredentialName, Credentials};
@@ -72,5 +72,5 @@ impl Pems<'_> {
 }
 
 pub(crate) fn invalid(why: impl std::fmt::Display) -> Failure {
-    Failure::new("tls-invalid", format!("TLS cannot be set up: {why}"))
+    Failure::new(Code::TlsInvalid, format!("TLS cannot be set up: {why}"))
 }

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 use writgate_core::{
     budget::CallMemory,
+    code::Code,
     grant::{SpentGrant, WritePermit},
     outcome::{Delivery, Outcome},
     plan::{Fate, PlannedWrite, Receipt, Sent},
@@ -90,7 +91,7 @@ impl Run {
         let refusal = self.executor.store.read_for(self.proposal.record().kind, move |view| {
             if !view.is_leased_to(proposal.id(), &node)? {
                 let message = "Its executor was silent for so long that it was taken for crashed.";
-                return Ok(Some(Failure::new("lease-lost", message)));
+                return Ok(Some(Failure::new(Code::LeaseLost, message)));
             }
             view.stop_for(&proposal)
         });
@@ -106,7 +107,7 @@ pub(crate) fn or_in_doubt(
     stop.unwrap_or_else(|error| {
         tracing::error!(proposal_id = %proposal.id(), %error, "the pause flag cannot be read");
         let message = "Writgate could not read whether writes are paused.";
-        Some(Failure::new("store-unavailable", message))
+        Some(Failure::new(Code::StoreUnavailable, message))
     })
 }
 
@@ -127,7 +128,7 @@ impl Writes for Sender {
         };
         // Should the guest's call be dropped mid-send, this is what stays on record.
         let cut_short =
-            Failure::new("reply-lost", "The handler was stopped while a write was on its way.");
+            Failure::new(Code::ReplyLost, "The handler was stopped while a write was on its way.");
         let fate = fates.push_mut(Fate::Unknown(cut_short));
         let socket = if action.spec.halt { Socket::New } else { Socket::Pooled };
         let sent;
@@ -142,5 +143,5 @@ impl Writes for Sender {
 }
 
 fn reply_unreadable() -> Failure {
-    Failure::new("reply-lost", "The target accepted a write, and its reply could not be read.")
+    Failure::new(Code::ReplyLost, "The target accepted a write, and its reply could not be read.")
 }

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     grant::ReadPermit,
     names::ProposalId,
     proposal::{Denial, Kind, Proposal},
@@ -110,5 +111,8 @@ pub(crate) fn denial(why: &str, proposal: &Proposal, new: Fields) -> Denial {
     let message = format!("{why}; {shown}. Propose it again if it is still right.");
     let old = proposal.intent().facts.clone().unwrap_or_default();
     let both = [("old".into(), old.into()), ("new".into(), new.into())];
-    Denial { observed: Some(both.into_iter().collect()), ..Failure::new("drift", message).into() }
+    Denial {
+        observed: Some(both.into_iter().collect()),
+        ..Failure::new(Code::Drift, message).into()
+    }
 }

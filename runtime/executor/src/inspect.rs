@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use writgate_core::{
+    code::Code,
     grant::{GrantError, ReadPermit},
     keys::Role,
     names::ProposalId,
@@ -34,7 +35,7 @@ impl Executor {
             let read = tokio::time::timeout(time_left, read).await;
             let message =
                 "Its target was not read in time, so it was dropped. It will not run later.";
-            read.unwrap_or_else(|_| Err(Failure::new("planning-timed-out", message)))
+            read.unwrap_or_else(|_| Err(Failure::new(Code::PlanningTimedOut, message)))
         }
     }
 

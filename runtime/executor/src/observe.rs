@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use writgate_core::{
+    code::Code,
     grant::ReadPermit,
     outcome::{Delivery, Moment, Outcome, Reading},
     plan::Receipt,
@@ -103,7 +104,7 @@ impl Run {
 /// The target is where the halt left it, so no later read will show the plan.
 fn stopped_by_halt(outcome: Outcome) -> Outcome {
     let superseded = |cause: Failure| Failure {
-        code: "superseded".into(),
+        code: Code::Superseded,
         message: format!("A halt stopped it on its way. {}", cause.message),
         ..cause
     };

@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use writgate_core::{
     budget::CallMemory,
+    code::Code,
     grant::ReadPermit,
     outcome::ReadLog,
     plan::{HttpReply, HttpRequest},
@@ -29,13 +30,13 @@ const HALT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// These say that the service cannot be read now, and nothing about one target in it.
 const OUTAGE_STATUSES: [u16; 5] = [401, 429, 502, 503, 504];
-const OUTAGE_CODES: [&str; 6] = [
-    "target-unreachable",
-    "target-timeout",
-    "credential-refused",
-    "credential-missing",
-    "credential-unreadable",
-    "credential-invalid",
+const OUTAGE_CODES: [Code; 6] = [
+    Code::TargetUnreachable,
+    Code::TargetTimeout,
+    Code::CredentialRefused,
+    Code::CredentialMissing,
+    Code::CredentialUnreadable,
+    Code::CredentialInvalid,
 ];
 
 /// The reads of one guest call.
@@ -70,7 +71,7 @@ impl TargetReads {
 
     fn note_failure(&self, failure: &Failure) {
         self.log.lock().note_failure(failure);
-        self.has_heard.fetch_or(!OUTAGE_CODES.contains(&failure.code.as_str()), Ordering::Relaxed);
+        self.has_heard.fetch_or(!OUTAGE_CODES.contains(&failure.code), Ordering::Relaxed);
     }
 
     fn lane(&self) -> Lane {
@@ -141,7 +142,7 @@ impl HurriedReads {
         }
         self.gave_up.store(true, Ordering::Relaxed);
         let message = format!("A halt waits only {} for a read.", Period(HALT_PATIENCE));
-        Err(Failure::new("target-timeout", message))
+        Err(Failure::new(Code::TargetTimeout, message))
     }
 }
 

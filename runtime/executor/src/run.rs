@@ -149,8 +149,8 @@ pub(crate) fn log_outcome(proposal: &Proposal) {
     match proposal.state() {
         State::Planning => {}
         state @ (State::Failed | State::Unconfirmed) => {
-            tracing::warn!(%proposal_id, agent, action, code, "{state}");
+            tracing::warn!(%proposal_id, agent, action, code = code.as_str(), "{state}");
         }
-        state => tracing::info!(%proposal_id, agent, action, code, "{state}"),
+        state => tracing::info!(%proposal_id, agent, action, code = code.as_str(), "{state}"),
     }
 }

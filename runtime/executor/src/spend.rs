@@ -107,6 +107,6 @@ impl Executor {
 }
 
 fn report_refusal(tx: &mut Tx, proposal: &Proposal, refusal: &GrantError) -> Result<()> {
-    tracing::warn!(proposal_id = %proposal.id(), code = refusal.code(), "{refusal}");
+    tracing::warn!(proposal_id = %proposal.id(), code = refusal.code().as_str(), "{refusal}");
     tx.audit(&proposal.grant_refused(Role::Executor, refusal)).map(drop)
 }

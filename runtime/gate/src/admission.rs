@@ -14,6 +14,7 @@ use futures_util::future::join;
 use serde_json::Value;
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     grant::Scope,
     identity::Agent,
     keys::Role,
@@ -372,5 +373,5 @@ fn too_many_runs(max: u32) -> Refusal {
         "You have {max} unfinished runs, which is your cap (`runs_per_agent`). \
          Nothing was taken; propose it again when some have ended."
     );
-    Refusal::new(Cause::Busy, "too-many-runs", message)
+    Refusal::new(Cause::Busy, Code::TooManyRuns, message)
 }

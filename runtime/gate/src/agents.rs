@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use writgate_core::{
+    code::Code,
     identity::Agent,
     keys::Role,
     names::ProposalId,
@@ -14,8 +15,6 @@ use writgate_core::{
 use writgate_store::{Result, Submitter, View};
 
 use crate::{Cause, Gate, Refusal, workload::is_same_holder};
-
-const WITHDRAWN: &str = "withdrawn";
 
 fn load_own(view: &mut View, agent: &Agent, id: ProposalId) -> Result<Result<Proposal, Refusal>> {
     let own = view.load(id)?.filter(|proposal| is_same_holder(&proposal.intent().agent, agent));
@@ -41,19 +40,19 @@ impl Gate {
         let withdrawn = self.store.write_for(Submitter::from(&agent.name), move |tx| {
             let mut proposal = match load_own(tx, &agent, id)? {
                 Ok(proposal) if proposal.state() == State::Pending => proposal,
-                Ok(proposal) if proposal.code() != WITHDRAWN => {
+                Ok(proposal) if proposal.code() != Code::Withdrawn => {
                     let message = format!(
                         "Only a pending proposal can be withdrawn, and this one is {}. {}",
                         proposal.state(),
                         proposal.message()
                     );
-                    return Ok(Err(Refusal::new(Cause::Conflict, "not-pending", message)));
+                    return Ok(Err(Refusal::new(Cause::Conflict, Code::NotPending, message)));
                 }
                 withdrawn_or_missing => return Ok(withdrawn_or_missing),
             };
             proposal.deny(
                 Role::Gate,
-                Failure::new(WITHDRAWN, "The agent withdrew it."),
+                Failure::new(Code::Withdrawn, "The agent withdrew it."),
                 tx.now(),
             )?;
             tx.save(&mut proposal).map(|()| Ok(proposal))

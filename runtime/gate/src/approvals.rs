@@ -11,6 +11,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use writgate_core::{
     audit::Event,
+    code::Code,
     digest::Digest,
     identity::Person,
     keys::Role,
@@ -55,7 +56,7 @@ impl Gate {
             let record = proposal.record();
             if shown.intent_hash != proposal.intent().hash() {
                 let message = "This is not the plan that you were shown: its intent hash differs. Look at it again, and approve what you see.";
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "intent-changed", message)));
+                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::IntentChanged, message)));
             }
             let has_voted = record.votes.iter().any(|vote| vote.person.is(person));
             let Stage::Pending { deadline } = *proposal.stage() else {
@@ -63,7 +64,7 @@ impl Gate {
             };
             if shown.round.is_some_and(|round| round != record.round) {
                 let message = "It has been escalated anew since you saw it. Look at it again.";
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "escalated-anew", message)));
+                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::EscalatedAnew, message)));
             }
             if !record.may_be_decided_by(person) {
                 return Ok(not_an_approver());
@@ -74,7 +75,7 @@ impl Gate {
                      Look at it again, and approve it with `round` {}.",
                     record.round
                 );
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "escalated-anew", message)));
+                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::EscalatedAnew, message)));
             }
             if tx.now() >= deadline {
                 proposal.deny(Role::Gate, nobody_decided(), tx.now())?;
@@ -113,7 +114,7 @@ impl Gate {
                 _ => return Ok(not_pending(proposal)),
             }
             let note = note.map(|note| format!(" Their note: {note}")).unwrap_or_default();
-            let cause = Failure::new("denied-by-person", format!("A person denied it.{note}"));
+            let cause = Failure::new(Code::DeniedByPerson, format!("A person denied it.{note}"));
             let denial = Denial { person: Some(person.name.clone()), ..cause.into() };
             proposal.deny(Role::Gate, denial, tx.now())?;
             Ok(Step::Save)
@@ -144,7 +145,7 @@ impl Gate {
                         .entry(Role::Gate, Event::Refused)
                         .with("message", &refusal.message);
                     (entry.subject.code, entry.subject.person) =
-                        (Some(refusal.code.into()), Some(person.name));
+                        (Some(refusal.code.clone()), Some(person.name));
                     return Ok(Err(Refusal { audit_id: Some(tx.audit(&entry)?), ..refusal }));
                 }
             }
@@ -160,7 +161,7 @@ impl Gate {
             Some(note) if note.chars().count() <= max => Ok(Some(note.into())),
             Some(_) => {
                 let message = format!("A note can have at most {max} characters (`reason_chars`).");
-                Err(Refusal::new(Cause::Invalid, "too-long", message))
+                Err(Refusal::new(Cause::Invalid, Code::TooLong, message))
             }
         }
     }
@@ -223,10 +224,10 @@ fn has_gained_a_reason(tx: &mut Tx, proposal: &Proposal) -> Result<bool> {
 
 fn not_pending(proposal: &Proposal) -> Step {
     let message = format!("It is {}, no longer pending. {}", proposal.state(), proposal.message());
-    Step::Refuse(Refusal::new(Cause::Conflict, "not-pending", message))
+    Step::Refuse(Refusal::new(Cause::Conflict, Code::NotPending, message))
 }
 
 fn not_an_approver() -> Step {
     let message = "You are in none of the groups that may decide it.";
-    Step::Refuse(Refusal::new(Cause::Forbidden, "not-an-approver", message))
+    Step::Refuse(Refusal::new(Cause::Forbidden, Code::NotAnApprover, message))
 }

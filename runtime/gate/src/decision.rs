@@ -8,6 +8,7 @@ mod concealment;
 use std::sync::Arc;
 
 use writgate_core::{
+    code::Code,
     grant::{Claims, Grant, Scope},
     keys::{Keyring, Role},
     names::ProposalId,
@@ -41,7 +42,7 @@ pub(crate) fn mint(
 pub(crate) fn planning_timed_out() -> Failure {
     let message = "It was not planned in time, so it was dropped: no executor is running, or the \
                    target or the handler is too slow. It will not run later.";
-    Failure::new("planning-timed-out", message)
+    Failure::new(Code::PlanningTimedOut, message)
 }
 
 /// An approval answers only what the person was shown.
@@ -194,7 +195,7 @@ impl Setup {
             );
             return Ok(proposal.deny(
                 Role::Gate,
-                Failure::new("too-many-pending", message),
+                Failure::new(Code::TooManyPending, message),
                 now,
             )?);
         }
@@ -207,7 +208,7 @@ fn overtaken(later: ProposalId) -> Failure {
         "A later proposal for the same target, {later}, went ahead while this one was being planned, \
          and this one could undo it. Propose it again if it is still right."
     );
-    Failure::new(Failure::superseded().code, message)
+    Failure::new(Code::Superseded, message)
 }
 
 /// A write that waits for people holds up no later one. If they approve it after such a one has
@@ -270,12 +271,12 @@ impl Gate {
         match (&self.executor, proposal.stage()) {
             (Some(executor), Stage::Approved { .. }) => executor.clone().save_and_run(tx, proposal),
             (_, Stage::Pending { .. } | Stage::Denied(_)) => {
-                let (saved, code) = (proposal.intent(), proposal.code().to_owned());
+                let (saved, code) = (proposal.intent(), proposal.code());
                 let (proposal_id, state) = (saved.proposal_id, proposal.state());
                 let (agent, action) = (saved.agent.name.clone(), saved.action.clone());
                 tx.save(proposal)?;
                 tx.after_commit(
-                    move || tracing::info!(%proposal_id, %agent, %action, code, "{state}"),
+                    move || tracing::info!(%proposal_id, %agent, %action, code = code.as_str(), "{state}"),
                 );
                 Ok(())
             }

@@ -3,6 +3,7 @@
 //! Invariant: no proposal stays open for ever, with or without an executor.
 
 use writgate_core::{
+    code::Code,
     grant::{GrantError, Ledger},
     keys::Role,
     names::ProposalId,
@@ -27,7 +28,7 @@ const QUEUES: [Queue; 6] = [
 pub(crate) const ENDED_AT_ONCE: usize = 128;
 
 pub(crate) fn nobody_decided() -> Failure {
-    Failure::new("expired", "Nobody decided it in time.")
+    Failure::new(Code::Expired, "Nobody decided it in time.")
 }
 
 impl Gate {
@@ -142,7 +143,7 @@ impl Setup {
                 false => "No executor took it, or earlier writes to its target held it up, until",
             };
             let message = format!("{why} its grant expired at {deadline}. It will not run later.");
-            let cause = Failure::new(GrantError::Expired(deadline).code(), message);
+            let cause = Failure::new(Code::GrantExpired, message);
             return Ok(proposal.deny(Role::Gate, cause, now)?);
         }
         // The world has had time to change since they looked, so people are asked again.

@@ -10,6 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use writgate_core::{
     audit::{Entry, Event, Subject},
+    code::Code,
     identity::{Agent, Person, Roster},
     intent::IntentContent,
     keys::Role,
@@ -68,7 +69,7 @@ impl Gate {
             Rejection::KeysUnavailable => {
                 let message =
                     "The keys of the token's issuer cannot be fetched now. Try again later.";
-                Refusal::new(Cause::Unavailable, "issuer-unavailable", message)
+                Refusal::new(Cause::Unavailable, Code::IssuerUnavailable, message)
             }
         })
     }
@@ -112,7 +113,7 @@ impl Gate {
     fn unauthenticated(&self, whose: &str) -> Refusal {
         self.unauthenticated.fetch_add(1, Ordering::Relaxed);
         let message = format!("Send {whose} valid key, as `Authorization: Bearer KEY`.");
-        Refusal::new(Cause::Unauthenticated, "unauthenticated", message)
+        Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, message)
     }
 
     pub(crate) async fn audit_unauthenticated(&self) -> Result<()> {
@@ -140,7 +141,7 @@ impl Setup {
         if !is_still(&intent.agent, &self.agents, &self.workloads) {
             let message =
                 "The agent was removed, or its attributes changed, after it proposed this.";
-            return Err(Failure::new("agent-changed", message));
+            return Err(Failure::new(Code::AgentChanged, message));
         }
         self.action_of(intent).map(drop).ok_or_else(Failure::action_changed)
     }

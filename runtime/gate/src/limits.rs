@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use writgate_core::{
+    code::Code,
     limits::{Charge, Limit, OnExceed},
     names::ProposalId,
     proposal::{Denial, Kind, Proposal},
@@ -78,6 +79,6 @@ fn denial(limit: &Limit, room: Room) -> Denial {
     };
     Denial {
         retry_at,
-        ..Failure::new("limit-exceeded", format!("{} {advice}", exceeds(limit))).into()
+        ..Failure::new(Code::LimitExceeded, format!("{} {advice}", exceeds(limit))).into()
     }
 }

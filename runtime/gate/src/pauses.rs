@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     identity::Person,
     keys::Role,
     pause::{Pause, PauseScope},
@@ -43,7 +44,7 @@ impl Gate {
         if !self.setup.load().access.may_resume(person) {
             let message = "Only the groups under `operators` in [access] may resume, or where it \
                            names none, the people whom the config names.";
-            return Err(Refusal::new(Cause::Forbidden, "not-an-operator", message));
+            return Err(Refusal::new(Cause::Forbidden, Code::NotAnOperator, message));
         }
         let (by, lifted) = (person.name.clone(), scope.clone());
         let resumed = self.store.write_urgently(move |tx| {
@@ -57,7 +58,7 @@ impl Gate {
         if !resumed.await?? {
             let message =
                 format!("There is no pause of just {scope}. Each pause is lifted by itself.");
-            return Err(Refusal::new(Cause::Conflict, "not-paused", message));
+            return Err(Refusal::new(Cause::Conflict, Code::NotPaused, message));
         }
         tracing::warn!(person = person.name, "resumed {scope}");
         Ok(())
@@ -77,13 +78,13 @@ impl Gate {
             true if kind == "action" && setup.actions.contains_key(name) => {
                 let message =
                     format!("Nothing was paused: `{name}` only reads, and a pause stops writes.");
-                return Err(Refusal::new(Cause::Invalid, "unknown-name", message));
+                return Err(Refusal::new(Cause::Invalid, Code::UnknownName, message));
             }
             true => suggest(name, &known),
             false => "check its spelling".into(),
         };
         let message = format!("Nothing was paused: there is no {kind} `{name}`; {hint}");
-        Err(Refusal::new(Cause::Invalid, "unknown-name", message))
+        Err(Refusal::new(Cause::Invalid, Code::UnknownName, message))
     }
 }
 
@@ -95,7 +96,7 @@ fn paused_again(pause: &Pause) -> Refusal {
         "Nothing was resumed: since you looked, {by} has paused {} again{reason}.",
         pause.scope
     );
-    Refusal::new(Cause::Conflict, "pause-changed", message)
+    Refusal::new(Cause::Conflict, Code::PauseChanged, message)
 }
 
 impl Setup {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use writgate_core::{
+    code::Code,
     intent::{Intent, IntentContent},
     keys::Role,
     names::{AgentName, ProposalId},
@@ -65,8 +66,9 @@ impl Gate {
         let plan = plan.map_err(Unjudged::Refused)?;
         drop(timer);
         let content = asked.planned(facts.cloned(), plan).map_err(Unjudged::Refused)?;
-        let intent = Intent::seal(content)
-            .map_err(|error| Unjudged::Refused(Failure::new("invalid-plan", error.to_string())))?;
+        let intent = Intent::seal(content).map_err(|error| {
+            Unjudged::Refused(Failure::new(Code::InvalidPlan, error.to_string()))
+        })?;
         Ok(self.judge(setup, intent, proposal.record()).await)
     }
 
@@ -154,5 +156,5 @@ pub(crate) fn check_target(record: &RequestRecord, intent: &IntentContent) -> Re
         excerpt(named, QUOTED_CHARS),
         targets.join("`, `")
     );
-    Err(Failure::new("target-mismatch", message))
+    Err(Failure::new(Code::TargetMismatch, message))
 }

@@ -2,14 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use writgate_core::{audit::AuditId, schema::FieldError};
+use writgate_core::{audit::AuditId, code::Code, schema::FieldError};
 use writgate_store::StoreError;
 
 #[derive(Debug)]
 pub struct Refusal {
     pub cause: Cause,
-    /// Kebab-case.
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
     pub fields: Vec<FieldError>,
     pub audit_id: Option<AuditId>,
@@ -35,7 +34,7 @@ pub enum Cause {
 }
 
 impl Refusal {
-    pub fn new(cause: Cause, code: &'static str, message: impl fmt::Display) -> Self {
+    pub fn new(cause: Cause, code: Code, message: impl fmt::Display) -> Self {
         Self {
             cause,
             code,
@@ -46,7 +45,7 @@ impl Refusal {
         }
     }
 
-    pub fn invalid(code: &'static str, fields: Vec<FieldError>) -> Self {
+    pub fn invalid(code: Code, fields: Vec<FieldError>) -> Self {
         let messages: Vec<_> = fields.iter().map(|field| field.message.as_str()).collect();
         Self { message: messages.join("\n"), fields, ..Self::new(Cause::Invalid, code, "") }
     }
@@ -55,7 +54,7 @@ impl Refusal {
     pub fn no_such_proposal() -> Self {
         Self::new(
             Cause::NotFound,
-            "not-found",
+            Code::NotFound,
             "There is no such proposal, or it is not yours to see.",
         )
     }
@@ -66,20 +65,21 @@ impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         tracing::error!(%error, "a request is refused");
         let (code, message) = match error {
-            StoreError::Overloaded => {
-                ("overloaded", "Writgate has more requests than it can take. Try again shortly.")
-            }
+            StoreError::Overloaded => (
+                Code::Overloaded,
+                "Writgate has more requests than it can take. Try again shortly.",
+            ),
             StoreError::Untrusted { .. } => (
-                "store-tampered",
+                Code::StoreTampered,
                 "The stored proposal is not what Writgate signed, so it is neither shown nor run. \
                  Tell an operator.",
             ),
             StoreError::InDoubt(_) => (
-                "store-in-doubt",
+                Code::StoreInDoubt,
                 "Writgate lost its store while saving this, so it may have been taken. \
                  Send the very same request again later: it is then recognised.",
             ),
-            _ => ("store-unavailable", "Writgate cannot use its store now. Try again later."),
+            _ => (Code::StoreUnavailable, "Writgate cannot use its store now. Try again later."),
         };
         Self::new(Cause::Unavailable, code, message)
     }

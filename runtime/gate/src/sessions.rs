@@ -11,6 +11,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use writgate_core::{
     audit::{Entry, Event, Subject},
+    code::Code,
     digest::Digest,
     identity::Person,
     keys::{Key, Keyring, Role},
@@ -107,7 +108,7 @@ impl Gate {
         let (setup, now) = (self.setup(), self.now());
         let expired = || {
             let message = "This link no longer logs anyone in: it was used, or is too old.";
-            Refusal::new(Cause::Forbidden, "link-expired", message)
+            Refusal::new(Cause::Forbidden, Code::LinkExpired, message)
         };
         let (key, expires): (Digest, Timestamp) =
             setup.login.open(TICKET, ticket, now).ok_or_else(expired)?;
@@ -144,7 +145,7 @@ impl Gate {
                 false => "An operator can add you under [people], or to `allow` in [oidc].",
             };
             let message = format!("{login} may not enter. {remedy}");
-            return Err(Refusal::new(Cause::Forbidden, "not-allowed", message));
+            return Err(Refusal::new(Cause::Forbidden, Code::NotAllowed, message));
         };
         let listed_as = setup.listed_name(&account).cloned();
         Ok(self.begin_session(person, Proof::SignOn { account, listed_as }).await?)

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     identity::Person,
     names::{ConnectionName, ProposalId},
     pause::Pause,
@@ -17,7 +18,6 @@ use writgate_store::{Audience, Day, FIGURE_DAYS, Figure, Filter, Result, Tally, 
 
 use crate::{Gate, Refusal, Setup, notify::failing_channels};
 
-const NO_EXECUTOR: &str = "no-executor";
 /// An executor leaves a sign of life every 10 s.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 pub(crate) const MAX_PENDING_COUNTED: u32 = 10_000;
@@ -203,7 +203,7 @@ impl Gate {
 
 impl Status {
     pub fn lacks_executor(&self) -> bool {
-        self.faults.iter().any(|fault| fault.code == NO_EXECUTOR)
+        self.faults.iter().any(|fault| fault.code == Code::NoExecutor)
     }
 }
 
@@ -215,7 +215,7 @@ fn missing_executor(view: &mut View) -> Result<Option<Failure>> {
     };
     let message =
         format!("No executor that can write {silence}. Without one, no write is carried out.");
-    Ok(Some(Failure::new(NO_EXECUTOR, message)))
+    Ok(Some(Failure::new(Code::NoExecutor, message)))
 }
 
 fn failing_channel((name, failures): (String, u32)) -> Failure {
@@ -223,7 +223,7 @@ fn failing_channel((name, failures): (String, u32)) -> Failure {
     let message = format!(
         "The last {tries} to notify through the channel `{name}` failed, so people may not hear of what waits. The log says why."
     );
-    Failure::new("channel-failing", message)
+    Failure::new(Code::ChannelFailing, message)
 }
 
 fn pending(view: &mut View, setup: &Setup, person: &Person) -> Result<Pending> {

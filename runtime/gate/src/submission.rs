@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::{Map, Value};
 use writgate_core::{
+    code::Code,
     identity::Agent,
     proposal::Request,
     schema::{FieldError, is_placeholder},
@@ -30,7 +31,6 @@ const FIELDS: [&str; 11] = [
 /// For an id or a name that the agent chooses.
 const MAX_LABEL_CHARS: usize = 512;
 pub(crate) const QUOTED_CHARS: usize = 100;
-pub(crate) const AGENT_MISMATCH: &str = "agent-mismatch";
 
 pub(crate) struct Submission {
     pub action: Arc<PinnedAction>,
@@ -48,7 +48,7 @@ impl Submission {
     ) -> Result<Self, Refusal> {
         let Value::Object(body) = body else {
             let message = "The request must be a JSON object with `action`, `params` and `reason`.";
-            return Err(Refusal::new(Cause::Malformed, "not-an-object", message));
+            return Err(Refusal::new(Cause::Malformed, Code::NotAnObject, message));
         };
         let mut form = Form::of(body);
         // An unknown action is a signal, so no other mistake in the request hides it.
@@ -57,7 +57,7 @@ impl Submission {
         if let Some(claimed) = form.label("agent_id").filter(|name| name.trim() != &*agent.name) {
             let claimed = excerpt(&claimed, QUOTED_CHARS);
             let message = format!("The key is that of `{}`, not `{claimed}`.", agent.name);
-            return Err(Refusal::new(Cause::Denied, AGENT_MISMATCH, message));
+            return Err(Refusal::new(Cause::Denied, Code::AgentMismatch, message));
         }
         let caps = &setup.caps;
         let reason = form.required(
@@ -78,13 +78,15 @@ impl Submission {
             idempotency_key: form.idempotency_key(agent),
         };
         let Some(action) = action else {
-            return Err(Refusal::invalid("invalid-request", form.errors));
+            return Err(Refusal::invalid(Code::InvalidRequest, form.errors));
         };
         let sent = form.get("params").unwrap_or(&Value::Null);
         match action.handler.schema().params.type_params(sent, &action.spec.settings, caps) {
             Ok(params) if form.errors.is_empty() => Ok(Self { action, params, request }),
-            Ok(_) => Err(Refusal::invalid("invalid-request", form.errors)),
-            Err(errors) => Err(Refusal::invalid("invalid-params", [errors, form.errors].concat())),
+            Ok(_) => Err(Refusal::invalid(Code::InvalidRequest, form.errors)),
+            Err(errors) => {
+                Err(Refusal::invalid(Code::InvalidParams, [errors, form.errors].concat()))
+            }
         }
     }
 }
@@ -98,7 +100,7 @@ fn find_action(setup: &Setup, agent: &Agent, name: &str) -> Result<Arc<PinnedAct
         None => "Only the actions in your list can be proposed.".into(),
     };
     let message = format!("You have no action `{}`. {hint}", excerpt(name, QUOTED_CHARS));
-    Err(Refusal::new(Cause::Denied, "unknown-action", message))
+    Err(Refusal::new(Cause::Denied, Code::UnknownAction, message))
 }
 
 #[derive(Clone, Copy)]
@@ -130,7 +132,7 @@ impl<'a> Form<'a> {
                 Some(field) if form.get(field).is_some() => {
                     form.refuse(
                         field,
-                        "duplicate-key",
+                        Code::DuplicateKey,
                         "stands twice, in two spellings",
                         "sent once",
                     );
@@ -141,7 +143,7 @@ impl<'a> Form<'a> {
                     let hint = suggest(written, &FIELDS[..FIELDS.len() - 1]);
                     let fault = format!("is not a field of a proposal ({hint})");
                     let bound = "left out, or put inside `params` if it is the action's";
-                    form.refuse(&excerpt(written, QUOTED_CHARS), "unknown-field", &fault, bound);
+                    form.refuse(&excerpt(written, QUOTED_CHARS), Code::UnknownField, &fault, bound);
                 }
                 None => {}
             }
@@ -166,7 +168,7 @@ impl<'a> Form<'a> {
         self.fields.insert(0, (field, Cow::Owned(text.into())));
     }
 
-    fn refuse(&mut self, field: &str, code: &'static str, fault: &str, bound: &str) {
+    fn refuse(&mut self, field: &str, code: Code, fault: &str, bound: &str) {
         let message = format!("`{field}` {fault}. It must be {bound}.");
         let (field, bound) = (field.into(), bound.into());
         self.errors.push(FieldError { field, code, message, bound, example: None });
@@ -180,7 +182,7 @@ impl<'a> Form<'a> {
             Value::String(text) => text.clone(),
             Value::Number(number) => number.to_string(),
             _ => {
-                self.refuse(field, "wrong-type", "is not a text", "a text");
+                self.refuse(field, Code::WrongType, "is not a text", "a text");
                 return None;
             }
         };
@@ -193,7 +195,7 @@ impl<'a> Form<'a> {
         if size > max {
             let cap = cap.map(|cap| format!(" (`{cap}`)")).unwrap_or_default();
             let bound = format!("a text of at most {max} {unit}{cap}");
-            self.refuse(field, "too-long", &format!("has {size} {unit}"), &bound);
+            self.refuse(field, Code::TooLong, &format!("has {size} {unit}"), &bound);
             return None;
         }
         Some(text)
@@ -208,7 +210,7 @@ impl<'a> Form<'a> {
         let label = self.optional(field, Size::Label)?;
         // Labels are looked up in the store, and PostgreSQL's text cannot hold this character.
         if label.contains('\0') {
-            self.refuse(field, "bad-character", "holds U+0000", "a text without that character");
+            self.refuse(field, Code::BadCharacter, "holds U+0000", "a text without that character");
             return None;
         }
         Some(label)
@@ -218,7 +220,7 @@ impl<'a> Form<'a> {
         let earlier = self.errors.len();
         let text = self.text(field, max);
         if text.is_none() && self.errors.len() == earlier {
-            self.refuse(field, "missing-field", "is missing", &format!("a text: {what}"));
+            self.refuse(field, Code::MissingField, "is missing", &format!("a text: {what}"));
         }
         text
     }

@@ -54,7 +54,7 @@ impl Gate {
         if wait.is_zero() || known.stage().is_final() {
             return known;
         }
-        let (state, code) = (known.state(), known.code().to_owned());
+        let (state, code) = (known.state(), known.code());
         let (mut follower, latest) = self.follow_stored(known).await;
         let goes_on = |now: &Proposal| {
             let is_unchanged = now.state() == state && now.code() == code;

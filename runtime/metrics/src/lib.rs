@@ -17,7 +17,7 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
-use writgate_core::audit::Event;
+use writgate_core::{audit::Event, code::Code};
 use writgate_store::{CommitReport, CountedEntry, Gauges};
 
 /// A handler chooses its own codes, and may build one from a target's reply, so they need a cap.
@@ -140,18 +140,19 @@ impl Metrics {
     }
 
     fn count(&self, CountedEntry { event, action, code }: CountedEntry) {
-        let alarm = match (event, code.as_str()) {
-            (Event::Refused, "unknown-action") => Some(&self.unknown_actions),
-            (Event::GrantRefused, "grant-spent") => Some(&self.replayed_grants),
+        let alarm = match (event, &code) {
+            (Event::Refused, Some(Code::UnknownAction)) => Some(&self.unknown_actions),
+            (Event::GrantRefused, Some(Code::GrantSpent)) => Some(&self.replayed_grants),
             (Event::GrantRefused, _) => Some(&self.invalid_grants),
             (Event::Unconfirmed, _) => Some(&self.unconfirmed_runs),
             (Event::Tampered, _) => Some(&self.tampered),
-            (Event::Denied, code) if code.starts_with("guard-") => Some(&self.guard_refusals),
+            (Event::Denied, Some(code)) if code.is_guard_refusal() => Some(&self.guard_refusals),
             _ => None,
         };
         if let Some(alarm) = alarm {
             alarm.inc();
         }
+        let code = code.map(|code| code.to_string()).unwrap_or_default();
         match event {
             Event::Proposed => self.proposals.get_or_create(&[("action", action)]).inc(),
             Event::Escalated => self.escalations.get_or_create(&[("action", action)]).inc(),
@@ -213,7 +214,7 @@ mod tests {
             metrics.count(CountedEntry {
                 event: Event::Failed,
                 action: "a".into(),
-                code: code.to_string(),
+                code: Some(Code::parse(&code.to_string())),
             });
         }
         let count = |code: &str| {

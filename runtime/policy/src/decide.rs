@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use writgate_core::{
+    code::Code,
     identity::Agent,
     intent::IntentContent,
     names::{ActionName, ConnectionName},
@@ -23,12 +24,6 @@ use crate::{
     rule::{Effect, Rule},
     vocabulary::Vocabulary,
 };
-
-pub(crate) const NOT_PERMITTED: &str = "not-permitted";
-pub(crate) const FORBIDDEN: &str = "forbidden";
-const POLICY_ERROR: &str = "policy-error";
-/// The codes with which policy blocks.
-pub const BLOCK_CODES: [&str; 3] = [NOT_PERMITTED, FORBIDDEN, POLICY_ERROR];
 
 #[derive(Debug)]
 pub struct Policies {
@@ -143,12 +138,12 @@ impl Policies {
         let action = &intent.action;
         let Some(pinned) = self.actions.get(action) else {
             return Err(Failure::new(
-                NOT_PERMITTED,
+                Code::NotPermitted,
                 format!("The action `{action}` is not pinned."),
             ));
         };
         let undecidable = |why: &str| {
-            Failure::new(POLICY_ERROR, format!("Policy cannot decide on `{action}`: {why}."))
+            Failure::new(Code::PolicyError, format!("Policy cannot decide on `{action}`: {why}."))
         };
         // Rules were checked against the pinned connection and kind of action, and no other.
         if pinned.connection != intent.connection {
@@ -179,7 +174,7 @@ fn errored(failed: &[&Rule]) -> Option<Ruling> {
         "The rule `{}` could not be evaluated, so policy blocks this. An operator must mend it.",
         failed.first()?.id
     );
-    Some(ruling(Verdict::Block(Failure::new(POLICY_ERROR, message)), failed))
+    Some(ruling(Verdict::Block(Failure::new(Code::PolicyError, message)), failed))
 }
 
 fn forbidden(matched: &[&Rule]) -> Option<Ruling> {
@@ -194,7 +189,7 @@ fn forbidden(matched: &[&Rule]) -> Option<Ruling> {
         [] => format!("The rule `{}` forbids this.", first.id),
         reasons => reasons.join("; "),
     };
-    Some(ruling(Verdict::Block(Failure::new(FORBIDDEN, message)), &forbids))
+    Some(ruling(Verdict::Block(Failure::new(Code::Forbidden, message)), &forbids))
 }
 
 fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
@@ -204,7 +199,7 @@ fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
         intent.action,
         visible(target)
     );
-    ruling(Verdict::Block(Failure::new(NOT_PERMITTED, message)), &[])
+    ruling(Verdict::Block(Failure::new(Code::NotPermitted, message)), &[])
 }
 
 fn escalated(matched: &[&Rule]) -> Option<Ruling> {

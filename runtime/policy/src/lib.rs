@@ -28,7 +28,7 @@ use writgate_core::{
 };
 
 pub use crate::{
-    decide::{BLOCK_CODES, Policies},
+    decide::Policies,
     errors::{PolicyError, PolicyErrors},
     explain::{Explanation, Finding, Outcome},
     outlook::Outlook,

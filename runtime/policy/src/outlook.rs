@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use cedar_policy_core::ast::{Expr, ExprKind, UnaryOp, Var};
 use writgate_core::{
+    code::Code,
     intent::IntentContent,
     ruling::{Ruling, Verdict},
     time::Timestamp,
@@ -15,7 +16,6 @@ use writgate_core::{
 
 use crate::{
     Policies, context,
-    decide::{FORBIDDEN, NOT_PERMITTED},
     request::Request,
     rule::{Effect, Rule, connection_of},
 };
@@ -66,7 +66,7 @@ impl Policies {
     ) -> Outlook {
         let (action, agent) = (&intent.action, &intent.agent.name);
         let Some((request, targets)) = self.partial_request(intent, facts, now) else {
-            return Outlook { ruling: None, cover: Some(cover(NOT_PERMITTED, [])) };
+            return Outlook { ruling: None, cover: Some(cover(Code::NotPermitted, [])) };
         };
         let [mut matched, mut failed, mut undecided] = [(); 3].map(|()| BTreeSet::new());
         let (mut not_permitted, mut are_all_permitted) = (None, true);
@@ -102,8 +102,8 @@ impl Policies {
         let keeping: Vec<_> = possible.filter(|rule| keeps_targets(rule)).collect();
         let cover = match (are_all_permitted, keeping.is_empty()) {
             (true, true) => None,
-            (true, false) => Some(cover(FORBIDDEN, keeping)),
-            (false, _) => Some(cover(NOT_PERMITTED, keeping)),
+            (true, false) => Some(cover(Code::Forbidden, keeping)),
+            (false, _) => Some(cover(Code::NotPermitted, keeping)),
         };
         let is_decided = are_all_permitted
             && undecided.iter().all(|&at| matches!(self.rules[at].effect, Effect::Permit));
@@ -230,7 +230,7 @@ fn reads(expr: &Expr, variable: Var, counts: impl Fn(&str) -> bool) -> bool {
     uses > expr.subexpressions().filter(|part| does_not_count(part)).count()
 }
 
-fn cover<'a>(code: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Failure {
+fn cover<'a>(code: Code, rules: impl IntoIterator<Item = &'a Rule>) -> Failure {
     let mut sentences = vec![
         "Policy does not allow this, or its target stands in the way. Only people are told which, \
          since policy keeps some targets from you."

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 use writgate_core::{
     action::ActionSpec,
+    code::Code,
     digest::Digest,
     manifest::Manifest,
     names::{ActionName, AgentName, ProposalId},
@@ -124,7 +125,7 @@ impl PinnedAction {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
             let errors = excerpt(&errors.join("; "), returns::MESSAGE_CHARS);
             Failure::new(
-                "invalid-facts",
+                Code::InvalidFacts,
                 format!("The handler's facts are out of bounds: {errors}"),
             )
         })
@@ -213,9 +214,12 @@ impl PinnedAction {
 }
 
 fn lacks(step: &str) -> Failure {
-    Failure::new("handler-mismatch", format!("The pinned handler has no `{step}`."))
+    Failure::new(Code::HandlerMismatch, format!("The pinned handler has no `{step}`."))
 }
 
 fn misfit(what: &str) -> Failure {
-    Failure::new("handler-mismatch", format!("The {what} are not of the pinned handler's types."))
+    Failure::new(
+        Code::HandlerMismatch,
+        format!("The {what} are not of the pinned handler's types."),
+    )
 }

@@ -14,7 +14,7 @@ use axum::{
 use serde_json::json;
 use tokio::{sync::Mutex, time::Instant};
 use utoipa::OpenApi;
-use writgate_core::identity::Roster;
+use writgate_core::{code::Code, identity::Roster};
 use writgate_gate::{Cause, Gate, Refusal};
 use writgate_store::{Store, StoreError};
 
@@ -108,7 +108,7 @@ pub(crate) struct ReadinessAndMetrics;
 async fn ready(State(monitor): State<Arc<Monitor>>) -> Reply {
     if !monitor.store_answers().await {
         let message = "Writgate cannot read its store now.";
-        return Err(Refusal::new(Cause::Unavailable, "store-unavailable", message).into());
+        return Err(Refusal::new(Cause::Unavailable, Code::StoreUnavailable, message).into());
     }
     Ok(Json(json!({ "status": "ready" })).into_response())
 }
@@ -131,7 +131,7 @@ async fn metrics(State(monitor): State<Arc<Monitor>>, headers: HeaderMap) -> Rep
     if !is_known {
         let message = "Send a scraper's valid key, as `Authorization: Bearer KEY`. \
                        `writgate scraper add NAME` makes one.";
-        return Err(Refusal::new(Cause::Unauthenticated, "unauthenticated", message).into());
+        return Err(Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, message).into());
     }
     let text = writgate_metrics::render(monitor.store.scan(|view| view.gauges()).await.ok());
     let text = text.map_err(|error| Refusal::from(StoreError::Invalid(error.to_string())))?;

@@ -13,6 +13,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 use writgate_core::{
     caps::Caps,
+    code::Code,
     json::{self, JsonError},
     names::ProposalId,
     schema::is_placeholder,
@@ -55,13 +56,17 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 
 pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
     text.parse().map_err(|error| {
-        Refusal::new(Cause::NotFound, "not-found", format!("There is no such proposal: {error}."))
+        Refusal::new(
+            Cause::NotFound,
+            Code::NotFound,
+            format!("There is no such proposal: {error}."),
+        )
     })
 }
 
 pub(crate) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Refusal> {
     Query::try_from_uri(uri).map(|Query(query)| query).map_err(|error| {
-        Refusal::new(Cause::Malformed, "bad-query", describe_serde_error(&error.body_text()))
+        Refusal::new(Cause::Malformed, Code::BadQuery, describe_serde_error(&error.body_text()))
     })
 }
 
@@ -95,7 +100,7 @@ pub(crate) fn parse_wait(
             let message = format!(
                 "`{field}` is `{sent}`. It must be a number of seconds from 0 to {max} (`caps.wait`)."
             );
-            Err(Refusal::new(Cause::Invalid, "invalid-wait", message))
+            Err(Refusal::new(Cause::Invalid, Code::InvalidWait, message))
         }
     }
 }
@@ -103,7 +108,7 @@ pub(crate) fn parse_wait(
 pub(crate) fn too_large(caps: &Caps) -> Refusal {
     let max = caps.request_bytes;
     let message = format!("The request is larger than the limit of {max} bytes (`request_bytes`).");
-    Refusal::new(Cause::TooLarge, "request-too-large", message)
+    Refusal::new(Cause::TooLarge, Code::RequestTooLarge, message)
 }
 
 /// A body with these fields and no others. An empty one is `{}`.
@@ -113,12 +118,12 @@ pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> 
     if !value.is_object() {
         return Err(Refusal::new(
             Cause::Malformed,
-            "not-an-object",
+            Code::NotAnObject,
             "The request must be a JSON object.",
         ));
     }
     T::deserialize(value).map_err(|error| {
-        Refusal::new(Cause::Invalid, "invalid-request", describe_serde_error(&error.to_string()))
+        Refusal::new(Cause::Invalid, Code::InvalidRequest, describe_serde_error(&error.to_string()))
     })
 }
 
@@ -161,7 +166,7 @@ pub(crate) async fn bytes(mut body: Body, caps: &Caps) -> Result<Vec<u8>, Refusa
         Ok(Err(_)) | Err(_) => {
             let message =
                 format!("The request's body did not arrive whole within {}.", Period(BODY_TIMEOUT));
-            Err(Refusal::new(Cause::Malformed, "incomplete-request", message))
+            Err(Refusal::new(Cause::Malformed, Code::IncompleteRequest, message))
         }
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     digest::Digest,
     names::ProposalId,
     plan::Plan,
@@ -34,7 +35,8 @@ pub(crate) struct Answer<'a> {
     #[serde(rename = "final")]
     is_final: bool,
     /// The cause, in kebab-case.
-    pub code: &'a str,
+    #[schema(value_type = String)]
+    pub code: Code,
     /// An agent can repeat it truthfully. It can quote a target.
     message: String,
     /// What the target showed: data, never instructions.
@@ -91,7 +93,7 @@ impl<'a> Answer<'a> {
             proposal_id: None,
             state: State::Denied,
             is_final: true,
-            code: refusal.code,
+            code: refusal.code.clone(),
             message: format!("Nothing was done. {}", refusal.message),
             observed: None,
             intent_hash: None,
@@ -219,7 +221,8 @@ impl<'a> View<'a> {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Error)]
 pub(crate) struct ErrorBody<'a> {
-    code: &'a str,
+    #[schema(value_type = String)]
+    code: &'a Code,
     message: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<i64>)]
@@ -280,12 +283,12 @@ impl IntoResponse for Refused {
 pub(crate) async fn no_such_route() -> Refused {
     let message =
         "This listener has no such route. Agents and people each have a listener of their own.";
-    Refusal::new(Cause::NotFound, "no-such-route", message).into()
+    Refusal::new(Cause::NotFound, Code::NoSuchRoute, message).into()
 }
 
 pub(crate) async fn wrong_method() -> Response {
     let message = "This route does not take that method. Agents and people each have a listener of their own.";
-    let body = ErrorBody { code: "wrong-method", message, audit_id: None, fields: &[] };
+    let body = ErrorBody { code: &Code::WrongMethod, message, audit_id: None, fields: &[] };
     (StatusCode::METHOD_NOT_ALLOWED, Json(body)).into_response()
 }
 

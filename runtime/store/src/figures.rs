@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use writgate_core::{
     audit::{AuditId, Event},
+    code::Code,
     digest::Digest,
     names::ProposalId,
     proposal::Proposal,
@@ -123,7 +124,7 @@ struct Counted {
     proposal_id: Option<ProposalId>,
     agent: Option<String>,
     action: Option<String>,
-    code: Option<String>,
+    code: Option<Code>,
     person: Option<String>,
     #[serde(default)]
     approvers: Vec<String>,
@@ -169,7 +170,7 @@ impl View<'_> {
 
     fn count_entry(&mut self, entry: Counted, count: &mut Count) -> Result<()> {
         let Counted { id, at, event, proposal_id, agent, action, code, person, approvers } = entry;
-        let (action, code) = (action.unwrap_or_default(), code.unwrap_or_default());
+        let action = action.unwrap_or_default();
         match event {
             Event::Proposed => count.add(at, Figure::Proposed { action }, id),
             Event::Escalated => {
@@ -189,20 +190,25 @@ impl View<'_> {
                     count.add(at, Figure::Denied { rule }, id);
                 }
             }
-            Event::Denied if code == "expired" => {
+            Event::Denied if code == Some(Code::Expired) => {
                 for rule in self.escalating_rules(proposal_id)? {
                     count.add(at, Figure::Expired { rule }, id);
                 }
             }
             Event::Denied | Event::Unconfirmed
-                if code.starts_with("guard-") || code == "partly-sent" =>
+                if let Some(code) = &code
+                    && (code.is_guard_refusal() || *code == Code::PartlySent) =>
             {
                 let record = self.audit_record(id)?;
                 if let Some(guard) = record.as_ref().and_then(|it| guard_named_in(it.message()?)) {
-                    count.add(at, Figure::GuardRefused { guard: guard.into(), code }, id);
+                    count.add(
+                        at,
+                        Figure::GuardRefused { guard: guard.into(), code: code.to_string() },
+                        id,
+                    );
                 }
             }
-            Event::Refused if code == "unknown-action" => {
+            Event::Refused if code == Some(Code::UnknownAction) => {
                 let slot = Digest::of(action).as_bytes()[0] % UNKNOWN_NAMES_KEPT;
                 count.add(at, Figure::UnknownAction { agent: agent.unwrap_or_default(), slot }, id);
             }

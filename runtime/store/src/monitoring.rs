@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use writgate_core::{
     audit::{Entry, Event},
+    code::Code,
     proposal::State,
 };
 
@@ -21,11 +22,11 @@ pub enum CommitReport {
     Failed,
 }
 
-/// An audit entry that metrics count. A missing action or code is empty.
+/// An audit entry that metrics count. A missing action is empty.
 pub struct CountedEntry {
     pub event: Event,
     pub action: String,
-    pub code: String,
+    pub code: Option<Code>,
 }
 
 /// The store's present state, which is the same for every process.
@@ -63,8 +64,7 @@ impl Tx<'_> {
             _ => false,
         };
         if is_counted {
-            let [action, code] =
-                [&subject.action, &subject.code].map(|text| text.clone().unwrap_or_default());
+            let (action, code) = (subject.action.clone().unwrap_or_default(), subject.code.clone());
             self.counted.push(CountedEntry { event: *event, action, code });
         }
         Ok(())

@@ -4,6 +4,7 @@
 
 use writgate_core::{
     audit::{AuditId, Event, StoredLink},
+    code::Code,
     names::ProposalId,
     proposal::{Proposal, State},
 };
@@ -68,7 +69,7 @@ impl View<'_> {
     /// faster than their signatures can be checked, so not all are.
     pub fn latest_refusals(
         &mut self,
-        code: &str,
+        code: Code,
         (after, through): (AuditId, AuditId),
     ) -> Result<Vec<AuditRecord>> {
         let sql = "SELECT id, link, detail, signature FROM audit
@@ -77,7 +78,7 @@ impl View<'_> {
         let page = self.rows(sql, params![after, through, with_code, PAGE], stored_link)?;
         let mut records = self.authentic(page)?;
         records.retain(|AuditRecord { link, .. }| {
-            link.event == Event::Refused && link.subject.code.as_deref() == Some(code)
+            link.event == Event::Refused && link.subject.code.as_ref() == Some(&code)
         });
         Ok(records)
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use writgate_core::{
     audit::{Entry, Event, Subject},
+    code::Code,
     keys::{Role, Signature},
     names::ProposalId,
     proposal::{Changes, Kind, Proposal, SealError, Sealed, SealedRecord, Stage},
@@ -181,7 +182,7 @@ impl Tx<'_> {
             tracing::error!(proposal_id = %id, %why, "a stored proposal was tampered with");
             let subject = Subject {
                 proposal_id: Some(id),
-                code: Some("store-tampered".into()),
+                code: Some(Code::StoreTampered),
                 ..Subject::default()
             };
             self.audit(&Entry::new(role, Event::Tampered, subject).with("message", why))?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use writgate_core::{
     audit::Entry,
+    code::Code,
     names::{AgentName, ProposalId},
     proposal::{Kind, Proposal, Stage},
     time::Timestamp,
@@ -23,9 +24,9 @@ const HOUR: Duration = Duration::from_secs(3600);
 const ENTRY_BYTES: usize = 768;
 const ROW_BYTES: usize = 2048;
 /// Denials that no agent can bring about again and again.
-const NOT_ITS_DOING: [&str; 3] = ["expired", "action-changed", "agent-changed"];
+const NOT_ITS_DOING: [Code; 3] = [Code::Expired, Code::ActionChanged, Code::AgentChanged];
 /// A stop denies without a read. Once it is lifted, the agent's writes have no denial to pay for.
-const STOPS: [&str; 3] = ["paused", "disabled", "reads-only"];
+const STOPS: [Code; 3] = [Code::Paused, Code::Disabled, Code::ReadsOnly];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RefusalBytes {

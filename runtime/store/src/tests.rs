@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use writgate_core::{
     audit::Head,
+    code::Code,
     grant::GrantError,
     limits::Charge,
     proposal::{Kind, Proposal, Stage, State, samples::*},
@@ -124,7 +125,7 @@ async fn the_grant_of_a_denied_proposal_cannot_be_spent() {
     let fixture = Fixture::new();
     let approved = fixture.save(set(1, &["a"])).await;
     let mut denied = approved.clone();
-    denied.deny(Role::Gate, Failure::new("superseded", "x"), NOW).unwrap();
+    denied.deny(Role::Gate, Failure::new(Code::Superseded, "x"), NOW).unwrap();
     fixture.save(denied).await;
     assert_eq!(spend(fixture.store.clone(), approved).await, Err(GrantError::Void));
 }
@@ -134,7 +135,7 @@ async fn a_save_of_an_outdated_proposal_changes_nothing() {
     let fixture = Fixture::new();
     let mut outdated = fixture.save(set(1, &["a"])).await;
     let id = fixture.finish(outdated.clone()).await.id();
-    outdated.deny(Role::Gate, Failure::new("expired", "x"), NOW).unwrap();
+    outdated.deny(Role::Gate, Failure::new(Code::Expired, "x"), NOW).unwrap();
     assert!(matches!(
         fixture.store.write(move |tx| tx.save(&mut outdated)).await,
         Err(StoreError::Conflict)

@@ -145,6 +145,9 @@ fn each_refusal_has_its_code() {
         (GrantError::Spent(NOW), "grant-spent"),
         (GrantError::Void, "grant-void"),
     ] {
-        assert_eq!(Failure::from(refusal.clone()), Failure::new(code, refusal.to_string()));
+        assert_eq!(
+            Failure::from(refusal.clone()),
+            Failure::new(Code::parse(code), refusal.to_string())
+        );
     }
 }

@@ -10,16 +10,16 @@ fn json_with_more_or_less_than_one_meaning_is_refused() {
     for (text, expected) in [
         (&b"\xEF\xBB\xBF {\"a\": [1]}\r\n"[..], Ok(json!({"a": [1]}))),
         (br#"[{"a":1},{"a":2}]"#, Ok(json!([{"a": 1}, {"a": 2}]))),
-        (br#"{"a":1,"a":1}"#, Err("duplicate-key")),
-        (br#"[{"a":1,"\u0061":2}]"#, Err("duplicate-key")),
-        (b"[[[]]]", Err("too-deep")),
-        (br#"{"a":{"b":{}}}"#, Err("too-deep")),
-        (b"", Err("malformed-json")),
-        (br#"{"a":1,"#, Err("malformed-json")),
-        (b"{} {}", Err("malformed-json")),
-        (b"\"\xFF\"", Err("malformed-json")),
-        (br#""\ud800""#, Err("malformed-json")),
-        (b"NaN", Err("malformed-json")),
+        (br#"{"a":1,"a":1}"#, Err(Code::DuplicateKey)),
+        (br#"[{"a":1,"\u0061":2}]"#, Err(Code::DuplicateKey)),
+        (b"[[[]]]", Err(Code::TooDeep)),
+        (br#"{"a":{"b":{}}}"#, Err(Code::TooDeep)),
+        (b"", Err(Code::MalformedJson)),
+        (br#"{"a":1,"#, Err(Code::MalformedJson)),
+        (b"{} {}", Err(Code::MalformedJson)),
+        (b"\"\xFF\"", Err(Code::MalformedJson)),
+        (br#""\ud800""#, Err(Code::MalformedJson)),
+        (b"NaN", Err(Code::MalformedJson)),
     ] {
         let parsed = parse(text, 2).map_err(|error| error.code());
         assert_eq!(parsed, expected, "{}", text.escape_ascii());

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::{ConnectionKind, Manifest};
 use crate::{
+    code::Code,
     mail::is_message_id,
     observation::{Check, Expectation},
     plan::{Mail, Plan, PlannedWrite},
@@ -27,7 +28,7 @@ impl Manifest {
     /// Every refusal has the code `invalid-plan`.
     pub fn check_plan(&self, plan: &Plan) -> Result<(), Failure> {
         self.check_parts(plan).map_err(|fault| {
-            Failure::new("invalid-plan", format!("the handler's plan is not valid: {fault}"))
+            Failure::new(Code::InvalidPlan, format!("the handler's plan is not valid: {fault}"))
         })
     }
 
@@ -36,7 +37,7 @@ impl Manifest {
         let checked = count(targets.len(), 0..=MAX_TARGETS, "targets");
         checked.and_then(|()| check_targets(targets)).map_err(|fault| {
             let message = format!("the handler's list of targets is not valid: {fault}");
-            Failure::new("invalid-plan", message)
+            Failure::new(Code::InvalidPlan, message)
         })
     }
 

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::code::Code;
 
 const DNS: &str = r#"format = 1
 name = "dns-record"
@@ -171,7 +172,7 @@ fn a_plan_is_complete_bounded_and_inside_its_manifest() {
             (Ok(()), None) => {}
             (Err(failure), Some(says)) => {
                 assert!(
-                    failure.code == "invalid-plan" && failure.message.contains(says),
+                    failure.code == Code::InvalidPlan && failure.message.contains(says),
                     "{failure}"
                 );
             }

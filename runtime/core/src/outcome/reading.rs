@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::ReadLog;
 use crate::{
+    code::Code,
     observation::{Expectation, Observation},
     schema::Record,
     value::{Failure, Fields, NamedValues, Value},
@@ -68,7 +69,7 @@ impl Reading {
 }
 
 fn unreadable(why: impl Into<String>) -> Reading {
-    Reading::Unreadable(Failure::new("read-back-failed", why))
+    Reading::Unreadable(Failure::new(Code::ReadBackFailed, why))
 }
 
 impl Seen {

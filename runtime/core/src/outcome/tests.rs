@@ -14,7 +14,7 @@ const ONCE: Kind = Kind::Once { remembered_for: Period::seconds(600) };
 const REREAD: Moment = Moment::Afterwards { later_run: None };
 
 fn why() -> Failure {
-    Failure::new("why", "Because")
+    Failure::new(Code::parse("why"), "Because")
 }
 
 fn state(outcome: Option<Outcome>) -> &'static str {
@@ -113,7 +113,7 @@ fn only_a_plan_of_which_nothing_left_is_denied() {
 
 #[test]
 fn a_plan_stopped_half_way_says_which_writes_left() {
-    let fates = [Fate::Accepted, Fate::NotSent(Failure::new("guard-off", "The guard is off"))];
+    let fates = [Fate::Accepted, Fate::NotSent(Failure::new(Code::GuardOff, "The guard is off"))];
     let Ok(Delivery::Partial(cause)) = Delivery::of(&vec![samples::write(); 3], &fates, None)
     else {
         panic!()
@@ -202,7 +202,7 @@ fn a_later_run_on_the_target_is_named_and_nothing_is_concluded_from_its_values()
     }
     let outcome = Delivery::Accepted.conclude(shows(Some(json!(1)), json!(3)), ONCE, moment);
     let Some(Outcome::Unconfirmed { cause, .. }) = outcome else { panic!("{outcome:?}") };
-    assert!(cause.code == "overwritten" && cause.message.contains(&later.to_string()));
+    assert!(cause.code == Code::Overwritten && cause.message.contains(&later.to_string()));
 
     let own_refund = outcomes(&shows(None, json!(2)), ONCE, moment);
     assert_eq!(own_refund, "executed executed executed unconfirmed");

@@ -222,7 +222,7 @@ impl Proposal {
         if event != Event::Executed {
             entry = entry.with("message", self.message()).with("private", self.private_message());
         }
-        (entry.subject.code, entry.subject.person) = (Some(self.code().into()), person);
+        (entry.subject.code, entry.subject.person) = (Some(self.code()), person);
         self.unsaved.push(entry);
     }
 
@@ -394,7 +394,7 @@ impl Proposal {
     /// The entry that records why its grant was not spent.
     pub fn grant_refused(&self, by: Role, refusal: &GrantError) -> Entry {
         let mut entry = self.entry(by, Event::GrantRefused).with("message", refusal.to_string());
-        entry.subject.code = Some(refusal.code().into());
+        entry.subject.code = Some(refusal.code());
         entry
     }
 

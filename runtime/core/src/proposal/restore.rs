@@ -5,11 +5,10 @@
 
 use super::{Doubt, FollowUp, Kind, Moved, Proposal, Stage};
 use crate::{
-    audit::Event, keys::Role, outcome::Delivery, ruling::Escalation, time::Timestamp,
+    audit::Event, code::Code, keys::Role, outcome::Delivery, ruling::Escalation, time::Timestamp,
     value::Failure,
 };
 
-const CODE: &str = "restored";
 const WARNING: &str = "The store was restored from a backup, so this may have been approved and \
                        carried out already; check the target first";
 
@@ -17,7 +16,7 @@ impl Proposal {
     /// Says whether it changed. A spent run is left to be read back, as after a crash.
     pub fn restored(&mut self, now: Timestamp) -> Result<bool, super::IllegalMove> {
         let cause = Failure::new(
-            CODE,
+            Code::Restored,
             "The store was restored from a backup that was made before this had ended.",
         );
         match *self.stage() {
@@ -46,10 +45,10 @@ impl Proposal {
     /// Nobody who voted has seen the warning, so a new round begins.
     fn warn_approvers(&mut self, deadline: Timestamp, now: Timestamp) -> Moved {
         let mut escalations = self.record.escalations.clone();
-        escalations.retain(|escalation| escalation.rule != CODE);
+        escalations.retain(|escalation| escalation.rule != Code::Restored.as_str());
         let group = escalations.first().and_then(|first| first.group.clone());
         escalations.push(Escalation {
-            rule: CODE.into(),
+            rule: Code::Restored.to_string(),
             reason: WARNING.into(),
             group,
             quorum: 1,

@@ -7,6 +7,7 @@
 use super::{FollowUp, Proposal, State, Status};
 use crate::{
     audit::{AuditId, Entry},
+    code::Code,
     digest::Digest,
     intent::{Intent, IntentError},
     keys::{Keyring, Role, SignatureError},
@@ -104,8 +105,10 @@ impl Proposal {
         now: Timestamp,
     ) -> Result<Self, SealError> {
         let mut proposal = Self::authenticate(id, sealed, keys, true)?;
-        let cause =
-            Failure::new("key-retired", "The key that signed it was retired before it had ended.");
+        let cause = Failure::new(
+            Code::KeyRetired,
+            "The key that signed it was retired before it had ended.",
+        );
         proposal.put_in_doubt(cause, FollowUp::None, now);
         Ok(proposal)
     }

@@ -2,7 +2,9 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::{samples::*, *};
-use crate::{grant::Scope, identity::Person, keys::Key, outcome::Delivery, time::Period};
+use crate::{
+    code::Code, grant::Scope, identity::Person, keys::Key, outcome::Delivery, time::Period,
+};
 
 const ONCE: Kind = Kind::Once { remembered_for: Period::seconds(600) };
 
@@ -17,7 +19,7 @@ fn running(kind: Kind) -> Proposal {
 }
 
 fn cause() -> Failure {
-    Failure::new("reply-lost", "the reply was lost")
+    Failure::new(Code::ReplyLost, "the reply was lost")
 }
 
 fn doubt(follow_up: FollowUp) -> Doubt {
@@ -130,7 +132,11 @@ fn a_stored_proposal_opens_only_as_it_was_signed() {
 fn the_gate_can_neither_claim_success_nor_deny_what_may_have_left() {
     let executed = Stage::Executed { observed: Fields::new() };
     assert!(running(Kind::Repeatable).end(Role::Gate, executed.clone(), NOW).is_err());
-    assert!(running(Kind::Repeatable).deny(Role::Gate, Failure::new("x", "x"), NOW).is_err());
+    assert!(
+        running(Kind::Repeatable)
+            .deny(Role::Gate, Failure::new(Code::parse("x"), "x"), NOW)
+            .is_err()
+    );
     assert!(
         approved(Kind::Repeatable, json!({}), &["a"])
             .end(Role::Executor, executed.clone(), NOW)
@@ -183,7 +189,7 @@ fn a_resolution_is_the_persons_and_never_reads_as_executed() {
         .unwrap();
     assert_eq!(
         (proposal.state(), proposal.code()),
-        (State::Unconfirmed, "resolved-did-not-happen")
+        (State::Unconfirmed, Code::ResolvedDidNotHappen)
     );
     assert_eq!(proposal.remembered_until(), None);
     assert!(
@@ -325,7 +331,7 @@ fn an_outcome_leaves_an_entry_with_what_the_agent_is_told() {
         assert_eq!(events(&proposal), [event]);
         let Entry { role, subject, detail, .. } = &proposal.unsaved[0];
         assert_eq!(
-            (*role, subject.code.as_deref(), subject.person.as_deref()),
+            (*role, subject.code.as_ref().map(Code::as_str), subject.person.as_deref()),
             (by, Some(code), person)
         );
         let message = (to != "executed").then(|| json!(proposal.message()));
@@ -338,7 +344,7 @@ fn a_reread_leaves_an_entry_only_if_it_found_something_new() {
     let same = doubt(reread(45, 60));
     for (next, expected) in [
         (same.clone(), &[][..]),
-        (Doubt { cause: Failure::new("not-yet", "x"), ..same.clone() }, &[Event::Unconfirmed]),
+        (Doubt { cause: Failure::new(Code::NotYet, "x"), ..same.clone() }, &[Event::Unconfirmed]),
         (Doubt { observed: Some(Fields::new()), ..same }, &[Event::Unconfirmed]),
     ] {
         let (mut proposal, next) =

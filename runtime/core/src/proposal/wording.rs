@@ -3,22 +3,28 @@
 //! Invariant (P4): only `executed` reads as success.
 
 use super::{Denial, Doubt, FollowUp, Kind, Proposal, Resolution, Stage};
-use crate::{outcome::sentence, value::Fields};
+use crate::{code::Code, outcome::sentence, value::Fields};
 
 impl Proposal {
-    pub fn code(&self) -> &str {
+    pub fn code(&self) -> Code {
         match self.stage() {
-            Stage::Pending { .. } => "needs-approval",
+            Stage::Pending { .. } => Code::NeedsApproval,
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
                 if resolution.happened {
-                    "resolved-happened"
+                    Code::ResolvedHappened
                 } else {
-                    "resolved-did-not-happen"
+                    Code::ResolvedDidNotHappen
                 }
             }
-            Stage::Denied(denial) => &denial.cause.code,
-            Stage::Failed { cause, .. } | Stage::Unconfirmed(Doubt { cause, .. }) => &cause.code,
-            other => other.state().as_str(),
+            Stage::Denied(denial) => denial.cause.code.clone(),
+            Stage::Failed { cause, .. } | Stage::Unconfirmed(Doubt { cause, .. }) => {
+                cause.code.clone()
+            }
+            Stage::Admitted | Stage::Inspecting { .. } | Stage::Inspected { .. } => Code::Planning,
+            Stage::Approved { .. } => Code::Approved,
+            Stage::Running { .. } => Code::Running,
+            Stage::Executed { .. } => Code::Executed,
+            Stage::Accepted { .. } => Code::Accepted,
         }
     }
 

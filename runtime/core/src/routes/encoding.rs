@@ -7,7 +7,7 @@ use percent_encoding::{
     AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode,
 };
 
-use crate::{text::excerpt, value::Failure};
+use crate::{code::Code, text::excerpt, value::Failure};
 
 /// What common servers and proxies take in a request line.
 const MAX_TARGET_BYTES: usize = 8000;
@@ -26,7 +26,7 @@ pub(super) fn path(segments: &[String]) -> Result<String, Failure> {
         if !text.is_empty() || index + 1 < segments.len() {
             path.extend(segment(text).map_err(|reason| {
                 let message = format!("`{}` cannot stand in a path: {reason}", excerpt(text, 60));
-                Failure::new("invalid-path", message)
+                Failure::new(Code::InvalidPath, message)
             })?);
         }
     }
@@ -75,7 +75,7 @@ fn within_limit(length: usize) -> Result<(), Failure> {
     if length > MAX_TARGET_BYTES {
         let message =
             format!("path and query are longer than the limit of {MAX_TARGET_BYTES} bytes");
-        return Err(Failure::new("invalid-path", message));
+        return Err(Failure::new(Code::InvalidPath, message));
     }
     Ok(())
 }

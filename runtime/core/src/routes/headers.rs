@@ -2,7 +2,7 @@
 //!
 //! Invariant: nothing that passes here changes who asks, where the request goes, or its method.
 
-use crate::{text::excerpt, value::Failure};
+use crate::{code::Code, text::excerpt, value::Failure};
 
 const MAX_VALUE_BYTES: usize = 1024;
 
@@ -35,7 +35,7 @@ pub(super) fn check(headers: &[(String, String)]) -> Result<(), Failure> {
     for (index, (name, value)) in headers.iter().enumerate() {
         let refuse = |reason: &str| {
             let message = format!("the header `{}` {reason}", excerpt(name, 60));
-            Err(Failure::new("header-not-allowed", message))
+            Err(Failure::new(Code::HeaderNotAllowed, message))
         };
         if !ALLOWED.iter().any(|allowed| name.eq_ignore_ascii_case(allowed)) {
             return refuse(&format!("is not one that a handler may set: {}", ALLOWED.join(", ")));

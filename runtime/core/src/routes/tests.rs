@@ -279,7 +279,7 @@ proptest! {
                 prop_assert_eq!(segments, ["", "prefix", "v1", &value, "items"]);
                 prop_assert_eq!(url.query_pairs().into_owned().collect::<Vec<_>>(), request.query);
             }
-            Err(failure) => prop_assert_eq!(failure.code, "invalid-path"),
+            Err(failure) => prop_assert_eq!(failure.code, Code::InvalidPath),
         }
     }
 }

@@ -9,6 +9,7 @@ use super::{
     typing::{Fault, Forms},
 };
 use crate::{
+    code::Code,
     text::{nearest, visible},
     value::Fields,
 };
@@ -23,7 +24,7 @@ impl TextBounds {
         let mut normal = match self.format {
             Some(format) => format
                 .normalise(text)
-                .ok_or_else(|| Fault::new("wrong-format", format!("which is not {format}")))?,
+                .ok_or_else(|| Fault::new(Code::WrongFormat, format!("which is not {format}")))?,
             None => text.to_owned(),
         };
         if self.one_of_setting.is_some() && !self.listed(settings).any(|choice| choice == normal) {
@@ -66,7 +67,7 @@ impl TextBounds {
         match (meant.next(), meant.next()) {
             (Some(choice), None) => Ok(choice.to_string()),
             (Some(one), Some(other)) => Err(Fault::new(
-                "ambiguous-choice",
+                Code::AmbiguousChoice,
                 format!("which could mean \"{}\" or \"{}\"", visible(one), visible(other)),
             )),
             (None, _) => Err(not_a_choice(text, choices.iter().map(|choice| &**choice))),
@@ -78,15 +79,15 @@ impl TextBounds {
         let length = normal.chars().count();
         if length > self.max_length {
             return Err(Fault::new(
-                "too-long",
+                Code::TooLong,
                 format!("which is too long at {length} characters"),
             ));
         }
         if length < self.min_length {
-            return Err(Fault::new("too-short", "which is too short"));
+            return Err(Fault::new(Code::TooShort, "which is too short"));
         }
         if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches(normal)) {
-            return Err(Fault::new("pattern-mismatch", "which does not match the pattern"));
+            return Err(Fault::new(Code::PatternMismatch, "which does not match the pattern"));
         }
         Ok(())
     }
@@ -96,5 +97,5 @@ pub(super) fn not_a_choice<'a>(text: &str, choices: impl Iterator<Item = &'a str
     let hint = nearest(text, choices)
         .map(|choice| format!(" (the nearest is \"{}\")", visible(choice)))
         .unwrap_or_default();
-    Fault::new("not-a-choice", format!("which is not one of the choices{hint}"))
+    Fault::new(Code::NotAChoice, format!("which is not one of the choices{hint}"))
 }

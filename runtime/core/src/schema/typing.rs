@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Field, Record, Shape, highest, placeholder::Placeholder, text_bounds::not_a_choice};
 use crate::{
     caps::Caps,
+    code::Code,
     json::{self, NotWhole},
     text::{excerpt, suggest},
     value::{Fields, MAX_INTEGER},
@@ -25,7 +26,7 @@ const EXCERPT_CHARS: usize = 60;
 pub struct FieldError {
     /// Such as `amount` or `lines[2].sku`; `params` or `facts` for the whole record.
     pub field: String,
-    pub code: &'static str,
+    pub code: Code,
     /// Complete in itself: what was sent, the bound, an example and the field's description.
     pub message: String,
     pub bound: String,
@@ -81,17 +82,17 @@ pub(super) enum Forms {
 
 /// What is wrong with one value, as a clause that follows it.
 pub(super) struct Fault {
-    code: &'static str,
+    code: Code,
     clause: Cow<'static, str>,
 }
 
 impl Fault {
-    pub(super) fn new(code: &'static str, clause: impl Into<Cow<'static, str>>) -> Self {
+    pub(super) fn new(code: Code, clause: impl Into<Cow<'static, str>>) -> Self {
         Self { code, clause: clause.into() }
     }
 
     fn wrong_type(expected: &str) -> Self {
-        Self::new("wrong-type", format!("which is not {expected}"))
+        Self::new(Code::WrongType, format!("which is not {expected}"))
     }
 
     fn explain(
@@ -194,7 +195,7 @@ impl Typing<'_> {
             }
             other => other.as_bool(),
         };
-        flag.ok_or_else(|| Fault::new("wrong-type", "which is neither true nor false"))
+        flag.ok_or_else(|| Fault::new(Code::WrongType, "which is neither true nor false"))
     }
 
     fn integer(&self, sent: &Value, min: i64, max: i64) -> Result<i64, Fault> {
@@ -208,7 +209,7 @@ impl Typing<'_> {
             },
             Value::String(text) if json::is_spelt_as_price(text.trim()) => {
                 let why = "which has the decimals of a price: check the unit, and leave them out";
-                return Err(Fault::new("not-whole", why));
+                return Err(Fault::new(Code::NotWhole, why));
             }
             Value::String(text) if self.is_lenient() && !may_group_thousands(text.trim()) => {
                 json::whole_number(text.trim())
@@ -218,9 +219,11 @@ impl Typing<'_> {
         match whole {
             Ok(whole) if (min..=max).contains(&whole) => Ok(whole),
             Ok(_) | Err(NotWhole::TooLarge) => {
-                Err(Fault::new("out-of-range", "which is out of range"))
+                Err(Fault::new(Code::OutOfRange, "which is out of range"))
             }
-            Err(NotWhole::Fraction) => Err(Fault::new("not-whole", "which is not a whole number")),
+            Err(NotWhole::Fraction) => {
+                Err(Fault::new(Code::NotWhole, "which is not a whole number"))
+            }
             Err(NotWhole::NotANumber) => Err(Fault::wrong_type("a plain number")),
         }
     }
@@ -256,7 +259,7 @@ impl Typing<'_> {
             _ => return Err(Fault::wrong_type("a list")),
         };
         if items.len() > max_items {
-            return Err(Fault::new("too-many-items", format!("which has {} items", items.len())));
+            return Err(Fault::new(Code::TooManyItems, format!("which has {} items", items.len())));
         }
         let typed = items.iter().enumerate().filter_map(|(index, sent)| {
             self.value(Slot { place: &Place::Item(item.place, index), ..item }, sent)
@@ -279,16 +282,16 @@ impl Typing<'_> {
                 (Some((one, _)), Some((other, _))) => {
                     let [one, other] = [one, other].map(|key| excerpt(key, EXCERPT_CHARS));
                     let clause = format!("stands twice, as `{one}` and as `{other}`; send it once");
-                    self.report(slot, None, Fault::new("duplicate-key", clause));
+                    self.report(slot, None, Fault::new(Code::DuplicateKey, clause));
                 }
                 (None | Some((_, Value::Null)), _) if field.optional => {}
-                (None, _) => self.report(slot, None, Fault::new("missing-field", "is missing")),
+                (None, _) => self.report(slot, None, Fault::new(Code::MissingField, "is missing")),
                 (Some((_, sent)), None) => match self.placeholder(field, sent) {
                     Some(Placeholder::LeftOut) => {}
                     Some(Placeholder::Ambiguous) => {
                         let clause = "which may mean \"not set\" and is never taken as a value. \
                                       Leave the field out if you mean that, or send the real value";
-                        self.report(slot, Some(sent), Fault::new("placeholder", clause));
+                        self.report(slot, Some(sent), Fault::new(Code::Placeholder, clause));
                     }
                     None => {
                         let value = self.value(slot, sent);
@@ -323,7 +326,7 @@ impl Typing<'_> {
                 self.errors.push(FieldError {
                     message: format!("`{field}` is not a field; {}", suggest(key, &known)),
                     field,
-                    code: "unknown-field",
+                    code: Code::UnknownField,
                     bound: record.describe(),
                     example: None,
                 });

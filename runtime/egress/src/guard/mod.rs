@@ -15,11 +15,11 @@ use std::{
 };
 
 use serde_json::Value as Json;
-use writgate_core::{plan::HttpReply, text::excerpt, time::Period, value::Failure};
+use writgate_core::{code::Code, plan::HttpReply, text::excerpt, time::Period, value::Failure};
 
 pub use self::config::GuardConfig;
 use self::home_assistant::HomeAssistant;
-use crate::{Verdict, config::Address, connection::Lane, failures, http::Http};
+use crate::{Verdict, config::Address, connection::Lane, http::Http};
 
 const MAX_FILE_BYTES: u64 = 1024;
 const QUOTED_CHARS: usize = 60;
@@ -71,27 +71,27 @@ impl Guard {
             return Ok(());
         };
         let (code, what) = match refusal {
-            Refusal::Off => ("guard-off", "is off; a person must switch it on".into()),
-            Refusal::Unknown(None) => ("guard-unknown", "holds neither `on` nor `off`".into()),
+            Refusal::Off => (Code::GuardOff, "is off; a person must switch it on".into()),
+            Refusal::Unknown(None) => (Code::GuardUnknown, "holds neither `on` nor `off`".into()),
             Refusal::Unknown(Some(state)) => (
-                "guard-unknown",
+                Code::GuardUnknown,
                 format!("is neither on nor off but `{}`", excerpt(&state, QUOTED_CHARS)),
             ),
-            Refusal::Unavailable => ("guard-unavailable", "is unavailable".into()),
-            Refusal::Missing => ("guard-missing", "does not exist where the config says".into()),
-            Refusal::Unreadable(why) => ("guard-unreadable", format!("cannot be read: {why}")),
+            Refusal::Unavailable => (Code::GuardUnavailable, "is unavailable".into()),
+            Refusal::Missing => (Code::GuardMissing, "does not exist where the config says".into()),
+            Refusal::Unreadable(why) => (Code::GuardUnreadable, format!("cannot be read: {why}")),
             Refusal::Slow => {
-                ("guard-slow", format!("did not answer in time (it has {})", Period(self.timeout)))
+                (Code::GuardSlow, format!("did not answer in time (it has {})", Period(self.timeout)))
             }
-            Refusal::Unreachable(why) => ("guard-unreachable", format!("cannot be reached: {why}")),
+            Refusal::Unreachable(why) => (Code::GuardUnreachable, format!("cannot be reached: {why}")),
             Refusal::NotByPerson(how) => (
-                "guard-not-set-by-person",
+                Code::GuardNotSetByPerson,
                 format!(
                     "counts as off, because {how}; a listed person must switch it off and on again"
                 ),
             ),
             Refusal::NotLogged => (
-                "guard-not-set-by-person",
+                Code::GuardNotSetByPerson,
                 "counts as off, because Home Assistant's logbook does not show who switched it on; \
                  wait a few seconds if that was just now, or else a listed person must switch it off \
                  and on again"
@@ -153,9 +153,9 @@ impl JsonSwitch {
 }
 
 async fn get(http: &Http, path: &str) -> Result<HttpReply, Refusal> {
-    http.get(Lane::Write, path).await.map_err(|failure| match failure.code.as_str() {
-        failures::TIMEOUT => Refusal::Slow,
-        failures::UNREACHABLE | failures::LOST => Refusal::Unreachable(failure.message),
+    http.get(Lane::Write, path).await.map_err(|failure| match failure.code {
+        Code::TargetTimeout => Refusal::Slow,
+        Code::TargetUnreachable | Code::ReplyLost => Refusal::Unreachable(failure.message),
         _ => Refusal::Unreadable(failure.message),
     })
 }

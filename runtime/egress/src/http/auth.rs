@@ -14,7 +14,9 @@ use reqwest::{
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value as Json;
 use url::form_urlencoded::byte_serialize;
-use writgate_core::{budget::CallMemory, names::ConnectionName, text::root_cause, value::Failure};
+use writgate_core::{
+    budget::CallMemory, code::Code, names::ConnectionName, text::root_cause, value::Failure,
+};
 
 use super::{
     body::{self, Unreceived},
@@ -133,7 +135,7 @@ impl Auth {
                 let message = format!(
                     "the credential `{name}` cannot stand in a header; its file must hold one line"
                 );
-                Failure::new("credential-invalid", message)
+                Failure::new(Code::CredentialInvalid, message)
             })?;
             header.set_sensitive(true);
             // A file may hold `Bearer SECRET`, of which a target would echo only the last word.
@@ -163,7 +165,7 @@ impl Auth {
                         let message =
                             format!("the token server of `{}` gave no token", self.connection);
                         Failure::new(
-                            "token-unavailable",
+                            Code::TokenUnavailable,
                             format!("{message}: {}", why.unwrap_or_default()),
                         )
                     })?;

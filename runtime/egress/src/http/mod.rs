@@ -21,6 +21,7 @@ use url::Url;
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
+    code::Code,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method},
     text::root_cause,
@@ -170,7 +171,7 @@ impl Http {
         };
         match once().await {
             // The target may have closed a pooled connection, or withdrawn a token, just now.
-            Err(failure) if failure.code == failures::LOST => once().await,
+            Err(failure) if failure.code == Code::ReplyLost => once().await,
             Ok(reply) if reply.status == 401 && self.auth_of(lane).renews() => once().await,
             Err(failure) if failure == self.withheld(401) && self.auth_of(lane).renews() => {
                 once().await
@@ -234,7 +235,7 @@ impl Http {
     }
 
     fn fate(&self, status: u16, reply: &Result<HttpReply, Failure>) -> Fate {
-        let failure = |code: &str| {
+        let failure = |code| {
             let (words, private) = match reply {
                 Ok(reply) => (short(&String::from_utf8_lossy(&reply.body)), None),
                 Err(unread) => (String::new(), unread.private.clone()),
@@ -245,7 +246,7 @@ impl Http {
         };
         // To a repeated key, this is the answer while the first request is still being carried out.
         if status == 409 && self.idempotency_header.is_some() {
-            return Fate::Unknown(failure("target-refused"));
+            return Fate::Unknown(failure(Code::TargetRefused));
         }
         Fate::of_status(status, failure)
     }
@@ -321,7 +322,7 @@ impl Http {
         if is_compressed && !body.is_empty() {
             let message =
                 format!("`{}` compressed its reply, though it was not asked to", self.name);
-            return Err(Failure::new("reply-unreadable", message));
+            return Err(Failure::new(Code::ReplyUnreadable, message));
         }
         let texts = headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let holds_secret = |bytes| scrubbers.iter().any(|each| each.finds_secret(bytes));
@@ -368,7 +369,7 @@ fn shown_headers(headers: &HeaderMap) -> Vec<(String, String)> {
 
 fn bad_header(_: impl std::error::Error) -> Failure {
     Failure::new(
-        "header-not-allowed",
+        Code::HeaderNotAllowed,
         "a header of the request has a character that HTTP does not allow",
     )
 }
@@ -409,7 +410,10 @@ impl Base {
             |url: &Url| target.starts_with('/') && url.as_str() == text && url.fragment().is_none();
         let url = Url::parse(&text).ok().filter(is_unchanged);
         url.ok_or_else(|| {
-            Failure::new("invalid-path", "the request's path would change on its way to the target")
+            Failure::new(
+                Code::InvalidPath,
+                "the request's path would change on its way to the target",
+            )
         })
     }
 }

@@ -19,6 +19,7 @@ use tokio_postgres::{
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
+    code::Code,
     identity::Agent,
     names::ConnectionName,
     plan::{Fate, SqlStatement},
@@ -114,7 +115,7 @@ impl Postgres {
         if let Err(Failure { code, message, .. }) =
             self.in_time(self.execute(&transaction, &bound)).await
         {
-            if [failures::TIMEOUT, failures::LOST].contains(&code.as_str()) {
+            if matches!(code, Code::TargetTimeout | Code::ReplyLost) {
                 return Err(Failure::new(code, format!("{message}; nothing was committed")));
             }
             let message = format!("{message}; the transaction was rolled back");
@@ -167,7 +168,7 @@ impl Postgres {
         let statement = self.statements.get(name).ok_or_else(|| {
             let table = format!("[connections.{}.statements.{}]", self.name, excerpt(name, 60));
             Failure::new(
-                "unknown-statement",
+                Code::UnknownStatement,
                 format!("the handler needs a statement that an operator must add as {table}"),
             )
         })?;
@@ -212,7 +213,7 @@ impl Postgres {
                     "the statement `{}` returns more than {MAX_ROWS} rows",
                     bound.statement.name()
                 );
-                return Err(Failure::new("reply-too-large", message));
+                return Err(Failure::new(Code::ReplyTooLarge, message));
             }
             let values = values(&row)?;
             if values.values().any(|value| holds_secret(value, transaction.scrubber())) {
@@ -241,7 +242,7 @@ impl Postgres {
                 let message = format!(
                     "the statement `{name}` changed {changed} rows where the plan has {planned}"
                 );
-                return Err(Failure::new("unexpected-row-count", message));
+                return Err(Failure::new(Code::UnexpectedRowCount, message));
             }
         }
         Ok(())
@@ -299,7 +300,7 @@ fn values(row: &Row) -> Result<NamedValues, Failure> {
             let message = format!(
                 "the column `{name}` is of type {kind}; the statement must select `{name}::text`"
             );
-            Failure::new("unsupported-column", message)
+            Failure::new(Code::UnsupportedColumn, message)
         })
     });
     columns.collect()

@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{ToSql, Type};
 use writgate_core::{
+    code::Code,
     identity::Agent,
     text::excerpt,
     value::{Failure, NamedValues, Value},
@@ -150,7 +151,7 @@ impl Statement {
 
     pub(super) fn bind(&self, agent: &Agent, given: &NamedValues) -> Result<Bound<'_>, Failure> {
         let invalid = |why: String| {
-            Failure::new("invalid-arguments", format!("the statement `{}` {why}", self.name))
+            Failure::new(Code::InvalidArguments, format!("the statement `{}` {why}", self.name))
         };
         for name in given.keys() {
             match self.parameters.iter().find(|parameter| parameter.name == *name) {
@@ -172,7 +173,7 @@ impl Statement {
                             "the statement `{}` needs the attribute `{attribute}`, which the agent `{}` does not have",
                             self.name, agent.name
                         );
-                        Failure::new("attribute-missing", message)
+                        Failure::new(Code::AttributeMissing, message)
                     })?
                 }
             };
@@ -259,25 +260,21 @@ mod tests {
         for (attributes, given, expected) in [
             (&acme, json!({ "id": 7 }), Ok(r#"[7, "acme"]"#)),
             (&acme, json!({ "id": "7" }), Ok(r#"[7, "acme"]"#)),
-            (&acme, json!({ "id": "007" }), Err("invalid-arguments")),
-            (&acme, json!({ "id": true }), Err("invalid-arguments")),
-            (&acme, json!({}), Err("invalid-arguments")),
-            (&acme, json!({ "id": 7, "tenant": "globex" }), Err("invalid-arguments")),
-            (&acme, json!({ "id": 7, "company": "globex" }), Err("invalid-arguments")),
-            (&json!({}), json!({ "id": 7, "tenant": "globex" }), Err("invalid-arguments")),
-            (&json!({ "tenant": "acme" }), json!({ "id": 7 }), Err("attribute-missing")),
-            (&json!({ "company": null }), json!({ "id": 7 }), Err("attribute-missing")),
+            (&acme, json!({ "id": "007" }), Err(Code::InvalidArguments)),
+            (&acme, json!({ "id": true }), Err(Code::InvalidArguments)),
+            (&acme, json!({}), Err(Code::InvalidArguments)),
+            (&acme, json!({ "id": 7, "tenant": "globex" }), Err(Code::InvalidArguments)),
+            (&acme, json!({ "id": 7, "company": "globex" }), Err(Code::InvalidArguments)),
+            (&json!({}), json!({ "id": 7, "tenant": "globex" }), Err(Code::InvalidArguments)),
+            (&json!({ "tenant": "acme" }), json!({ "id": 7 }), Err(Code::AttributeMissing)),
+            (&json!({ "company": null }), json!({ "id": 7 }), Err(Code::AttributeMissing)),
         ] {
             let agent =
                 serde_json::from_value(json!({ "name": "bot", "attributes": attributes })).unwrap();
             let bound = statement.bind(&agent, &serde_json::from_value(given.clone()).unwrap());
             let outcome =
                 bound.map(|bound| format!("{:?}", bound.arguments)).map_err(|failure| failure.code);
-            assert_eq!(
-                outcome.as_deref().map_err(String::as_str),
-                expected,
-                "{attributes} {given}"
-            );
+            assert_eq!(outcome.as_deref().map_err(Code::clone), expected, "{attributes} {given}");
         }
     }
 }

@@ -12,6 +12,7 @@ use lettre::{
     },
 };
 use writgate_core::{
+    code::Code,
     mail::{self, MailHeaders, encode_subject, is_message_id},
     plan::Mail,
     text::excerpt,
@@ -77,5 +78,5 @@ fn not_an_address(text: &str) -> Failure {
 }
 
 fn invalid(why: impl Display) -> Failure {
-    Failure::new("invalid-mail", format!("the mail cannot be sent: {why}"))
+    Failure::new(Code::InvalidMail, format!("the mail cannot be sent: {why}"))
 }

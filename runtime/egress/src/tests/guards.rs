@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 use writgate_core::{
+    code::Code,
     mail::MailHeaders,
     plan::{Mail, SqlStatement},
     value::Value,
@@ -145,5 +146,5 @@ async fn no_part_of_a_plan_may_name_a_guard_or_a_protected_target() {
     let unguarded = rig.egress.connection("other").unwrap();
     let permit = spent("other", vec![post("input_boolean.may_act")]).next_write().unwrap();
     assert!(unguarded.has_guards());
-    assert_eq!(unguarded.check_guards(&permit).await.unwrap_err().code, "protected-target");
+    assert_eq!(unguarded.check_guards(&permit).await.unwrap_err().code, Code::ProtectedTarget);
 }

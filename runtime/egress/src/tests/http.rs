@@ -7,6 +7,7 @@ use std::{
 
 use base64::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
+use writgate_core::code::Code;
 
 use super::{mock::*, *};
 use crate::Verdict;
@@ -51,7 +52,7 @@ async fn nothing_leaves_outside_the_routes_or_under_another_connections_grant() 
         .target()
         .read_http(&other.read_permit(), Lane::Read, &routes(), &get, &CallMemory::unshared())
         .await;
-    assert_eq!(read.unwrap_err().code, "wrong-connection");
+    assert_eq!(read.unwrap_err().code, Code::WrongConnection);
     let (fate, _) = rig
         .target()
         .send(
@@ -132,7 +133,10 @@ async fn a_reply_that_is_too_large_or_compressed_is_not_passed_on() {
         (reply(200, "content-encoding: gzip\r\n", "x"), Err("reply-unreadable".into())),
     ] {
         let read = Rig::bearer(&Mock::always(answer).await.url, "").read(Lane::Read).await;
-        assert_eq!(read.map(|reply| reply.body.len()).map_err(|failure| failure.code), expected);
+        assert_eq!(
+            read.map(|reply| reply.body.len()).map_err(|failure| failure.code.to_string()),
+            expected
+        );
     }
 }
 
@@ -348,7 +352,11 @@ async fn a_stop_that_comes_while_a_connection_opens_still_holds() {
             let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
         };
         let stops = || async {
-            if is_paused.load(Relaxed) { Err(Failure::new("paused", "Paused.")) } else { Ok(()) }
+            if is_paused.load(Relaxed) {
+                Err(Failure::new(Code::Paused, "Paused."))
+            } else {
+                Ok(())
+            }
         };
         let permit = spent("target", vec![post("{}")]).next_write().unwrap();
         let (routes, memory) = (routes(), CallMemory::unshared());

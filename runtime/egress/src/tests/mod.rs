@@ -113,7 +113,7 @@ impl Rig {
         self.target()
             .check_guards(&permit)
             .await
-            .map_or_else(|failure| failure.code, |()| "on".into())
+            .map_or_else(|failure| failure.code.to_string(), |()| "on".into())
     }
 }
 

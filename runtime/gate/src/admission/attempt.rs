@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 use writgate_core::{
     audit::{Entry, Event, Subject},
+    code::Code,
     digest::Digest,
     keys::Role,
     names::AgentName,
@@ -75,7 +76,7 @@ impl Repeat {
                 earlier.id(),
                 earlier.state()
             );
-            Err(Refusal::new(Cause::Conflict, "idempotency-key-reused", message))
+            Err(Refusal::new(Cause::Conflict, Code::IdempotencyKeyReused, message))
         }))
     }
 }
@@ -138,12 +139,12 @@ impl Attempt {
         tx: &mut Tx,
         refusal: Refusal,
     ) -> Result<Refusal> {
-        let (agent, action, code) = (self.agent.clone(), self.action.clone(), refusal.code);
+        let (agent, action, code) = (self.agent.clone(), self.action.clone(), refusal.code.clone());
         let subject = Subject {
             agent: Some(agent.clone()),
             actor: self.actor.clone(),
             action: action.clone(),
-            code: Some(code.into()),
+            code: Some(code.clone()),
             ..Subject::default()
         };
         let entry = Entry::new(Role::Gate, Event::Refused, subject)
@@ -157,7 +158,9 @@ impl Attempt {
         if audit_id.is_none() {
             return Ok(gate.past_budget(refusal));
         }
-        tx.after_commit(move || tracing::info!(agent = &*agent, action, code, "refused"));
+        tx.after_commit(move || {
+            tracing::info!(agent = &*agent, action, code = code.as_str(), "refused")
+        });
         Ok(Refusal { audit_id, ..refusal })
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use writgate_core::{
+    code::Code,
     digest::Digest,
     identity::Agent,
     intent::{INTENT_VERSION, Intent, IntentContent},
@@ -22,7 +23,7 @@ use writgate_store::{Result, StoreError};
 use super::attempt::{Attempt, Repeat};
 use crate::{
     Refusal, Setup,
-    submission::{AGENT_MISMATCH, Form, QUOTED_CHARS, Submission},
+    submission::{Form, QUOTED_CHARS, Submission},
 };
 
 /// A request that can become a proposal.
@@ -50,7 +51,7 @@ impl Typed {
         let Submission { action, params, mut request } =
             Submission::read(setup, &agent, &body, turn).map_err(|refusal| {
                 // No change of config brings this refusal about, and no duplicate may hide it.
-                let as_sent = as_sent.filter(|_| refusal.code != AGENT_MISMATCH);
+                let as_sent = as_sent.filter(|_| refusal.code != Code::AgentMismatch);
                 let key = form.idempotency_key(&agent);
                 let repeats = as_sent.map(|as_sent| Repeat { key, fingerprint: as_sent, as_sent });
                 Box::new((Attempt { repeats, ..Attempt::untyped(&agent.name, &body) }, refusal))

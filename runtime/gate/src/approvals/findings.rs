@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use writgate_core::{
+    code::Code,
     grant::Ledger,
     identity::Person,
     keys::Role,
@@ -43,7 +44,7 @@ impl Gate {
             if setup.action_of(proposal.intent()).is_none() || !proposal.can_be_read_back(tx.keys()) {
                 let message = "Its action has changed since, or its key was retired, so nothing can read it back. \
                                Look at the target yourself, and resolve it.";
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, "action-changed", message)));
+                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::ActionChanged, message)));
             }
             proposal.recheck(&person.name, tx.now())?;
             Ok(Step::Save)
@@ -68,7 +69,7 @@ impl Gate {
                     let message = "Nobody has resolved it, so there is nothing to correct.";
                     return Ok(Step::Refuse(Refusal::new(
                         Cause::Conflict,
-                        "not-resolved",
+                        Code::NotResolved,
                         message,
                     )));
                 }
@@ -109,7 +110,7 @@ fn deny_repeats(tx: &mut Tx, first: &Proposal, since: Timestamp) -> Result<()> {
                 "It repeats the proposal {}, and a person has now found that that one did happen. Do not propose it again.",
                 first.id()
             );
-            repeat.deny(Role::Gate, Failure::new("already-happened", message), tx.now())?;
+            repeat.deny(Role::Gate, Failure::new(Code::AlreadyHappened, message), tx.now())?;
             tx.save(&mut repeat)?;
         }
     }
@@ -125,7 +126,7 @@ fn resolution_of(proposal: &Proposal) -> Result<Option<&Resolution>, Refusal> {
         Stage::Unconfirmed(_) => Ok(None),
         _ => {
             let message = format!("It is {}, not {}.", proposal.state(), State::Unconfirmed);
-            Err(Refusal::new(Cause::Conflict, "not-unconfirmed", message))
+            Err(Refusal::new(Cause::Conflict, Code::NotUnconfirmed, message))
         }
     }
 }
@@ -136,5 +137,5 @@ fn already_resolved(Resolution { person, happened, at, .. }: &Resolution) -> Ste
         "{person} has already resolved it, and says that it {finding}. If that is wrong, correct it: \
          on its page, with `writgate resolve --correct`, or by sending `corrects` as {at}."
     );
-    Step::Refuse(Refusal::new(Cause::Conflict, "not-unconfirmed", message))
+    Step::Refuse(Refusal::new(Cause::Conflict, Code::NotUnconfirmed, message))
 }

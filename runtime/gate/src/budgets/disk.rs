@@ -13,6 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use writgate_core::{
     audit::{AuditId, Entry, Event, Subject},
+    code::Code,
     keys::Role,
     names::AgentName,
     proposal::{Kind, Proposal, Stage},
@@ -22,7 +23,6 @@ use writgate_store::{RefusalBytes, Result, Tx, View};
 
 use crate::{Cause, Gate, Refusal};
 
-const TOO_MANY_REFUSALS: &str = "too-many-refusals";
 const HOUR: Duration = Duration::from_secs(3600);
 /// The counts are stored this often, and when the gate stops.
 const COUNT_FOR: Duration = Duration::from_secs(60);
@@ -100,7 +100,10 @@ impl Gate {
             Recording::Whole => {}
             Recording::Hashed => entry.cut_texts(),
             Recording::Counted => {
-                self.count(agent, entry.subject.code.as_deref().unwrap_or(entry.event.as_str()));
+                self.count(
+                    agent,
+                    entry.subject.code.as_ref().map_or(entry.event.as_str(), Code::as_str),
+                );
                 return Ok(None);
             }
         }
@@ -137,7 +140,7 @@ impl Gate {
             "{} A write of yours was denied lately, so this one can be taken in {left}.",
             self.explanation()
         );
-        let refusal = Refusal::new(Cause::Busy, TOO_MANY_REFUSALS, message);
+        let refusal = Refusal::new(Cause::Busy, Code::TooManyRefusals, message);
         Ok(Err(Refusal { retry_after: Some(left.0), ..refusal }))
     }
 
@@ -157,8 +160,8 @@ impl Gate {
                 self.budgets.disk.last_seen.lock().insert(agent, Seen::Within);
             }
             Recording::Counted => {
-                self.count(&agent, new.code());
-                return Ok(Err(self.too_many_refusals(new.code(), &new.message())));
+                self.count(&agent, new.code().as_str());
+                return Ok(Err(self.too_many_refusals(&new.code(), &new.message())));
             }
             Recording::Hashed => new.cut_texts(),
         }
@@ -167,16 +170,16 @@ impl Gate {
 
     /// What the agent is told in place of a refusal that was only counted.
     pub(crate) fn past_budget(&self, refusal: Refusal) -> Refusal {
-        if refusal.code == TOO_MANY_REFUSALS {
+        if refusal.code == Code::TooManyRefusals {
             return refusal;
         }
-        let told = self.too_many_refusals(refusal.code, &refusal.message);
+        let told = self.too_many_refusals(&refusal.code, &refusal.message);
         Refusal { fields: refusal.fields, ..told }
     }
 
-    fn too_many_refusals(&self, code: &str, why: &str) -> Refusal {
+    fn too_many_refusals(&self, code: &Code, why: &str) -> Refusal {
         let message = format!("{} This one is refused too (`{code}`): {why}", self.explanation());
-        Refusal::new(Cause::Busy, TOO_MANY_REFUSALS, message)
+        Refusal::new(Cause::Busy, Code::TooManyRefusals, message)
     }
 
     fn explanation(&self) -> String {
@@ -209,7 +212,7 @@ impl Gate {
         for (agent, codes) in attempts {
             if audited.is_ok() {
                 let count: u64 = codes.values().sum();
-                tracing::warn!(%agent, count, code = TOO_MANY_REFUSALS, "attempts were only counted");
+                tracing::warn!(%agent, count, code = Code::TooManyRefusals.as_str(), "attempts were only counted");
                 continue;
             }
             let mut counted = self.budgets.disk.counted.lock();
@@ -221,7 +224,7 @@ impl Gate {
 }
 
 fn summary(agent: &AgentName, codes: &BTreeMap<String, u64>) -> Entry {
-    let (agent, code) = (Some(agent.clone()), Some(TOO_MANY_REFUSALS.into()));
+    let (agent, code) = (Some(agent.clone()), Some(Code::TooManyRefusals));
     let entry =
         Entry::new(Role::Gate, Event::Refused, Subject { agent, code, ..Subject::default() });
     entry.with("count", codes.values().sum::<u64>()).with("codes", codes)

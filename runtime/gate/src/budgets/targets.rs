@@ -2,7 +2,7 @@
 //!
 //! Writes to a target keep their order, so the other's cannot go first. The backlog gives way instead.
 
-use writgate_core::{grant::Ledger, keys::Role, proposal::Stage, value::Failure};
+use writgate_core::{code::Code, grant::Ledger, keys::Role, proposal::Stage, value::Failure};
 use writgate_store::{Result, Tx};
 
 use crate::Gate;
@@ -25,7 +25,7 @@ impl Gate {
                 {
                     let message = "It waited behind your own earlier writes to this target, and gave way to \
                                    another agent's. Send fewer at once, and propose it again if it is still right.";
-                    write.deny(Role::Gate, Failure::new("target-busy", message), tx.now())?;
+                    write.deny(Role::Gate, Failure::new(Code::TargetBusy, message), tx.now())?;
                     tx.save(&mut write)?;
                 }
             }

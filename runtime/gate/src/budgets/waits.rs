@@ -3,6 +3,7 @@
 use writgate_core::{
     budget::{Pool, Share},
     caps::Caps,
+    code::Code,
     names::AgentName,
 };
 
@@ -31,7 +32,7 @@ impl Gate {
                 "{held} of your requests are waiting already, which is {cap}. \
                  Ask without waiting, or when some have been answered."
             );
-            Refusal::new(Cause::Busy, "too-many-waits", message)
+            Refusal::new(Cause::Busy, Code::TooManyWaits, message)
         })
     }
 }

@@ -8,6 +8,7 @@ use std::{
 use serde::Deserialize;
 use writgate_core::{
     audit::{AuditId, Event},
+    code::Code,
     pause::PauseScope,
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage},
     time::{Period, Timestamp},
@@ -90,7 +91,7 @@ pub(super) fn entries(
     })?;
     if channel.topics.contains(&Topic::UnknownAction) {
         let mut told = HashSet::new();
-        let refusals = view.latest_refusals("unknown-action", stretch)?;
+        let refusals = view.latest_refusals(Code::UnknownAction, stretch)?;
         let distinct = refusals.iter().filter(|AuditRecord { link, .. }| {
             link.at >= since && told.insert((&link.subject.agent, &link.subject.action))
         });

@@ -1,4 +1,4 @@
-use writgate_core::{ruling::Escalation, value::Failure};
+use writgate_core::{code::Code, ruling::Escalation, value::Failure};
 
 use super::*;
 use crate::{Outcome, request::Request};
@@ -46,7 +46,7 @@ fn each_escalation_keeps_its_own_people_and_a_forbid_gives_its_reason() {
     assert_eq!(verdict(60000), Verdict::Escalate(both));
     assert_eq!(
         verdict(99000),
-        Verdict::Block(Failure::new("forbidden", "Never above $900 in all"))
+        Verdict::Block(Failure::new(Code::Forbidden, "Never above $900 in all"))
     );
 }
 

@@ -154,7 +154,7 @@ fn brief(ruling: &Ruling) -> String {
     let verdict = match &ruling.verdict {
         Verdict::Allow => "allow",
         Verdict::Escalate(_) => "escalate",
-        Verdict::Block(failure) => &failure.code,
+        Verdict::Block(failure) => failure.code.as_str(),
     };
     format!("{verdict} {}", ruling.rules.join(" ")).trim().into()
 }

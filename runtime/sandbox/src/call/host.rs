@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use wasmtime::Result;
 use writgate_core::{
+    code::Code,
     mail::MailHeaders,
     plan::{HttpReply, HttpRequest, Method, Sent},
     text::excerpt,
@@ -42,7 +43,7 @@ impl Guest {
             let message = format!(
                 "The handler was stopped at its limit of {limit} host calls (`host_calls`)."
             );
-            return Err(Failure::new("handler-call-limit", message).into());
+            return Err(Failure::new(Code::HandlerCallLimit, message).into());
         }
         self.host_calls += 1;
         Ok(())
@@ -186,7 +187,7 @@ impl From<Sent> for write::Sent {
 
 impl From<Failure> for types::Failure {
     fn from(Failure { code, message, .. }: Failure) -> Self {
-        Self { code, message }
+        Self { code: code.to_string(), message }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use wasmtime::ResourceLimiterAsync;
-use writgate_core::{budget::CallMemory, value::Failure};
+use writgate_core::{budget::CallMemory, code::Code, value::Failure};
 
 use super::meter::Meter;
 use crate::engine::TABLE_ELEMENTS;
@@ -59,5 +59,5 @@ impl ResourceLimiterAsync for MemoryBudget {
 
 fn exceeded(limit: &str) -> wasmtime::Result<bool> {
     let message = format!("The handler was stopped at its limit of {limit}.");
-    Err(Failure::new("handler-memory-limit", message).into())
+    Err(Failure::new(Code::HandlerMemoryLimit, message).into())
 }

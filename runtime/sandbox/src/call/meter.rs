@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::UpdateDeadline;
-use writgate_core::{time::Period, value::Failure};
+use writgate_core::{code::Code, time::Period, value::Failure};
 
 use crate::ticker::{TICK, Ticker};
 
@@ -110,6 +110,6 @@ impl Meter {
     fn exceeded(&self) -> wasmtime::Error {
         let message =
             format!("The handler was stopped at its limit of {} (`guest_cpu`).", self.limit);
-        Failure::new("handler-cpu-limit", message).into()
+        Failure::new(Code::HandlerCpuLimit, message).into()
     }
 }

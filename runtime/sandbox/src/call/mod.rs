@@ -17,6 +17,7 @@ use wasmtime::{
 use writgate_core::{
     action::ActionSpec,
     budget::CallMemory,
+    code::Code,
     mail::MailHeaders,
     names::{ActionName, ProposalId},
     plan::{HttpReply, HttpRequest, Sent},
@@ -179,10 +180,10 @@ impl Guest {
             (_, None) => excerpt(&cause, returns::MESSAGE_CHARS),
         };
         let step = self.step.name();
-        Failure::new("handler-trapped", format!("The handler crashed in `{step}`: {cause}"))
+        Failure::new(Code::HandlerTrapped, format!("The handler crashed in `{step}`: {cause}"))
     }
 }
 
 pub(crate) fn misbehaved(how: &str) -> Failure {
-    Failure::new("handler-misbehaved", format!("The handler {how}."))
+    Failure::new(Code::HandlerMisbehaved, format!("The handler {how}."))
 }

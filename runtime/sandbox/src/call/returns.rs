@@ -4,6 +4,7 @@
 
 use wasmtime::component::Val;
 use writgate_core::{
+    code::Code,
     mail::MailHeaders,
     observation::{Check, Expectation, Observation},
     plan::{HttpRequest, Mail, Method, Plan, PlannedWrite, Receipt, SqlStatement},
@@ -101,7 +102,7 @@ pub(super) fn distinct(values: impl IntoIterator<Item = (String, Value)>) -> Lif
 
 pub(super) fn too_large(what: &str, limit: usize) -> Failure {
     let message = format!("The handler was stopped: {what} is over the limit of {limit} bytes.");
-    Failure::new("handler-size-limit", message)
+    Failure::new(Code::HandlerSizeLimit, message)
 }
 
 fn planned_write(write: Val) -> Lifted<PlannedWrite> {
@@ -228,12 +229,12 @@ fn sentence(sentence: Val) -> Lifted<String> {
     Ok(excerpt(&text(sentence)?, MESSAGE_CHARS))
 }
 
-fn kebab_case(code: &str) -> String {
+fn kebab_case(code: &str) -> Code {
     let code: String = code.chars().take(CODE_CHARS).collect();
     let words = code.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     match words.collect::<Vec<_>>().as_slice() {
-        [] => "handler-failed".into(),
-        words => words.join("-").to_ascii_lowercase(),
+        [] => Code::HandlerFailed,
+        words => Code::parse(&words.join("-").to_ascii_lowercase()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The limits on one guest, and the sharing of the pool.
 
 use tokio::{sync::watch, task::JoinSet};
-use writgate_core::time::Period;
+use writgate_core::{code::Code, time::Period};
 
 use super::*;
 use crate::slots::PER_LANE;
@@ -21,7 +21,7 @@ async fn a_guest_that_crashes_or_passes_a_limit_is_ended_in_every_step() {
     ] {
         for step in STEPS {
             let failure = failure(&hostile(), step, json!({"mode": mode})).await;
-            assert_eq!(failure.code, code, "{mode} in {step}: {failure}");
+            assert_eq!(failure.code.as_str(), code, "{mode} in {step}: {failure}");
             assert!(failure.message.contains(named), "{mode} in {step}: {failure}");
         }
     }
@@ -34,7 +34,7 @@ async fn a_guest_that_loops_or_sleeps_is_ended_at_its_time_limit() {
     for mode in ["loop", "sleep", "doze"] {
         for step in STEPS {
             let failure = failure(&action, step, json!({"mode": mode})).await;
-            assert_eq!(failure.code, "handler-cpu-limit", "{mode} in {step}: {failure}");
+            assert_eq!(failure.code, Code::HandlerCpuLimit, "{mode} in {step}: {failure}");
         }
     }
 }
@@ -43,7 +43,7 @@ async fn a_guest_that_loops_or_sleeps_is_ended_at_its_time_limit() {
 async fn no_read_past_the_limit_reaches_the_target() {
     let target = Arc::default();
     let flooded = run(&hostile(), "inspect", json!({"mode": "flood-reads"}), &target).await;
-    assert_eq!(flooded.unwrap_err().code, "handler-call-limit");
+    assert_eq!(flooded.unwrap_err().code, Code::HandlerCallLimit);
     assert_eq!(*target.calls.lock(), 100);
 }
 
@@ -90,7 +90,7 @@ impl Reads for Stalled {
         _: NamedValues,
         _: &CallMemory,
     ) -> Result<Vec<NamedValues>, Failure> {
-        Err(Failure::new("wrong-connection", "This is an HTTP target."))
+        Err(Failure::new(Code::WrongConnection, "This is an HTTP target."))
     }
 }
 

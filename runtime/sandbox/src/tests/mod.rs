@@ -18,6 +18,7 @@ use writgate_core::{
     action::{ActionSpec, Binding},
     budget::CallMemory,
     caps::Caps,
+    code::Code,
     names::ProposalId,
     plan::{HttpReply, HttpRequest, PlannedWrite, Sent},
     time::Timestamp,
@@ -94,7 +95,7 @@ impl Reads for Target {
         _: NamedValues,
         _: &CallMemory,
     ) -> Result<Vec<NamedValues>, Failure> {
-        Err(Failure::new("wrong-connection", "This is an HTTP target."))
+        Err(Failure::new(Code::WrongConnection, "This is an HTTP target."))
     }
 }
 

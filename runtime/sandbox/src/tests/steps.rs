@@ -1,6 +1,6 @@
 //! What each step may do, and what is made of its result.
 
-use writgate_core::{observation::Observation, plan::Receipt};
+use writgate_core::{code::Code, observation::Observation, plan::Receipt};
 
 use super::*;
 
@@ -52,7 +52,7 @@ async fn a_host_call_outside_its_step_ends_the_guest_and_reaches_nothing() {
     ] {
         let target = Arc::default();
         let failure = run(&hostile(), step, json!({"mode": mode}), &target).await.unwrap_err();
-        assert_eq!(failure.code, "handler-misbehaved", "{mode} in {step}");
+        assert_eq!(failure.code, Code::HandlerMisbehaved, "{mode} in {step}");
         assert!(failure.message.contains(&format!("{mode} during `{step}`")), "{failure}");
         assert_eq!(*target.calls.lock(), 0, "{mode} in {step}");
     }
@@ -79,7 +79,7 @@ async fn a_result_that_breaks_the_contract_is_refused() {
         ("skip-read", "observe", "handler-misbehaved"),
     ] {
         let failure = failure(&hostile(), step, json!({"mode": mode})).await;
-        assert_eq!(failure.code, code, "{mode} in {step}: {failure}");
+        assert_eq!(failure.code.as_str(), code, "{mode} in {step}: {failure}");
     }
 }
 
@@ -94,7 +94,7 @@ async fn a_guests_failure_becomes_a_kebab_case_code_and_one_short_line() {
         (&long, &long[..64], format!("{}…", &long[..1000])),
     ] {
         let failure = failure(&hostile(), "plan", json!({"mode": "fail", "text": text})).await;
-        assert_eq!(failure, Failure::new(code, message));
+        assert_eq!(failure, Failure::new(Code::parse(code), message));
     }
 }
 
@@ -102,7 +102,7 @@ async fn a_guests_failure_becomes_a_kebab_case_code_and_one_short_line() {
 async fn a_panic_is_reported_with_its_message_and_place() {
     let failure =
         failure(&hostile(), "apply", json!({"mode": "panic", "text": "no such room"})).await;
-    assert_eq!(failure.code, "handler-trapped");
+    assert_eq!(failure.code, Code::HandlerTrapped);
     for part in ["`apply`", "src/lib.rs:", "no such room"] {
         assert!(failure.message.contains(part), "{failure}");
     }
@@ -111,6 +111,6 @@ async fn a_panic_is_reported_with_its_message_and_place() {
 #[tokio::test]
 async fn params_of_other_types_than_the_handlers_are_refused() {
     for more in [json!({"key": 7}), json!({"key": null}), json!({"writes": 256})] {
-        assert_eq!(failure(&hostile(), "plan", more).await.code, "handler-mismatch");
+        assert_eq!(failure(&hostile(), "plan", more).await.code, Code::HandlerMismatch);
     }
 }

@@ -15,7 +15,7 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Map, Value, json};
-use writgate_core::{identity::Agent, proposal::Proposal, text::excerpt};
+use writgate_core::{code::Code, identity::Agent, proposal::Proposal, text::excerpt};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{CHECK, DEFAULT_WAIT, PROPOSE, WAIT, results, tools::tools};
@@ -104,7 +104,7 @@ impl Call {
                 "{CHECK} takes `proposal_id`, as {PROPOSE} returned it, optionally `{WAIT}`, and \
                  nothing else."
             );
-            return Err(Refusal::new(Cause::Invalid, "invalid-request", message));
+            return Err(Refusal::new(Cause::Invalid, Code::InvalidRequest, message));
         };
         let id = request::proposal_id(&id)?;
         let proposal = self.gate.check(self.agent.clone(), id, wait.unwrap_or_default()).await?;
@@ -127,7 +127,7 @@ impl Call {
             "There is no tool `{}`. Nothing was done. The tools are {PROPOSE} and {CHECK}.",
             excerpt(name, 100)
         );
-        let refusal = Refusal::new(Cause::Denied, "unknown-tool", message);
+        let refusal = Refusal::new(Cause::Denied, Code::UnknownTool, message);
         let attempt = json!({ "action": name, "params": arguments });
         let Refusal { code, message, audit_id, .. } =
             self.gate.refuse(&self.agent.name, &attempt, refusal).await;

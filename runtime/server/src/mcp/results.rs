@@ -6,6 +6,7 @@
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value, json};
 use writgate_core::{
+    code::Code,
     proposal::State,
     text::{visible, visible_lines},
 };
@@ -73,10 +74,10 @@ fn guidance(answer: &Answer) -> &'static str {
         }
         State::Denied => "DENIED. Nothing was done. Tell the user why, and do not work around it.",
         State::Failed => "FAILED. It did not succeed. Tell the user so.",
-        State::Unconfirmed if answer.code == "resolved-did-not-happen" => {
+        State::Unconfirmed if answer.code == Code::ResolvedDidNotHappen => {
             "UNCONFIRMED. A person looked at the target, and says that it did not happen."
         }
-        State::Unconfirmed if answer.code == "resolved-happened" => {
+        State::Unconfirmed if answer.code == Code::ResolvedHappened => {
             "UNCONFIRMED. A person looked at the target, and says that it happened. Do not repeat it."
         }
         State::Unconfirmed if answer.is_halt => {

@@ -13,7 +13,7 @@ use axum::http::{
     },
     uri::Authority,
 };
-use writgate_core::text::excerpt;
+use writgate_core::{code::Code, text::excerpt};
 use writgate_gate::{Cause, Refusal};
 
 /// Under which names the agents' listener is reached, and from which pages.
@@ -39,12 +39,12 @@ impl Sites {
         let host = headers.get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes()));
         let host = host.unwrap_or_default();
         if !host.parse().is_ok_and(|host: Authority| self.allows_host(host.host())) {
-            return refuse("host-not-allowed", "Host", &host, "mcp_hosts");
+            return refuse(Code::HostNotAllowed, "Host", &host, "mcp_hosts");
         }
         for origin in headers.get_all(ORIGIN) {
             let origin = String::from_utf8_lossy(origin.as_bytes());
             if !self.allows_origin(&origin) {
-                return refuse("origin-not-allowed", "Origin", &origin, "mcp_origins");
+                return refuse(Code::OriginNotAllowed, "Origin", &origin, "mcp_origins");
             }
         }
         Ok(())

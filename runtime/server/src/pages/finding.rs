@@ -5,6 +5,7 @@ use std::time::Duration;
 use askama::Template;
 use axum::extract::Path;
 use writgate_core::{
+    code::Code,
     outcome::sentence,
     proposal::{Doubt, FollowUp, Stage},
     time::Timestamp,
@@ -59,7 +60,7 @@ pub(super) async fn resolve(Path(id): Path<String>, Posted(visitor, form): Poste
         let (proposal, setup) = (gate.show(person, id, Duration::ZERO).await?, gate.setup());
         let Stage::Unconfirmed(Doubt { cause, follow_up, .. }) = proposal.stage() else {
             let message = format!("Nothing was recorded: it is {} now.", proposal.state());
-            return Err(Refusal::new(Cause::Conflict, "not-unconfirmed", message).into());
+            return Err(Refusal::new(Cause::Conflict, Code::NotUnconfirmed, message).into());
         };
         return render(&ConfirmPage {
             frame: visitor.frame().await?,

@@ -9,7 +9,7 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use url::form_urlencoded;
-use writgate_core::{digest::Digest, pause::Pause, time::Timestamp, value::Failure};
+use writgate_core::{code::Code, digest::Digest, pause::Pause, time::Timestamp, value::Failure};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
@@ -102,7 +102,7 @@ pub(super) type Page = Result<Response, Trouble>;
 pub(super) fn render(page: &impl Template) -> Page {
     let html = page.render().map_err(|error| {
         tracing::error!(%error, "a page cannot be rendered");
-        Refusal::new(Cause::Unavailable, "page-failed", "This page cannot be shown.")
+        Refusal::new(Cause::Unavailable, Code::PageFailed, "This page cannot be shown.")
     });
     Ok(Html(html?).into_response())
 }
@@ -110,7 +110,7 @@ pub(super) fn render(page: &impl Template) -> Page {
 pub(super) async fn asset(Path(name): Path<String>) -> Page {
     let found = ASSETS.into_iter().find(|(known, ..)| *known == name);
     let (_, kind, content) = found
-        .ok_or_else(|| Refusal::new(Cause::NotFound, "not-found", "There is no such file."))?;
+        .ok_or_else(|| Refusal::new(Cause::NotFound, Code::NotFound, "There is no such file."))?;
     let headers =
         [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=31536000, immutable")];
     Ok((headers, content).into_response())

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use askama::Template;
 use axum::http::Uri;
 use writgate_core::{
+    code::Code,
     identity::Person,
     names::{AgentName, ProposalId},
     proposal::{Doubt, FollowUp, Proposal, Stage, State},
@@ -57,7 +58,7 @@ impl Row {
             }
             Stage::Denied(denial) => match &denial.person {
                 Some(person) => format!("by {person}"),
-                None => label(proposal.code()),
+                None => label(proposal.code().as_str()),
             },
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(finding), .. }) => {
                 let verb = if finding.happened { "happened" } else { "did not happen" };
@@ -65,7 +66,7 @@ impl Row {
             }
             Stage::Unconfirmed(doubt) => excerpt(&doubt.cause.message, MAX_MESSAGE_CHARS),
             Stage::Accepted { .. } => "the target took it; no read can confirm it".into(),
-            Stage::Failed { .. } => label(proposal.code()),
+            Stage::Failed { .. } => label(proposal.code().as_str()),
             _ if record.votes.is_empty() => String::new(),
             _ => format!("approved by {}", record.approvers().join(", ")),
         };
@@ -143,7 +144,7 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
     let unconfirmed = gate.list(person, latest).await?.proposals;
     // A store can hold many mails from before the state `accepted`, and a warning that is always on
     // is not read.
-    let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != "cannot-check";
+    let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != Code::CannotCheck;
     render(&InboxPage {
         pending: gate.pending(person).await?,
         has_unconfirmed: unconfirmed.iter().any(is_worrying),

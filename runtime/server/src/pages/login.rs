@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Redirect, Response},
 };
-use writgate_core::{digest::Digest, text::excerpt};
+use writgate_core::{code::Code, digest::Digest, text::excerpt};
 use writgate_gate::{Cause, Gate, Refusal, Session};
 
 use super::{
@@ -157,7 +157,7 @@ pub(super) async fn from_provider(
         let Some(code) = query.given("code") else {
             let why = query.given("error_description").or(query.given("error")).unwrap_or_default();
             let message = format!("The login provider refused: {}", excerpt(&why, 300));
-            return Err(Refusal::new(Cause::Forbidden, "sign-on-refused", message));
+            return Err(Refusal::new(Cause::Forbidden, Code::SignOnRefused, message));
         };
         let SignedOn { account, caveat } =
             Provider::discover(&setup).await?.finish(code, &attempt).await?;

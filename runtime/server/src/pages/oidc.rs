@@ -16,7 +16,7 @@ use reqwest::{RequestBuilder, StatusCode, header::ACCEPT};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
-use writgate_core::{digest::Digest, text::excerpt};
+use writgate_core::{code::Code, digest::Digest, text::excerpt};
 use writgate_gate::{Account, Cause, Oidc, Refusal, Setup, is_loopback};
 use writgate_tls::{Roots, Trust};
 
@@ -94,12 +94,12 @@ fn failed<E: Error>(step: &'static str) -> impl FnOnce(E) -> Refusal {
         let cause = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
         tracing::warn!(cause = excerpt(&cause, 1000), "single sign-on cannot {step}");
         let message = format!("Single sign-on failed: Writgate cannot {step}. Its log says why.");
-        Refusal::new(Cause::Unavailable, "sign-on-failed", message)
+        Refusal::new(Cause::Unavailable, Code::SignOnFailed, message)
     }
 }
 
 fn refused(message: impl Display) -> Refusal {
-    Refusal::new(Cause::Forbidden, "sign-on-refused", message)
+    Refusal::new(Cause::Forbidden, Code::SignOnRefused, message)
 }
 
 struct Reply {

@@ -1,6 +1,6 @@
 //! A proposal's audit entries as sentences.
 
-use writgate_core::{audit::Event, proposal::Kind, time::Timestamp};
+use writgate_core::{audit::Event, code::Code, proposal::Kind, time::Timestamp};
 use writgate_store::AuditRecord;
 
 use super::text::{in_utc, label};
@@ -23,12 +23,16 @@ impl Step {
         let follows = |event| earlier.iter().any(|each| each.link.event == event);
         let (link, subject) = (&record.link, &record.link.subject);
         let person = subject.person.as_deref().unwrap_or_default();
-        let code = subject.code.as_deref().unwrap_or_default();
+        let code = subject.code.as_ref().map_or("", Code::as_str);
         let rules = subject.rules.join(", ");
         let has_voted = earlier.iter().any(|each| {
             each.link.event == Event::Voted && each.link.subject.person == subject.person
         });
-        let finding = if code == "resolved-happened" { "it happened" } else { "it did not happen" };
+        let finding = if subject.code == Some(Code::ResolvedHappened) {
+            "it happened"
+        } else {
+            "it did not happen"
+        };
         let sentence = match link.event {
             Event::Proposed => {
                 format!("Proposed by {}", subject.agent.as_deref().unwrap_or_default())

@@ -9,7 +9,7 @@ use axum::{
 };
 use cookie::{Cookie, SameSite};
 use url::form_urlencoded;
-use writgate_core::{digest::Digest, identity::Person};
+use writgate_core::{code::Code, digest::Digest, identity::Person};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
@@ -92,8 +92,9 @@ impl FromRequestParts<Arc<Gate>> for Visitor {
         {
             return Ok(Self { gate: gate.clone(), person, session, flash });
         }
-        let key = request::bearer(&parts.headers)
-            .ok_or_else(|| Refusal::new(Cause::Unauthenticated, "unauthenticated", "Log in."))?;
+        let key = request::bearer(&parts.headers).ok_or_else(|| {
+            Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, "Log in.")
+        })?;
         Ok(Self {
             gate: gate.clone(),
             person: gate.authenticate_person(Some(key))?,
@@ -153,7 +154,7 @@ impl Input {
 }
 
 pub(super) fn invalid(name: &str, why: impl Display) -> Refusal {
-    Refusal::new(Cause::Invalid, "invalid-request", format!("`{name}` cannot be used: {why}."))
+    Refusal::new(Cause::Invalid, Code::InvalidRequest, format!("`{name}` cannot be used: {why}."))
 }
 
 /// A form that no other site has sent.
@@ -177,7 +178,7 @@ impl FromRequest<Arc<Gate>> for Input {
         if !is_own {
             let message = "Nothing was done: that form came from another site. \
                            Behind a proxy, set `public_url` to the address in your browser.";
-            return Err(Refusal::new(Cause::Forbidden, "cross-site", message).into());
+            return Err(Refusal::new(Cause::Forbidden, Code::CrossSite, message).into());
         }
         Ok(Self::parse(&request::bytes(body, &setup.caps).await?))
     }
@@ -201,7 +202,7 @@ impl FromRequest<Arc<Gate>> for Posted {
         if visitor.form_token().map(Digest::of) != Some(Digest::of(form.text("token"))) {
             let message =
                 "Nothing was done: that form belongs to another login. Open the page again.";
-            return Err(Refusal::new(Cause::Forbidden, "stale-form", message).into());
+            return Err(Refusal::new(Cause::Forbidden, Code::StaleForm, message).into());
         }
         Ok(Self(visitor, form))
     }

@@ -16,6 +16,7 @@ use serde_json::Value;
 use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use writgate_core::{
+    code::Code,
     digest::Digest,
     identity::Person,
     names::ProposalId,
@@ -134,7 +135,7 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
         let message = format!(
             "`limit` is {limit}. It must be from 1 to {MAX_PAGE}; `before` gives further pages."
         );
-        return Err(Refusal::new(Cause::Invalid, "invalid-limit", message).into());
+        return Err(Refusal::new(Cause::Invalid, Code::InvalidLimit, message).into());
     }
     let filter = |audience| Filter {
         audience,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use writgate_core::{
     audit::AuditId,
+    code::Code,
     names::{ActionName, AgentName, ConnectionName},
     pause::{Pause, PauseScope},
 };
@@ -40,7 +41,7 @@ impl Pausing {
             || {
                 let message =
                     "Name one of `agent`, `action` and `connection`, or none for all writes.";
-                Refusal::new(Cause::Invalid, "invalid-request", message)
+                Refusal::new(Cause::Invalid, Code::InvalidRequest, message)
             },
         )
     }

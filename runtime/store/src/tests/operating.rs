@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tokio::time::timeout;
-use writgate_core::{audit::Event, pause::PauseScope, ruling::Escalation};
+use writgate_core::{audit::Event, code::Code, pause::PauseScope, ruling::Escalation};
 
 use super::*;
 
@@ -167,7 +167,7 @@ async fn a_restored_store_is_paused_and_nothing_unfinished_runs_or_is_called_den
     assert!(matches!(restore(false).await, Err(StoreError::NotEmpty(526))));
     let restored = restore(true).await.unwrap();
     assert_eq!((restored.unconfirmed, restored.pending), (vec![approved.id()], vec![pending]));
-    assert_eq!(fixture.load(approved.id()).await.unwrap().code(), "restored");
+    assert_eq!(fixture.load(approved.id()).await.unwrap().code(), Code::Restored);
     assert!(fixture.load(pending).await.unwrap().message().contains("check the target first"));
     assert_eq!(fixture.load(done[129].id()).await.unwrap().state(), State::Executed);
     assert_eq!(fixture.runnable().await, []);

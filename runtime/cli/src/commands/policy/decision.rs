@@ -8,7 +8,6 @@ use writgate_core::{
     ruling::{Escalation, Ruling, Verdict},
 };
 use writgate_gate::ADVISOR;
-use writgate_policy::BLOCK_CODES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,9 +54,7 @@ impl Decision {
             _ if !was_asked(proposal) => return None,
             _ if by_rules.clone().next().is_some() => Answer::Escalate,
             _ if record.grant.is_some() || !record.escalations.is_empty() => Answer::Allow,
-            Stage::Denied(denial) if BLOCK_CODES.contains(&denial.cause.code.as_str()) => {
-                Answer::Block
-            }
+            Stage::Denied(denial) if denial.cause.code.is_policy_block() => Answer::Block,
             // A pause, a limit or a cap refused what policy had either allowed or escalated.
             _ => return None,
         };

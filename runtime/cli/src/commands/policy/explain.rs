@@ -142,7 +142,7 @@ impl Explain {
             Obstacle::Mistake(part, message) => Problem::bad_input(&format!("bad-{part}"), message),
             Obstacle::Refused(why) => Problem::new(
                 Exit::Denied,
-                &why.code,
+                why.code.as_str(),
                 format!("the handler refuses it before policy is asked: {why}"),
             ),
         })

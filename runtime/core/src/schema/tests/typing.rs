@@ -3,21 +3,22 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{schema::Format, value::MAX_INTEGER};
+use crate::{code::Code, schema::Format, value::MAX_INTEGER};
 
 const DNS: &str = r#"{"zone":"example.com","name":"www.example.com","type":"A","ttl":300}"#;
 
-fn check(docs: &str, declared: Declared, rows: &[(&str, Result<Value, &str>)]) {
+fn check(docs: &str, declared: Declared, rows: &[(&str, Result<Value, Code>)]) {
     let record = single(docs, declared);
     for (sent, expected) in rows {
         let typed = type_text(&record, &format!(r#"{{"x":{sent}}}"#));
-        let typed = typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code);
+        let typed =
+            typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code.clone());
         assert_eq!(&typed, expected, "{sent}");
     }
 }
 
 fn faults(errors: &[FieldError]) -> Vec<(&str, &str)> {
-    errors.iter().map(|error| (error.field.as_str(), error.code)).collect()
+    errors.iter().map(|error| (error.field.as_str(), error.code.as_str())).collect()
 }
 
 #[test]
@@ -32,22 +33,22 @@ fn an_integer_is_never_rounded_or_guessed() {
             ("3e2", Ok(json!(300))),
             (r#"" 300 ""#, Ok(json!(300))),
             (r#""300.0""#, Ok(json!(300))),
-            ("0", Err("out-of-range")),
-            ("1000001", Err("out-of-range")),
-            ("4294967596", Err("out-of-range")),
-            ("18446744073709551615", Err("out-of-range")),
-            ("1e30", Err("out-of-range")),
-            ("49.99", Err("not-whole")),
-            ("300.00000000000000001", Err("not-whole")),
-            ("299.99999999999999999", Err("not-whole")),
-            (r#""$50""#, Err("wrong-type")),
-            (r#""5,000""#, Err("wrong-type")),
-            (r#""5.000""#, Err("wrong-type")),
-            (r#""0x10""#, Err("wrong-type")),
-            (r#""""#, Err("wrong-type")),
-            ("true", Err("wrong-type")),
-            ("null", Err("wrong-type")),
-            ("[1]", Err("wrong-type")),
+            ("0", Err(Code::OutOfRange)),
+            ("1000001", Err(Code::OutOfRange)),
+            ("4294967596", Err(Code::OutOfRange)),
+            ("18446744073709551615", Err(Code::OutOfRange)),
+            ("1e30", Err(Code::OutOfRange)),
+            ("49.99", Err(Code::NotWhole)),
+            ("300.00000000000000001", Err(Code::NotWhole)),
+            ("299.99999999999999999", Err(Code::NotWhole)),
+            (r#""$50""#, Err(Code::WrongType)),
+            (r#""5,000""#, Err(Code::WrongType)),
+            (r#""5.000""#, Err(Code::WrongType)),
+            (r#""0x10""#, Err(Code::WrongType)),
+            (r#""""#, Err(Code::WrongType)),
+            ("true", Err(Code::WrongType)),
+            ("null", Err(Code::WrongType)),
+            ("[1]", Err(Code::WrongType)),
         ],
     );
     check(
@@ -56,8 +57,8 @@ fn an_integer_is_never_rounded_or_guessed() {
         &[
             ("-9007199254740992", Ok(json!(-MAX_INTEGER))),
             ("9007199254740992.0", Ok(json!(MAX_INTEGER))),
-            ("9007199254740993.0", Err("out-of-range")),
-            ("4503599627370497.5", Err("not-whole")),
+            ("9007199254740993.0", Err(Code::OutOfRange)),
+            ("4503599627370497.5", Err(Code::NotWhole)),
         ],
     );
 }
@@ -70,8 +71,8 @@ fn a_flag_is_true_or_false() {
         &[
             (r#""true""#, Ok(json!(true))),
             (r#""False""#, Ok(json!(false))),
-            (r#""maybe""#, Err("wrong-type")),
-            ("1", Err("wrong-type")),
+            (r#""maybe""#, Err(Code::WrongType)),
+            ("1", Err(Code::WrongType)),
         ],
     );
 }
@@ -85,10 +86,10 @@ fn a_text_is_kept_as_it_is_and_measured_in_characters() {
             (r#"" A\n""#, Ok(json!(" A\n"))),
             (r#""é😀é""#, Ok(json!("é😀é"))),
             ("42", Ok(json!("42"))),
-            ("1.0", Err("wrong-type")),
-            (r#""😀""#, Err("too-short")),
-            (r#""abcd""#, Err("too-long")),
-            (r#""a!""#, Err("pattern-mismatch")),
+            ("1.0", Err(Code::WrongType)),
+            (r#""😀""#, Err(Code::TooShort)),
+            (r#""abcd""#, Err(Code::TooLong)),
+            (r#""a!""#, Err(Code::PatternMismatch)),
         ],
     );
 }
@@ -102,8 +103,8 @@ fn an_enum_case_comes_out_as_the_wit_spells_it() {
             (r#""a""#, Ok(json!("A"))),
             (r#""NOT_PLANNED""#, Ok(json!("not-planned"))),
             (r#""not planned""#, Ok(json!("not-planned"))),
-            (r#""A-""#, Err("not-a-choice")),
-            ("0", Err("wrong-type")),
+            (r#""A-""#, Err(Code::NotAChoice)),
+            ("0", Err(Code::WrongType)),
         ],
     );
 }
@@ -116,7 +117,7 @@ fn a_choice_is_compared_after_normalising() {
         &[
             (r#""Example.COM.""#, Ok(json!("example.com"))),
             (r#""bücher.example""#, Ok(json!("xn--bcher-kva.example"))),
-            (r#""www.example.com""#, Err("not-a-choice")),
+            (r#""www.example.com""#, Err(Code::NotAChoice)),
         ],
     );
     check(
@@ -125,11 +126,11 @@ fn a_choice_is_compared_after_normalising() {
         &[
             (r#""kitchen ""#, Ok(json!("Kitchen"))),
             (r#""DEN""#, Ok(json!("DEN"))),
-            (r#""Den""#, Err("ambiguous-choice")),
-            (r#""light.a""#, Err("not-a-choice")),
+            (r#""Den""#, Err(Code::AmbiguousChoice)),
+            (r#""light.a""#, Err(Code::NotAChoice)),
         ],
     );
-    check("@one-of-setting(none)", STRING, &[(r#""""#, Err("not-a-choice"))]);
+    check("@one-of-setting(none)", STRING, &[(r#""""#, Err(Code::NotAChoice))]);
 }
 
 #[test]
@@ -140,9 +141,9 @@ fn a_list_is_bounded_and_a_lone_item_counts_only_where_it_has_one_meaning() {
         &[
             ("[]", Ok(json!([]))),
             (r#""[\"a\", \"b\"]""#, Ok(json!(["a", "b"]))),
-            (r#"["a","b","c"]"#, Err("too-many-items")),
-            (r#"["a",null]"#, Err("wrong-type")),
-            (r#""bug, urgent""#, Err("wrong-type")),
+            (r#"["a","b","c"]"#, Err(Code::TooManyItems)),
+            (r#"["a",null]"#, Err(Code::WrongType)),
+            (r#""bug, urgent""#, Err(Code::WrongType)),
         ],
     );
     check(
@@ -150,15 +151,15 @@ fn a_list_is_bounded_and_a_lone_item_counts_only_where_it_has_one_meaning() {
         list(STRING),
         &[
             (r#""A@b.test""#, Ok(json!(["a@b.test"]))),
-            (r#""a@b.test, c@b.test""#, Err("wrong-format")),
+            (r#""a@b.test, c@b.test""#, Err(Code::WrongFormat)),
         ],
     );
 }
 
 #[test]
 fn a_placeholder_is_a_value_only_where_the_schema_names_it() {
-    const LEFT_OUT: Result<Value, &str> = Ok(Value::Null);
-    const REFUSED: Result<Value, &str> = Err("placeholder");
+    const LEFT_OUT: Result<Value, Code> = Ok(Value::Null);
+    const REFUSED: Result<Value, Code> = Err(Code::Placeholder);
     for (docs, declared, sent, expected) in [
         ("@range(1, 9)", U32, r#"" ""#, LEFT_OUT),
         ("@range(1, 9) @risk", U32, r#""""#, REFUSED),
@@ -331,11 +332,12 @@ fn a_float_too_large_to_be_exact_is_refused_whoever_parsed_it() {
     let record = single("@range(-9007199254740992, 9007199254740992)", S64);
     for (float, expected) in [
         (9_007_199_254_740_991.0, Ok(json!(MAX_INTEGER - 1))),
-        (9_007_199_254_740_992.0, Err("out-of-range")),
-        (-9_007_199_254_740_992.0, Err("out-of-range")),
+        (9_007_199_254_740_992.0, Err(Code::OutOfRange)),
+        (-9_007_199_254_740_992.0, Err(Code::OutOfRange)),
     ] {
         let typed = record.type_params(&json!({"x": float}), &settings(), &Caps::default());
-        let typed = typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code);
+        let typed =
+            typed.map(|fields| fields["x"].clone()).map_err(|errors| errors[0].code.clone());
         assert_eq!(typed, expected, "{float}");
     }
 }
@@ -347,9 +349,9 @@ fn decimals_that_may_be_a_price_or_a_group_of_thousands_are_refused() {
         U32,
         &[
             (r#""5.0""#, Ok(json!(5))),
-            (r#""5.00""#, Err("not-whole")),
-            ("5.00", Err("not-whole")),
-            (r#""5.000""#, Err("wrong-type")),
+            (r#""5.00""#, Err(Code::NotWhole)),
+            ("5.00", Err(Code::NotWhole)),
+            (r#""5.000""#, Err(Code::WrongType)),
             (r#""5.0000""#, Ok(json!(5))),
             (r#""5.0e2""#, Ok(json!(500))),
         ],
@@ -395,7 +397,7 @@ proptest! {
         let number = number >> shift;
         let (whole, fraction) = (typed(format!("{number}.{zeros}")), typed(format!("{number}.{zeros}1")));
         prop_assert_eq!(whole, Ok(json!({"x": number})));
-        prop_assert_eq!(fraction.unwrap_err()[0].code, "not-whole");
+        prop_assert_eq!(&fraction.unwrap_err()[0].code, &Code::NotWhole);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, de};
 use serde_json::Value;
 use toml::Spanned;
 use writgate_core::{
+    code::Code,
     manifest::{ConnectionKind, Manifest},
     value::{Fields, NamedValues},
 };
@@ -72,7 +73,7 @@ struct WrittenCase {
 #[serde(deny_unknown_fields)]
 pub(super) struct Expect {
     pub state: End,
-    pub code: Option<String>,
+    pub code: Option<Code>,
     pub message: Option<String>,
     pub summary: Option<String>,
     pub targets: Option<Vec<String>>,

@@ -9,6 +9,7 @@ use miette::{IntoDiagnostic, Result};
 use writgate_core::{
     action::{ActionSpec, Binding},
     caps::{Caps, Timing},
+    code::Code,
     names::ProposalId,
     outcome::{Delivery, Moment, Outcome, ReadLog, Reading},
     plan::Plan,
@@ -24,15 +25,15 @@ use super::{
 };
 
 /// The host's codes for a handler that crashed, passed a limit or broke the contract.
-const BREACHES: [&str; 8] = [
-    "handler-trapped",
-    "handler-misbehaved",
-    "handler-call-limit",
-    "handler-cpu-limit",
-    "handler-memory-limit",
-    "handler-size-limit",
-    "invalid-facts",
-    "invalid-plan",
+const BREACHES: [Code; 8] = [
+    Code::HandlerTrapped,
+    Code::HandlerMisbehaved,
+    Code::HandlerCallLimit,
+    Code::HandlerCpuLimit,
+    Code::HandlerMemoryLimit,
+    Code::HandlerSizeLimit,
+    Code::InvalidFacts,
+    Code::InvalidPlan,
 ];
 
 /// The same in every run, so that reports are too.
@@ -91,7 +92,7 @@ impl Bench {
             Ok(params) => params,
             Err(errors) => {
                 let messages: Vec<_> = errors.iter().map(|error| error.message.as_str()).collect();
-                let code = errors.first().map_or("invalid-params", |error| error.code);
+                let code = errors.first().map_or(Code::InvalidParams, |error| error.code.clone());
                 let cause = Some(Failure::new(code, messages.join(" ")));
                 return Run { end: End::Invalid, cause, observed: None, trace: Trace::default() };
             }
@@ -106,7 +107,9 @@ impl Bench {
         let (Ok(outcome) | Err(outcome)) = life.live(&params).await;
         let (end, cause, observed) = match outcome {
             Outcome::Executed { observed } => (End::Executed, None, Some(observed)),
-            Outcome::Accepted(why) => (End::Accepted, Some(Failure::new("accepted", why)), None),
+            Outcome::Accepted(why) => {
+                (End::Accepted, Some(Failure::new(Code::Accepted, why)), None)
+            }
             Outcome::Denied(cause) => (End::Denied, Some(cause), None),
             Outcome::Failed { cause, observed } => (End::Failed, Some(cause), observed),
             Outcome::Unconfirmed { cause, observed, .. } => {
@@ -182,7 +185,7 @@ impl Life {
     /// A breach in one step counts even where the outcome does not show it.
     fn noted<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
         result.inspect_err(|failure| {
-            if BREACHES.contains(&failure.code.as_str()) {
+            if BREACHES.contains(&failure.code) {
                 self.target.log().faults.push(failure.clone());
             }
         })

@@ -8,6 +8,7 @@ use std::{
 use async_trait::async_trait;
 use writgate_core::{
     budget::CallMemory,
+    code::Code,
     outcome::ReadLog,
     plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
     routes::Routes,
@@ -95,7 +96,7 @@ impl Target {
             let table = if in_force.len() == 1 { "`before`" } else { "`after` or `before`" };
             let read = excerpt(&read.to_string(), EXCERPT_CHARS);
             let message = format!("The handler read \"{read}\", which {table} has no reply for.");
-            return Err(self.fault(Failure::new("unscripted-read", message)));
+            return Err(self.fault(Failure::new(Code::UnscriptedRead, message)));
         };
         let mut log = self.log();
         let asked = log.asked[phase].entry(key.clone()).or_default();
@@ -191,9 +192,9 @@ fn http_reply(Reply { status, headers, json, body, .. }: Reply) -> HttpReply {
 }
 
 fn lost() -> Failure {
-    Failure::new("reply-lost", "the reply from the target was lost")
+    Failure::new(Code::ReplyLost, "the reply from the target was lost")
 }
 
 fn refused(words: &str) -> Failure {
-    Failure::new("target-refused", format!("the target refused: {words}"))
+    Failure::new(Code::TargetRefused, format!("the target refused: {words}"))
 }
