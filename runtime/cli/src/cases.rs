@@ -6,12 +6,14 @@ use miette::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toml::Spanned;
+use writgate_config::Source;
 use writgate_core::{
     text::{excerpt, visible},
     value::Fields,
 };
+use writgate_problem::{Exit, Problem};
 
-use crate::{config::Source, exit::Exit, output::Output, problem::Problem};
+use crate::output::Output;
 
 const FORMAT: i64 = 1;
 /// How much of a value a difference shows.

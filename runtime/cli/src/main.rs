@@ -1,27 +1,18 @@
 //! The `writgate` binary: reads the command line, runs one command, and reports how it ended.
 
 mod cases;
-mod client;
 mod commands;
-mod config;
-mod descriptors;
-mod exit;
-mod files;
-mod node;
+mod context;
 mod output;
-mod problem;
+mod server_options;
 mod table;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
+use writgate_problem::{Exit, Problem};
 
-use crate::{
-    commands::{Command, Context},
-    exit::Exit,
-    output::Output,
-    problem::Problem,
-};
+use crate::{commands::Command, context::Context, output::Output};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,18 +1,22 @@
 //! Everything that a command prints: results go to stdout, all else to stderr.
 
 use std::{
-    fmt::{self, Write as _},
-    io::{self, IsTerminal, Write},
+    fmt::{
+        Write as _, {self},
+    },
+    io::{
+        IsTerminal, Write, {self},
+    },
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use miette::{Diagnostic, IntoDiagnostic, MietteHandlerOpts, Report, ReportHandler, Result};
+use miette::{Diagnostic, IntoDiagnostic, Report, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
+use writgate_client::View;
 use writgate_core::text::visible;
 use writgate_policy::PolicyErrors;
-
-use crate::{exit::Exit, problem::Problem};
+use writgate_problem::{Exit, Problem, render};
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
@@ -29,6 +33,11 @@ impl Output {
         } else {
             self.line(text.to_string().trim_end())
         }
+    }
+
+    /// Prints where a proposal stands, without what it is about.
+    pub(crate) fn outcome(self, view: &View) -> Result<()> {
+        self.result(&view.json, view.brief())
     }
 
     /// Prints a line on stdout. A reader that has left, as `head` does, is no error: the exit
@@ -80,7 +89,7 @@ impl Output {
             }
             to_stderr(json_line(&error).unwrap_or_default());
         } else {
-            to_stderr(render(report).trim_end());
+            to_stderr(render(report.as_ref()).trim_end());
         }
         match problem {
             Some(problem) => problem.exit(),
@@ -93,13 +102,6 @@ impl Output {
 pub(crate) fn to_stderr(text: impl fmt::Display) {
     // Where stderr is closed, there is nowhere left to say so.
     let _ = writeln!(io::stderr().lock(), "{text}");
-}
-
-/// An error with its lines of source and its remedy, as a terminal shows it.
-pub(crate) fn render(report: &Report) -> String {
-    // Unwrapped lines can be searched for in a log.
-    let handler = MietteHandlerOpts::new().wrap_lines(false).build();
-    fmt::from_fn(|f| handler.debug(report.as_ref(), f)).to_string()
 }
 
 /// JSON may land in a terminal too, so what would hide there is written as a JSON escape.

@@ -4,14 +4,15 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_client::Wait;
+use writgate_config::Holder;
 use writgate_core::{digest::Digest, names::ProposalId};
+use writgate_problem::{Exit, Problem};
 
-use super::Context;
 use crate::{
-    client::{Holder, ServerOptions, Wait},
-    exit::Exit,
+    context::Context,
     output::{can_ask, is_confirmed, to_stderr},
-    problem::Problem,
+    server_options::ServerOptions,
 };
 
 /// Approve a pending proposal with a person's key, and wait for the outcome
@@ -70,7 +71,7 @@ impl Approve {
             &json!({ "intent_hash": hash, "round": round }),
             self.wait,
         )?;
-        view.print_outcome(context.output)?;
+        context.output.outcome(&view)?;
         if view.state == "pending" {
             context
                 .output

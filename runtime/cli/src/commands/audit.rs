@@ -8,15 +8,17 @@ use std::{
 
 use miette::{Report, Result};
 use serde_json::json;
+use writgate_config::StoreConfig;
 use writgate_core::{
     audit::{AuditId, LinkError},
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
 };
+use writgate_problem::{Exit, Problem};
 use writgate_store::{Store, StoreError, Verdict};
 
-use super::{Context, block_on};
-use crate::{config::StoreConfig, exit::Exit, output::Output, problem::Problem};
+use super::block_on;
+use crate::{context::Context, output::Output};
 
 /// How long `--follow` leaves a store alone that is unavailable.
 const TRY_AGAIN: Duration = Duration::from_secs(1);

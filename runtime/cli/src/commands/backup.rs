@@ -8,11 +8,13 @@ use std::{
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
+use writgate_config::{StoreConfig, files};
 use writgate_core::{keys::Keyring, names::ProposalId};
+use writgate_problem::{Exit, Problem};
 use writgate_store::{Restored, StoreError, Survey, Verdict};
 
-use super::{Context, audit, block_on};
-use crate::{config::StoreConfig, exit::Exit, files, problem::Problem};
+use super::{audit, block_on};
+use crate::context::Context;
 
 /// How many ids a message for a person lists. `--json` has them all.
 const MAX_LISTED: usize = 20;

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
+use writgate_config::{Config, Holder, ROLES, other_role};
 use writgate_core::{
     keys::Role,
     limits::OnExceed,
@@ -12,16 +13,11 @@ use writgate_core::{
 };
 use writgate_egress::{Credentials, Finding, Verdict};
 use writgate_gate::{Identities, Voided};
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Actions, OutdatedPin, PinnedAction};
 
-use super::{Context, block_on, serve::RoleName};
-use crate::{
-    client::Holder,
-    config::{Config, ROLES, other_role},
-    exit::Exit,
-    problem::Problem,
-    table::Table,
-};
+use super::{block_on, serve::RoleName};
+use crate::{context::Context, table::Table};
 
 /// Find mistakes in the config, the pins, the policy and the credentials
 #[derive(clap::Args)]

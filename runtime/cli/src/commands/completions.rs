@@ -2,9 +2,9 @@
 
 use clap::CommandFactory;
 use miette::Result;
+use writgate_problem::Exit;
 
-use super::Context;
-use crate::{Cli, exit::Exit};
+use crate::{Cli, context::Context};
 
 /// Print the script that completes commands in a shell
 #[derive(clap::Args)]

@@ -2,13 +2,12 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_client::Wait;
+use writgate_config::Holder;
 use writgate_core::names::ProposalId;
+use writgate_problem::Exit;
 
-use super::Context;
-use crate::{
-    client::{Holder, ServerOptions, Wait},
-    exit::Exit,
-};
+use crate::{context::Context, server_options::ServerOptions};
 
 /// Deny a pending proposal with a person's key
 #[derive(clap::Args)]
@@ -31,7 +30,7 @@ impl Deny {
             &json!({ "note": self.note }),
             Wait::NONE,
         )?;
-        view.print_outcome(context.output)?;
+        context.output.outcome(&view)?;
         Ok(Exit::Success)
     }
 }

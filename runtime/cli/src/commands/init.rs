@@ -1,7 +1,9 @@
 //! `writgate init`: lays out a new project, and overwrites nothing.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{
+        Permissions, {self},
+    },
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -9,18 +11,20 @@ use std::{
 use miette::{IntoDiagnostic, Result};
 use secrecy::ExposeSecret;
 use serde_json::json;
+use writgate_config::{
+    Config, Paths, PathsTable, ROLES,
+    files::{
+        Readers, {self},
+    },
+    random,
+};
 use writgate_core::{
     caps::Caps,
     keys::{Key, Keyring, Role},
 };
+use writgate_problem::{Exit, Problem};
 
-use super::{Context, random};
-use crate::{
-    config::{self, Config, Paths, PathsTable, ROLES},
-    exit::Exit,
-    files::{self, Readers},
-    problem::Problem,
-};
+use crate::context::Context;
 
 const CONFIG: &str = r#"# Connections, actions, guards and limits go at the end of this file, as further tables.
 # `writgate check` finds mistakes.
@@ -121,9 +125,10 @@ impl Layout {
 
 impl Init {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let config = self
-            .folder
-            .map_or_else(|| context.config_path().into(), |folder| folder.join(config::FILE_NAME));
+        let config = self.folder.map_or_else(
+            || context.config_path().into(),
+            |folder| folder.join(writgate_config::FILE_NAME),
+        );
         if self.store {
             return create_store(&config, context);
         }
@@ -187,7 +192,7 @@ pub(crate) fn lay_out(config: &Path, layout: &Layout) -> Result<Vec<String>> {
 
     ROLES.iter().try_for_each(|&role| create_key(&paths, role))?;
     let login_key = Key::hmac(random()?).to_line();
-    let login_file = paths.credentials_of(Role::Gate).join(config::LOGIN_KEY);
+    let login_file = paths.credentials_of(Role::Gate).join(writgate_config::LOGIN_KEY);
     files::create(&login_file, login_key.expose_secret().as_bytes(), Readers::Owner)?;
     files::create(&paths.policies.join("rules.cedar"), POLICY.as_bytes(), Readers::Anyone)?;
     let mut handlers = Vec::new();
@@ -230,7 +235,7 @@ fn create_key(paths: &Paths, role: Role) -> Result<(), Problem> {
     if !paths.is_split() {
         return Ok(());
     }
-    let kept = config::read_keys(&secret, Key::parse_file)?;
+    let kept = writgate_config::read_keys(&secret, Key::parse_file)?;
     let halves = kept.iter().filter_map(Key::public);
     let text: String = halves.map(|half| half.to_line().expose_secret().to_owned()).collect();
     files::create(&paths.public_key(role), text.as_bytes(), Readers::Anyone).map(drop)

@@ -9,15 +9,18 @@ use miette::Result;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::json;
-use writgate_core::keys::{KeyFile, Keyring, Role};
-
-use super::{Context, block_on, random};
-use crate::{
-    config::{SIGNING_KEY, StoreConfig, key_file, public_file, read_keys},
-    exit::Exit,
-    files::{self, Readers},
-    problem::Problem,
+use writgate_config::{
+    SIGNING_KEY, StoreConfig,
+    files::{
+        Readers, {self},
+    },
+    key_file, public_file, random, read_keys,
 };
+use writgate_core::keys::{KeyFile, Keyring, Role};
+use writgate_problem::{Exit, Problem};
+
+use super::block_on;
+use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum KeyCommand {

@@ -23,16 +23,10 @@ mod serve;
 mod show;
 mod status;
 
-use std::path::{Path, PathBuf};
-
 use miette::{IntoDiagnostic, Result};
+use writgate_problem::Exit;
 
-use crate::{
-    config::{self, Config},
-    exit::Exit,
-    output::Output,
-    problem::Problem,
-};
+use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -123,31 +117,6 @@ impl Command {
     }
 }
 
-/// The global options.
-pub(crate) struct Context {
-    config: Option<PathBuf>,
-    pub output: Output,
-}
-
-impl Context {
-    pub(crate) fn new(config: Option<PathBuf>, output: Output) -> Self {
-        Self { config, output }
-    }
-
-    pub(crate) fn config_path(&self) -> &Path {
-        self.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))
-    }
-
-    /// Whether a config was named, or stands in the current folder.
-    pub(crate) fn has_config(&self) -> bool {
-        self.config.is_some() || self.config_path().exists()
-    }
-
-    pub(crate) fn config(&self) -> Result<Config, Problem> {
-        Config::load(self.config_path())
-    }
-}
-
 /// For a command that has something to wait for.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread()
@@ -162,13 +131,4 @@ pub(crate) fn operator() -> String {
     let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
     let user = named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
     format!("{user} (command line)")
-}
-
-/// Bytes from the operating system, fit for a key.
-pub(crate) fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], Problem> {
-    let mut bytes = [0; LENGTH];
-    getrandom::fill(&mut bytes).map_err(|error| {
-        Problem::new(Exit::Error, "no-randomness", format!("cannot get random bytes: {error}"))
-    })?;
-    Ok(bytes)
 }

@@ -4,10 +4,12 @@ use std::time::SystemTime;
 
 use miette::Result;
 use serde_json::json;
+use writgate_config::Config;
 use writgate_core::keys::Role;
+use writgate_problem::{Exit, Problem};
 
-use super::{Context, block_on};
-use crate::{config::Config, exit::Exit, problem::Problem, table::Table};
+use super::block_on;
+use crate::{context::Context, table::Table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum NotifyCommand {

@@ -4,15 +4,16 @@ use std::fmt::Write;
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
+use writgate_config::StoreConfig;
 use writgate_core::{
     keys::Role,
     names::{ActionName, AgentName, ConnectionName},
     pause::PauseScope,
 };
+use writgate_problem::{Exit, Problem};
 use writgate_store::Tx;
 
-use super::Context;
-use crate::{config::StoreConfig, exit::Exit, problem::Problem, table::Table};
+use crate::{context::Context, table::Table};
 
 const STOPS: &str = "\
 There are four ways to stop writes. Each works alone, and each leaves read actions alive:

@@ -2,16 +2,12 @@
 
 use miette::Result;
 use serde_json::json;
-use writgate_core::{names::ProposalId, text::excerpt};
+use writgate_client::View;
+use writgate_config::Holder;
+use writgate_core::{names::ProposalId, proposal::State, text::excerpt};
+use writgate_problem::Exit;
 
-use super::Context;
-use writgate_core::proposal::State;
-
-use crate::{
-    client::{Holder, ServerOptions, View},
-    exit::Exit,
-    table::Table,
-};
+use crate::{context::Context, server_options::ServerOptions, table::Table};
 
 const PAGE: usize = 100;
 const SUMMARY_CHARS: usize = 100;

@@ -3,20 +3,20 @@
 use std::{
     ffi::OsString,
     fs,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
 };
 
 use miette::Result;
 use serde_json::{Map, Value, json};
+use writgate_client::Wait;
+use writgate_config::Holder;
 use writgate_core::text::excerpt;
+use writgate_problem::{Exit, Problem};
 
-use super::Context;
-use crate::{
-    client::{Holder, ServerOptions, Wait},
-    exit::Exit,
-    problem::Problem,
-};
+use crate::{context::Context, server_options::ServerOptions};
 
 /// The server has the real cap; this one only keeps the parser's stack safe.
 const MAX_NESTING: usize = 100;
@@ -92,7 +92,7 @@ impl Propose {
         }
         let view =
             self.server.connect(context, Some(Holder::Agent))?.post(&[], &body, self.wait)?;
-        view.print_outcome(context.output)?;
+        context.output.outcome(&view)?;
         if view.has_no_outcome() {
             context.output.note(format_args!(
                 "`writgate show {} --wait 10m` waits for it.",

@@ -2,13 +2,12 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_client::Wait;
+use writgate_config::Holder;
 use writgate_core::names::ProposalId;
+use writgate_problem::Exit;
 
-use super::Context;
-use crate::{
-    client::{Holder, ServerOptions, Wait},
-    exit::Exit,
-};
+use crate::{context::Context, server_options::ServerOptions};
 
 /// Have the target of an unconfirmed proposal read again. Nothing is sent again
 #[derive(clap::Args)]
@@ -31,7 +30,7 @@ impl Recheck {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let view = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
-        view.print_outcome(context.output)?;
+        context.output.outcome(&view)?;
         Ok(view.exit())
     }
 }

@@ -2,14 +2,15 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_client::Wait;
+use writgate_config::Holder;
 use writgate_core::names::ProposalId;
+use writgate_problem::{Exit, Problem};
 
-use super::Context;
 use crate::{
-    client::{Holder, ServerOptions, Wait},
-    exit::Exit,
+    context::Context,
     output::{can_ask, is_confirmed, to_stderr},
-    problem::Problem,
+    server_options::ServerOptions,
 };
 
 /// Record what you found became of an unconfirmed proposal
@@ -59,9 +60,8 @@ impl Resolve {
             to_stderr("Nothing was recorded.");
             return Ok(Exit::Unconfirmed);
         }
-        client
-            .post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?
-            .print_outcome(context.output)?;
+        let view = client.post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?;
+        context.output.outcome(&view)?;
         Ok(Exit::Success)
     }
 }

@@ -1,7 +1,9 @@
 //! `writgate serve`: runs a node until a signal stops it.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     net::SocketAddr,
 };
 
@@ -11,14 +13,10 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use writgate_core::keys::Role;
+use writgate_node::{Node, Options};
+use writgate_problem::{Exit, Problem, render};
 
-use super::Context;
-use crate::{
-    exit::Exit,
-    node::{Node, Options},
-    output::{Output, render},
-    problem::Problem,
-};
+use crate::{context::Context, output::Output};
 
 /// Run the gate, the executor, or both
 #[derive(clap::Args)]
@@ -104,7 +102,7 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
             () = stop_signal() => break,
             _ = hangup.recv() => match node.reload().await {
                 Ok(()) => tracing::info!("reloaded"),
-                Err(report) => tracing::error!("not reloaded; the old config stays\n{}", render(&report)),
+                Err(report) => tracing::error!("not reloaded; the old config stays\n{}", render(report.as_ref())),
             },
         }
     }

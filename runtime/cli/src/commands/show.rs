@@ -1,13 +1,11 @@
 //! `writgate show`
 
 use miette::Result;
+use writgate_client::{View, Wait};
 use writgate_core::names::ProposalId;
+use writgate_problem::Exit;
 
-use super::Context;
-use crate::{
-    client::{ServerOptions, View, Wait},
-    exit::Exit,
-};
+use crate::{context::Context, server_options::ServerOptions};
 
 /// Show a proposal: all of it to a person, where it stands to its agent
 #[derive(clap::Args)]

@@ -3,16 +3,12 @@
 use std::{fmt, time::Duration};
 
 use miette::Result;
+use writgate_config::Holder;
 use writgate_core::{text::visible, time::Period};
 use writgate_gate::{Figures, Sighting};
+use writgate_problem::{Exit, Problem};
 
-use super::Context;
-use crate::{
-    client::{Holder, ServerOptions},
-    exit::Exit,
-    problem::Problem,
-    table::Table,
-};
+use crate::{context::Context, server_options::ServerOptions, table::Table};
 
 /// Show pauses, what waits for people, escalation rates and guards, with a person's key
 #[derive(clap::Args)]

@@ -11,10 +11,10 @@ use std::{env, os::unix::process::CommandExt, process::Command};
 use futures_util::future::select_all;
 use miette::{IntoDiagnostic, Result};
 use tokio::signal::unix::{SignalKind, signal};
+use writgate_problem::Exit;
 
 use self::{screen::Screen, stage::Stage};
-use super::Context;
-use crate::{exit::Exit, output::Output};
+use crate::{context::Context, output::Output};
 
 /// It wins over any config's `credentials`, and the demo must open no real secret.
 const CREDENTIALS_DIRECTORY: &str = "CREDENTIALS_DIRECTORY";

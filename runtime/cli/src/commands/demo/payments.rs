@@ -6,7 +6,9 @@ use axum::{
     Form, Json, Router,
     extract::{Path, Request, State},
     http::{StatusCode, header::AUTHORIZATION},
-    middleware::{self, Next},
+    middleware::{
+        Next, {self},
+    },
     response::{IntoResponse, Response},
     routing::{get, post},
 };

@@ -2,7 +2,9 @@
 
 use std::{
     env,
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
 };
 
 use clap::builder::styling::{AnsiColor, Style};

@@ -6,18 +6,20 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde::Serialize;
 use serde_json::Value;
 use tempfile::TempDir;
+use writgate_config::{
+    Config, Holder, Paths, PathsTable,
+    files::{
+        Readers, {self},
+    },
+    random,
+};
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};
+use writgate_node::{Node, Options};
+use writgate_problem::Problem;
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 use super::payments::Payments;
-use crate::{
-    client::Holder,
-    commands::{init, random},
-    config::{self, Config, Paths, PathsTable},
-    files::{self, Readers},
-    node::{Node, Options},
-    problem::Problem,
-};
+use crate::commands::init;
 
 pub(super) const REFUND: &str = "billing.refund.issue";
 const GUARD_FILE: &str = "refunds-open";
@@ -66,7 +68,7 @@ impl Stage {
     pub(super) async fn build() -> Result<Self> {
         let folder = TempDir::with_prefix("writgate-demo-")
             .map_err(|error| Problem::file("create a folder in", &std::env::temp_dir(), &error))?;
-        let config = folder.path().join(config::FILE_NAME);
+        let config = folder.path().join(writgate_config::FILE_NAME);
         init::lay_out(&config, &init::Layout::default())?;
         let paths = PathsTable::default().beside(&config);
 
@@ -105,13 +107,13 @@ impl Stage {
     /// Puts the guard into the config, with the limit or without, and reloads.
     pub(super) async fn restrain(&mut self, with_limit: bool) -> Result<()> {
         let tables = [self.tables.as_str(), GUARD, if with_limit { LIMIT } else { "" }].concat();
-        files::replace(&self.path(config::FILE_NAME), tables.as_bytes())?;
+        files::replace(&self.path(writgate_config::FILE_NAME), tables.as_bytes())?;
         self.node.reload().await
     }
 
     /// A link that logs the person in.
     pub(super) fn login_url(&self) -> Result<String> {
-        let (login, _) = Config::load(&self.path(config::FILE_NAME))?.login()?;
+        let (login, _) = Config::load(&self.path(writgate_config::FILE_NAME))?.login()?;
         let ticket = login.ticket(&self.person.key, self.store.now() + LINK_LIFE);
         Ok(format!("{}/login/link?ticket={}", self.person.url, ticket.into_diagnostic()?))
     }

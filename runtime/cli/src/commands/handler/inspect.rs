@@ -4,10 +4,11 @@ use std::path::Path;
 
 use miette::Result;
 use writgate_core::caps::Caps;
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Package;
 
-use super::{Context, profile::Profile, read_component};
-use crate::{exit::Exit, problem::Problem};
+use super::{profile::Profile, read_component};
+use crate::context::Context;
 
 /// Show a handler's parameters, bounds, settings, routes and imports
 #[derive(clap::Args)]

@@ -2,10 +2,11 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Registered;
 
-use super::{Context, profile};
-use crate::{exit::Exit, problem::Problem, table::Table};
+use super::profile;
+use crate::{context::Context, table::Table};
 
 /// `sha256:` and enough digits to name a handler by.
 const SHORT_DIGEST: usize = 19;

@@ -16,10 +16,9 @@ mod waiting;
 use std::{fs, path::Path};
 
 use miette::Result;
-use writgate_sandbox::{PackError, RegistryError};
+use writgate_problem::{Exit, Problem};
 
-use super::Context;
-use crate::{exit::Exit, problem::Problem};
+use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum HandlerCommand {
@@ -57,33 +56,4 @@ fn read_component(path: &Path) -> Result<Vec<u8>, Problem> {
         Problem::file("read", path, &error)
             .help("name a `.wasm` file, such as the one that `writgate handler build` writes")
     })
-}
-
-impl From<PackError> for Problem {
-    fn from(error: PackError) -> Self {
-        Self::bad_input("bad-handler", error)
-    }
-}
-
-impl From<RegistryError> for Problem {
-    fn from(error: RegistryError) -> Self {
-        match error {
-            RegistryError::Refused(error) => error.into(),
-            RegistryError::Changed(_) => Self::bad_input("handler-changed", error),
-            RegistryError::Io { path, cause } => Self::file("use", &path, &cause),
-            RegistryError::Unknown { name, .. } if is_shipped(&name) => {
-                let message =
-                    format!("the shipped handler `{name}` is not in this project's registry");
-                Self::bad_input("unknown-handler", message).help(
-                    "`writgate handler upgrade` registers it; see first what else that does, with --dry-run",
-                )
-            }
-            _ => Self::bad_input("unknown-handler", error),
-        }
-    }
-}
-
-fn is_shipped(name: &str) -> bool {
-    let open = |bytes| writgate_sandbox::Package::open(bytes, &Default::default());
-    writgate_sandbox::shipped().flat_map(open).any(|package| package.manifest.name == name)
 }

@@ -8,15 +8,15 @@ use std::{
 
 use miette::Result;
 use serde_json::json;
+use writgate_config::files::{
+    Readers, {self},
+};
 use writgate_core::manifest::Manifest;
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::HOST_WIT;
 
-use super::{Context, language::Language};
-use crate::{
-    exit::Exit,
-    files::{self, Readers},
-    problem::Problem,
-};
+use super::language::Language;
+use crate::context::Context;
 
 /// Paths under `handlers/`, and their content. A name ends in `.in` where Cargo or Git would
 /// otherwise act on the file in this repository.

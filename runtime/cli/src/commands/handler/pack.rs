@@ -8,10 +8,11 @@ use std::{
 use miette::Result;
 use serde_json::json;
 use writgate_core::caps::Caps;
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Package;
 
-use super::{Context, read_component};
-use crate::{exit::Exit, problem::Problem};
+use super::read_component;
+use crate::context::Context;
 
 /// Join a compiled module or component with its WIT and manifest, into one file to register
 #[derive(clap::Args)]

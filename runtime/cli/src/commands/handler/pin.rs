@@ -4,16 +4,13 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_config::Config;
 use writgate_core::{digest::Digest, names::ActionName, text::visible};
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Package;
 
-use super::{Context, profile::Profile, waiting};
-use crate::{
-    config::{self, Config},
-    exit::Exit,
-    output,
-    problem::Problem,
-};
+use super::{profile::Profile, waiting};
+use crate::context::Context;
 
 pub(super) const RELOAD: &str = "A running server loads this on SIGHUP.";
 
@@ -169,7 +166,7 @@ fn try_pin(
 }
 
 fn warn_of(context: &Context, fault: &miette::Report) {
-    let fault = output::render(fault);
+    let fault = writgate_problem::render(fault.as_ref());
     context.output.warn(format_args!(
         "no server loads the config until this is mended:\n{}",
         fault.trim_end()
@@ -181,7 +178,7 @@ pub(super) fn write_pins(
     context: &Context,
     pins: &[(&ActionName, Option<Digest>)],
 ) -> Result<(), Problem> {
-    config::edit(context.config_path(), |document| {
+    writgate_config::edit(context.config_path(), |document| {
         pins.iter().try_for_each(|(action, pin)| set_pin(document, action, *pin))
     })
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use miette::Result;
 use serde_json::json;
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Package;
 
-use super::{Context, read_component};
-use crate::{exit::Exit, problem::Problem};
+use super::read_component;
+use crate::context::Context;
 
 /// Check a packed handler and add it to the registry; no action uses it until it is pinned
 #[derive(clap::Args)]

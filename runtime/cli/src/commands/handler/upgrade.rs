@@ -8,16 +8,19 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use miette::Result;
 use serde::Serialize;
 use serde_json::json;
+use writgate_config::Config;
 use writgate_core::{digest::Digest, names::ActionName};
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Package, Superseded};
 
 use super::{
-    Context,
     pin::{RELOAD, write_pins},
     profile::{Change, Profile},
-    waiting::{self, Stranded},
+    waiting::{
+        Stranded, {self},
+    },
 };
-use crate::{cases::Trial, commands::policy, config::Config, exit::Exit, problem::Problem};
+use crate::{cases::Trial, commands::policy, context::Context};
 
 /// Pin the corrected successors of the shipped handlers that an earlier version pinned
 #[derive(clap::Args)]

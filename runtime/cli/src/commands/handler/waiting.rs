@@ -2,6 +2,7 @@
 
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
+use writgate_config::Config;
 use writgate_core::{
     digest::Digest,
     names::{ActionName, ProposalId},
@@ -9,8 +10,7 @@ use writgate_core::{
 };
 use writgate_store::{Audience, Filter, Queue, View};
 
-use super::Context;
-use crate::{commands::block_on, config::Config};
+use crate::{commands::block_on, context::Context};
 
 const PAGE: usize = 500;
 const NAMED: usize = 5;

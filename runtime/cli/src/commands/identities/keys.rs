@@ -5,20 +5,16 @@ use std::{collections::HashSet, time::SystemTime};
 use miette::Result;
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use writgate_config::{Holder, Paths, REVOKED_TABLE, random};
 use writgate_core::{
     digest::Digest,
     identity::KeyHash,
     text::visible,
     time::{Period, Timestamp},
 };
+use writgate_problem::Problem;
 
-use crate::{
-    client::Holder,
-    commands::{Context, random},
-    config::{self, Paths, REVOKED_TABLE},
-    output,
-    problem::Problem,
-};
+use crate::context::Context;
 
 const KEY_ID_DIGITS: usize = 12;
 
@@ -130,7 +126,7 @@ pub(super) fn add(
 ) -> Result<()> {
     let key = NewKey::new(holder, lifetime)?;
     table.insert("keys", toml_edit::value(Array::from_iter([key.entry()])));
-    config::edit(context.config_path(), |document| {
+    writgate_config::edit(context.config_path(), |document| {
         let members = members(document, holder)?;
         if members.contains_key(name) {
             return Err(Problem::bad_input(
@@ -162,7 +158,7 @@ pub(super) fn remove(context: &Context, holder: Holder, name: &str) -> Result<()
 impl Rotate {
     pub(super) fn run(self, context: &Context, holder: Holder) -> Result<()> {
         let key = NewKey::new(holder, &self.lifetime)?;
-        config::edit(context.config_path(), |document| {
+        writgate_config::edit(context.config_path(), |document| {
             let keys = keys_of(document, holder, &self.name)?;
             if let Some(Period(overlap)) = self.overlap {
                 let end = now() + overlap;
@@ -228,7 +224,7 @@ fn revoke(
     name: &str,
     take_out: impl FnOnce(&mut DocumentMut) -> Result<Vec<Digest>, Problem>,
 ) -> Result<(), Problem> {
-    let keys = config::edit(context.config_path(), |document| {
+    let keys = writgate_config::edit(context.config_path(), |document| {
         let keys = take_out(document)?;
         for key in &keys {
             let table = document.entry(REVOKED_TABLE).or_insert_with(toml_edit::table);
@@ -240,7 +236,7 @@ fn revoke(
         Ok(keys)
     })?;
     let marked = Paths::load_alone(context.config_path()).and_then(|Paths { state, .. }| {
-        let marked = keys.iter().try_for_each(|key| config::mark_revoked(&state, key));
+        let marked = keys.iter().try_for_each(|key| writgate_config::mark_revoked(&state, key));
         marked.map_err(|error| Problem::file("write to", &state, &error))
     });
     if let Err(problem) = marked {
@@ -295,7 +291,7 @@ fn after_edit(context: &Context) {
     if let Err(report) =
         context.config().map_err(Into::into).and_then(|config| config.check_rules())
     {
-        let report = output::render(&report);
+        let report = writgate_problem::render(report.as_ref());
         context
             .output
             .warn(format_args!("a running gate takes the change, but none starts or reloads until this is mended:\n{report}"));

@@ -6,18 +6,13 @@ mod scrapers;
 use miette::Result;
 use serde_json::json;
 use toml_edit::{Array, InlineTable, Table as TomlTable, Value};
+use writgate_config::{Config, Holder, Label};
 use writgate_core::{identity::KeyHash, names::AgentName};
+use writgate_problem::{Exit, Problem};
 
 use self::keys::{Lifetime, Revoke, Rotate};
 pub(crate) use self::scrapers::ScraperCommand;
-use super::Context;
-use crate::{
-    client::Holder,
-    config::{Config, Label},
-    exit::Exit,
-    problem::Problem,
-    table::Table,
-};
+use crate::{context::Context, table::Table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum AgentCommand {

@@ -3,9 +3,13 @@
 use miette::Result;
 use serde_json::json;
 use toml_edit::Table as TomlTable;
+use writgate_config::{Holder, Label};
+use writgate_problem::Exit;
 
-use super::keys::{self, Lifetime, Revoke, Rotate};
-use crate::{client::Holder, commands::Context, config::Label, exit::Exit, table::Table};
+use super::keys::{
+    Lifetime, Revoke, Rotate, {self},
+};
+use crate::{context::Context, table::Table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ScraperCommand {

@@ -13,14 +13,17 @@ use writgate_core::{
     value::Fields,
 };
 use writgate_policy::{Explanation, Finding, Outcome};
+use writgate_problem::{Exit, Problem};
 
 use super::{
-    Context, Project,
-    decision::{self, Decision},
+    Project,
+    decision::{
+        Decision, {self},
+    },
     replay::NEEDS_READ,
     supposing::{Obstacle, Planner, Supposition},
 };
-use crate::{commands::propose, exit::Exit, problem::Problem};
+use crate::{commands::propose, context::Context};
 
 const VALUE_CHARS: usize = 200;
 

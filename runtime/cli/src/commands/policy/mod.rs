@@ -14,18 +14,15 @@ use std::{
 };
 
 use miette::Result;
+use writgate_config::{Config, packaged_schema, policy_files};
 use writgate_core::{action::ActionSpec, names::ActionName};
 use writgate_policy::{Policies, PolicyFile};
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::Package;
 use writgate_store::Store;
 
-use super::{Context, block_on};
-use crate::{
-    cases::Trial,
-    config::{Config, packaged_schema, policy_files},
-    exit::Exit,
-    problem::Problem,
-};
+use super::block_on;
+use crate::{cases::Trial, context::Context};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum PolicyCommand {

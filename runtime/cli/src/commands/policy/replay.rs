@@ -15,13 +15,14 @@ use writgate_core::{
     time::{Period, Timestamp},
 };
 use writgate_policy::Policies;
+use writgate_problem::{Exit, Problem};
 use writgate_store::{Audience, Filter};
 
 use super::{
-    Context, Project,
+    Project,
     decision::{Answer, Decision, was_asked},
 };
-use crate::{exit::Exit, problem::Problem, table::Table};
+use crate::{context::Context, table::Table};
 
 const PAGE: usize = 200;
 const LISTED: usize = 20;

@@ -16,10 +16,10 @@ use writgate_core::{
     time::Timestamp,
     value::{Failure, Fields, NamedValues},
 };
+use writgate_problem::Problem;
 use writgate_sandbox::{Handler, Package, PinnedAction, Sandbox};
 
 use super::Project;
-use crate::problem::Problem;
 
 pub(super) struct Supposition<'a> {
     pub agent: &'a AgentName,

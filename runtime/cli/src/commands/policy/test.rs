@@ -17,17 +17,19 @@ use writgate_core::{
     value::{Fields, NamedValues},
 };
 use writgate_policy::{Explanation, Finding, Outcome, Policies};
+use writgate_problem::{Exit, Problem};
 
 use super::{
-    Context, Project,
+    Project,
     decision::{Answer, Decision},
     explain,
     supposing::{Obstacle, Planner, Supposition},
 };
 use crate::{
-    cases::{self, Trial},
-    exit::Exit,
-    problem::Problem,
+    cases::{
+        Trial, {self},
+    },
+    context::Context,
 };
 
 const SUFFIX: &str = ".test.toml";

@@ -11,9 +11,9 @@ use writgate_core::{
     schema::{Record, Schema},
     value::Fields,
 };
+use writgate_problem::Problem;
 
 use super::Tools;
-use crate::problem::Problem;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 

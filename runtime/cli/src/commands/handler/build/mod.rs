@@ -7,10 +7,11 @@ mod unused_steps;
 use std::path::PathBuf;
 
 use miette::Result;
+use writgate_problem::{Exit, Problem};
 
 use self::tools::Tools;
-use super::{Context, language::Language, pack};
-use crate::{exit::Exit, problem::Problem};
+use super::{language::Language, pack};
+use crate::context::Context;
 
 /// Compile a handler that `handler new` started, and pack it into NAME.wasm
 #[derive(clap::Args)]

@@ -6,8 +6,9 @@ use std::{
     process::{Command, Stdio},
 };
 
+use writgate_problem::{Exit, Problem};
+
 use super::Language;
-use crate::{exit::Exit, problem::Problem};
 
 pub(super) struct Tools {
     pub folder: PathBuf,

@@ -2,8 +2,9 @@
 
 use std::{fs, path::Path};
 
+use writgate_problem::Problem;
+
 use super::Language;
-use crate::problem::Problem;
 
 const STEPS: [&str; 5] = ["targets", "inspect", "plan", "apply", "observe"];
 

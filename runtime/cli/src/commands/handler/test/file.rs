@@ -15,9 +15,10 @@ use writgate_core::{
     manifest::{ConnectionKind, Manifest},
     value::{Fields, NamedValues},
 };
+use writgate_problem::Problem;
 
 use super::{run::proposal_id, script::Script};
-use crate::{cases, problem::Problem};
+use crate::cases;
 
 /// Stands for the proposal's id.
 pub(super) const PROPOSAL: &str = "$PROPOSAL";

@@ -13,15 +13,17 @@ use std::{
 
 use miette::{IntoDiagnostic, Result};
 use writgate_core::{caps::Caps, manifest::Manifest};
+use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Package, Sandbox};
 
 use self::{file::Case, run::Bench, script::Unscripted};
-use super::{Context, pack::read_manifest, read_component};
+use super::{pack::read_manifest, read_component};
 use crate::{
-    cases::{self, Trial},
+    cases::{
+        Trial, {self},
+    },
     commands::block_on,
-    exit::Exit,
-    problem::Problem,
+    context::Context,
 };
 
 /// Run a handler's cases in the sandbox, with no server or credential

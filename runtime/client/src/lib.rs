@@ -1,0 +1,275 @@
+//! Talks to a running server, as an agent or as a person.
+
+mod mcp;
+mod view;
+mod wait;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use reqwest::{
+    StatusCode, Url,
+    blocking::RequestBuilder,
+    header::{AUTHORIZATION, HeaderValue},
+    redirect,
+};
+use serde_json::Value;
+use writgate_config::{Holder, Listen};
+use writgate_core::{
+    names::ProposalId,
+    text::{root_cause, visible},
+};
+use writgate_gate::is_loopback;
+use writgate_problem::{Exit, Problem};
+use writgate_tls::{Roots, Trust};
+
+pub use self::{mcp::McpBridge, view::View, wait::Wait};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// On top of the time that the server is asked to wait.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The server answers at once while a person is deciding.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Which server to ask, and with which key.
+pub struct Options<'a> {
+    /// Without one, the listener that fits the key: in `config`, or else on its default port.
+    pub url: Option<&'a str>,
+    pub config: Option<&'a Path>,
+    /// Without one, the key is read from `WRITGATE_KEY`.
+    pub key_file: Option<&'a Path>,
+    pub ca_file: Option<&'a Path>,
+}
+
+pub struct Client {
+    http: reqwest::blocking::Client,
+    url: Url,
+    authorization: HeaderValue,
+    key_file: Option<PathBuf>,
+    /// `None` for a token that is not a static key.
+    holder: Option<Holder>,
+}
+
+impl Options<'_> {
+    /// `needs` is whose key the command takes; `None` takes either.
+    pub fn connect(&self, needs: Option<Holder>) -> Result<Client, Problem> {
+        let key = read_key(self.key_file, needs)?;
+        let holder = Holder::of_key(&key);
+        if let (Some(holder), Some(needs)) = (holder, needs)
+            && holder != needs
+        {
+            let message = format!(
+                "this command needs {}'s key, and was given {}'s",
+                needs.one(),
+                holder.one()
+            );
+            return Err(
+                Problem::new(Exit::Refused, "wrong-key", message).help(needs.how_to_get_a_key())
+            );
+        }
+        let authorization = authorization(&key)?;
+
+        let url = self.url(holder.or(needs).unwrap_or(Holder::Agent))?;
+        let uses_tls = url.scheme() == "https";
+        let ca = self.ca_file.filter(|_| uses_tls).map(roots).transpose()?;
+        let tls = writgate_tls::Client::new(Trust::new(ca, uses_tls)).config();
+        let mut http = reqwest::blocking::Client::builder()
+            .tls_backend_preconfigured(
+                tls.map_err(|why| Problem::new(Exit::Error, "no-client", why))?,
+            )
+            .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        let http = http
+            .build()
+            .map_err(|error| Problem::new(Exit::Error, "no-client", root_cause(&error)))?;
+        Ok(Client { http, url, authorization, key_file: self.key_file.map(Into::into), holder })
+    }
+
+    fn url(&self, holder: Holder) -> Result<Url, Problem> {
+        let text = match self.url.map(str::trim) {
+            Some(url) if !url.is_empty() => url.to_owned(),
+            _ => {
+                let listen = self.config.map(Listen::load_alone).transpose()?.unwrap_or_default();
+                listen.url(holder, listen.address(holder))
+            }
+        };
+        Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
+            || {
+                Problem::bad_input("bad-url", format!("`{text}` is not a listener's URL"))
+                    .help("write it like http://127.0.0.1:8787")
+            },
+        )
+    }
+}
+
+impl Client {
+    /// `GET /v1/proposals?query`
+    pub fn list(&self, query: &[(&str, String)]) -> Result<Value, Problem> {
+        self.send(self.http.get(self.url_of("proposals", &[])).query(query), Wait::NONE)
+    }
+
+    pub fn status(&self) -> Result<Value, Problem> {
+        self.send(self.http.get(self.url_of("status", &[])), Wait::NONE)
+    }
+
+    pub fn show(&self, id: ProposalId, wait: Wait) -> Result<View, Problem> {
+        View::parse(self.send(self.http.get(self.url_of("proposals", &[&id.to_string()])), wait)?)
+    }
+
+    /// `POST /v1/proposals`, or with a `path` of id and verb a decision. It is sent once. The outcome
+    /// is then waited for, unless it is a person's turn.
+    pub fn post(&self, path: &[&str], body: &Value, wait: Wait) -> Result<View, Problem> {
+        let started = Instant::now();
+        let view = View::parse(
+            self.send(self.http.post(self.url_of("proposals", path)).json(body), wait)?,
+        )?;
+        Ok(self.follow(view, wait.less(started.elapsed()), View::is_under_way))
+    }
+
+    /// Asks again while `waits` holds and time is left.
+    pub fn follow(&self, mut view: View, wait: Wait, waits: fn(&View) -> bool) -> View {
+        let started = Instant::now();
+        while waits(&view) && !wait.less(started.elapsed()).is_over() {
+            let asked = Instant::now();
+            // A server that is restarting does not unsay what it last said.
+            if let Ok(newer) = self.show(view.proposal_id, wait.less(started.elapsed())) {
+                view = newer;
+            }
+            if waits(&view) {
+                std::thread::sleep(POLL_INTERVAL.saturating_sub(asked.elapsed()));
+            }
+        }
+        view
+    }
+
+    /// `/v1/RESOURCE/PATH…`
+    fn url_of(&self, resource: &str, path: &[&str]) -> Url {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["v1", resource]).extend(path);
+        }
+        url
+    }
+
+    fn send(&self, mut request: RequestBuilder, wait: Wait) -> Result<Value, Problem> {
+        let seconds = wait.seconds_for_one_request();
+        if seconds > 0 {
+            request = request.query(&[("wait", seconds)]);
+        }
+        let request = request.header(AUTHORIZATION, &self.authorization);
+        let reply = request.timeout(Duration::from_secs(seconds) + REPLY_TIMEOUT).send();
+        let (status, body) = reply
+            .and_then(|reply| Ok((reply.status(), reply.bytes()?)))
+            .map_err(|error| self.unreachable(&error))?;
+        match serde_json::from_slice::<Value>(&body) {
+            // A proposal that was denied or failed comes with an error status, and is an answer all the same.
+            Ok(body) if status.is_success() || body["proposal_id"].is_string() => Ok(body),
+            Ok(body) if body["code"].is_string() => Err(self.refusal(status, body)),
+            _ => {
+                let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
+                let message =
+                    format!("{} answered {status}, and not as Writgate's API does", self.origin());
+                Err(Problem::new(exit, "unexpected-reply", message).help(self.which_listener()))
+            }
+        }
+    }
+
+    fn refusal(&self, status: StatusCode, body: Value) -> Problem {
+        let exit = match status.as_u16() {
+            _ if body["state"] == "denied" => Exit::Denied,
+            400 | 413 | 415 | 422 => Exit::BadInput,
+            500.. => Exit::Unreachable,
+            _ => Exit::Refused,
+        };
+        let text = |value: &Value| visible(value.as_str().unwrap_or_default()).into_owned();
+        let mut message = text(&body["message"]);
+        for field in
+            body["fields"].as_array().into_iter().flatten().map(|field| text(&field["message"]))
+        {
+            if !message.contains(&field) {
+                message += &format!("\n{field}");
+            }
+        }
+        let problem = Problem::new(exit, &text(&body["code"]), message).with_reply(body);
+        match status {
+            StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED => {
+                problem.help(self.which_listener())
+            }
+            _ => problem,
+        }
+    }
+
+    fn which_listener(&self) -> String {
+        let Some(holder) = self.holder else {
+            return "the key starts with neither wga_ (an agent's) nor wgp_ (a person's)".into();
+        };
+        let (one, origin, table) = (holder.one(), self.origin(), holder.table());
+        format!(
+            "{one}'s key works only on the listener at `listen.{table}` in the config; check that {origin} is that one"
+        )
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Problem {
+        let (origin, cause) = (self.origin(), root_cause(error));
+        if error.is_connect() {
+            Problem::new(
+                Exit::Unreachable,
+                "unreachable",
+                format!("cannot reach {origin}: {cause}"),
+            )
+            .help(match cause.contains("certificate") {
+                true => "this command takes its `ca` as --ca-file, or in WRITGATE_CA_FILE",
+                false => "start `writgate serve`, or set WRITGATE_URL to where it listens",
+            })
+        } else {
+            Problem::new(
+                Exit::Unreachable,
+                "no-reply",
+                format!("no answer came from {origin}: {cause}"),
+            )
+            .help("the request may have been taken; `writgate proposals` shows what became of it")
+        }
+    }
+
+    /// The URL without a password that may stand in it.
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+fn authorization(key: &str) -> Result<HeaderValue, Problem> {
+    let mut value = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
+        Problem::bad_input("bad-key", "the key has a line break or a control character in it")
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn roots(path: &Path) -> Result<Roots, Problem> {
+    let pem = fs::read(path).map_err(|error| Problem::file("read", path, &error))?;
+    Roots::parse(path.display(), &pem).map_err(|why| Problem::bad_input("bad-ca", why))
+}
+
+fn read_key(file: Option<&Path>, needs: Option<Holder>) -> Result<String, Problem> {
+    let key = match file {
+        Some(path) => {
+            fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?
+        }
+        None => std::env::var("WRITGATE_KEY").unwrap_or_default(),
+    };
+    match key.trim_start_matches('\u{feff}').trim() {
+        "" => Err(Problem::bad_input(
+            "no-key",
+            "no key was given: set WRITGATE_KEY, or use --key-file",
+        )
+        .help(needs.unwrap_or(Holder::Person).how_to_get_a_key())),
+        key => Ok(key.into()),
+    }
+}

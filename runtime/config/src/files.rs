@@ -1,0 +1,90 @@
+//! Writes files whole or not at all, with the permissions that their content calls for.
+
+use std::{
+    fs::{
+        DirBuilder, File, Permissions, {self},
+    },
+    io::{
+        Write, {self},
+    },
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
+    path::Path,
+};
+
+use tempfile::NamedTempFile;
+use writgate_problem::Problem;
+
+#[derive(Clone, Copy)]
+pub enum Readers {
+    Owner,
+    /// As far as the umask lets them.
+    Anyone,
+}
+
+pub fn create_folder(path: &Path, readers: Readers) -> Result<(), Problem> {
+    let mode = match readers {
+        Readers::Owner => 0o700,
+        Readers::Anyone => 0o777,
+    };
+    DirBuilder::new()
+        .recursive(true)
+        .mode(mode)
+        .create(path)
+        .map_err(|error| Problem::file("create", path, &error))
+}
+
+/// Creates a file. If one is there already, leaves it as it is and returns false.
+pub fn create(path: &Path, content: &[u8], readers: Readers) -> Result<bool, Problem> {
+    let mode = match readers {
+        Readers::Owner => 0o600,
+        Readers::Anyone => 0o666,
+    };
+    let created = draft(path, content, mode).and_then(|draft| {
+        draft.persist_noclobber(path)?;
+        File::open(folder_of(path))?.sync_all()
+    });
+    match created {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(Problem::file("create", path, &error)),
+    }
+}
+
+/// Replaces a file's content in one step. Its owner, its mode and any link to it stay.
+pub fn replace(path: &Path, content: &[u8]) -> Result<(), Problem> {
+    let replace = || {
+        let path = fs::canonicalize(path)?;
+        let old = fs::metadata(&path)?;
+        let draft = draft(&path, content, 0o600)?;
+        // Root edits files that a service's user must still be able to read.
+        fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+        draft.as_file().set_permissions(old.permissions())?;
+        draft.persist(&path)?;
+        File::open(folder_of(&path))?.sync_all()
+    };
+    replace().map_err(|error| Problem::file("write", path, &error))
+}
+
+/// Waits until no other command is changing `path`, and keeps them out while the result lives.
+pub fn lock(path: &Path) -> Result<File, Problem> {
+    let lock = || {
+        // The folder's lock, because `replace` puts a new file in the old one's place.
+        let folder = File::open(folder_of(&fs::canonicalize(path)?))?;
+        folder.lock()?;
+        Ok(folder)
+    };
+    lock().map_err(|error| Problem::file("lock", path, &error))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn draft(beside: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder_of(beside))?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
+}

@@ -1,0 +1,193 @@
+//! `[agents]` and `[people]`: who may propose and who may decide.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt,
+    str::FromStr,
+};
+
+use serde::Deserialize;
+use writgate_core::{
+    identity::{Agent, KeyHash, Person, Roster},
+    names::AgentName,
+    text::visible,
+    value::NamedValues,
+};
+use writgate_gate::{JwtRule, TOKEN_ATTRIBUTES};
+use writgate_problem::Problem;
+
+use super::{Config, source::Source};
+
+const MAX_LABEL_CHARS: usize = 200;
+
+/// These tables of a config, whatever else it has.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct IdentityTables {
+    pub agents: BTreeMap<AgentName, AgentTable>,
+    pub people: BTreeMap<Label, PersonTable>,
+    pub scrapers: BTreeMap<Label, ScraperTable>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentTable {
+    #[serde(default)]
+    pub keys: Vec<KeyHash>,
+    #[serde(default)]
+    pub attributes: NamedValues,
+    pub jwt: Option<JwtRule>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PersonTable {
+    #[serde(default)]
+    pub keys: Vec<KeyHash>,
+    #[serde(default)]
+    pub groups: BTreeSet<Label>,
+    /// What single sign-on calls them, where that is not their name here.
+    pub logins: Option<Vec<Label>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScraperTable {
+    #[serde(default)]
+    pub keys: Vec<KeyHash>,
+}
+
+/// The name of a person or a group. Login providers choose these too, so nearly any text will do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Label(pub String);
+
+impl TryFrom<String> for Label {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if (1..=MAX_LABEL_CHARS).contains(&text.chars().count()) && visible(&text) == text.trim() {
+            return Ok(Self(text));
+        }
+        Err(format!(
+            "`{}` cannot name a person or a group: use 1 to {MAX_LABEL_CHARS} visible characters, with no space at either end",
+            visible(&text)
+        ))
+    }
+}
+
+impl FromStr for Label {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl AgentTable {
+    pub(super) fn agent(&self, name: &AgentName) -> Agent {
+        Agent { name: name.clone(), attributes: self.attributes.clone() }
+    }
+
+    /// With a value of the right type for each attribute that a token gives.
+    pub(super) fn as_policy_sees(&self, name: &AgentName) -> Agent {
+        let mut agent = self.agent(name);
+        agent.attributes.extend(self.jwt.iter().flat_map(JwtRule::typed_attributes));
+        agent
+    }
+
+    pub(super) fn check(
+        &self,
+        name: &str,
+        issuers: &[&str],
+        source: &Source,
+    ) -> Result<(), Problem> {
+        let at = |keys: &[&str], message: String| {
+            source.problem(&[&["agents", name], keys].concat(), message)
+        };
+        let is_mapped =
+            |attribute: &str| self.jwt.as_ref().is_some_and(|rule| rule.maps(attribute));
+        let is_set =
+            |attribute: &&str| self.attributes.contains_key(*attribute) || is_mapped(attribute);
+        if let Some(reserved) = TOKEN_ATTRIBUTES.into_iter().find(is_set) {
+            let message = format!("only a verified token sets `{reserved}`; choose another name");
+            return Err(at(&["attributes", reserved], message));
+        }
+        let Some(rule) = &self.jwt else { return Ok(()) };
+        if let Some(twice) = self.attributes.keys().find(|attribute| is_mapped(attribute)) {
+            let message = format!("`{twice}` is also read from a claim; keep one of the two");
+            return Err(at(&["attributes", twice], message));
+        }
+        if !self.keys.is_empty() {
+            let problem = at(&["keys"], "an agent has keys or `jwt`, not both".into());
+            return Err(problem.help("add another agent for the key"));
+        }
+        if !issuers.contains(&&*rule.issuer) {
+            let problem = at(&["jwt", "issuer"], format!("there is no [issuers.{}]", rule.issuer));
+            return Err(problem.suggest(&rule.issuer, issuers.iter().copied(), "add that table"));
+        }
+        if rule.lacks_subject() {
+            return Err(at(&["jwt", "subject"], "name the subject, the token's `sub`".into()));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn agents(tables: &BTreeMap<AgentName, AgentTable>) -> Roster<Agent> {
+    let mut roster = Roster::default();
+    for (name, table) in tables {
+        roster.add(name, table.agent(name), &table.keys);
+    }
+    roster
+}
+
+pub(super) fn people(tables: &BTreeMap<Label, PersonTable>) -> Roster<Person> {
+    let mut roster = Roster::default();
+    for (Label(name), table) in tables {
+        let groups = table.groups.iter().map(Label::to_string).collect();
+        let person = Person { name: name.clone(), groups, account: None, is_guest: false };
+        roster.add(name, person, &table.keys);
+    }
+    roster
+}
+
+impl Config {
+    pub fn agents(&self) -> Roster<Agent> {
+        agents(&self.tables.agents)
+    }
+
+    pub fn people(&self) -> Roster<Person> {
+        people(&self.tables.people)
+    }
+}
+
+/// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
+pub(super) fn check_keys(
+    agents: &BTreeMap<AgentName, AgentTable>,
+    people: &BTreeMap<Label, PersonTable>,
+    scrapers: &BTreeMap<Label, ScraperTable>,
+    source: &Source,
+) -> Result<(), Problem> {
+    let agents = agents.iter().map(|(name, table)| ("agents", &**name, &table.keys));
+    let people = people.iter().map(|(name, table)| ("people", name.0.as_str(), &table.keys));
+    let scrapers = scrapers.iter().map(|(name, table)| ("scrapers", name.0.as_str(), &table.keys));
+    let mut holders = HashMap::new();
+    for (table, name, keys) in agents.chain(people).chain(scrapers) {
+        for (index, key) in keys.iter().enumerate() {
+            if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
+                let message = format!("this key is already listed under [{other_table}.{other}]");
+                let problem = source.problem(&[table, name, "keys", &index.to_string()], message);
+                return Err(problem.help(
+                    "remove it here; `writgate agent rotate` or `person rotate` makes a new key",
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,256 @@
+//! `writgate.toml`, parsed once into types.
+//!
+//! [`Config::load`] reads that one file. Each further step (`actions`, `policies`, `egress`, the keys
+//! in [`Paths`]) opens more, so that a command or a role opens only what it needs.
+//!
+//! A new table is a field of [`Tables`]. [`Config::problem`] points at the line of any key.
+
+mod actions;
+mod edit;
+pub mod files;
+mod holder;
+mod identities;
+mod keys;
+mod listen;
+mod login;
+mod notify;
+mod paths;
+mod revoked;
+mod rules;
+mod secrets;
+mod services;
+mod source;
+mod store;
+mod watch;
+
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use serde::Deserialize;
+use writgate_core::{
+    caps::{Caps, Timing},
+    keys::Role,
+    limits::Limit,
+    names::{ActionName, AgentName, ConnectionName},
+};
+use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
+use writgate_gate::{Access, AdvisorConfig, GuardSetup, IssuerConfig, Oidc, PublicUrl};
+use writgate_problem::{Exit, Problem};
+use writgate_sandbox::{Sandbox, SandboxError};
+
+pub use self::{
+    actions::ActionTable,
+    edit::edit,
+    holder::Holder,
+    identities::{AgentTable, Label, PersonTable, ScraperTable},
+    keys::{ROLES, SIGNING_KEY, key_file, other_role, public_file, random, read_keys},
+    listen::Listen,
+    login::LOGIN_KEY,
+    paths::{Paths, PathsTable},
+    revoked::{REVOKED_TABLE, RevokedKeys, mark_revoked},
+    rules::{packaged_schema, policy_files},
+    source::Source,
+    store::{Serving, StoreConfig, StoreTable},
+    watch::{IdentityWatch, ScraperWatch},
+};
+
+pub const FILE_NAME: &str = "writgate.toml";
+
+pub struct Config {
+    pub tables: Tables,
+    pub paths: Paths,
+    source: Source,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tables {
+    /// `false` stops every write.
+    #[serde(default = "enabled_by_default")]
+    pub enabled: bool,
+    pub public_url: Option<PublicUrl>,
+    #[serde(default)]
+    pub listen: Listen,
+    #[serde(default)]
+    paths: PathsTable,
+    #[serde(default)]
+    pub store: StoreTable,
+    #[serde(default)]
+    pub caps: Caps,
+    #[serde(default)]
+    pub timing: Timing,
+    #[serde(default)]
+    pub agents: BTreeMap<AgentName, AgentTable>,
+    #[serde(default)]
+    issuers: BTreeMap<String, IssuerConfig>,
+    advisor: Option<AdvisorConfig>,
+    #[serde(default)]
+    pub people: BTreeMap<Label, PersonTable>,
+    #[serde(default)]
+    pub access: Access,
+    oidc: Option<Oidc>,
+    #[serde(default)]
+    pub scrapers: BTreeMap<Label, ScraperTable>,
+    #[serde(default)]
+    revoked: revoked::RevokedTable,
+    #[serde(default)]
+    pub notify: Vec<writgate_gate::notify::ChannelConfig>,
+    #[serde(default)]
+    pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
+    #[serde(default)]
+    pub guards: BTreeMap<String, GuardConfig>,
+    #[serde(default)]
+    pub actions: BTreeMap<ActionName, ActionTable>,
+    #[serde(default)]
+    pub limits: Vec<Limit>,
+}
+
+fn enabled_by_default() -> bool {
+    true
+}
+
+impl Config {
+    /// Whether a config that cannot be loaded has `enabled = false`, in its place or under a table
+    /// whose keys are not the operator's own to name.
+    pub fn says_disabled(path: &Path) -> bool {
+        let disables = |(table, line): (&str, &str)| {
+            let line =
+                line.split('#').next().unwrap_or_default().replace([' ', '\t', '"', '\''], "");
+            let is_free_form = table.contains(".settings") || table.contains(".attributes");
+            line.eq_ignore_ascii_case("enabled=false") && !is_free_form
+        };
+        Source::read(path).is_ok_and(|source| source.lines_by_table().any(disables))
+    }
+
+    /// Refuses every mistake that the file alone can show.
+    pub fn load(path: &Path) -> Result<Self, Problem> {
+        let source = Source::read(path)?;
+        // Read as a config without actions, it would end every proposal that waits.
+        if source.text.trim().is_empty() {
+            let problem = source.problem(&[], "the config is empty");
+            return Err(
+                problem.help("restore the file; for a new one, remove it and run `writgate init`")
+            );
+        }
+        Self::parse(source)
+    }
+
+    /// For a process that runs `only` that role, or else both.
+    pub fn load_for(path: &Path, only: Option<Role>) -> Result<Self, Problem> {
+        let mut config = Self::load(path)?;
+        config.paths.act_as(only.unwrap_or(Role::Gate));
+        Ok(config)
+    }
+
+    fn parse(source: Source) -> Result<Self, Problem> {
+        let mut tables: Tables =
+            source.parse().map_err(|problem| actions::unquoted_name(&source).unwrap_or(problem))?;
+        for guard in tables.guards.values_mut() {
+            guard.start_paths_at(files::folder_of(&source.path));
+        }
+        let paths = std::mem::take(&mut tables.paths).resolve(&source.path);
+        let config = Self { tables, paths, source };
+        let checks = [
+            config.tables.listen.check(&config.source),
+            config.store().map(drop),
+            config.paths.check(&config.source),
+            config.check_amounts(),
+            identities::check_keys(
+                &config.tables.agents,
+                &config.tables.people,
+                &config.tables.scrapers,
+                &config.source,
+            ),
+            config.check_services(),
+            config.oidc().map(drop),
+            config.channels(None).map(drop),
+            config.principals().map(drop),
+            config.egress().map(drop),
+            Problem::all(
+                config
+                    .tables
+                    .actions
+                    .keys()
+                    .filter_map(|action| config.connection_of(action).err()),
+            ),
+        ];
+        Problem::all(checks.into_iter().filter_map(Result::err))?;
+        Ok(config)
+    }
+
+    /// A mistake at the key with this path, such as `["limits", "0", "max"]`.
+    pub fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
+        self.source.problem(keys, message)
+    }
+
+    /// It opens no credential until one is used.
+    pub fn egress(&self) -> Result<Egress, Problem> {
+        let Tables { connections, guards, caps, .. } = &self.tables;
+        Egress::new(connections, guards, self.paths.credentials(), caps).map_err(|error| {
+            self.problem(
+                &error.table.iter().map(String::as_str).collect::<Vec<_>>(),
+                &error.message,
+            )
+        })
+    }
+
+    /// The guards as the status page describes them.
+    pub fn guard_setups(&self) -> Vec<GuardSetup> {
+        let setups = self.tables.guards.iter().map(|(name, guard)| {
+            let guarded =
+                self.tables.connections.iter().filter(|(_, it)| it.guards().contains(name));
+            let mut config = serde_json::json!(guard).as_object().cloned().unwrap_or_default();
+            config.retain(|_, value| !value.is_null());
+            let connections = guarded.map(|(connection, _)| connection.clone()).collect();
+            GuardSetup { name: name.clone(), connections, config }
+        });
+        setups.collect()
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox, Problem> {
+        self.sandbox_of(None)
+    }
+
+    /// With split roles, it keeps its compiled code under the service's name.
+    pub fn sandbox_of(&self, service: Option<&str>) -> Result<Sandbox, Problem> {
+        Sandbox::new(&self.tables.caps, self.paths.cache_of(service))
+            .map_err(|error: SandboxError| Problem::new(Exit::Error, "no-sandbox", error))
+    }
+
+    /// People write 0 to mean "no limit", and would get a gate that lets nothing through.
+    fn check_amounts(&self) -> Result<(), Problem> {
+        let Tables { caps, timing, .. } = &self.tables;
+        let zeros = [
+            ("caps", "request_bytes", caps.request_bytes == 0),
+            ("caps", "nesting", caps.nesting == 0),
+            ("caps", "reason_chars", caps.reason_chars == 0),
+            ("caps", "pending_per_agent", caps.pending_per_agent == 0),
+            ("caps", "runs_per_agent", caps.runs_per_agent == 0),
+            ("caps", "component_bytes", caps.component_bytes == 0),
+            ("caps", "guest_memory_bytes", caps.guest_memory_bytes == 0),
+            ("caps", "guest_cpu", caps.guest_cpu.0.is_zero()),
+            ("caps", "reply_bytes", caps.reply_bytes == 0),
+            ("caps", "host_calls", caps.host_calls == 0),
+            ("caps", "connections", caps.connections == 0),
+            ("caps", "waits_per_agent", caps.waits_per_agent == 0),
+            ("caps", "halts_per_agent", caps.halts_per_agent == 0),
+            ("caps", "instances", caps.instances == 0),
+            ("caps", "handler_memory_bytes", caps.handler_memory_bytes == 0),
+            ("caps", "request_memory_bytes", caps.request_memory_bytes == 0),
+            ("caps", "rereads_per_connection", caps.rereads_per_connection == 0),
+            ("caps", "refusal_bytes_per_hour", caps.refusal_bytes_per_hour == 0),
+            ("timing", "planning", timing.planning.0.is_zero()),
+            ("timing", "pending", timing.pending.0.is_zero()),
+            ("timing", "allowed_grant", timing.allowed_grant.0.is_zero()),
+            ("timing", "approved_grant", timing.approved_grant.0.is_zero()),
+            ("access", "session", self.tables.access.session.is_some_and(|life| life.0.is_zero())),
+            ("timing", "lease", timing.lease.0.is_zero()),
+        ];
+        Problem::all(zeros.into_iter().filter(|(_, _, is_zero)| *is_zero).map(|(table, key, _)| {
+            self.problem(&[table, key], format!("`{key}` must be more than zero"))
+                .help("zero does not mean unlimited; remove the line to get the default")
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,113 @@
+//! `[oidc]` and the login key: how people get into the pages.
+
+use std::{collections::BTreeMap, fs, io, sync::OnceLock};
+
+use url::Url;
+use writgate_core::{keys::Key, names::is_file_name};
+use writgate_gate::{Login, Logins, Oidc, is_loopback};
+use writgate_problem::Problem;
+use writgate_tls::Roots;
+
+use super::{Config, Label, identities::PersonTable, keys::bad_key_file, source::Source};
+use crate::random;
+
+/// The credential with which gates sign sessions. An executor has no use for it.
+pub const LOGIN_KEY: &str = "login_key";
+
+impl Config {
+    /// Also says what works less well than it could.
+    pub fn login(&self) -> Result<(Login, Option<String>), Problem> {
+        let oidc = self.oidc()?;
+        if let Some(secret) = oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref()) {
+            fs::read_to_string(secret)
+                .map_err(|error| Problem::file("read the client secret", secret, &error))?;
+        }
+        if let Some(ca) = oidc.as_ref().and_then(|oidc| oidc.ca.as_ref()) {
+            Roots::read(ca).map_err(|why| self.problem(&["oidc", "ca"], why))?;
+        }
+        let path = self.paths.credentials.join(LOGIN_KEY);
+        let (keys, warning) = match fs::read_to_string(&path) {
+            Ok(text) => (Key::parse_file(&text).map_err(|error| bad_key_file(&path, error))?, None),
+            // People must be able to log in and pause, even where a deployment forgot the file.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                static OWN: OnceLock<[u8; 32]> = OnceLock::new();
+                let fresh = random()?;
+                let warning = format!(
+                    "{} is missing, so a login holds only at one gate and until it stops",
+                    path.display()
+                );
+                (vec![Key::hmac(*OWN.get_or_init(|| fresh))], Some(warning))
+            }
+            Err(error) => return Err(Problem::file("read the login key", &path, &error)),
+        };
+        Ok((Login::new(keys, oidc), warning))
+    }
+
+    /// `[oidc]`, checked and tied to `[people]`. It opens no file.
+    pub(super) fn oidc(&self) -> Result<Option<Oidc>, Problem> {
+        let Some(mut oidc) = self.tables.oidc.clone() else { return Ok(None) };
+        if self.tables.public_url.is_none() {
+            return Err(self
+                .problem(
+                    &["oidc"],
+                    "single sign-on needs `public_url`, to which the provider returns",
+                )
+                .help(
+                    "put `public_url = \"https://writgate.example.com\"` above the first table",
+                ));
+        }
+        if !Url::parse(&oidc.issuer).is_ok_and(|url| is_protected(&url)) {
+            return Err(self
+                .problem(&["oidc", "issuer"], "the issuer must be an https URL, or one on loopback")
+                .help("copy `issuer` from the provider's /.well-known/openid-configuration"));
+        }
+        for (key, file) in [("client_secret", &mut oidc.client_secret), ("ca", &mut oidc.ca)] {
+            let Some(file) = file else { continue };
+            if !file.to_str().is_some_and(is_file_name) {
+                let message = "name a file in the credentials folder, without a path";
+                return Err(self.problem(&["oidc", key], message));
+            }
+            *file = self.paths.credentials.join(&file);
+        }
+        logins(Some(&oidc), &self.tables.people, &self.source)?;
+        Ok(Some(oidc))
+    }
+}
+
+/// Whose each login is. Someone who could come in under two names would count twice in a quorum.
+pub(super) fn logins(
+    oidc: Option<&Oidc>,
+    people: &BTreeMap<Label, PersonTable>,
+    source: &Source,
+) -> Result<Logins, Problem> {
+    let mut listed = Logins::new();
+    let Some(oidc) = oidc else { return Ok(listed) };
+    for (label, table) in people {
+        let Label(name) = label;
+        let logins = match &table.logins {
+            Some(logins) => logins.as_slice(),
+            None if oidc.names_by_email() && !name.contains('@') => {
+                let message = format!(
+                    "`{name}` is no mail address, so they would count as a second person when they use single sign-on"
+                );
+                return Err(source.problem(&["people", name], message).help(
+                    "add `logins = [\"their@address\"]`, or `logins = []` if they never use it; \
+                         `person add` has --login and --key-only for that",
+                ));
+            }
+            None => std::slice::from_ref(label),
+        };
+        for Label(login) in logins {
+            let other = listed.insert(oidc.fold(login), name.clone());
+            if let Some(other) = other.filter(|other| other != name) {
+                let message = format!("the login `{login}` already belongs to `{other}`");
+                return Err(source.problem(&["people", name], message));
+            }
+        }
+    }
+    Ok(listed)
+}
+
+fn is_protected(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}

@@ -1,0 +1,133 @@
+//! The policy files and `[[limits]]`, checked against the pinned actions.
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use miette::Result;
+use writgate_core::{action::ActionSpec, limits::Limit};
+use writgate_policy::{ActionSchema, Policies, PolicyFile, Principals};
+use writgate_problem::Problem;
+use writgate_sandbox::{Actions, Package, PinnedAction};
+
+use super::Config;
+
+impl Config {
+    pub fn policies(&self, actions: &Actions) -> Result<Policies> {
+        let schemas: Vec<_> = actions.values().map(|action| schema_of(action)).collect();
+        Ok(Policies::load(&policy_files(&self.paths.policies)?, &schemas, &self.principals()?)?)
+    }
+
+    pub fn limits(&self, actions: &Actions) -> Result<Vec<Limit>, Problem> {
+        self.check_limits(&actions.values().map(|action| schema_of(action)).collect::<Vec<_>>())?;
+        Ok(self.tables.limits.clone())
+    }
+
+    /// Whether pins, policy and limits still fit together, as after an edit. Nothing is compiled.
+    pub fn check_rules(&self) -> Result<Policies> {
+        self.check_rules_with(&self.packages()?)
+    }
+
+    /// The same, with these in place of the pinned actions.
+    pub fn check_rules_with(&self, packages: &[(ActionSpec, Arc<Package>)]) -> Result<Policies> {
+        let schemas: Vec<_> =
+            packages.iter().map(|(spec, package)| packaged_schema(spec, package)).collect();
+        let files = policy_files(&self.paths.policies)?;
+        let policies = Policies::load(&files, &schemas, &self.principals()?)?;
+        self.check_limits(&schemas)?;
+        Ok(policies)
+    }
+
+    pub fn principals(&self) -> Result<Principals, Problem> {
+        let agents = self.tables.agents.iter().map(|(name, table)| table.as_policy_sees(name));
+        let principals = Principals::of(&agents.collect::<Vec<_>>()).map_err(|conflict| {
+            self.problem(&["agents", &conflict.agent, "attributes", &conflict.attribute], &conflict)
+        })?;
+        let groups = self.people().members().flat_map(|person| person.groups.clone()).collect();
+        // A login provider can bring groups that the config does not know.
+        Ok(Principals { groups: self.tables.oidc.is_none().then_some(groups), ..principals })
+    }
+
+    fn check_limits(&self, actions: &[ActionSchema]) -> Result<(), Problem> {
+        let is_halt = |action: &ActionSchema| {
+            self.tables.actions.get(action.name).is_some_and(|table| table.halt)
+        };
+        let counted = actions.iter().filter(|action| !action.is_read && !is_halt(action));
+        let counted: Vec<_> = counted.map(|action| (action.name, action.schema)).collect();
+        let mut names = BTreeSet::new();
+        Problem::all(self.tables.limits.iter().enumerate().filter_map(|(index, limit)| {
+            let at = |key, message| self.problem(&["limits", &index.to_string(), key], message);
+            if !names.insert(&limit.name) {
+                return Some(at(
+                    "name",
+                    format!("an earlier limit is named `{}` too; give each its own", limit.name),
+                ));
+            }
+            limit.check(&counted).err().map(|error| at(error.key, error.message))
+        }))
+    }
+
+    /// What looks like policy and is not loaded. A `forbid` in it would be believed and not hold.
+    pub fn policy_files_left_out(&self) -> Result<Vec<PathBuf>, Problem> {
+        let mut left_out = Vec::new();
+        for path in entries(&self.paths.policies)?.into_iter().filter(|path| !is_policy(path)) {
+            if path.is_dir() {
+                left_out.extend(entries(&path)?.into_iter().filter(|inner| is_policy(inner)));
+            } else if path.file_stem().is_some_and(|stem| is_policy(Path::new(stem))) {
+                left_out.push(path);
+            }
+        }
+        Ok(left_out)
+    }
+}
+
+fn schema_of(action: &PinnedAction) -> ActionSchema<'_> {
+    let PinnedAction { spec, handler } = action;
+    ActionSchema {
+        name: &spec.name,
+        connection: &spec.connection,
+        schema: handler.schema(),
+        is_read: handler.is_read(),
+    }
+}
+
+/// Of an action whose handler is not compiled.
+pub fn packaged_schema<'a>(spec: &'a ActionSpec, package: &'a Package) -> ActionSchema<'a> {
+    ActionSchema {
+        name: &spec.name,
+        connection: &spec.connection,
+        schema: &package.schema,
+        is_read: package.is_read(),
+    }
+}
+
+/// Every `*.cedar` in `folder`, in the order of their names.
+pub fn policy_files(folder: &Path) -> Result<Vec<PolicyFile>, Problem> {
+    // A rule without an `@id` is named after its file, so the name must not depend on the current folder.
+    let within = folder.parent().unwrap_or(Path::new(""));
+    let read = |path: PathBuf| {
+        let name = path.strip_prefix(within).unwrap_or(&path).display().to_string();
+        let text =
+            fs::read_to_string(&path).map_err(|error| Problem::file("read", &path, &error))?;
+        Ok(PolicyFile { name, text })
+    };
+    entries(folder)?.into_iter().filter(|path| is_policy(path)).map(read).collect()
+}
+
+fn is_policy(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cedar"))
+}
+
+/// Without hidden ones, such as an editor's lock files.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    let listed = listed.map_err(|error| Problem::file("read the folder", folder, &error))?;
+    let shown =
+        listed.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = shown.map(fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
+}

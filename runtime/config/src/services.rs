@@ -1,0 +1,68 @@
+//! `[issuers]` and `[advisor]`: the services that the gate itself asks.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use writgate_gate::{Advisor, Issuer, TableError};
+use writgate_problem::Problem;
+use writgate_sandbox::Actions;
+
+use super::Config;
+use crate::files;
+
+pub(super) type Issuers = BTreeMap<String, Arc<Issuer>>;
+
+impl Config {
+    pub(super) fn issuers(&self) -> Result<Issuers, Problem> {
+        let folder = files::folder_of(&self.source.path);
+        let issuers = self.tables.issuers.iter().map(|(name, table)| {
+            match Issuer::new(table, folder, &self.paths.credentials) {
+                Ok(issuer) => Ok((name.clone(), Arc::new(issuer))),
+                Err(TableError { key, message }) => {
+                    Err(self.problem(&["issuers", name, key], message))
+                }
+            }
+        });
+        issuers.collect()
+    }
+
+    pub fn advisor(&self, actions: &Actions) -> Result<Option<Arc<Advisor>>, Problem> {
+        let Some(table) = &self.tables.advisor else { return Ok(None) };
+        if let (Some(group), Some(groups)) = (&table.approvers, self.principals()?.groups)
+            && !groups.contains(group)
+        {
+            let problem = self
+                .problem(&["advisor", "approvers"], format!("nobody is in the group `{group}`"));
+            return Err(problem.suggest(
+                group,
+                groups.iter().map(String::as_str),
+                "add a person to it",
+            ));
+        }
+        Advisor::new(table, actions, &self.paths.credentials)
+            .map(|advisor| Some(Arc::new(advisor)))
+            .map_err(|TableError { key, message }| self.problem(&["advisor", key], message))
+    }
+
+    /// What the file alone can show.
+    pub(super) fn check_services(&self) -> Result<(), Problem> {
+        let tables = &self.tables;
+        let mut problems = Vec::new();
+        let mut names_by_url = BTreeMap::new();
+        for (name, issuer) in &tables.issuers {
+            if let Some(other) = names_by_url.insert(&issuer.url, name) {
+                let problem = self.problem(
+                    &["issuers", name, "url"],
+                    format!("[issuers.{other}] has this URL too"),
+                );
+                problems.push(problem.help("keep one of them; `audience` can be a list"));
+            }
+        }
+        problems.extend(self.shared_secrets());
+        let issuers: Vec<_> = tables.issuers.keys().map(String::as_str).collect();
+        let agents = tables.agents.iter();
+        problems.extend(
+            agents.filter_map(|(name, table)| table.check(name, &issuers, &self.source).err()),
+        );
+        Problem::all(problems)
+    }
+}

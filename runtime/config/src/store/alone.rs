@@ -1,0 +1,61 @@
+//! Finds the store in a config that may be broken elsewhere.
+//!
+//! Invariant (P5): a half-made edit keeps nobody from stopping writes, unless it leaves in doubt
+//! which store is meant. A default is never taken in place of a line that may have gone astray.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use writgate_problem::Problem;
+
+use super::{StoreConfig, StoreTable, marker::Marker};
+use crate::{Paths, PathsTable, Source, Tables};
+
+/// Of `[store]`, only the keys that lead to the store.
+#[derive(Default, Deserialize)]
+struct Whereabouts {
+    url: Option<String>,
+    credential: Option<String>,
+    ca: Option<String>,
+    timeout: Option<toml::Value>,
+}
+
+impl StoreConfig {
+    pub fn load_alone(config: &Path) -> Result<Self, Problem> {
+        let (source, paths) = (Source::read(config)?, Paths::load_alone(config)?);
+        let markers = Marker::all_in(&paths.state);
+        let sqlite_serves = || markers.iter().any(|one| one.is_sqlite() && one.is_served_now());
+        match Self::as_written(&source, &paths) {
+            Ok(written) if written.postgres.is_none() || !sqlite_serves() => Ok(written),
+            Err(problem) if !sqlite_serves() => Err(problem),
+            // Whatever the config says by now, this is the store that serves.
+            _ => Self::new(&StoreTable::default(), paths, &source),
+        }
+    }
+
+    fn as_written(source: &Source, paths: &Paths) -> Result<Self, Problem> {
+        let Whereabouts { url, credential, ca, timeout } = source.parse_only("store")?;
+        let timeout = timeout.and_then(|timeout| timeout.as_str()?.parse().ok());
+        if source.text.trim().is_empty() {
+            return Err(source.problem(&[], "the config is empty").help("restore the file"));
+        }
+        if let Err(mistake) = source.parse::<Tables>() {
+            let has_state = source.parse_only::<PathsTable>("paths")?.state.is_some();
+            let is_astray = |(table, line): (&str, &str)| {
+                let names_database = line.contains("postgres://") || line.contains("postgresql://");
+                let names_folder = line.split('=').next().is_some_and(|key| key.trim() == "state");
+                url.is_none() && names_database && !table.starts_with("connections")
+                    || !has_state && names_folder
+            };
+            if source.lines_by_table().any(is_astray) {
+                return Err(mistake
+                    .help("nothing was done, since this leaves in doubt which store is meant"));
+            }
+        }
+        Self::new(
+            &StoreTable { url, credential, ca, timeout, retention: None },
+            paths.clone(),
+            source,
+        )
+    }
+}

@@ -1,0 +1,260 @@
+//! Keeps a running process's agents, people and scrapers in step with the config file.
+//!
+//! Invariant: nothing else in the file takes effect this way, and a file with a mistake in those
+//! tables can only take keys away.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use writgate_core::{
+    identity::{KeyHash, Roster},
+    names::AgentName,
+};
+use writgate_gate::{Identities, IdentitySource, Logins, Oidc, Workload};
+use writgate_policy::Principals;
+use writgate_problem::{Problem, render};
+
+use super::{
+    Config,
+    identities::{IdentityTables, Label},
+    login::logins,
+    revoked::{REVOKED_TABLE, RevokedKeys, RevokedTable},
+    services::Issuers,
+    source::Source,
+};
+
+pub struct IdentityWatch {
+    file: FileWatch,
+    /// How many keys were revoked when the identities were last given out.
+    revoked_before: usize,
+    tables: IdentityTables,
+    logins: Logins,
+    oidc: Option<Oidc>,
+    issuers: Issuers,
+    /// What the running policy was checked against.
+    principals: Principals,
+}
+
+/// Every role can have scrapers, so it opens nothing that only a gate may.
+pub struct ScraperWatch {
+    file: FileWatch,
+    tables: IdentityTables,
+}
+
+struct FileWatch {
+    path: PathBuf,
+    state: PathBuf,
+    /// `None` at first, since the file may have changed while the rest of the config was loaded.
+    seen: Option<Stamp>,
+    revoked: Arc<RevokedKeys>,
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            inode: file.ino(),
+            size: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
+    }
+}
+
+impl Config {
+    /// It opens the issuers' files.
+    pub fn watch_identities(&self, revoked: Arc<RevokedKeys>) -> Result<IdentityWatch, Problem> {
+        Ok(IdentityWatch {
+            file: self.watch_file(revoked)?,
+            revoked_before: 0,
+            tables: self.identity_tables(),
+            logins: logins(self.tables.oidc.as_ref(), &self.tables.people, &self.source)?,
+            oidc: self.tables.oidc.clone(),
+            issuers: self.issuers()?,
+            principals: self.principals()?,
+        })
+    }
+
+    pub fn watch_scrapers(&self, revoked: Arc<RevokedKeys>) -> Result<ScraperWatch, Problem> {
+        Ok(ScraperWatch { file: self.watch_file(revoked)?, tables: self.identity_tables() })
+    }
+
+    fn watch_file(&self, revoked: Arc<RevokedKeys>) -> Result<FileWatch, Problem> {
+        let (path, state) = (self.source.path.clone(), self.paths.state.clone());
+        let read = revoked.read_files(&self.source, &state);
+        read.map_err(|error| Problem::file("read", &state, &error))?;
+        Ok(FileWatch { path, state, seen: None, revoked })
+    }
+
+    fn identity_tables(&self) -> IdentityTables {
+        IdentityTables {
+            agents: self.tables.agents.clone(),
+            people: self.tables.people.clone(),
+            scrapers: self.tables.scrapers.clone(),
+        }
+    }
+}
+
+impl FileWatch {
+    /// The config, if it has changed. The keys that it or a marker revokes are then taken in.
+    fn changed(&mut self) -> Option<Source> {
+        let stamp = Stamp::of(&self.path).filter(|stamp| Some(stamp) != self.seen.as_ref())?;
+        let is_first_look = self.seen.replace(stamp).is_none();
+        let read = fs::read(&self.path).and_then(|bytes| {
+            let source = Source::new(&self.path, &String::from_utf8_lossy(&bytes));
+            self.revoked.read_files(&source, &self.state).map(|()| source)
+        });
+        let read = read.inspect_err(|error| {
+            // As when the process is out of descriptors. A revocation must not be missed for that.
+            if !is_first_look {
+                tracing::error!(%error, "the config has changed and cannot be read");
+            }
+            self.seen = None;
+        });
+        // An editor that saves in place leaves the file empty for a moment.
+        read.ok().filter(|source| !source.text.trim().is_empty())
+    }
+
+    /// `holder` names them in the log.
+    fn drop_revoked(&self, keys: &mut Vec<KeyHash>, holder: &str) {
+        for key in keys.extract_if(.., |key| self.revoked.contains(&key.hash)) {
+            let key = key.hash.short();
+            tracing::warn!(holder, key, "the config lists a key that was revoked, which stays so");
+        }
+    }
+}
+
+impl ScraperWatch {
+    pub fn scrapers(&mut self) -> Roster<()> {
+        if let Some(source) = self.file.changed() {
+            match IdentityTables::read(&source) {
+                Ok(tables) => self.tables = tables,
+                Err(_) => self.tables.keep_only_what_stands_in(&source.text),
+            }
+        }
+        let mut roster = Roster::default();
+        for (Label(name), table) in &mut self.tables.scrapers {
+            self.file.drop_revoked(&mut table.keys, name);
+            roster.add(name, (), &table.keys);
+        }
+        roster
+    }
+}
+
+impl IdentitySource for IdentityWatch {
+    fn changed(&mut self) -> Option<Identities> {
+        let is_first_look = self.file.seen.is_none();
+        let Some(source) = self.file.changed() else {
+            return (self.file.revoked.count() != self.revoked_before).then(|| self.identities());
+        };
+        match self.read(&source) {
+            Ok(read) => {
+                (self.tables, self.logins) = read;
+                if !is_first_look {
+                    tracing::info!(
+                        "agents and people were read anew; any other change takes SIGHUP"
+                    );
+                }
+            }
+            Err(problem) => {
+                self.tables.keep_only_what_stands_in(&source.text);
+                let problem = render(&problem);
+                tracing::error!(
+                    "keys that left the config are refused, and no new one is taken\n{problem}"
+                );
+            }
+        }
+        Some(self.identities())
+    }
+}
+
+impl IdentityWatch {
+    pub fn identities(&mut self) -> Identities {
+        self.revoked_before = self.file.revoked.count();
+        let IdentityTables { agents, people, .. } = &mut self.tables;
+        for (name, table) in agents.iter_mut() {
+            self.file.drop_revoked(&mut table.keys, name);
+        }
+        for (Label(name), table) in people.iter_mut() {
+            self.file.drop_revoked(&mut table.keys, name);
+        }
+        let workloads = agents.iter().filter_map(|(name, table)| {
+            let rule = table.jwt.clone()?;
+            let issuer = self.issuers.get(&rule.issuer)?.clone();
+            Some(Workload { agent: table.agent(name), issuer, rule })
+        });
+        Identities {
+            agents: super::identities::agents(agents),
+            people: super::identities::people(people),
+            logins: self.logins.clone(),
+            workloads: workloads.collect(),
+        }
+    }
+
+    fn read(&self, source: &Source) -> Result<(IdentityTables, Logins), Problem> {
+        let mut tables = IdentityTables::read(source)?;
+        let issuers: Vec<_> = self.issuers.keys().map(String::as_str).collect();
+        tables.agents.retain(|name, table| {
+            let checked = table.check(name, &issuers, source);
+            let fault = checked.and_then(|()| self.check_types(name, table, source)).err();
+            if let Some(problem) = &fault {
+                tracing::warn!(
+                    "the agent `{name}` is not served until a reload succeeds: {problem}"
+                );
+            }
+            fault.is_none()
+        });
+        let logins = logins(self.oidc.as_ref(), &tables.people, source)?;
+        Ok((tables, logins))
+    }
+
+    /// Cedar finds values of two types unequal, so a `forbid` about the attribute would not hold.
+    fn check_types(
+        &self,
+        name: &AgentName,
+        table: &super::identities::AgentTable,
+        source: &Source,
+    ) -> Result<(), Problem> {
+        let own = Principals::of([&table.as_policy_sees(name)]).map(|own| own.attributes);
+        for (attribute, new) in own.unwrap_or_else(|_| BTreeMap::new()) {
+            if let Some(old) =
+                self.principals.attributes.get(&attribute).filter(|old| old.kind != new.kind)
+            {
+                let message = format!("the running policy takes `{attribute}` for {}", old.kind);
+                return Err(source.problem(&["agents", name, "attributes", &attribute], message));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl IdentityTables {
+    fn read(source: &Source) -> Result<Self, Problem> {
+        let tables: Self = source.parse()?;
+        super::identities::check_keys(&tables.agents, &tables.people, &tables.scrapers, source)?;
+        source.parse_only::<RevokedTable>(REVOKED_TABLE)?;
+        Ok(tables)
+    }
+
+    fn keep_only_what_stands_in(&mut self, text: &str) {
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let text = lines.collect::<String>().to_lowercase();
+        let stands = |key: &KeyHash| text.contains(&key.hash.hex());
+        self.agents.retain(|name, _| text.contains(&name.to_lowercase()));
+        self.people.retain(|name, _| text.contains(&name.0.to_lowercase()));
+        self.agents.values_mut().for_each(|table| table.keys.retain(stands));
+        self.people.values_mut().for_each(|table| table.keys.retain(stands));
+        self.scrapers.values_mut().for_each(|table| table.keys.retain(stands));
+    }
+}

@@ -1,0 +1,329 @@
+//! One running Writgate process: its roles and listeners, from start to a clean stop.
+
+mod descriptors;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use miette::Result;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use writgate_config::{Config, Holder, Listen, RevokedKeys, Serving, StoreTable};
+use writgate_core::{
+    caps::Caps,
+    keys::{Keyring, Role},
+    pause::Writing,
+};
+use writgate_executor::Executor;
+use writgate_gate::{Gate, Identities, notify::Notifier};
+use writgate_problem::{Exit, Problem};
+use writgate_sandbox::{OutdatedPin, Sandbox};
+use writgate_server::{Listener, Monitor};
+use writgate_store::{Colocated, Store};
+
+use crate::descriptors::MaxConnections;
+
+/// How long runs get to finish. With the listeners' time, it stays under the 30 s that Kubernetes
+/// gives by default. A run that is cut off is read back by the next executor.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How a process was started. A reload changes none of it.
+#[derive(Clone)]
+pub struct Options {
+    pub config: PathBuf,
+    /// `None` runs both.
+    pub role: Option<Role>,
+    pub reads_only: bool,
+    /// An address that serves only metrics and health.
+    pub metrics: Option<SocketAddr>,
+}
+
+/// All that a start or a reload reads from files. It takes effect whole or not at all.
+pub struct Loaded {
+    config: Config,
+    keys: Keyring,
+    kept: Kept,
+    gate: Option<writgate_gate::Setup>,
+    executor: Option<writgate_executor::Setup>,
+}
+
+/// What a reload takes over from the running process.
+#[derive(Clone)]
+pub struct Kept {
+    /// Unless the caps have changed.
+    sandbox: (Caps, Sandbox),
+    revoked: Arc<RevokedKeys>,
+}
+
+impl Options {
+    fn has(&self, role: Role) -> bool {
+        self.role.is_none_or(|only| only == role)
+    }
+
+    /// The executor that only reads may be a third user, and so has a name of its own.
+    fn service(&self) -> Option<&'static str> {
+        match self.role? {
+            Role::Executor if self.reads_only => Some("reader"),
+            role => Some(role.as_str()),
+        }
+    }
+
+    fn max_connections(&self, caps: &Caps) -> MaxConnections {
+        MaxConnections::of(caps, self.has(Role::Executor))
+    }
+
+    /// Blocks while it compiles handlers.
+    pub fn load(&self, kept: Option<Kept>) -> Result<Loaded> {
+        let (running, revoked) = kept.map(|kept| (kept.sandbox, kept.revoked)).unzip();
+        let revoked = revoked.unwrap_or_default();
+        let config = Config::load_for(&self.config, self.role)?;
+        let (caps, timing) = (config.tables.caps, config.tables.timing);
+        let sandbox = match running {
+            Some((its_caps, sandbox)) if its_caps == caps => sandbox,
+            _ => config.sandbox_of(self.service())?,
+        };
+        let actions = config.actions(&sandbox)?;
+        OutdatedPin::all_in(&actions).iter().for_each(|pin| tracing::warn!("{pin}"));
+        let writing = match (self.reads_only, config.tables.enabled) {
+            (true, _) => Writing::ReadsOnly,
+            (_, false) => Writing::Disabled,
+            _ => Writing::Enabled,
+        };
+        let gate = self.has(Role::Gate).then(|| -> Result<_> {
+            let policies = config.policies(&actions)?;
+            policies.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            let (login, warning) = config.login()?;
+            warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+            let mut watch = config.watch_identities(revoked.clone())?;
+            let Identities { agents, people, logins, workloads } = watch.identities();
+            // Not an error: a channel that is out of order must not keep the gate from starting.
+            if let Err(problem) = config.check_channel_files() {
+                tracing::warn!("notifications wait until this is mended: {problem}");
+            }
+            Ok(writgate_gate::Setup {
+                policies: Arc::new(policies),
+                advisor: config.advisor(&actions)?,
+                limits: config.limits(&actions)?,
+                actions: actions.clone(),
+                agents,
+                people,
+                logins,
+                workloads,
+                identity_source: Arc::new(Mutex::new(watch)),
+                access: config.tables.access.clone(),
+                login: Arc::new(login),
+                guards: config.guard_setups(),
+                public_url: config.tables.public_url.clone(),
+                caps: Caps { connections: self.max_connections(&caps).agents, ..caps },
+                timing,
+                writing,
+            })
+        });
+        let gate = gate.transpose()?;
+        let egress = self.has(Role::Executor).then(|| config.egress()).transpose()?;
+        let executor = egress.map(|egress| writgate_executor::Setup {
+            actions,
+            egress,
+            caps,
+            timing,
+            writing,
+        });
+        for (name, _) in config.tables.actions.iter().filter(|(_, action)| action.pin.is_none()) {
+            tracing::warn!("the action `{name}` has no pin and is not served");
+        }
+        if let Err(stop) = writing.check() {
+            tracing::warn!(code = stop.code.as_str(), "{stop}");
+        }
+        Ok(Loaded {
+            keys: config.paths.keyring_for(self.role)?,
+            config,
+            kept: Kept { sandbox: (caps, sandbox), revoked },
+            gate,
+            executor,
+        })
+    }
+}
+
+/// A role, and the task that works off its share of the agenda.
+struct Running<T> {
+    role: Arc<T>,
+    task: JoinHandle<()>,
+}
+
+pub struct Node {
+    options: Options,
+    listen: Listen,
+    store_table: StoreTable,
+    kept: Kept,
+    store: Store,
+    _serving: Serving,
+    gate: Option<Running<Gate>>,
+    executor: Option<Running<Executor>>,
+    notifier: Option<Running<Notifier>>,
+    pub metrics_address: Option<SocketAddr>,
+    listeners: Vec<JoinHandle<()>>,
+    closing: CancellationToken,
+    /// The agents' and the people's. An executor has neither.
+    addresses: Option<[SocketAddr; 2]>,
+}
+
+impl Node {
+    /// Must be called inside a tokio runtime.
+    pub fn start(options: Options, loaded: Loaded) -> Result<Self> {
+        let Loaded { config, keys, kept, gate, executor } = loaded;
+        let listen = config.tables.listen.clone();
+        // First, so that a second server on the same ports touches nothing.
+        let listeners = match gate {
+            Some(_) => Some([bind(&config, Holder::Agent)?, bind(&config, Holder::Person)?]),
+            None => None,
+        };
+        let for_metrics = options.metrics.map(bind_for_metrics).transpose()?;
+        let (store, serving) = config.store()?.open_to_serve(keys)?;
+        store.observe_commits(writgate_metrics::count_commit);
+        kept.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
+        let mut scrapers = config.watch_scrapers(kept.revoked.clone())?;
+        let executor = executor.map(|setup| Executor::new(store.clone(), setup));
+        let colocated = executor.clone().map(|executor| executor as Arc<dyn Colocated>);
+        let gate = gate.map(|setup| Gate::new(store.clone(), setup, colocated));
+
+        let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
+        let closing = CancellationToken::new();
+        let revoking = kept.revoked.clone().follow_store(store.clone(), gate.is_some());
+        tokio::spawn(closing.clone().run_until_cancelled_owned(revoking));
+        if let Some((retention, gate)) = config.store()?.retention.zip(gate.clone()) {
+            let erasing = store.clone().enforce_retention(retention, move || gate.longest_window());
+            tokio::spawn(closing.clone().run_until_cancelled_owned(erasing));
+        }
+        let channels = addresses.map(|[_, people]| config.channels(Some(people))).transpose()?;
+        let notifier = channels.map(|channels| Notifier::new(store.clone(), channels));
+        let monitor = Monitor::new(store.clone(), move || scrapers.scrapers(), gate.clone());
+        let metrics_address = for_metrics.as_ref().map(Listener::address);
+        let max = options.max_connections(&config.tables.caps);
+        let for_metrics = for_metrics.map(|listener| (listener, (monitor.router(), max.metrics)));
+        let routers = gate.iter().flat_map(|gate| {
+            [
+                writgate_server::agents_router(gate.clone(), listen.mcp_sites())
+                    .merge(monitor.readiness()),
+                writgate_server::people_router(gate.clone()).merge(monitor.readiness_and_metrics()),
+            ]
+        });
+        let routers = routers.zip([max.agents, max.people]);
+        let listeners = listeners.into_iter().flatten().zip(routers).chain(for_metrics);
+        let listeners = listeners.map(|(listener, (router, max))| {
+            tokio::spawn(listener.serve(router, max, closing.clone()))
+        });
+        Ok(Self {
+            listeners: listeners.collect(),
+            gate: gate.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            notifier: notifier.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            metrics_address,
+            options,
+            listen,
+            store_table: config.tables.store.clone(),
+            kept,
+            store,
+            _serving: serving,
+            closing,
+            addresses,
+        })
+    }
+
+    /// Where a client on this machine finds the agents' listener and the people's.
+    pub fn urls(&self) -> Option<[String; 2]> {
+        let [agents, people] = self.addresses?;
+        Some([self.listen.url(Holder::Agent, agents), self.listen.url(Holder::Person, people)])
+    }
+
+    /// After an error, everything runs on as it was, except that `enabled = false` holds (P5).
+    pub async fn reload(&mut self) -> Result<()> {
+        let reloaded = self.reload_whole().await;
+        if reloaded.is_err() && Config::says_disabled(&self.options.config) {
+            self.disable_writes();
+        }
+        reloaded
+    }
+
+    fn disable_writes(&self) {
+        if self.options.reads_only {
+            return;
+        }
+        let writing = Writing::Disabled;
+        if let Some(Running { role, .. }) = &self.executor {
+            role.reload(writgate_executor::Setup { writing, ..(*role.setup()).clone() });
+        }
+        if let Some(Running { role, .. }) = &self.gate {
+            role.reload(writgate_gate::Setup { writing, ..(*role.setup()).clone() });
+        }
+        tracing::warn!(
+            "the config says `enabled = false`, so writes stop although it is not loaded"
+        );
+    }
+
+    async fn reload_whole(&mut self) -> Result<()> {
+        let (options, kept) = (self.options.clone(), self.kept.clone());
+        let loaded = tokio::task::spawn_blocking(move || options.load(Some(kept))).await;
+        let loaded = loaded.map_err(|error| Problem::new(Exit::Error, "reload", error))??;
+        if loaded.config.tables.listen != self.listen {
+            tracing::warn!("[listen] has changed, which takes a restart");
+        }
+        if loaded.config.tables.store != self.store_table {
+            tracing::warn!("[store] has changed, which takes a restart");
+        }
+        if let Some((notifier, [_, people])) = self.notifier.as_ref().zip(self.addresses) {
+            notifier.role.reload(loaded.config.channels(Some(people))?);
+        }
+        self.kept = loaded.kept;
+        self.store.set_keys(loaded.keys);
+        // The executor first, so that it knows every action that the gate goes on to grant.
+        if let Some((executor, setup)) = self.executor.as_ref().zip(loaded.executor) {
+            executor.role.reload(setup);
+        }
+        if let Some((gate, setup)) = self.gate.as_ref().zip(loaded.gate) {
+            gate.role.reload(setup);
+        }
+        Ok(())
+    }
+
+    /// Takes no further request, and finishes what it has taken.
+    pub async fn stop(self) {
+        self.closing.cancel();
+        self.gate.iter().for_each(|gate| gate.role.close());
+        self.notifier.iter().for_each(|notifier| notifier.role.drain());
+        for listener in self.listeners {
+            let _ = listener.await;
+        }
+        let drain = async {
+            if let Some(Running { role, task }) = self.gate {
+                role.drain();
+                let _ = task.await;
+            }
+            if let Some(Running { role, task }) = self.executor {
+                role.drain();
+                let _ = task.await;
+            }
+            if let Some(notifier) = self.notifier {
+                let _ = notifier.task.await;
+            }
+        };
+        if tokio::time::timeout(DRAIN_TIMEOUT, drain).await.is_err() {
+            tracing::warn!("some runs have not finished; the next executor will read them back");
+        }
+    }
+}
+
+fn bind_for_metrics(address: SocketAddr) -> Result<Listener, Problem> {
+    Listener::bind(address, None).map_err(|error| {
+        Problem::bad_input("usage", format!("--metrics: cannot listen on {address}: {error}"))
+            .help("give each process an address of its own")
+    })
+}
+
+fn bind(config: &Config, of: Holder) -> Result<Listener, Problem> {
+    let (name, address) = (of.table(), config.tables.listen.address(of));
+    Listener::bind(address, config.tls(of)?).map_err(|error| {
+        config
+            .problem(&["listen", name], format!("cannot listen on {address}: {error}"))
+            .help("stop what listens there, or choose another address")
+    })
+}

@@ -1,0 +1,151 @@
+//! An error as a user meets it: what is wrong, where, how to mend it, and the exit code.
+//!
+//! Commands return `miette::Result`. Any other diagnostic may travel in it too, and exits with 1.
+
+mod convert;
+mod exit;
+
+use std::{fmt, io, ops::Range, path::Path};
+
+use miette::{Diagnostic, LabeledSpan, MietteHandlerOpts, NamedSource, ReportHandler, SourceCode};
+use writgate_core::text::{did_you_mean, visible_in_place, visible_lines};
+
+pub use self::exit::Exit;
+
+#[derive(Debug)]
+pub struct Problem(Box<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    exit: Exit,
+    code: String,
+    message: String,
+    help: Option<String>,
+    place: Option<(NamedSource<String>, Range<usize>)>,
+    related: Vec<Problem>,
+    /// The server's own error, which `--json` passes on.
+    reply: Option<serde_json::Value>,
+}
+
+impl Problem {
+    /// `code` is kebab-case, for scripts.
+    pub fn new(exit: Exit, code: &str, message: impl fmt::Display) -> Self {
+        Self(Box::new(Parts {
+            exit,
+            code: visible_lines(code).into(),
+            message: visible_lines(&message.to_string()).into(),
+            help: None,
+            place: None,
+            related: Vec::new(),
+            reply: None,
+        }))
+    }
+
+    pub fn bad_input(code: &str, message: impl fmt::Display) -> Self {
+        Self::new(Exit::BadInput, code, message)
+    }
+
+    /// "cannot `verb` `path`: `error`"
+    pub fn file(verb: &str, path: &Path, error: &io::Error) -> Self {
+        let exit = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::InvalidData | io::ErrorKind::IsADirectory => {
+                Exit::BadInput
+            }
+            _ => Exit::Error,
+        };
+        let problem = Self::new(exit, "file", format!("cannot {verb} {}: {error}", path.display()));
+        if error.kind() == io::ErrorKind::InvalidData {
+            problem.help("save the file as UTF-8")
+        } else {
+            problem
+        }
+    }
+
+    pub fn help(mut self, help: impl fmt::Display) -> Self {
+        self.0.help = Some(visible_lines(&help.to_string()).into());
+        self
+    }
+
+    /// Names the nearest of `known`, or else says `otherwise`.
+    pub fn suggest<'a>(
+        self,
+        typed: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        otherwise: impl fmt::Display,
+    ) -> Self {
+        self.help(did_you_mean(typed, known).unwrap_or_else(|| otherwise.to_string()))
+    }
+
+    /// Points at the bytes `span` of `text`, the content of `file`.
+    pub fn at(mut self, file: &Path, text: &str, span: Range<usize>) -> Self {
+        self.0.place =
+            Some((NamedSource::new(file.display().to_string(), visible_in_place(text)), span));
+        self
+    }
+
+    pub fn with_reply(mut self, reply: serde_json::Value) -> Self {
+        self.0.reply = Some(reply);
+        self
+    }
+
+    /// Fails with the first of `problems`, followed by the others.
+    pub fn all(problems: impl IntoIterator<Item = Self>) -> Result<(), Self> {
+        let mut problems = problems.into_iter();
+        let Some(mut first) = problems.next() else { return Ok(()) };
+        for mut problem in problems {
+            let further = std::mem::take(&mut problem.0.related);
+            first.0.related.extend(std::iter::once(problem).chain(further));
+        }
+        Err(first)
+    }
+
+    pub fn code(&self) -> &str {
+        &self.0.code
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.0.exit
+    }
+
+    pub fn reply(&self) -> Option<&serde_json::Value> {
+        self.0.reply.as_ref()
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl Diagnostic for Problem {
+    fn code(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        Some(Box::new(&self.0.code))
+    }
+
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        Some(Box::new(self.0.help.as_ref()?))
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        Some(&self.0.place.as_ref()?.0)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        let (_, span) = self.0.place.as_ref()?;
+        Some(Box::new(std::iter::once(LabeledSpan::new_primary_with_span(None, span.clone()))))
+    }
+
+    fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
+        Some(Box::new(self.0.related.iter().map(|problem| problem as &dyn Diagnostic)))
+    }
+}
+
+/// An error with its lines of source and its remedy, as a terminal shows it.
+pub fn render(error: &dyn Diagnostic) -> String {
+    // Unwrapped lines can be searched for in a log.
+    let handler = MietteHandlerOpts::new().wrap_lines(false).build();
+    fmt::from_fn(|f| handler.debug(error, f)).to_string()
+}
