@@ -14,7 +14,6 @@ use reqwest::{
     StatusCode, Url,
     blocking::RequestBuilder,
     header::{AUTHORIZATION, HeaderValue},
-    redirect,
 };
 use serde_json::Value;
 use writgate_config::{Holder, Listen};
@@ -22,9 +21,9 @@ use writgate_core::{
     names::ProposalId,
     text::{root_cause, visible},
 };
-use writgate_gate::is_loopback;
+use writgate_outbound::{http, secret_file};
 use writgate_problem::{Exit, Problem};
-use writgate_tls::{Roots, Trust};
+use writgate_tls::Roots;
 
 pub use self::{mcp::McpBridge, view::View, wait::Wait};
 
@@ -75,20 +74,10 @@ impl Options<'_> {
         let url = self.url(holder.or(needs).unwrap_or(Holder::Agent))?;
         let uses_tls = url.scheme() == "https";
         let ca = self.ca_file.filter(|_| uses_tls).map(roots).transpose()?;
-        let tls = writgate_tls::Client::new(Trust::new(ca, uses_tls)).config();
-        let mut http = reqwest::blocking::Client::builder()
-            .tls_backend_preconfigured(
-                tls.map_err(|why| Problem::new(Exit::Error, "no-client", why))?,
-            )
-            .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT);
-        if is_loopback(&url) {
-            http = http.no_proxy();
-        }
-        let http = http
-            .build()
-            .map_err(|error| Problem::new(Exit::Error, "no-client", root_cause(&error)))?;
+        let no_client = |why| Problem::new(Exit::Error, "no-client", why);
+        let http = http::client_for(&url, ca).map_err(no_client)?.connect_timeout(CONNECT_TIMEOUT);
+        let http = reqwest::blocking::ClientBuilder::from(http).build();
+        let http = http.map_err(|error| no_client(root_cause(&error)))?;
         Ok(Client { http, url, authorization, key_file: self.key_file.map(Into::into), holder })
     }
 
@@ -100,12 +89,10 @@ impl Options<'_> {
                 listen.url(holder, listen.address(holder))
             }
         };
-        Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
-            || {
-                Problem::bad_input("bad-url", format!("`{text}` is not a listener's URL"))
-                    .help("write it like http://127.0.0.1:8787")
-            },
-        )
+        Url::parse(&text).ok().filter(http::is_http).ok_or_else(|| {
+            Problem::bad_input("bad-url", format!("`{text}` is not a listener's URL"))
+                .help("write it like http://127.0.0.1:8787")
+        })
     }
 }
 
@@ -260,7 +247,7 @@ fn roots(path: &Path) -> Result<Roots, Problem> {
 fn read_key(file: Option<&Path>, needs: Option<Holder>) -> Result<String, Problem> {
     let key = match file {
         Some(path) => {
-            fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?
+            secret_file::read_token(path).map_err(|error| Problem::file("read", path, &error))?
         }
         None => std::env::var("WRITGATE_KEY").unwrap_or_default(),
     };

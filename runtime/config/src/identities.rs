@@ -7,13 +7,14 @@ use std::{
 };
 
 use serde::Deserialize;
+use writgate_core::identity::TOKEN_ATTRIBUTES;
 use writgate_core::{
     identity::{Agent, KeyHash, Person, Roster},
     names::AgentName,
     text::visible,
     value::NamedValues,
 };
-use writgate_gate::{JwtRule, TOKEN_ATTRIBUTES};
+use writgate_identity::workload::JwtRule;
 use writgate_problem::Problem;
 
 use super::{Config, source::Source};

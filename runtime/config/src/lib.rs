@@ -33,7 +33,8 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
-use writgate_gate::{Access, AdvisorConfig, GuardSetup, IssuerConfig, Oidc, PublicUrl};
+use writgate_gate::{Access, AdvisorConfig, GuardSetup, PublicUrl};
+use writgate_identity::{Oidc, workload::IssuerConfig};
 use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Sandbox, SandboxError};
 
@@ -93,7 +94,7 @@ pub struct Tables {
     #[serde(default)]
     revoked: revoked::RevokedTable,
     #[serde(default)]
-    pub notify: Vec<writgate_gate::notify::ChannelConfig>,
+    pub notify: Vec<writgate_notify::ChannelConfig>,
     #[serde(default)]
     pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
     #[serde(default)]

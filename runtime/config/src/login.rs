@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fs, io, sync::OnceLock};
 
 use url::Url;
 use writgate_core::{keys::Key, names::is_file_name};
-use writgate_gate::{Login, Logins, Oidc, is_loopback};
+use writgate_identity::{Login, Logins, Oidc};
+use writgate_outbound::{http::is_protected, secret_file};
 use writgate_problem::Problem;
 use writgate_tls::Roots;
 
@@ -19,7 +20,7 @@ impl Config {
     pub fn login(&self) -> Result<(Login, Option<String>), Problem> {
         let oidc = self.oidc()?;
         if let Some(secret) = oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref()) {
-            fs::read_to_string(secret)
+            secret_file::read(secret)
                 .map_err(|error| Problem::file("read the client secret", secret, &error))?;
         }
         if let Some(ca) = oidc.as_ref().and_then(|oidc| oidc.ca.as_ref()) {
@@ -106,8 +107,4 @@ pub(super) fn logins(
         }
     }
     Ok(listed)
-}
-
-fn is_protected(url: &Url) -> bool {
-    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
 }

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, net::SocketAddr};
 
 use writgate_core::{keys::Role, limits};
-use writgate_gate::{TableError, notify::Channel};
+use writgate_notify::Channel;
+use writgate_outbound::TableError;
 use writgate_problem::Problem;
 
 use super::Config;

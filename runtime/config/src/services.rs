@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use writgate_gate::{Advisor, Issuer, TableError};
+use writgate_gate::Advisor;
+use writgate_identity::workload::Issuer;
+use writgate_outbound::TableError;
 use writgate_problem::Problem;
 use writgate_sandbox::Actions;
 

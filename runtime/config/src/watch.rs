@@ -15,7 +15,8 @@ use writgate_core::{
     identity::{KeyHash, Roster},
     names::AgentName,
 };
-use writgate_gate::{Identities, IdentitySource, Logins, Oidc, Workload};
+use writgate_identity::workload::Workload;
+use writgate_identity::{Identities, IdentitySource, Logins, Oidc};
 use writgate_policy::Principals;
 use writgate_problem::{Problem, render};
 

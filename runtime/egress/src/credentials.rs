@@ -11,9 +11,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use writgate_core::{code::Code, value::Failure};
+use writgate_outbound::secret_file::{self, SecretFileError};
 
 use crate::scrub;
 
@@ -79,38 +80,25 @@ impl Credentials {
     /// It blocks: a small local file takes microseconds, less than handing it to another thread.
     pub(crate) fn read(&self, name: &CredentialName) -> Result<SecretString, Failure> {
         let name = name.as_str();
-        let path = self.dir.join(name);
-        let failure =
-            |code: Code, what: &str| Failure::new(code, format!("the credential `{name}` {what}"));
-        let unreadable = |error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound => failure(
-                Code::CredentialMissing,
-                "is missing; an operator must put the secret in a file of that name in the credentials folder",
-            ),
-            kind => failure(
-                Code::CredentialUnreadable,
-                &format!(
-                    "cannot be read ({kind}); it must be a text file that Writgate's user can read"
+        secret_file::read_checked(&self.dir.join(name), Some(MAX_FILE_BYTES)).map_err(|error| {
+            let (code, what) = match error {
+                SecretFileError::Unreadable(error) if error.kind() == io::ErrorKind::NotFound => (
+                    Code::CredentialMissing,
+                    "is missing; an operator must put the secret in a file of that name in the credentials folder".into(),
                 ),
-            ),
-        };
-        // Opening a named pipe would block for good.
-        let file = fs::metadata(&path).map_err(unreadable)?;
-        if !file.is_file() || file.len() > MAX_FILE_BYTES {
-            return Err(failure(
-                Code::CredentialUnreadable,
-                "must be a plain file of at most 1 MiB",
-            ));
-        }
-        let text = Zeroizing::new(fs::read_to_string(&path).map_err(unreadable)?);
-        let secret = text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']);
-        if secret.trim().is_empty() {
-            return Err(failure(
-                Code::CredentialMissing,
-                "is empty; an operator must put the secret in its file",
-            ));
-        }
-        Ok(secret.into())
+                SecretFileError::Unreadable(error) => (
+                    Code::CredentialUnreadable,
+                    format!("cannot be read ({}); it must be a text file that Writgate's user can read", error.kind()),
+                ),
+                SecretFileError::NotPlain | SecretFileError::TooLarge => {
+                    (Code::CredentialUnreadable, "must be a plain file of at most 1 MiB".into())
+                }
+                SecretFileError::Empty => {
+                    (Code::CredentialMissing, "is empty; an operator must put the secret in its file".into())
+                }
+            };
+            Failure::new(code, format!("the credential `{name}` {what}"))
+        })
     }
 
     pub(crate) fn read_if_named(

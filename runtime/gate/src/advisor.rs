@@ -14,12 +14,13 @@ use writgate_core::{
     text::{excerpt, suggest},
     time::Period,
 };
-use writgate_sandbox::Actions;
-
-use crate::{
-    Setup, TableError,
+use writgate_outbound::{
+    TableError,
     endpoint::{Endpoint, Secrets, trusted_url},
 };
+use writgate_sandbox::Actions;
+
+use crate::Setup;
 
 /// The rule that its escalations carry. No policy rule can have this id.
 pub const ADVISOR: &str = "advisor";

@@ -12,9 +12,10 @@ use writgate_core::{
     proposal::{Proposal, State},
     value::Failure,
 };
+use writgate_identity::workload::is_same_holder;
 use writgate_store::{Result, Submitter, View};
 
-use crate::{Cause, Gate, Refusal, workload::is_same_holder};
+use crate::{Cause, Gate, Refusal};
 
 fn load_own(view: &mut View, agent: &Agent, id: ProposalId) -> Result<Result<Proposal, Refusal>> {
     let own = view.load(id)?.filter(|proposal| is_same_holder(&proposal.intent().agent, agent));

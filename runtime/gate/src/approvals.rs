@@ -85,7 +85,7 @@ impl Gate {
                 return Ok(Step::AlreadyDone);
             }
             let escalations = record.escalations.clone();
-            let listed_as = setup.people.named(&person.name).cloned();
+            let listed_as = setup.identities.people.named(&person.name).cloned();
             let vote = Vote { person: person.clone(), listed_as, at: tx.now() };
             proposal.vote(vote, |earlier| setup.still_counts(earlier, &escalations))?;
             setup.decide_after_vote(tx, proposal).map(|()| Step::Save)
@@ -189,7 +189,7 @@ impl Setup {
     /// A vote lapses when the voter's entry changes, or when they may no longer enter. Where a rule
     /// names no group, it also lapses when they have become a guest.
     fn still_counts(&self, vote: &Vote, escalations: &[Escalation]) -> bool {
-        let listed = self.people.named(&vote.person.name);
+        let listed = self.identities.people.named(&vote.person.name);
         if listed.is_some() || vote.listed_as.is_some() {
             return listed == vote.listed_as.as_ref();
         }

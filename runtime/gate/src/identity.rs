@@ -1,6 +1,4 @@
-//! Says who is asking.
-//!
-//! Invariant (P6): agents and people are looked up apart, so neither's key opens the other's door.
+//! Authenticates requests against the current identities, and counts those that fail.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -11,34 +9,19 @@ use parking_lot::Mutex;
 use writgate_core::{
     audit::{Entry, Event, Subject},
     code::Code,
-    identity::{Agent, Person, Roster},
+    identity::{Agent, Person},
     intent::IntentContent,
     keys::Role,
     value::Failure,
 };
+use writgate_identity::workload::{self, Rejection};
 use writgate_store::Result;
 
-use crate::{
-    Cause, Gate, Logins, Refusal, Setup, Workload,
-    workload::{self, Rejection},
-};
+use crate::{Cause, Gate, Refusal, Setup};
 
 /// How old the last look at the identities' source may be. No command that revokes a key returns
 /// that fast, and requests that come faster share one look.
 const FRESH: Duration = Duration::from_millis(1);
-
-pub struct Identities {
-    pub agents: Roster<Agent>,
-    pub people: Roster<Person>,
-    pub logins: Logins,
-    pub workloads: Vec<Workload>,
-}
-
-/// Where agents and people are written down.
-pub trait IdentitySource: Send {
-    /// All of them, if any may have changed since the last call. It must be quick where none has.
-    fn changed(&mut self) -> Option<Identities>;
-}
 
 /// When the source was last looked at. Whoever replaces the setup holds this lock, so that no
 /// request passes on an old key while the new ones are read.
@@ -48,7 +31,8 @@ pub(crate) struct Watch(Mutex<Option<Instant>>);
 impl Gate {
     pub async fn authenticate_agent(&self, key: Option<&str>) -> Result<Agent, Refusal> {
         self.follow_identities();
-        let holder = |key| self.setup.load().agents.holder_of(key, self.store.now()).cloned();
+        let holder =
+            |key| self.setup.load().identities.agents.holder_of(key, self.store.now()).cloned();
         match (key.and_then(holder), key) {
             (Some(agent), _) => Ok(agent),
             // Boxed, so that a request with a static key does not carry its state.
@@ -60,7 +44,7 @@ impl Gate {
     }
 
     async fn authenticate_token(&self, token: &str) -> Result<Agent, Refusal> {
-        let authenticated = workload::authenticate(&self.setup().workloads, token).await;
+        let authenticated = workload::authenticate(&self.setup().identities.workloads, token).await;
         authenticated.map_err(|rejection| match rejection {
             Rejection::Invalid(why) => Refusal {
                 message: format!("The token is refused: {why}."),
@@ -82,16 +66,8 @@ impl Gate {
         }
         *looked_at = Some(now);
         let setup = self.setup.load();
-        if let Some(Identities { agents, people, logins, workloads }) =
-            setup.identity_source.lock().changed()
-        {
-            self.setup.store(Arc::new(Setup {
-                agents,
-                people,
-                logins,
-                workloads,
-                ..Setup::clone(&setup)
-            }));
+        if let Some(identities) = setup.identity_source.lock().changed() {
+            self.setup.store(Arc::new(Setup { identities, ..Setup::clone(&setup) }));
         }
     }
 
@@ -105,7 +81,7 @@ impl Gate {
     pub fn authenticate_person(&self, key: Option<&str>) -> Result<Person, Refusal> {
         self.follow_identities();
         let setup = self.setup.load();
-        let person = key.and_then(|key| setup.people.holder_of(key, self.store.now()));
+        let person = key.and_then(|key| setup.identities.people.holder_of(key, self.store.now()));
         person.cloned().ok_or_else(|| self.unauthenticated("a person's"))
     }
 
@@ -130,15 +106,10 @@ impl Gate {
     }
 }
 
-/// Whether the agent is still one of these, with the attributes that it had.
-pub(crate) fn is_still(agent: &Agent, agents: &Roster<Agent>, workloads: &[Workload]) -> bool {
-    agents.named(&agent.name) == Some(agent) || workloads.iter().any(|each| each.still_takes(agent))
-}
-
 impl Setup {
     /// Whether the agent and the action are still what the intent says they were.
     pub(crate) fn check_unchanged(&self, intent: &IntentContent) -> Result<(), Failure> {
-        if !is_still(&intent.agent, &self.agents, &self.workloads) {
+        if !self.identities.has_agent(&intent.agent) {
             let message =
                 "The agent was removed, or its attributes changed, after it proposed this.";
             return Err(Failure::new(Code::AgentChanged, message));

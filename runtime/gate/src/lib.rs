@@ -9,24 +9,19 @@ mod agents;
 mod approvals;
 mod budgets;
 mod decision;
-mod endpoint;
 mod expiry;
 mod identity;
 mod ids;
 mod limits;
-pub mod notify;
 mod pauses;
 mod planning;
 mod public_url;
 mod refusal;
 mod review;
 mod sessions;
-mod sign_on;
 mod status;
 mod submission;
-mod tables;
 mod waiting;
-mod workload;
 
 use std::{
     collections::HashSet,
@@ -40,13 +35,14 @@ use tokio::{sync::Notify, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use writgate_core::{
     caps::{Caps, Timing},
-    identity::{Agent, Person, Roster},
+    identity::Agent,
     intent::IntentContent,
     keys::Role,
     limits::Limit,
     names::ProposalId,
     pause::Writing,
 };
+use writgate_identity::{Identities, IdentitySource, Login};
 use writgate_policy::Policies;
 use writgate_sandbox::{Actions, PinnedAction};
 use writgate_store::{Colocated, Store};
@@ -57,16 +53,11 @@ pub use crate::{
     advisor::{ADVISOR, Advisor, AdvisorConfig},
     approvals::{Counted, Finding, Shown},
     budgets::RequestRoom,
-    endpoint::is_loopback,
-    identity::{Identities, IdentitySource},
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     review::Voided,
-    sessions::{Login, Session},
-    sign_on::{Account, Logins, Oidc},
+    sessions::Session,
     status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
-    tables::TableError,
-    workload::{Issuer, IssuerConfig, JwtRule, TOKEN_ATTRIBUTES, Workload},
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch, ids::Ids};
 
@@ -81,12 +72,8 @@ pub struct Setup {
     pub policies: Arc<Policies>,
     pub advisor: Option<Arc<Advisor>>,
     pub limits: Vec<Limit>,
-    pub agents: Roster<Agent>,
-    pub people: Roster<Person>,
-    pub logins: Logins,
-    /// The agents that take tokens. `agents` has their names too.
-    pub workloads: Vec<Workload>,
-    /// Replaces the four above between reloads.
+    pub identities: Identities,
+    /// Replaces `identities` between reloads.
     pub identity_source: Arc<Mutex<dyn IdentitySource>>,
     pub access: Access,
     pub login: Arc<Login>,

@@ -106,7 +106,10 @@ impl Setup {
         // No pause holds a read action, so offering one would promise a stop that does not come.
         let writes = self.actions.values().filter(|action| !action.handler.is_read());
         [
-            ("agent", self.agents.members().map(|agent| agent.name.to_string()).collect()),
+            (
+                "agent",
+                self.identities.agents.members().map(|agent| agent.name.to_string()).collect(),
+            ),
             ("action", writes.map(|action| action.spec.name.to_string()).collect()),
             ("connection", specs().map(|spec| spec.connection.to_string()).collect()),
         ]

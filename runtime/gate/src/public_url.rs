@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use reqwest::Url;
 use serde::Deserialize;
+use url::Url;
 
 /// The config's `public_url`. It displays without a trailing slash, so that a path can follow.
 #[derive(Clone, Debug, Deserialize)]

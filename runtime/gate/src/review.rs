@@ -11,14 +11,14 @@ use writgate_core::{
     ruling::{Ruling, Verdict},
     value::Failure,
 };
+use writgate_identity::Identities;
 use writgate_sandbox::Actions;
 use writgate_store::{Appointment, Queue, Result, Tx, View};
 
 use crate::{
-    Gate, Identities, Setup,
+    Gate, Setup,
     decision::{are_answered, lasting_escalations},
     expiry::ENDED_AT_ONCE,
-    identity::is_still,
 };
 
 const IDS_SHOWN: usize = 10;
@@ -67,7 +67,7 @@ impl Voided {
         for Appointment { id, action, .. } in view.all_in(Queue::Pending)? {
             let Some(proposal) = view.load(id)? else { continue };
             let agent = &proposal.intent().agent;
-            if !is_still(agent, &identities.agents, &identities.workloads) {
+            if !identities.has_agent(agent) {
                 voided.entry((action, agent.name.clone())).or_default().push(id);
             }
         }

@@ -13,10 +13,11 @@ use writgate_core::{
     time::Timestamp,
     value::{Failure, Fields},
 };
+use writgate_notify::failing_channels;
 use writgate_sandbox::OutdatedPin;
 use writgate_store::{Audience, Day, FIGURE_DAYS, Figure, Filter, Result, Tally, View};
 
-use crate::{Gate, Refusal, Setup, notify::failing_channels};
+use crate::{Gate, Refusal, Setup};
 
 /// An executor leaves a sign of life every 10 s.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);

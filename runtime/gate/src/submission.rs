@@ -11,9 +11,10 @@ use writgate_core::{
     text::{excerpt, nearest, suggest},
     value::Fields,
 };
+use writgate_identity::workload::own_idempotency_key;
 use writgate_sandbox::PinnedAction;
 
-use crate::{Cause, Refusal, Setup, workload::own_idempotency_key};
+use crate::{Cause, Refusal, Setup};
 
 const FIELDS: [&str; 11] = [
     "action",

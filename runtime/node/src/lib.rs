@@ -15,7 +15,8 @@ use writgate_core::{
     pause::Writing,
 };
 use writgate_executor::Executor;
-use writgate_gate::{Gate, Identities, notify::Notifier};
+use writgate_gate::Gate;
+use writgate_notify::Notifier;
 use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{OutdatedPin, Sandbox};
 use writgate_server::{Listener, Monitor};
@@ -95,7 +96,7 @@ impl Options {
             let (login, warning) = config.login()?;
             warning.iter().for_each(|warning| tracing::warn!("{warning}"));
             let mut watch = config.watch_identities(revoked.clone())?;
-            let Identities { agents, people, logins, workloads } = watch.identities();
+            let identities = watch.identities();
             // Not an error: a channel that is out of order must not keep the gate from starting.
             if let Err(problem) = config.check_channel_files() {
                 tracing::warn!("notifications wait until this is mended: {problem}");
@@ -105,10 +106,7 @@ impl Options {
                 advisor: config.advisor(&actions)?,
                 limits: config.limits(&actions)?,
                 actions: actions.clone(),
-                agents,
-                people,
-                logins,
-                workloads,
+                identities,
                 identity_source: Arc::new(Mutex::new(watch)),
                 access: config.tables.access.clone(),
                 login: Arc::new(login),

@@ -1,6 +1,6 @@
 //! Those whom only `allow.domains` lets in.
 
-use writgate_gate::{Account, Oidc};
+use writgate_identity::{Account, Oidc};
 
 use super::{sign_on::Provider, *};
 

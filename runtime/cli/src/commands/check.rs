@@ -12,7 +12,8 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_egress::{Credentials, Finding, Verdict};
-use writgate_gate::{Identities, Voided};
+use writgate_gate::Voided;
+use writgate_identity::Identities;
 use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Actions, OutdatedPin, PinnedAction};
 

@@ -94,12 +94,8 @@ impl Clients {
         };
         let client = kept.get(pems.contents().chain(&password), || {
             let unusable = |error: reqwest::Error| tls::invalid(root_cause(&error));
-            let mut builder = Client::builder()
-                .tls_backend_preconfigured(pems.client_config(self.uses_tls)?)
-                .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
+            let mut builder = writgate_outbound::http::client(pems.client_config(self.uses_tls)?)
                 .retry(reqwest::retry::never())
-                .no_proxy()
                 .pool_max_idle_per_host(max_idle)
                 .pool_idle_timeout(IDLE)
                 .connect_timeout(self.timeouts.connect)

@@ -258,7 +258,11 @@ pub(super) async fn history(visitor: Visitor, uri: Uri) -> Page {
     };
     let choices = [
         choice("state", "State", State::ALL.map(|state| state.to_string()).into()),
-        choice("agent", "Agent", setup.agents.members().map(|it| it.name.to_string()).collect()),
+        choice(
+            "agent",
+            "Agent",
+            setup.identities.agents.members().map(|it| it.name.to_string()).collect(),
+        ),
         choice("action", "Action", setup.actions.keys().map(ToString::to_string).collect()),
     ];
     let kept = ["q", "state", "agent", "action", "until"].map(|name| (name, query.text(name)));

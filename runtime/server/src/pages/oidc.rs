@@ -17,8 +17,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 use writgate_core::{code::Code, digest::Digest, text::excerpt};
-use writgate_gate::{Account, Cause, Oidc, Refusal, Setup, is_loopback};
-use writgate_tls::{Roots, Trust};
+use writgate_gate::{Cause, Refusal, Setup};
+use writgate_identity::{Account, Oidc};
+use writgate_outbound::{http, secret_file};
+use writgate_tls::Roots;
 
 use self::claims::Claims;
 
@@ -60,10 +62,10 @@ impl Metadata {
         }
         // Passwords, the client secret and the keys that prove a login all travel to or from these.
         let endpoints = [&self.authorization_endpoint, &self.token_endpoint, &self.jwks_uri];
-        let is_safe =
-            |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
-        if let Some(url) =
-            endpoints.into_iter().chain(&self.userinfo_endpoint).find(|url| !is_safe(url))
+        if let Some(url) = endpoints
+            .into_iter()
+            .chain(&self.userinfo_endpoint)
+            .find(|url| !http::is_protected(url))
         {
             return Err(io::Error::other(format!(
                 "its endpoint {url} is neither HTTPS nor on loopback; behind a proxy, tell the provider its public URL"
@@ -111,7 +113,12 @@ impl Reply {
     async fn to(request: RequestBuilder) -> io::Result<Self> {
         let reply = request.header(ACCEPT, "application/json").send().await;
         let reply = reply.map_err(io::Error::other)?;
-        Ok(Self { status: reply.status(), body: body_of(reply).await? })
+        let status = reply.status();
+        let body = http::body_up_to(reply, MAX_REPLY_BYTES).await.map_err(io::Error::other)?;
+        Ok(Self {
+            status,
+            body: body.ok_or_else(|| io::Error::other("the reply is larger than 1 MiB"))?,
+        })
     }
 
     fn json<T: DeserializeOwned>(&self) -> io::Result<T> {
@@ -135,33 +142,14 @@ async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> io::Result<T> {
 fn client(config: &Oidc) -> io::Result<reqwest::Client> {
     let issuer = Url::parse(&config.issuer).map_err(io::Error::other)?;
     let ca = config.ca.as_deref().map(Roots::read).transpose().map_err(io::Error::other)?;
-    let tls = writgate_tls::Client::new(Trust::new(ca, issuer.scheme() != "http")).config();
-    let mut client = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls.map_err(io::Error::other)?)
-        .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(TIMEOUT);
-    if is_loopback(&issuer) {
-        client = client.no_proxy();
-    }
-    client.build().map_err(io::Error::other)
+    let client = http::client_for(&issuer, ca).map_err(io::Error::other)?;
+    client.timeout(TIMEOUT).build().map_err(io::Error::other)
 }
 
 fn random_text() -> Result<String, Refusal> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(failed("make a random number"))?;
     Ok(BASE64.encode(bytes))
-}
-
-async fn body_of(mut reply: reqwest::Response) -> io::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(io::Error::other)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_REPLY_BYTES {
-            return Err(io::Error::other("the reply is larger than 1 MiB"));
-        }
-    }
-    Ok(body)
 }
 
 impl<'a> Provider<'a> {
@@ -174,14 +162,8 @@ impl<'a> Provider<'a> {
         let metadata = fetch(http.get(format!("{issuer}/.well-known/openid-configuration"))).await;
         let metadata = metadata.and_then(|metadata: Metadata| metadata.check(config));
         let metadata = metadata.map_err(failed("read the provider's configuration"))?;
-        let secret = match &config.client_secret {
-            Some(path) => {
-                let text = tokio::fs::read_to_string(path).await;
-                let text = text.map_err(failed("read its client secret"))?;
-                Some(text.trim_start_matches('\u{feff}').trim().into())
-            }
-            None => None,
-        };
+        let secret = config.client_secret.as_deref().map(secret_file::read_token).transpose();
+        let secret = secret.map_err(failed("read its client secret"))?;
         let callback = format!("{public_url}/login/callback");
         Ok(Self { config, metadata, secret, callback, http })
     }

@@ -4,17 +4,18 @@
 //! are read for each new session, so replacing one needs no restart.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
 };
 
+use secrecy::ExposeSecret;
 use tokio_postgres::{
     Config,
     config::{Host, SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
+use writgate_outbound::secret_file;
 use writgate_tls::{Client, Roots, Trust};
 
 use crate::{Result, StoreError};
@@ -109,8 +110,8 @@ impl PostgresLogin {
             config.connect_timeout(self.timeout / hosts);
         }
         if let Some(path) = &self.password_file {
-            let text = fs::read_to_string(path).map_err(|why| unusable("password", path, why))?;
-            config.password(text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']));
+            let text = secret_file::read(path).map_err(|why| unusable("password", path, why))?;
+            config.password(text.expose_secret());
         }
         Ok(config)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use writgate_core::text::visible;
-use writgate_gate::{Account, Oidc};
+use writgate_identity::{Account, Oidc};
 
 const MAX_LOGIN_CHARS: usize = 200;
 /// Zitadel gives roles as the keys of an object, in claims whose names start so.

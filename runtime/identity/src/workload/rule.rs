@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use writgate_core::{
+    identity::TOKEN_ATTRIBUTES,
     limits::matches,
     value::{MAX_INTEGER, NamedValues, Value},
 };
-
-use super::TOKEN_ATTRIBUTES;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

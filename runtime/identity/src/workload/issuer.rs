@@ -16,15 +16,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 use writgate_core::{json, text::excerpt, time::Period};
+use writgate_outbound::{
+    TableError,
+    endpoint::{Endpoint, Secrets, trusted_url},
+    http::is_loopback,
+};
 
 use super::{
     Rejection,
     key_set::{Key, KeySet},
     rule::Texts,
-};
-use crate::{
-    TableError,
-    endpoint::{Endpoint, Secrets, is_loopback, trusted_url},
 };
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);

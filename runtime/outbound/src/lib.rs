@@ -1,10 +1,17 @@
-//! What the checks of the gate's config tables share.
+//! What every outgoing call shares: the HTTP client, and the reader of secret files.
+//!
+//! Invariant (P1): it opens only the files that its caller names. It knows no connection, and so
+//! cannot find a target's credential.
+
+pub mod endpoint;
+pub mod http;
+pub mod secret_file;
 
 use std::path::{Path, PathBuf};
 
 use writgate_core::names::is_file_name;
 
-/// A mistake in one of the gate's tables.
+/// A mistake in the config table of an issuer, the advisor or a channel.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct TableError {
@@ -14,13 +21,13 @@ pub struct TableError {
 }
 
 impl TableError {
-    pub(crate) fn new(key: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(key: &'static str, message: impl Into<String>) -> Self {
         Self { key, message: message.into() }
     }
 }
 
 /// The file in the credentials `folder` that a table names at `key`. It is not opened.
-pub(crate) fn credential_path(
+pub fn credential_path(
     folder: &Path,
     key: &'static str,
     name: &str,

@@ -15,14 +15,14 @@ use writgate_core::{
 };
 use writgate_store::AuditRecord;
 
-use super::gather::Gathered;
+use crate::gather::Gathered;
 
 const LISTED_IN_DIGEST: usize = 10;
 
 /// In the order in which a digest lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Topic {
+pub(crate) enum Topic {
     Tampered,
     Paused,
     Resumed,
@@ -36,12 +36,12 @@ pub(super) enum Topic {
 }
 
 impl Topic {
-    pub(super) const OF_PROPOSALS: [Self; 3] = [Self::Pending, Self::Overdue, Self::Unconfirmed];
-    pub(super) const OF_THE_GATEWAY: [Self; 4] =
+    pub(crate) const OF_PROPOSALS: [Self; 3] = [Self::Pending, Self::Overdue, Self::Unconfirmed];
+    pub(crate) const OF_THE_GATEWAY: [Self; 4] =
         [Self::UnknownAction, Self::Paused, Self::Resumed, Self::Tampered];
 
     /// The event of which every entry is looked at.
-    pub(super) fn event(self) -> Option<Event> {
+    pub(crate) fn event(self) -> Option<Event> {
         match self {
             Self::Tampered => Some(Event::Tampered),
             Self::Paused => Some(Event::Paused),
@@ -69,29 +69,29 @@ impl Topic {
 
 /// Where people find the approval pages.
 #[derive(Clone, Debug)]
-pub(super) struct Pages(String);
+pub(crate) struct Pages(String);
 
 impl Pages {
-    pub(super) fn at(public_url: &str) -> Self {
+    pub(crate) fn at(public_url: &str) -> Self {
         Self(public_url.trim_end_matches('/').into())
     }
 
-    pub(super) fn inbox(&self) -> String {
+    pub(crate) fn inbox(&self) -> String {
         format!("{}/", self.0)
     }
 
-    pub(super) fn status(&self) -> String {
+    pub(crate) fn status(&self) -> String {
         format!("{}/status", self.0)
     }
 
-    pub(super) fn proposal(&self, id: ProposalId) -> String {
+    pub(crate) fn proposal(&self, id: ProposalId) -> String {
         format!("{}/proposals/{id}", self.0)
     }
 }
 
 /// One thing that happened. A webhook gets it as it stands.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Notice {
+pub(crate) struct Notice {
     pub topic: Topic,
     pub title: String,
     pub lines: Vec<String>,
@@ -103,7 +103,7 @@ pub(super) struct Notice {
 }
 
 impl Notice {
-    pub(super) fn new(topic: Topic, title: String, lines: Vec<String>, url: String) -> Self {
+    pub(crate) fn new(topic: Topic, title: String, lines: Vec<String>, url: String) -> Self {
         Self {
             topic,
             title,
@@ -116,14 +116,14 @@ impl Notice {
         }
     }
 
-    pub(super) fn at(self, record: &AuditRecord) -> Self {
+    pub(crate) fn at(self, record: &AuditRecord) -> Self {
         Self { audit_id: Some(record.link.id), ..self }
     }
 }
 
 /// One notice, or a digest of several.
 #[derive(Debug)]
-pub(super) struct Message {
+pub(crate) struct Message {
     pub id: Uuid,
     pub at: Timestamp,
     pub title: String,
@@ -133,7 +133,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    pub(super) fn new(id: Uuid, at: Timestamp, pages: &Pages, gathered: Gathered) -> Self {
+    pub(crate) fn new(id: Uuid, at: Timestamp, pages: &Pages, gathered: Gathered) -> Self {
         let Gathered { counts, mut notices } = gathered;
         // Pauses and their ends stay in the order in which they happened.
         let rank = |topic| if topic == Topic::Resumed { Topic::Paused } else { topic };
@@ -150,21 +150,21 @@ impl Message {
         Self { id, at, title, url, counts, notices }
     }
 
-    pub(super) fn title_only(self) -> Self {
+    pub(crate) fn title_only(self) -> Self {
         Self { notices: Vec::new(), ..self }
     }
 
     /// `None` for a digest.
-    pub(super) fn only(&self) -> Option<&Notice> {
+    pub(crate) fn only(&self) -> Option<&Notice> {
         self.notices.first().filter(|_| self.total() == 1)
     }
 
-    pub(super) fn total(&self) -> usize {
+    pub(crate) fn total(&self) -> usize {
         self.counts.values().sum()
     }
 
     /// All but the title, as plain text. It lists as many notices as fit `max_bytes`.
-    pub(super) fn text(&self, max_bytes: usize) -> String {
+    pub(crate) fn text(&self, max_bytes: usize) -> String {
         if let Some(Notice { lines, url, .. }) = self.only() {
             return format!("{}\n\n{url}", lines.join("\n"));
         }
@@ -186,7 +186,7 @@ impl Message {
 
 /// Other people's words as one line that no mail or chat client turns into a link or a mention:
 /// `https[:]//example[.]com`, `[@]channel`.
-pub(super) fn inert(text: &str, max_bytes: usize) -> String {
+pub(crate) fn inert(text: &str, max_bytes: usize) -> String {
     let shown: Vec<char> = excerpt(text, max_bytes).chars().collect();
     let mut inert = String::new();
     for (place, &character) in shown.iter().enumerate() {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use writgate_core::{audit::AuditId, time::Timestamp};
 use writgate_store::{Result, View};
 
-use super::{
+use crate::{
     Channel, Undelivered,
     channel::SEND_TIMEOUT,
     gather::{self, Gathered},
@@ -30,7 +30,7 @@ const HEAD_START: AuditId = 10_000;
 const SAVE_AFTER: (AuditId, Duration) = (1000, Duration::from_secs(10));
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Outbox {
+pub(crate) struct Outbox {
     version: u32,
     /// Every entry up to this one has been dealt with.
     cursor: AuditId,
@@ -57,7 +57,7 @@ struct Unsent {
 }
 
 /// What to save, and then to send.
-pub(super) struct Turn {
+pub(crate) struct Turn {
     pub outbox: Outbox,
     /// Of the stored outbox that this follows from.
     pub revision: u64,
@@ -65,7 +65,7 @@ pub(super) struct Turn {
 }
 
 impl Outbox {
-    pub(super) fn next_turn(
+    pub(crate) fn next_turn(
         view: &mut View,
         channel: &Channel,
         since: Timestamp,
@@ -134,7 +134,7 @@ impl Outbox {
         u128::from(BURST).saturating_sub(owed) as usize
     }
 
-    pub(super) fn delivered(&mut self, digest_every: Duration, now: Timestamp) {
+    pub(crate) fn delivered(&mut self, digest_every: Duration, now: Timestamp) {
         let Some(Unsent { through, reminds, .. }) = self.unsent.take() else { return };
         (self.cursor, self.moved_at, self.quiet_until) = (through, now, Timestamp::default());
         self.paced_until = self.paced_until.max(now) + digest_every;
@@ -144,7 +144,7 @@ impl Outbox {
     }
 
     /// Says when it is tried again.
-    pub(super) fn failed(&mut self, failure: &Undelivered, now: Timestamp) -> Timestamp {
+    pub(crate) fn failed(&mut self, failure: &Undelivered, now: Timestamp) -> Timestamp {
         if let Some(unsent) = &mut self.unsent {
             let backoff = FIRST_RETRY.saturating_mul(2u32.saturating_pow(unsent.failures));
             let asked = failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
@@ -157,7 +157,7 @@ impl Outbox {
 }
 
 /// The channels whose last try failed, each with the number of failures in a row.
-pub(crate) fn failing_channels(view: &mut View) -> Result<Vec<(String, u32)>> {
+pub fn failing_channels(view: &mut View) -> Result<Vec<(String, u32)>> {
     let now = view.now();
     let failing = view.outboxes()?.into_iter().filter_map(|(channel, state)| {
         let outbox: Outbox = serde_json::from_str(&state).ok()?;

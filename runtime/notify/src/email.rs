@@ -17,22 +17,22 @@ use lettre::{
 };
 use secrecy::ExposeSecret;
 use writgate_core::mail::{check_ehlo_name, domain_of};
+use writgate_outbound::TableError;
 use writgate_tls::{
     Trust,
     smtp::{self, NotOpened, Security},
 };
 
-use super::{
+use crate::{
     channel::{ChannelConfig, SEND_TIMEOUT, Undelivered},
     message::Message,
     secrets::SecretFile,
 };
-use crate::TableError;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const GOODBYE: Duration = Duration::from_secs(1);
 
-pub(super) struct Email {
+pub(crate) struct Email {
     host: String,
     port: u16,
     security: Security,
@@ -53,7 +53,7 @@ fn mailbox(key: &'static str, text: &str) -> Result<Mailbox, TableError> {
 }
 
 impl Email {
-    pub(super) fn new(config: &ChannelConfig, credentials: &Path) -> Result<Self, TableError> {
+    pub(crate) fn new(config: &ChannelConfig, credentials: &Path) -> Result<Self, TableError> {
         let no_server = || {
             TableError::new(
                 "url",
@@ -108,12 +108,12 @@ impl Email {
         })
     }
 
-    pub(super) fn check_files(&self) -> Result<(), Undelivered> {
+    pub(crate) fn check_files(&self) -> Result<(), Undelivered> {
         self.tls()?.config().map_err(Undelivered::because)?;
         self.login().map(drop)
     }
 
-    pub(super) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
+    pub(crate) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
         // It keeps out-of-office replies away (RFC 3834).
         let automatic = HeaderValue::new(
             HeaderName::new_from_ascii_str("Auto-Submitted"),

@@ -15,7 +15,7 @@ use writgate_core::{
 };
 use writgate_store::{AuditRecord, Result, View};
 
-use super::{
+use crate::{
     Channel,
     message::{Notice, Topic, inert},
 };
@@ -26,7 +26,7 @@ const SUMMARY_BYTES: usize = 300;
 const DETAIL_BYTES: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Gathered {
+pub(crate) struct Gathered {
     pub counts: BTreeMap<Topic, usize>,
     pub notices: Vec<Notice>,
 }
@@ -52,27 +52,27 @@ impl FromIterator<Notice> for Gathered {
 }
 
 impl Gathered {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.notices.is_empty()
     }
 
-    pub(super) fn total(&self) -> usize {
+    pub(crate) fn total(&self) -> usize {
         self.counts.values().sum()
     }
 
-    pub(super) fn has_reminder(&self) -> bool {
+    pub(crate) fn has_reminder(&self) -> bool {
         self.counts.contains_key(&Topic::Overdue)
     }
 
     /// The notice that stands first in the audit log. A reminder has no place there.
-    pub(super) fn earliest(&self) -> Option<(AuditId, Notice)> {
+    pub(crate) fn earliest(&self) -> Option<(AuditId, Notice)> {
         let placed = self.notices.iter().filter_map(|notice| Some((notice.audit_id?, notice)));
         placed.min_by_key(|(id, _)| *id).map(|(id, notice)| (id, notice.clone()))
     }
 }
 
 /// The notices of the entries in that stretch of the log that were made at `since` or later.
-pub(super) fn entries(
+pub(crate) fn entries(
     view: &mut View,
     channel: &Channel,
     stretch: (AuditId, AuditId),
@@ -101,7 +101,7 @@ pub(super) fn entries(
 }
 
 /// Due when the oldest pending proposal passes the channel's age, and again whenever its age has doubled.
-pub(super) fn reminder(
+pub(crate) fn reminder(
     view: &mut View,
     channel: &Channel,
     reminded_at: Timestamp,

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::message::{Message, Topic};
+use crate::message::{Message, Topic};
 
 /// ntfy makes a file of a message above 4,096 bytes. This leaves room for the last line.
 const NTFY_BYTES: usize = 3400;
 const WEBHOOK_VERSION: u32 = 1;
 
 /// Other people's words stand only in `plain_text`, in which Slack reads no markup.
-pub(super) fn slack(message: &Message) -> Value {
+pub(crate) fn slack(message: &Message) -> Value {
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let plain = |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": escaped(text), "emoji": false } });
     let link = |url: &str, label: &str| {
@@ -33,7 +33,7 @@ pub(super) fn slack(message: &Message) -> Value {
 }
 
 /// As JSON, so that no text goes into a header.
-pub(super) fn ntfy(message: &Message, topic: &str) -> Value {
+pub(crate) fn ntfy(message: &Message, topic: &str) -> Value {
     let is_urgent = [Topic::Tampered, Topic::Paused, Topic::Overdue]
         .iter()
         .any(|topic| message.counts.contains_key(topic));
@@ -46,7 +46,7 @@ pub(super) fn ntfy(message: &Message, topic: &str) -> Value {
     })
 }
 
-pub(super) fn webhook(message: &Message) -> Value {
+pub(crate) fn webhook(message: &Message) -> Value {
     let Message { at, title, url, counts, notices, .. } = message;
     let only_topic = counts.keys().next().filter(|_| message.total() == 1);
     json!({

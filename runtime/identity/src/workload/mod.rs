@@ -10,15 +10,20 @@ mod rule;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use writgate_core::{digest::Digest, identity::Agent, text::excerpt, value::Value};
-
-pub use writgate_core::identity::TOKEN_ATTRIBUTES;
+use writgate_core::{
+    digest::Digest,
+    identity::{Agent, TOKEN_ATTRIBUTES},
+    text::excerpt,
+    value::Value,
+};
 
 pub use self::{
     issuer::{Issuer, IssuerConfig},
     rule::JwtRule,
 };
-use crate::submission::QUOTED_CHARS;
+
+/// How much of a claim a refusal quotes.
+const QUOTED_CHARS: usize = 100;
 
 /// An agent, and the tokens that stand for it.
 #[derive(Clone)]
@@ -29,7 +34,7 @@ pub struct Workload {
     pub rule: JwtRule,
 }
 
-pub(crate) enum Rejection {
+pub enum Rejection {
     /// Why, in words for the token's holder.
     Invalid(String),
     KeysUnavailable,
@@ -41,11 +46,11 @@ impl Rejection {
     }
 }
 
-pub(crate) fn looks_like_jwt(key: &str) -> bool {
+pub fn looks_like_jwt(key: &str) -> bool {
     key.bytes().filter(|byte| *byte == b'.').count() == 2
 }
 
-pub(crate) async fn authenticate(workloads: &[Workload], token: &str) -> Result<Agent, Rejection> {
+pub async fn authenticate(workloads: &[Workload], token: &str) -> Result<Agent, Rejection> {
     // Read before it is verified only to choose the keys that must verify it.
     let unverified: Json = jsonwebtoken::dangerous::insecure_decode_claims(token)
         .map_err(|_| Rejection::invalid("it is not a JWT"))?;
@@ -104,7 +109,7 @@ impl Workload {
     }
 
     /// Whether a token could still make this agent. The token's other claims are not kept.
-    pub(crate) fn still_takes(&self, agent: &Agent) -> bool {
+    pub(crate) fn could_produce(&self, agent: &Agent) -> bool {
         let Some((issuer, subject)) = agent.token() else { return false };
         let configured = agent.attributes.iter().filter(|(name, _)| {
             !self.rule.maps(name) && !TOKEN_ATTRIBUTES.contains(&name.as_str())
@@ -118,12 +123,12 @@ impl Workload {
 }
 
 /// Whether two requests come from one holder: the same agent, and the same subject if it has any.
-pub(crate) fn is_same_holder(one: &Agent, other: &Agent) -> bool {
+pub fn is_same_holder(one: &Agent, other: &Agent) -> bool {
     one.name == other.name && one.token() == other.token()
 }
 
 /// Keeps one subject's idempotency keys from meeting another's under the same agent.
-pub(crate) fn own_idempotency_key(agent: &Agent, key: String) -> String {
+pub fn own_idempotency_key(agent: &Agent, key: String) -> String {
     let Some((issuer, subject)) = agent.token() else { return key };
     format!("{key}@{}", Digest::of_parts(&[issuer.as_bytes(), subject.as_bytes()]).short())
 }

@@ -11,9 +11,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 use writgate_core::{digest::Digest, identity::Person};
 
-use crate::Setup;
+use crate::Identities;
 
 const GOOGLE: &str = "https://accounts.google.com";
+
+/// The name under `[people]` of each login that has one, by its folded spelling.
+pub type Logins = BTreeMap<String, String>;
 
 /// The config's `[oidc]`.
 #[derive(Clone, Debug, Deserialize)]
@@ -88,13 +91,13 @@ impl Oidc {
     }
 
     /// Whether `allow` names someone, by their login or by a group.
-    pub(crate) fn names(&self, person: &Person) -> bool {
+    pub fn names(&self, person: &Person) -> bool {
         let Allow { people, groups, .. } = &self.allow;
         people.iter().any(|login| self.fold(login) == person.name)
             || !groups.is_disjoint(&person.groups)
     }
 
-    pub(crate) fn has_domain_of(&self, login: &str) -> bool {
+    pub fn has_domain_of(&self, login: &str) -> bool {
         login.rsplit_once('@').is_some_and(|(_, domain)| self.has_domain(domain))
     }
 
@@ -112,30 +115,32 @@ impl Oidc {
         };
         is_managed && self.has_domain_of(&account.login)
     }
-}
 
-/// The name under `[people]` of each login that has one, by its folded spelling.
-pub type Logins = BTreeMap<String, String>;
-
-impl Setup {
-    pub(crate) fn listed_name(&self, account: &Account) -> Option<&String> {
-        self.logins.get(&self.login.oidc.as_ref()?.fold(&account.login))
+    /// Their name under `[people]`, if they are listed.
+    pub(crate) fn listed_name<'a>(
+        &self,
+        known: &'a Identities,
+        account: &Account,
+    ) -> Option<&'a String> {
+        known.logins.get(&self.fold(&account.login))
     }
 
     /// `None` where today's config does not let them in.
-    pub(crate) fn person_with(&self, account: &Account) -> Option<Person> {
-        let oidc = self.login.oidc.as_ref().filter(|oidc| oidc.issuer == account.issuer)?;
+    pub(crate) fn person_with(&self, known: &Identities, account: &Account) -> Option<Person> {
+        if self.issuer != account.issuer {
+            return None;
+        }
         let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
-        let (login, groups) = (oidc.fold(&account.login), account.groups.clone());
+        let (login, groups) = (self.fold(&account.login), account.groups.clone());
         let mut person = Person { name: login, groups, account: Some(id), is_guest: false };
-        let Some(name) = self.listed_name(account) else {
-            // The name of a listed person whose `logins` are others is not free to take.
-            let is_free = self.people.named(&person.name).is_none();
-            person.is_guest = !oidc.names(&person);
-            let may_enter = !person.is_guest || oidc.admits_by_domain(account);
+        let Some(name) = self.listed_name(known, account) else {
+            // An unlisted login must not pass as the listed person who happens to have that name.
+            let is_free = known.people.named(&person.name).is_none();
+            person.is_guest = !self.names(&person);
+            let may_enter = !person.is_guest || self.admits_by_domain(account);
             return (is_free && may_enter).then_some(person);
         };
-        person.groups.extend(self.people.named(name)?.groups.iter().cloned());
+        person.groups.extend(known.people.named(name)?.groups.iter().cloned());
         Some(Person { name: name.clone(), ..person })
     }
 }

@@ -24,7 +24,7 @@ use writgate_core::time::Timestamp;
 use writgate_store::{Result, Store};
 
 pub use self::channel::{Channel, ChannelConfig, Undelivered};
-pub(crate) use self::outbox::failing_channels;
+pub use self::outbox::failing_channels;
 use self::outbox::{Outbox, Turn};
 
 /// Waking at every commit would cost each proposal more than looking does.

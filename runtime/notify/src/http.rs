@@ -5,28 +5,30 @@ use std::{path::Path, time::Duration};
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{
-    Client, Proxy, RequestBuilder,
+    Proxy, RequestBuilder,
     header::{CONTENT_TYPE, RETRY_AFTER},
-    redirect,
 };
 use secrecy::ExposeSecret;
 use sha2::Sha256;
 use url::Url;
 use writgate_core::text::root_cause;
+use writgate_outbound::{
+    TableError,
+    http::{self, is_http},
+};
 use writgate_tls::{Roots, Trust};
 
-use super::{
+use crate::{
     channel::{ChannelConfig, Undelivered},
     message::Message,
     payloads,
     secrets::SecretFile,
 };
-use crate::TableError;
 
 /// The least that Standard Webhooks allows.
 const MIN_SECRET_BYTES: usize = 24;
 
-pub(super) enum Service {
+pub(crate) enum Service {
     Slack,
     Ntfy,
     Webhook,
@@ -48,18 +50,14 @@ enum Receiver {
     },
 }
 
-pub(super) struct Http {
+pub(crate) struct Http {
     receiver: Receiver,
     ca: Option<SecretFile>,
     proxy: Option<Url>,
 }
 
-fn is_http(url: &Url) -> bool {
-    matches!(url.scheme(), "http" | "https")
-}
-
 impl Http {
-    pub(super) fn new(
+    pub(crate) fn new(
         service: Service,
         config: &ChannelConfig,
         credentials: &Path,
@@ -113,7 +111,7 @@ impl Http {
         Ok(Self { receiver, ca, proxy: config.proxy.clone() })
     }
 
-    pub(super) fn check_files(&self) -> Result<(), Undelivered> {
+    pub(crate) fn check_files(&self) -> Result<(), Undelivered> {
         match &self.receiver {
             Receiver::Slack { url } => slack_url(url).map(drop),
             Receiver::Ntfy { token, .. } => {
@@ -124,7 +122,7 @@ impl Http {
         self.roots().map(drop)
     }
 
-    pub(super) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
+    pub(crate) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
         let request = match &self.receiver {
             Receiver::Slack { url } => self.post(slack_url(url)?)?.json(&payloads::slack(message)),
             Receiver::Ntfy { server, topic, token } => {
@@ -167,16 +165,12 @@ impl Http {
 
     /// Messages are few, so each gets a client that has the files as they are now.
     fn post(&self, url: Url) -> Result<RequestBuilder, Undelivered> {
-        let mut client = Client::builder()
-            .user_agent(concat!("writgate/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .no_proxy();
+        let uses_tls = self.proxy.iter().chain([&url]).any(|url| url.scheme() == "https");
+        let tls = writgate_tls::Client::new(Trust::new(self.roots()?, uses_tls)).config();
+        let mut client = http::client(tls.map_err(Undelivered::because)?);
         if let Some(proxy) = &self.proxy {
             client = client.proxy(Proxy::all(proxy.clone()).map_err(describe)?);
         }
-        let uses_tls = self.proxy.iter().chain([&url]).any(|url| url.scheme() == "https");
-        let tls = writgate_tls::Client::new(Trust::new(self.roots()?, uses_tls)).config();
-        let client = client.tls_backend_preconfigured(tls.map_err(Undelivered::because)?);
         Ok(client.build().map_err(describe)?.post(url))
     }
 

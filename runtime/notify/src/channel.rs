@@ -9,22 +9,22 @@ use writgate_core::{
     limits,
     time::{Period, Timestamp},
 };
+use writgate_outbound::TableError;
 use writgate_store::Audience;
 
-use super::{
+use crate::{
     email::Email,
     gather::Gathered,
     http::{Http, Service},
     message::{Message, Notice, Pages, Topic},
     secrets::SecretFile,
 };
-use crate::TableError;
 
-pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Email,
     Slack,
     Ntfy,
@@ -42,31 +42,31 @@ pub struct ChannelConfig {
     pub actions: Option<Vec<String>>,
     overdue_after: Option<Period>,
     digest_every: Option<Period>,
-    pub(super) url: Option<Url>,
-    pub(super) credential: Option<String>,
-    pub(super) ca: Option<String>,
-    pub(super) proxy: Option<Url>,
-    pub(super) username: Option<String>,
-    pub(super) from: Option<String>,
-    pub(super) ehlo_name: Option<String>,
-    pub(super) to: Option<Vec<String>>,
-    pub(super) plaintext: Option<bool>,
+    pub(crate) url: Option<Url>,
+    pub(crate) credential: Option<String>,
+    pub(crate) ca: Option<String>,
+    pub(crate) proxy: Option<Url>,
+    pub(crate) username: Option<String>,
+    pub(crate) from: Option<String>,
+    pub(crate) ehlo_name: Option<String>,
+    pub(crate) to: Option<Vec<String>>,
+    pub(crate) plaintext: Option<bool>,
 }
 
 /// Why a message did not arrive. It holds no secret, and so no URL and no reply's text.
 #[derive(Debug, thiserror::Error)]
 #[error("{why}")]
 pub struct Undelivered {
-    pub(super) why: String,
-    pub(super) retry_after: Option<Duration>,
+    pub(crate) why: String,
+    pub(crate) retry_after: Option<Duration>,
     /// The same message would be refused again.
-    pub(super) refuses_content: bool,
+    pub(crate) refuses_content: bool,
     /// Other recipients have it, so it must not be sent again.
-    pub(super) reached_some: bool,
+    pub(crate) reached_some: bool,
 }
 
 impl Undelivered {
-    pub(super) fn because(why: impl fmt::Display) -> Self {
+    pub(crate) fn because(why: impl fmt::Display) -> Self {
         Self {
             why: why.to_string(),
             retry_after: None,
@@ -85,11 +85,11 @@ pub struct Channel {
     name: String,
     way: Way,
     actions: Option<Vec<String>>,
-    pub(super) topics: BTreeSet<Topic>,
-    pub(super) audience: Audience,
-    pub(super) overdue_after: Duration,
-    pub(super) digest_every: Duration,
-    pub(super) pages: Pages,
+    pub(crate) topics: BTreeSet<Topic>,
+    pub(crate) audience: Audience,
+    pub(crate) overdue_after: Duration,
+    pub(crate) digest_every: Duration,
+    pub(crate) pages: Pages,
 }
 
 impl ChannelConfig {
@@ -108,7 +108,7 @@ impl ChannelConfig {
         self.credential.as_deref()
     }
 
-    pub(super) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], TableError> {
+    pub(crate) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], TableError> {
         let file = |key, name: &Option<String>| {
             name.as_ref().map(|name| SecretFile::new(folder, key, name)).transpose()
         };
@@ -210,13 +210,13 @@ impl Channel {
             .await
     }
 
-    pub(super) fn covers(&self, action: &str) -> bool {
+    pub(crate) fn covers(&self, action: &str) -> bool {
         self.actions
             .as_ref()
             .is_none_or(|patterns| patterns.iter().any(|pattern| limits::matches(pattern, action)))
     }
 
-    pub(super) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
+    pub(crate) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
         let send = async {
             match &self.way {
                 Way::Email(email) => email.send(message).await,

@@ -1,0 +1,38 @@
+//! Who is asking: static keys, workload tokens, single sign-on and sessions.
+//!
+//! Invariant (P6): agents and people are listed apart, so an agent's key never passes as a person's.
+
+mod sessions;
+mod sign_on;
+pub mod workload;
+
+use writgate_core::identity::{Agent, Person, Roster};
+
+pub use crate::{
+    sessions::{Login, LoginError, NewSession, Proof, Ticket},
+    sign_on::{Account, Logins, Oidc},
+};
+
+/// The agents and people of a config.
+#[derive(Clone, Default)]
+pub struct Identities {
+    pub agents: Roster<Agent>,
+    pub people: Roster<Person>,
+    pub logins: Logins,
+    /// The agents that take tokens. `agents` has their names too.
+    pub workloads: Vec<workload::Workload>,
+}
+
+impl Identities {
+    /// Whether the agent is still listed, with the attributes that it had.
+    pub fn has_agent(&self, agent: &Agent) -> bool {
+        self.agents.named(&agent.name) == Some(agent)
+            || self.workloads.iter().any(|each| each.could_produce(agent))
+    }
+}
+
+/// Where agents and people are written down.
+pub trait IdentitySource: Send {
+    /// All of them, if any may have changed since the last call. It must be quick where none has.
+    fn changed(&mut self) -> Option<Identities>;
+}
