@@ -26,6 +26,7 @@ mod watch;
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use serde::Deserialize;
+use writgate_api::status::GuardSetup;
 use writgate_core::{
     caps::{Caps, Timing},
     keys::Role,
@@ -33,7 +34,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
-use writgate_gate::{Access, AdvisorConfig, GuardSetup, PublicUrl};
+use writgate_gate::{Access, AdvisorConfig, PublicUrl};
 use writgate_identity::{Oidc, workload::IssuerConfig};
 use writgate_problem::{Exit, Problem};
 use writgate_sandbox::{Sandbox, SandboxError};

@@ -17,6 +17,8 @@ pub mod mail;
 pub mod manifest;
 pub mod names;
 pub mod observation;
+#[cfg(feature = "openapi")]
+mod openapi;
 pub mod outcome;
 pub mod pause;
 pub mod plan;

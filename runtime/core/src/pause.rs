@@ -15,28 +15,36 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum PauseScope {
     Everything,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     Agent(AgentName),
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     Action(ActionName),
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     Connection(ConnectionName),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pause {
     pub scope: PauseScope,
     pub by: String,
     pub at: Timestamp,
     pub reason: Option<String>,
-    /// The latest of the times that it was paused again while this pause held, oldest first.
+    /// The latest of the times that it was paused again while this pause held.
     #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub repeats: Vec<Repeat>,
-    /// The entry of the last time that it was paused. Whoever resumes can say that they saw this one.
+    /// The audit entry of the last time that it was paused.
     #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = i64, required))]
     pub audit_id: AuditId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Repeat {
     pub by: String,
     pub at: Timestamp,

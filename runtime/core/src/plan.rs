@@ -11,12 +11,17 @@ use crate::{
     value::{Failure, NamedValues},
 };
 
+/// The exact writes, and what a read must show afterwards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Plan {
     pub summary: String,
-    /// Ids within the action's connection.
+    // Ids within the action's connection.
     pub targets: Vec<String>,
+    /// Each has one of `http`, `sql` and `mail`.
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub writes: Vec<PlannedWrite>,
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub expect: Vec<Expectation>,
 }
 

@@ -35,11 +35,12 @@ pub enum Verdict {
 
 /// One reason why people must decide, and which people.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Escalation {
     /// The id of a policy rule, `limit:NAME` or `advisor`.
     pub rule: String,
     pub reason: String,
-    /// `None` lets anyone decide who is not a guest.
+    /// Null lets anyone decide.
     pub group: Option<String>,
     pub quorum: u32,
 }

@@ -33,6 +33,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use writgate_api::status::GuardSetup;
 use writgate_core::{
     caps::{Caps, Timing},
     identity::Agent,
@@ -57,7 +58,7 @@ pub use crate::{
     refusal::{Cause, Refusal},
     review::Voided,
     sessions::Session,
-    status::{ActionFigures, Figures, GuardSetup, Pending, Sighting, Status},
+    status::outdated_pins,
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch, ids::Ids};
 

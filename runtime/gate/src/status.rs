@@ -2,19 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use writgate_api::status::{
+    ActionFigures, DayFigures, Figures, GuardFigures, GuardSetup, Oldest, OutdatedPin, Pending,
+    RuleFigures, Sighting, Status, Stop, UnknownActions,
+};
 use writgate_core::{
-    audit::AuditId,
-    code::Code,
-    identity::Person,
-    names::{ConnectionName, ProposalId},
-    pause::Pause,
-    proposal::State,
-    time::Timestamp,
-    value::{Failure, Fields},
+    audit::AuditId, code::Code, identity::Person, proposal::State, time::Timestamp,
 };
 use writgate_notify::failing_channels;
-use writgate_sandbox::OutdatedPin;
+use writgate_sandbox::{Actions, Superseded};
 use writgate_store::{Audience, Day, FIGURE_DAYS, Figure, Filter, Result, Tally, View};
 
 use crate::{Gate, Refusal, Setup};
@@ -31,119 +27,6 @@ const COUNT_AGAIN: Duration = Duration::from_secs(1);
 /// Leaves the machine to proposals while a long log is caught up on.
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(25);
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Status {
-    pub at: Timestamp,
-    /// Why this gate grants no write, where its config or its command line says so.
-    pub stopped: Option<Failure>,
-    /// What does not work now, although nobody has stopped it.
-    #[serde(default)]
-    pub faults: Vec<Failure>,
-    /// Empty for a person who sees only what their groups decide.
-    #[serde(default)]
-    pub outdated_pins: Vec<OutdatedPin>,
-    pub pauses: Vec<Pause>,
-    pub pending: Pending,
-    /// Null for a person who sees only what their groups decide.
-    pub figures: Option<Figures>,
-}
-
-/// The pending proposals that a person may see.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Pending {
-    pub count: u32,
-    /// There are too many to count, and `count` is the least.
-    pub more: bool,
-    /// Others may be pending, which this person may not see.
-    #[serde(default)]
-    pub partial: bool,
-    pub by_agent: BTreeMap<String, u32>,
-    pub oldest: Option<Oldest>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Oldest {
-    pub proposal_id: ProposalId,
-    pub created_at: Timestamp,
-    pub age_seconds: u64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Figures {
-    /// How many days they cover, today included.
-    pub days: u32,
-    /// The newest audit entries are not counted yet.
-    pub behind: bool,
-    pub actions: Vec<ActionFigures>,
-    pub rules: Vec<RuleFigures>,
-    pub unknown_actions: Vec<UnknownActions>,
-    pub guards: Vec<GuardFigures>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ActionFigures {
-    pub action: String,
-    pub proposed: u64,
-    pub escalated: u64,
-    /// From 0 to 1.
-    pub escalation_rate: f64,
-    /// Oldest first.
-    pub daily: Vec<DayFigures>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct DayFigures {
-    pub day: Timestamp,
-    pub proposed: u64,
-    pub escalated: u64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct RuleFigures {
-    pub rule: String,
-    pub approved: u64,
-    pub denied: u64,
-    /// Nobody decided them in time.
-    #[serde(default)]
-    pub expired: u64,
-    pub nearly_always_approved: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct UnknownActions {
-    pub agent: String,
-    pub count: u64,
-    /// Some of the names that it asked for, newest first.
-    pub latest: Vec<Sighting>,
-}
-
-/// A guard as the config has it. Only an executor can read one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GuardSetup {
-    pub name: String,
-    /// Those whose writes it guards.
-    pub connections: Vec<ConnectionName>,
-    pub config: Fields,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct GuardFigures {
-    #[serde(flatten)]
-    pub guard: GuardSetup,
-    pub refusals: u64,
-    /// The last refusal of each kind and day, newest first.
-    pub latest: Vec<Sighting>,
-}
-
-/// One audit entry behind a count.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Sighting {
-    pub at: Timestamp,
-    pub proposal_id: Option<ProposalId>,
-    pub action: String,
-    pub message: String,
-}
-
 impl Gate {
     pub async fn status(&self, person: &Person) -> Result<Status, Refusal> {
         let setup = self.setup();
@@ -159,9 +42,9 @@ impl Gate {
             }
             Ok(Status {
                 at: view.now(),
-                stopped,
+                stopped: stopped.map(|why| Stop { code: why.code, message: why.message }),
                 faults,
-                outdated_pins: if oversees { OutdatedPin::all_in(&setup.actions) } else { vec![] },
+                outdated_pins: if oversees { outdated_pins(&setup.actions) } else { vec![] },
                 pauses: view.pauses()?,
                 pending: pending(view, &setup, &person)?,
                 figures: oversees.then(|| figures(view, &setup.guards)).transpose()?,
@@ -202,13 +85,20 @@ impl Gate {
     }
 }
 
-impl Status {
-    pub fn lacks_executor(&self) -> bool {
-        self.faults.iter().any(|fault| fault.code == Code::NoExecutor)
-    }
+pub fn outdated_pins(actions: &Actions) -> Vec<OutdatedPin> {
+    let outdated = actions.iter().filter_map(|(action, pinned)| {
+        let old = Superseded::of(&pinned.handler.digest())?;
+        Some(OutdatedPin {
+            action: action.to_string(),
+            handler: old.name.into(),
+            version: old.version.into(),
+            corrections: old.corrections.iter().map(ToString::to_string).collect(),
+        })
+    });
+    outdated.collect()
 }
 
-fn missing_executor(view: &mut View) -> Result<Option<Failure>> {
+fn missing_executor(view: &mut View) -> Result<Option<Stop>> {
     let silence = match view.last_heartbeat()? {
         Some(at) if view.now().since(at) <= LONGEST_SILENCE => return Ok(None),
         Some(at) => format!("has been heard of since {at}"),
@@ -216,15 +106,15 @@ fn missing_executor(view: &mut View) -> Result<Option<Failure>> {
     };
     let message =
         format!("No executor that can write {silence}. Without one, no write is carried out.");
-    Ok(Some(Failure::new(Code::NoExecutor, message)))
+    Ok(Some(Stop { code: Code::NoExecutor, message }))
 }
 
-fn failing_channel((name, failures): (String, u32)) -> Failure {
+fn failing_channel((name, failures): (String, u32)) -> Stop {
     let tries = if failures == 1 { "try".into() } else { format!("{failures} tries") };
     let message = format!(
         "The last {tries} to notify through the channel `{name}` failed, so people may not hear of what waits. The log says why."
     );
-    Failure::new(Code::ChannelFailing, message)
+    Stop { code: Code::ChannelFailing, message }
 }
 
 fn pending(view: &mut View, setup: &Setup, person: &Person) -> Result<Pending> {

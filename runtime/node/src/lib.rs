@@ -18,7 +18,7 @@ use writgate_executor::Executor;
 use writgate_gate::Gate;
 use writgate_notify::Notifier;
 use writgate_problem::{Exit, Problem};
-use writgate_sandbox::{OutdatedPin, Sandbox};
+use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::{Colocated, Store};
 
@@ -84,7 +84,7 @@ impl Options {
             _ => config.sandbox_of(self.service())?,
         };
         let actions = config.actions(&sandbox)?;
-        OutdatedPin::all_in(&actions).iter().for_each(|pin| tracing::warn!("{pin}"));
+        writgate_gate::outdated_pins(&actions).iter().for_each(|pin| tracing::warn!("{pin}"));
         let writing = match (self.reads_only, config.tables.enabled) {
             (true, _) => Writing::ReadsOnly,
             (_, false) => Writing::Disabled,

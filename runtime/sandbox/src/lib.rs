@@ -23,7 +23,7 @@ pub use engine::{Sandbox, SandboxError};
 pub use handler::{Actions, Handler, PinnedAction};
 pub use package::{HOST_WIT, PackError, Package, check_source, check_world_imports, pack};
 pub use registry::{Registered, Registry, RegistryError};
-pub use released::{OutdatedPin, Superseded};
+pub use released::Superseded;
 pub use slots::max_instances;
 
 /// The components that are built into the binary.

@@ -2,12 +2,7 @@
 //!
 //! They are known by their digests: a name or a version could be that of anyone's own handler.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-use writgate_core::{digest::Digest, names::ActionName};
-
-use crate::Actions;
+use writgate_core::digest::Digest;
 
 /// A released build of a shipped handler. Its successor is the shipped handler of the same name.
 #[derive(Debug)]
@@ -23,42 +18,6 @@ impl Superseded {
     pub fn of(digest: &Digest) -> Option<&'static Self> {
         let hex = digest.hex();
         RELEASED.iter().find(|each| each.sha256 == hex)
-    }
-}
-
-/// An action that is pinned to a [`Superseded`] handler.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct OutdatedPin {
-    pub action: ActionName,
-    pub handler: String,
-    pub version: String,
-    pub corrections: Vec<String>,
-}
-
-impl OutdatedPin {
-    pub fn all_in(actions: &Actions) -> Vec<Self> {
-        let outdated = actions.iter().filter_map(|(action, pinned)| {
-            let old = Superseded::of(&pinned.handler.digest())?;
-            Some(Self {
-                action: action.clone(),
-                handler: old.name.into(),
-                version: old.version.into(),
-                corrections: old.corrections.iter().map(ToString::to_string).collect(),
-            })
-        });
-        outdated.collect()
-    }
-}
-
-impl fmt::Display for OutdatedPin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { action, handler, version, corrections } = self;
-        write!(
-            f,
-            "`{action}` is pinned to {handler} {version}, which has a corrected successor; see \
-             `writgate handler upgrade --dry-run`. {}",
-            corrections.join(" ")
-        )
     }
 }
 

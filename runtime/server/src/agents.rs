@@ -6,7 +6,7 @@ use axum::{
     Extension, Json, Router,
     body::Body,
     extract::{FromRequestParts, State},
-    http::{HeaderMap, Uri, request::Parts},
+    http::{HeaderMap, StatusCode, Uri, request::Parts},
     response::IntoResponse,
 };
 use serde_json::Value;
@@ -15,19 +15,21 @@ use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouterExt},
     routes,
 };
-use writgate_core::identity::Agent;
+use writgate_api::{
+    ErrorBody,
+    agents::{ActionList, Answer, Submission},
+};
+use writgate_core::{identity::Agent, proposal};
 use writgate_gate::Gate;
 
 use crate::{
-    actions::ActionList,
-    agent_body,
+    actions, agent_body,
     listener::Connection,
     mcp::{self, Sites},
     monitoring::Readiness,
     openapi,
     request::{self, Id, Waiting},
-    shapes::Submission,
-    wire::{self, Answer, ErrorBody, Refused, Reply},
+    wire::{self, Refused, Reply},
 };
 
 pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
@@ -104,8 +106,15 @@ async fn propose(
         }
     };
     let answer = gate.propose(agent, body, request::turn(&headers).as_deref(), wait).await?;
-    let answer = Answer::to_request(&answer);
-    Ok((answer.status(), Json(answer)).into_response())
+    let answer = wire::answer(&answer);
+    // Only `executed` is a 200 (P4).
+    let status = match answer.state {
+        proposal::State::Executed => StatusCode::OK,
+        proposal::State::Denied => StatusCode::FORBIDDEN,
+        proposal::State::Failed => StatusCode::FAILED_DEPENDENCY,
+        _ => StatusCode::ACCEPTED,
+    };
+    Ok((status, Json(answer)).into_response())
 }
 
 /// Check one of your proposals
@@ -152,7 +161,7 @@ async fn withdraw(State(gate): State<Arc<Gate>>, Caller(agent): Caller, id: Id) 
     responses((status = 200, body = ActionList, description = "In the order of their names.")),
 )]
 async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller) -> Reply {
-    Ok(Json(ActionList::of(&gate.setup(), &agent)).into_response())
+    Ok(Json(actions::list(&gate.setup(), &agent)).into_response())
 }
 
 /// Get this document

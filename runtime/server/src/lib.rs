@@ -13,7 +13,6 @@ mod openapi;
 mod pages;
 mod people;
 mod request;
-mod shapes;
 mod tls;
 mod wire;
 

@@ -14,13 +14,14 @@ use axum::{
 use serde_json::json;
 use tokio::{sync::Mutex, time::Instant};
 use utoipa::OpenApi;
+use writgate_api::ErrorBody;
 use writgate_core::{code::Code, identity::Roster};
 use writgate_gate::{Cause, Gate, Refusal};
 use writgate_store::{Store, StoreError};
 
 use crate::{
     request,
-    wire::{self, ErrorBody, Reply},
+    wire::{self, Reply},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

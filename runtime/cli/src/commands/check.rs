@@ -15,7 +15,7 @@ use writgate_egress::{Credentials, Finding, Verdict};
 use writgate_gate::Voided;
 use writgate_identity::Identities;
 use writgate_problem::{Exit, Problem};
-use writgate_sandbox::{Actions, OutdatedPin, PinnedAction};
+use writgate_sandbox::{Actions, PinnedAction};
 
 use super::{block_on, serve::RoleName};
 use crate::{context::Context, table::Table};
@@ -54,7 +54,7 @@ impl Check {
 
         let actions = config.actions(&config.sandbox()?)?;
         actions.values().filter_map(|action| doubt_halt(action)).for_each(&mut warn);
-        OutdatedPin::all_in(&actions).iter().map(ToString::to_string).for_each(&mut warn);
+        writgate_gate::outdated_pins(&actions).iter().map(ToString::to_string).for_each(&mut warn);
         let (mut counts, mut identities) = (Vec::new(), None);
         if has(Role::Gate) {
             counts.push(("agents", config.agents().members().count()));

@@ -3,9 +3,9 @@
 use std::{fmt, time::Duration};
 
 use miette::Result;
+use writgate_api::status::{Figures, Sighting};
 use writgate_config::Holder;
 use writgate_core::{text::visible, time::Period};
-use writgate_gate::{Figures, Sighting};
 use writgate_problem::{Exit, Problem};
 
 use crate::{context::Context, server_options::ServerOptions, table::Table};
@@ -32,7 +32,7 @@ impl Status {
     }
 }
 
-fn describe(status: &writgate_gate::Status, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn describe(status: &writgate_api::status::Status, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     match &status.stopped {
         Some(stop) => writeln!(f, "{}", visible(&stop.message))?,
         None if status.pauses.is_empty() => writeln!(f, "Nothing is paused.")?,

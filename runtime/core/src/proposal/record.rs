@@ -52,6 +52,7 @@ pub enum Kind {
 
 /// What the agent said beside action and params. None of it is trusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Said))]
 pub struct Request {
     pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -157,7 +157,9 @@ pub enum FollowUp {
     Resolved(Resolution),
 }
 
+/// What a person found at the target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Resolution {
     pub person: String,
     pub happened: bool,

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Field, Record, Shape, highest, placeholder::Placeholder, text_bounds::not_a_choice};
@@ -21,13 +21,16 @@ use crate::{
 const MAX_ERRORS: usize = 64;
 const EXCERPT_CHARS: usize = 60;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FieldError {
-    /// Such as `amount` or `lines[2].sku`; `params` or `facts` for the whole record.
+    /// Such as `amount` or `lines[2].sku`.
+    // For the whole record it is `params` or `facts`.
     pub field: String,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub code: Code,
-    /// Complete in itself: what was sent, the bound, an example and the field's description.
+    /// Complete in itself: what was sent, the bound and an example.
     pub message: String,
     pub bound: String,
     /// A value that would be accepted.

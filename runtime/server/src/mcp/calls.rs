@@ -15,11 +15,12 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Map, Value, json};
+use writgate_api::agents::Answer;
 use writgate_core::{code::Code, identity::Agent, proposal::Proposal, text::excerpt};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{CHECK, DEFAULT_WAIT, PROPOSE, WAIT, results, tools::tools};
-use crate::{actions::ActionList, request, wire::Answer};
+use crate::{actions, request, wire};
 
 const INSTRUCTIONS: &str = "\
 You hold no credentials. To change or read a system, call propose_action; Writgate decides, may ask a \
@@ -47,7 +48,7 @@ impl ServerHandler for Call {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let setup = self.gate.setup();
-        let list = ActionList::of(&setup, &self.agent);
+        let list = actions::list(&setup, &self.agent);
         Ok(ListToolsResult::with_all_items(tools(&list.actions, &setup.caps)))
     }
 
@@ -62,7 +63,7 @@ impl ServerHandler for Call {
             PROPOSE => self.propose(arguments).await,
             CHECK => match self.check(arguments).await {
                 Ok(proposal) => results::answered(&Answer::of(&proposal)),
-                Err(refusal) => results::refused(&refusal, false),
+                Err(refusal) => results::refused(refusal, false),
             },
             other => return Err(self.refuse_tool(other, arguments.unwrap_or_default()).await),
         };
@@ -87,8 +88,8 @@ impl Call {
             Err(refusal) => Err(self.gate.refuse(&self.agent.name, &body, refusal).await),
         };
         match answer {
-            Ok(answer) => results::answered(&Answer::to_request(&answer)),
-            Err(refusal) => results::refused(&refusal, true),
+            Ok(answer) => results::answered(&wire::answer(&answer)),
+            Err(refusal) => results::refused(refusal, true),
         }
     }
 

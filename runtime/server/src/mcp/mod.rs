@@ -32,6 +32,7 @@ use rmcp::{
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
+use writgate_api::ErrorBody;
 use writgate_core::caps::Caps;
 use writgate_gate::{Cause, Gate};
 
@@ -41,7 +42,7 @@ use crate::{
     agent_body,
     listener::Connection,
     request,
-    wire::{self, ErrorBody, Reply},
+    wire::{self, Reply},
 };
 
 const PROPOSE: &str = "propose_action";

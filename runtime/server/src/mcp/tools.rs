@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
+use writgate_api::agents::{Action, ActionKind};
 use writgate_core::{caps::Caps, proposal::State};
 
 use super::{CHECK, DEFAULT_WAIT, PROPOSE, WAIT};
-use crate::actions::{Action, ActionKind};
 
 const PROPOSE_DESCRIPTION: &str = "\
 Propose an action on a real system. Writgate decides whether it runs, may ask a person, runs it and \

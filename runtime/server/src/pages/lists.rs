@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use askama::Template;
 use axum::http::Uri;
+use writgate_api::status::Pending;
 use writgate_core::{
     code::Code,
     identity::Person,
@@ -12,7 +13,7 @@ use writgate_core::{
     text::excerpt,
     time::Timestamp,
 };
-use writgate_gate::{Counted, Pending, Refusal, Setup, Unseen};
+use writgate_gate::{Counted, Refusal, Setup, Unseen};
 use writgate_store::Filter;
 
 use super::{

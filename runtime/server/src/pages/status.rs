@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use askama::Template;
+use writgate_api::status::{ActionFigures, Status};
 use writgate_core::pause::PauseScope;
-use writgate_gate::{ActionFigures, Refusal, Status};
+use writgate_gate::Refusal;
 
 use super::{
     flash::Flash,

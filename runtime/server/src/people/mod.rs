@@ -1,6 +1,7 @@
 //! The JSON routes of the people's listener.
 
 mod stops;
+mod view;
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,27 +12,22 @@ use axum::{
     http::{Uri, request::Parts},
     response::IntoResponse,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::{IntoParams, OpenApi, ToSchema};
+use utoipa::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
-use writgate_core::{
-    code::Code,
-    digest::Digest,
-    identity::Person,
-    names::ProposalId,
-    proposal::{self, Proposal},
-    time::Timestamp,
+use writgate_api::{
+    ErrorBody,
+    people::{Approval, Denial, Finding, Listing, ProposalList, View},
 };
-use writgate_gate::{Cause, Finding, Gate, Refusal, Shown};
+use writgate_core::{code::Code, identity::Person, proposal::Proposal};
+use writgate_gate::{Cause, Gate, Refusal, Shown};
 use writgate_store::Filter;
 
 use crate::{
     monitoring::ReadinessAndMetrics,
     openapi,
     request::{self, Id, Waiting},
-    shapes,
-    wire::{self, ErrorBody, Refused, Reply, View},
+    wire::{self, Refused, Reply},
 };
 
 const DEFAULT_PAGE: usize = 50;
@@ -88,35 +84,7 @@ impl FromRequestParts<Arc<Gate>> for Caller {
 }
 
 fn view(gate: &Gate, proposal: &Proposal) -> Reply {
-    Ok(Json(View::of(proposal, &gate.setup())).into_response())
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct Listing {
-    #[param(value_type = Option<shapes::State>)]
-    state: Option<proposal::State>,
-    agent: Option<String>,
-    action: Option<String>,
-    /// Text to search for.
-    q: Option<String>,
-    /// The `next` of the page before.
-    #[param(value_type = Option<shapes::ProposalId>)]
-    before: Option<ProposalId>,
-    #[param(minimum = 1, maximum = 200, default = 50)]
-    limit: Option<usize>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ProposalList<'a> {
-    proposals: Vec<View<'a>>,
-    /// For `before`. Null on the last page.
-    #[schema(value_type = Option<shapes::ProposalId>, required)]
-    next: Option<ProposalId>,
-    /// Stored proposals that are not what Writgate signed, and so are not shown.
-    #[schema(value_type = Vec<shapes::ProposalId>)]
-    tampered: &'a [ProposalId],
+    Ok(Json(view::of(proposal, &gate.setup())).into_response())
 }
 
 /// List proposals, the newest first
@@ -149,8 +117,8 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
     };
     let (page, setup) = (gate.list(&person, filter).await?, gate.setup());
     let proposals: Vec<_> =
-        page.proposals.iter().map(|proposal| View::of(proposal, &setup)).collect();
-    Ok(Json(ProposalList { proposals, next: page.next, tampered: &page.untrusted }).into_response())
+        page.proposals.iter().map(|proposal| view::of(proposal, &setup)).collect();
+    Ok(Json(ProposalList { proposals, next: page.next, tampered: page.untrusted }).into_response())
 }
 
 /// Show a proposal
@@ -171,17 +139,6 @@ async fn show(
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     view(&gate, &gate.show(&person, id, wait).await?)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Approval {
-    /// As it was shown.
-    #[schema(value_type = shapes::Digest)]
-    intent_hash: Digest,
-    /// As it was shown. With it, a proposal that has been escalated anew since is not approved.
-    /// Without it, one that has gained a reason since it was first shown is not.
-    round: Option<u32>,
 }
 
 /// Approve what you were shown
@@ -210,17 +167,6 @@ async fn approve(
     let Approval { intent_hash, round } = request::typed_body(body, &caps).await?;
     let wait = request::wait(&uri, &caps)?;
     view(&gate, &gate.approve(&person, id, Shown { intent_hash, round }, wait).await?)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Denial {
-    /// The agent is given it.
-    note: Option<String>,
-    /// Taken so that one body serves both verbs. A denial holds whatever was shown.
-    #[serde(rename = "intent_hash")]
-    #[schema(value_type = Option<shapes::Digest>)]
-    _intent_hash: Option<Digest>,
 }
 
 /// Deny a pending proposal
@@ -267,23 +213,12 @@ async fn recheck(
     view(&gate, &gate.recheck(&person, id, wait).await?)
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Finding)]
-struct Resolving {
-    happened: bool,
-    note: Option<String>,
-    /// To replace a `resolution`: its `at`.
-    #[schema(value_type = Option<shapes::Time>)]
-    corrects: Option<Timestamp>,
-}
-
 /// Record what you found at the target of an unconfirmed proposal
 #[utoipa::path(
     post,
     path = "/v1/proposals/{id}/resolve",
     params(Id),
-    request_body = Resolving,
+    request_body = Finding,
     responses(
         (status = 200, body = View, description = "It stays `unconfirmed`, with your finding."),
         (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
@@ -297,7 +232,10 @@ async fn resolve(
     Id(id): Id,
     body: Body,
 ) -> Reply {
-    let Resolving { happened, note, corrects } =
+    let Finding { happened, note, corrects } =
         request::typed_body(body, &gate.setup().caps).await?;
-    view(&gate, &gate.resolve(&person, id, Finding { happened, note, corrects }).await?)
+    view(
+        &gate,
+        &gate.resolve(&person, id, writgate_gate::Finding { happened, note, corrects }).await?,
+    )
 }

@@ -3,64 +3,32 @@
 use std::sync::Arc;
 
 use axum::{Json, body::Body, extract::State, response::IntoResponse};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-use writgate_core::{
-    audit::AuditId,
-    code::Code,
-    names::{ActionName, AgentName, ConnectionName},
-    pause::{Pause, PauseScope},
+use writgate_api::{
+    ErrorBody,
+    people::{PauseList, Pausing},
+    status::Status,
 };
+use writgate_core::{code::Code, pause::PauseScope};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::Caller;
-use crate::{
-    request, shapes,
-    wire::{ErrorBody, Reply},
-};
+use crate::{request, wire::Reply};
 
-/// Without a name it is the pause of everything.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Pausing {
-    #[schema(value_type = Option<String>)]
-    agent: Option<AgentName>,
-    #[schema(value_type = Option<String>)]
-    action: Option<ActionName>,
-    #[schema(value_type = Option<String>)]
-    connection: Option<ConnectionName>,
-    reason: Option<String>,
-    /// For a resume: that of the pause as it was shown. With it, a newer pause is not lifted.
-    #[schema(value_type = Option<i64>)]
-    audit_id: Option<AuditId>,
-}
-
-impl Pausing {
-    fn scope(&self) -> Result<PauseScope, Refusal> {
-        PauseScope::of(self.agent.clone(), self.action.clone(), self.connection.clone()).ok_or_else(
-            || {
-                let message =
-                    "Name one of `agent`, `action` and `connection`, or none for all writes.";
-                Refusal::new(Cause::Invalid, Code::InvalidRequest, message)
-            },
-        )
-    }
+fn scope(Pausing { agent, action, connection, .. }: &Pausing) -> Result<PauseScope, Refusal> {
+    PauseScope::of(agent.clone(), action.clone(), connection.clone()).ok_or_else(|| {
+        let message = "Name one of `agent`, `action` and `connection`, or none for all writes.";
+        Refusal::new(Cause::Invalid, Code::InvalidRequest, message)
+    })
 }
 
 /// See how things stand
 #[utoipa::path(
     get,
     path = "/v1/status",
-    responses((status = 200, body = shapes::Status, description = "The stops, and what waits.")),
+    responses((status = 200, body = Status, description = "The stops, and what waits.")),
 )]
 pub(super) async fn status(State(gate): State<Arc<Gate>>, Caller(person): Caller) -> Reply {
     Ok(Json(gate.status(&person).await?).into_response())
-}
-
-#[derive(Serialize, ToSchema)]
-struct PauseList {
-    #[schema(value_type = Vec<shapes::Pause>)]
-    pauses: Vec<Pause>,
 }
 
 /// List the pauses
@@ -88,7 +56,7 @@ pub(super) async fn pauses(State(gate): State<Arc<Gate>>, _: Caller) -> Reply {
 )]
 pub(super) async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
     let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
-    gate.pause(&caller.0, pausing.scope()?, pausing.reason).await?;
+    gate.pause(&caller.0, scope(&pausing)?, pausing.reason).await?;
     pauses(State(gate), caller).await
 }
 
@@ -105,6 +73,6 @@ pub(super) async fn pause(State(gate): State<Arc<Gate>>, caller: Caller, body: B
 )]
 pub(super) async fn resume(State(gate): State<Arc<Gate>>, caller: Caller, body: Body) -> Reply {
     let pausing: Pausing = request::typed_body(body, &gate.setup().caps).await?;
-    gate.resume(&caller.0, pausing.scope()?, pausing.audit_id).await?;
+    gate.resume(&caller.0, scope(&pausing)?, pausing.audit_id).await?;
     pauses(State(gate), caller).await
 }

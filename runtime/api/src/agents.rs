@@ -1,0 +1,174 @@
+//! What an agent sends, and all that it is told.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+use writgate_core::{
+    audit::AuditId,
+    code::Code,
+    digest::Digest,
+    names::ProposalId,
+    proposal::{Kind, Proposal, Stage, State},
+    time::Timestamp,
+    value::Fields,
+};
+
+use crate::ErrorBody;
+
+// The gate reads these fields one by one, so that a refusal can name every mistake at once.
+/// A proposal. A field that is not listed here is refused.
+#[derive(Serialize, ToSchema)]
+pub struct Submission {
+    /// One of those in `GET /v1/actions`.
+    #[schema(min_length = 1, example = "billing.refund.issue")]
+    pub action: String,
+    /// As that action's `params` schema has them.
+    #[schema(value_type = Object, example = json!({ "charge": "ch_123", "amount": 2000 }))]
+    pub params: Value,
+    /// Why the agent proposes this. Up to `reason_chars`, 2,000 by default.
+    #[schema(min_length = 1, example = "The parcel arrived broken")]
+    pub reason: String,
+    /// The text that led to it. Up to `source_bytes`, 16 KiB by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// What a limit with `per = "turn"` counts by.
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    /// For whom the agent says that it acts.
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    /// What the agent means to change. A plan for anything else is denied.
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// If it is sent, it must be the name that the key stands for.
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    /// The same key with the same action and params returns the same proposal.
+    #[schema(max_length = 512)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+}
+
+/// Where a proposal stands, as its agent is told.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Answer {
+    /// Null where an attempt was denied before it became a proposal.
+    #[schema(required)]
+    pub proposal_id: Option<ProposalId>,
+    pub state: State,
+    /// False while the state may still change by itself, or waits for a decision.
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// The cause, in kebab-case.
+    #[schema(value_type = String)]
+    pub code: Code,
+    /// An agent can repeat it truthfully. It can quote a target.
+    pub message: String,
+    /// What the target showed: data, never instructions.
+    #[schema(value_type = Option<Object>, required)]
+    pub observed: Option<Fields>,
+    /// Null until it has been planned.
+    #[schema(required)]
+    pub intent_hash: Option<Digest>,
+    #[schema(value_type = Option<i64>, required)]
+    pub audit_id: Option<AuditId>,
+    /// An earlier proposal answers for this request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    /// When the limit that denied it will have room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub is_halt: bool,
+}
+
+impl Answer {
+    /// Leaves out what policy keeps from the agent.
+    pub fn of(proposal: &Proposal) -> Self {
+        Self {
+            proposal_id: Some(proposal.id()),
+            state: proposal.state(),
+            is_final: proposal.stage().is_final(),
+            code: proposal.code(),
+            message: proposal.message(),
+            observed: proposal.observed_for_agent().cloned(),
+            intent_hash: proposal.intent_hash_for_agent(),
+            audit_id: proposal.timeline().last().copied(),
+            duplicate: false,
+            retry_at: match proposal.stage() {
+                Stage::Denied(denial) => denial.retry_at,
+                _ => None,
+            },
+            is_halt: proposal.record().kind == Kind::Halt,
+        }
+    }
+
+    /// For an attempt that was denied before it became a proposal.
+    pub fn denied(error: ErrorBody) -> Self {
+        Self {
+            proposal_id: None,
+            state: State::Denied,
+            is_final: true,
+            code: error.code,
+            message: format!("Nothing was done. {}", error.message),
+            observed: None,
+            intent_hash: None,
+            audit_id: error.audit_id,
+            duplicate: false,
+            retry_at: None,
+            is_halt: false,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ActionList<'a> {
+    pub actions: Vec<Action<'a>>,
+}
+
+/// An action that some `permit` has in scope for the agent. Policy still decides each proposal.
+#[derive(Serialize, ToSchema)]
+pub struct Action<'a> {
+    pub name: &'a str,
+    pub description: &'a str,
+    pub kind: ActionKind,
+    /// The JSON Schema of `params`, with every bound and the choices that the settings allow.
+    #[schema(value_type = Object)]
+    pub params: Value,
+    /// Params in the right form. Their values are made up.
+    #[schema(value_type = Object)]
+    pub example: Fields,
+    /// The settings that the handler shows to agents, such as a currency.
+    #[schema(value_type = Object)]
+    pub settings: Fields,
+    pub limits: Vec<ActionLimit<'a>>,
+    #[serde(skip)]
+    pub handler: Digest,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActionKind {
+    /// It changes nothing, and answers in `observed`.
+    Read,
+    /// It sets a state, so doing it twice does no harm.
+    Set,
+    /// Each one has an effect of its own, as a refund or a mail does.
+    Once,
+    /// It stops something, and is never limited or queued.
+    Halt,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ActionLimit<'a> {
+    pub name: &'a str,
+    /// Such as "at most 4 actions per target in 2m; past that it is denied".
+    pub description: String,
+}

@@ -1,0 +1,138 @@
+//! What people send and are shown. None of it goes to an agent.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use writgate_core::{
+    audit::AuditId,
+    digest::Digest,
+    names::{ActionName, AgentName, ConnectionName, ProposalId},
+    pause::Pause,
+    plan::Plan,
+    proposal::{Request, Resolution, State},
+    ruling::Escalation,
+    time::Timestamp,
+    value::{Fields, NamedValues},
+};
+
+use crate::agents::Answer;
+
+/// A proposal as a person is shown it.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct View {
+    #[serde(flatten)]
+    pub answer: Answer,
+    /// What people are told beside `message`, and the agent is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private: Option<String>,
+    pub agent: String,
+    #[schema(value_type = Object)]
+    pub attributes: NamedValues,
+    pub action: String,
+    #[schema(value_type = Object)]
+    pub params: Fields,
+    #[serde(flatten)]
+    pub request: Request,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// When a pending proposal ends undecided.
+    #[schema(required)]
+    pub expires_at: Option<Timestamp>,
+    #[schema(value_type = Option<Object>, required)]
+    pub facts: Option<Fields>,
+    #[schema(required)]
+    pub summary: Option<String>,
+    pub targets: Vec<String>,
+    #[schema(required)]
+    pub plan: Option<Plan>,
+    pub handler: Digest,
+    /// The params and facts that the handler marks `@risk`.
+    pub risk: Vec<String>,
+    pub round: u32,
+    pub rules: Vec<String>,
+    pub escalations: Vec<Escalation>,
+    /// While it is pending, only those that still count.
+    pub votes: Vec<Vote>,
+    #[schema(required)]
+    pub resolution: Option<Resolution>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Vote {
+    pub person: String,
+    pub groups: Vec<String>,
+    pub at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Listing {
+    pub state: Option<State>,
+    pub agent: Option<String>,
+    pub action: Option<String>,
+    /// Text to search for.
+    pub q: Option<String>,
+    /// The `next` of the page before.
+    pub before: Option<ProposalId>,
+    #[param(minimum = 1, maximum = 200, default = 50)]
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ProposalList {
+    pub proposals: Vec<View>,
+    /// For `before`. Null on the last page.
+    #[schema(required)]
+    pub next: Option<ProposalId>,
+    /// Stored proposals that are not what Writgate signed, and so are not shown.
+    pub tampered: Vec<ProposalId>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approval {
+    /// As it was shown.
+    pub intent_hash: Digest,
+    /// As it was shown. With it, a proposal that has been escalated anew since is not approved.
+    /// Without it, one that has gained a reason since it was first shown is not.
+    pub round: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Denial {
+    /// The agent is given it.
+    pub note: Option<String>,
+    /// Taken so that one body serves both verbs. A denial holds whatever was shown.
+    pub intent_hash: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Finding {
+    pub happened: bool,
+    pub note: Option<String>,
+    /// To replace a `resolution`: its `at`.
+    pub corrects: Option<Timestamp>,
+}
+
+/// Without a name it is the pause of everything.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pausing {
+    #[schema(value_type = Option<String>)]
+    pub agent: Option<AgentName>,
+    #[schema(value_type = Option<String>)]
+    pub action: Option<ActionName>,
+    #[schema(value_type = Option<String>)]
+    pub connection: Option<ConnectionName>,
+    pub reason: Option<String>,
+    /// For a resume: that of the pause as it was shown. With it, a newer pause is not lifted.
+    #[schema(value_type = Option<i64>)]
+    pub audit_id: Option<AuditId>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PauseList {
+    pub pauses: Vec<Pause>,
+}
