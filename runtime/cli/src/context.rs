@@ -27,6 +27,11 @@ impl Context {
         self.config.is_some() || self.config_path().exists()
     }
 
+    /// For a library's warnings.
+    pub(crate) fn warn(&self) -> impl Fn(String) {
+        |text| self.output.warn(text)
+    }
+
     pub(crate) fn config(&self) -> Result<Config, Problem> {
         Config::load(self.config_path())
     }

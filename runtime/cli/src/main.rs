@@ -1,6 +1,5 @@
 //! The `writgate` binary: reads the command line, runs one command, and reports how it ended.
 
-mod cases;
 mod commands;
 mod context;
 mod output;

@@ -13,6 +13,7 @@ use std::{
 use miette::{Diagnostic, IntoDiagnostic, Report, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
+use writgate_authoring::CaseResult;
 use writgate_client::View;
 use writgate_core::text::visible;
 use writgate_policy::PolicyErrors;
@@ -38,6 +39,22 @@ impl Output {
     /// Prints where a proposal stands, without what it is about.
     pub(crate) fn outcome(self, view: &View) -> Result<()> {
         self.result(&view.json, view.brief())
+    }
+
+    /// Prints a test run. Finding no case is an error, so that a misspelt filter does not pass.
+    pub(crate) fn case_results(self, subject: &str, results: &[CaseResult]) -> Result<Exit> {
+        if results.is_empty() {
+            Err(Problem::bad_input("no-cases", "no case was run")
+                .help("write a [[case]], or give --only a part of a case's name"))?;
+        }
+        let passed = results.iter().filter(|result| result.passed()).count();
+        let failed = results.len() - passed;
+        let lines: String = results.iter().map(|result| format!("{result}\n")).collect();
+        self.result(
+            &json!({ "passed": passed, "failed": failed, "cases": results }),
+            format_args!("{lines}\n{}: {passed} passed, {failed} failed", visible(subject)),
+        )?;
+        Ok(if failed == 0 { Exit::Success } else { Exit::Error })
     }
 
     /// Prints a line on stdout. A reader that has left, as `head` does, is no error: the exit

@@ -8,7 +8,7 @@ use std::{
         Write, {self},
     },
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use tempfile::NamedTempFile;
@@ -87,4 +87,15 @@ fn draft(beside: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> 
     draft.write_all(content)?;
     draft.as_file().sync_all()?;
     Ok(draft)
+}
+
+/// A folder's entries in the order of their names, without hidden ones such as an editor's lock files.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    let listed = listed.map_err(|error| Problem::file("read the folder", folder, &error))?;
+    let shown =
+        listed.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = shown.map(fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
 }

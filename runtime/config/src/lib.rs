@@ -179,6 +179,10 @@ impl Config {
         Ok(config)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.source.path
+    }
+
     /// A mistake at the key with this path, such as `["limits", "0", "max"]`.
     pub fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
         self.source.problem(keys, message)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -14,6 +14,7 @@ use writgate_problem::Problem;
 use writgate_sandbox::{Actions, Package, PinnedAction};
 
 use super::Config;
+use crate::files;
 
 impl Config {
     pub fn policies(&self, actions: &Actions) -> Result<Policies> {
@@ -73,9 +74,9 @@ impl Config {
     /// What looks like policy and is not loaded. A `forbid` in it would be believed and not hold.
     pub fn policy_files_left_out(&self) -> Result<Vec<PathBuf>, Problem> {
         let mut left_out = Vec::new();
-        for path in entries(&self.paths.policies)?.into_iter().filter(|path| !is_policy(path)) {
+        for path in files::list(&self.paths.policies)?.into_iter().filter(|path| !is_policy(path)) {
             if path.is_dir() {
-                left_out.extend(entries(&path)?.into_iter().filter(|inner| is_policy(inner)));
+                left_out.extend(files::list(&path)?.into_iter().filter(|inner| is_policy(inner)));
             } else if path.file_stem().is_some_and(|stem| is_policy(Path::new(stem))) {
                 left_out.push(path);
             }
@@ -114,20 +115,9 @@ pub fn policy_files(folder: &Path) -> Result<Vec<PolicyFile>, Problem> {
             fs::read_to_string(&path).map_err(|error| Problem::file("read", &path, &error))?;
         Ok(PolicyFile { name, text })
     };
-    entries(folder)?.into_iter().filter(|path| is_policy(path)).map(read).collect()
+    files::list(folder)?.into_iter().filter(|path| is_policy(path)).map(read).collect()
 }
 
 fn is_policy(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cedar"))
-}
-
-/// Without hidden ones, such as an editor's lock files.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let listed = listed.map_err(|error| Problem::file("read the folder", folder, &error))?;
-    let shown =
-        listed.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = shown.map(fs::DirEntry::path).collect();
-    paths.sort();
-    Ok(paths)
 }

@@ -149,3 +149,6 @@ pub fn render(error: &dyn Diagnostic) -> String {
     let handler = MietteHandlerOpts::new().wrap_lines(false).build();
     fmt::from_fn(|f| handler.debug(error, f)).to_string()
 }
+
+/// Takes a library's warnings as they arise, so that a user sees them even if an error follows.
+pub type Warn<'a> = &'a dyn Fn(String);

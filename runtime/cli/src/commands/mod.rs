@@ -106,7 +106,7 @@ impl Command {
             Self::Status(command) => command.run(context),
             Self::Pause(command) => command.run(context),
             Self::Resume(command) => command.run(context),
-            Self::Policy(command) => command.run(context),
+            Self::Policy(command) => block_on(command.run(context)),
             Self::Audit(command) => command.run(context),
             Self::Backup(command) => command.run(context),
             Self::Restore(command) => command.run(context),

@@ -1,37 +1,27 @@
 //! `writgate handler`: what authors and operators do with handlers.
 
-mod build;
-mod inspect;
-mod language;
-mod list;
-mod new;
-mod pack;
-mod pin;
-mod profile;
-mod register;
-mod test;
-mod upgrade;
-mod waiting;
-
-use std::{fs, path::Path};
+mod author;
+mod pins;
+mod registry;
 
 use miette::Result;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Exit;
 
+use super::block_on;
 use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum HandlerCommand {
-    New(new::New),
-    Build(build::Build),
-    Pack(pack::Pack),
-    Test(test::Test),
-    Register(register::Register),
-    Inspect(inspect::Inspect),
-    List(list::List),
-    Pin(pin::Pin),
-    Unpin(pin::Unpin),
-    Upgrade(upgrade::Upgrade),
+    New(author::New),
+    Build(author::Build),
+    Pack(author::Pack),
+    Test(author::Test),
+    Register(registry::Register),
+    Inspect(registry::Inspect),
+    List(registry::List),
+    Pin(pins::Pin),
+    Unpin(pins::Unpin),
+    Upgrade(pins::Upgrade),
 }
 
 impl HandlerCommand {
@@ -40,20 +30,13 @@ impl HandlerCommand {
             Self::New(command) => command.run(context),
             Self::Build(command) => command.run(context),
             Self::Pack(command) => command.run(context),
-            Self::Test(command) => command.run(context),
+            Self::Test(command) => block_on(command.run(context)),
             Self::Register(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
             Self::List(command) => command.run(context),
-            Self::Pin(command) => command.run(context),
-            Self::Unpin(command) => command.run(context),
-            Self::Upgrade(command) => command.run(context),
+            Self::Pin(command) => block_on(command.run(context)),
+            Self::Unpin(command) => block_on(command.run(context)),
+            Self::Upgrade(command) => block_on(command.run(context)),
         }
     }
-}
-
-fn read_component(path: &Path) -> Result<Vec<u8>, Problem> {
-    fs::read(path).map_err(|error| {
-        Problem::file("read", path, &error)
-            .help("name a `.wasm` file, such as the one that `writgate handler build` writes")
-    })
 }

@@ -1,99 +1,138 @@
-//! `writgate policy`: asks the policy what it would decide. Nothing here reaches a target.
+//! `writgate policy`: asks the policy what it would decide.
 
-mod decision;
-mod explain;
 mod replay;
-mod supposing;
-mod test;
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, time::SystemTime};
 
 use miette::Result;
-use writgate_config::{Config, packaged_schema, policy_files};
-use writgate_core::{action::ActionSpec, names::ActionName};
-use writgate_policy::{Policies, PolicyFile};
+use writgate_authoring::policy::{Hypothetical, Project, TEST_SUFFIX};
+use writgate_config::Config;
+use writgate_core::{names::AgentName, text::excerpt, time::Timestamp, value::Fields};
 use writgate_problem::{Exit, Problem};
-use writgate_sandbox::Package;
-use writgate_store::Store;
 
-use super::block_on;
-use crate::{cases::Trial, context::Context};
+use super::propose;
+use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum PolicyCommand {
-    Test(test::Test),
-    Explain(explain::Explain),
+    Test(Test),
+    Explain(Explain),
     Replay(replay::Replay),
 }
 
 impl PolicyCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let project = Project::load(context)?;
-        block_on(async {
-            match self {
-                Self::Test(command) => command.run(context, &project).await,
-                Self::Explain(command) => command.run(context, &project).await,
-                Self::Replay(command) => command.run(context, &project).await,
-            }
-        })
-    }
-}
-
-/// Runs the policy's tests, if it has any, as if these were the pinned actions.
-pub(super) fn run_cases(
-    context: &Context,
-    pinned: Vec<(ActionSpec, Arc<Package>)>,
-) -> Result<Vec<Trial>> {
-    let project = Project::with(context.config()?, pinned);
-    block_on(test::run_all(context, &project))
-}
-
-/// The config and its pinned actions, not compiled.
-struct Project {
-    config: Config,
-    actions: BTreeMap<ActionName, (ActionSpec, Arc<Package>)>,
-}
-
-impl Project {
-    fn load(context: &Context) -> Result<Self, Problem> {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
         let config = context.config()?;
-        let pinned = config.packages()?;
-        Ok(Self::with(config, pinned))
-    }
-
-    fn with(config: Config, pinned: Vec<(ActionSpec, Arc<Package>)>) -> Self {
-        let actions =
-            pinned.into_iter().map(|(spec, package)| (spec.name.clone(), (spec, package)));
-        Self { config, actions: actions.collect() }
-    }
-
-    /// The rules in a folder or a file, or else the project's own, checked as `serve` checks them.
-    fn policies(&self, context: &Context, given: Option<&PathBuf>) -> Result<Policies> {
-        let path = given.unwrap_or(&self.config.paths.policies);
-        let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
-        if given.is_some() && files.is_empty() {
-            let message = format!("{} holds no *.cedar file", path.display());
-            Err(Problem::bad_input("no-policy", message))?;
+        match self {
+            Self::Test(command) => command.run(context, &config).await,
+            Self::Explain(command) => command.run(context, &config).await,
+            Self::Replay(command) => command.run(context, &config).await,
         }
-        let schemas: Vec<_> =
-            self.actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();
-        let policies = Policies::load(&files, &schemas, &self.config.principals()?)?;
-        policies.warnings().iter().for_each(|warning| context.output.warn(warning));
-        Ok(policies)
-    }
-
-    /// The store as it is: a mistaken path must not create an empty one.
-    fn history(&self) -> Result<Store> {
-        Ok(self.config.store()?.open_existing()?)
     }
 }
 
-fn single(path: &Path) -> Result<PolicyFile, Problem> {
-    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
-    Ok(PolicyFile { name: path.display().to_string(), text })
+/// Run the cases in policies/*.test.toml
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate policy test
+  writgate policy test policies/refunds.test.toml --only 'above $50'
+  writgate policy test --policy candidate/")]
+pub(crate) struct Test {
+    /// Files of cases [default: every *.test.toml in the policies folder]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// A folder or a file of rules to test, in place of the project's
+    #[arg(long, value_name = "PATH")]
+    policy: Option<PathBuf>,
+
+    /// Run only the cases whose name holds this text
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+}
+
+impl Test {
+    async fn run(self, context: &Context, config: &Config) -> Result<Exit> {
+        let project = Project::load(config)?;
+        let is_whole = self.files.is_empty() && self.only.is_none();
+        let policies = project.policies(self.policy.as_deref(), &context.warn())?;
+        let files = if self.files.is_empty() { project.test_files()? } else { self.files };
+        if files.is_empty() {
+            let message = format!("{} holds no *{TEST_SUFFIX}", config.paths.policies.display());
+            Err(Problem::bad_input("no-cases", message)
+                .help(format!("write the cases for rules.cedar into rules{TEST_SUFFIX}")))?;
+        }
+        let tested = project.test(&policies, &files, self.only.as_deref()).await?;
+        let exit = context.output.case_results("policy", &tested.results)?;
+        for rule in policies.rule_ids().filter(|id| is_whole && !tested.matched.contains(*id)) {
+            context.output.warn(format_args!("no case matches the rule `{rule}`"));
+        }
+        Ok(exit)
+    }
+}
+
+/// Say which rules decide a proposal, and why
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate policy explain 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
+  writgate policy explain mail.send to=a@example.com subject=Hi body=Hello --agent support-bot
+  writgate policy explain billing.refund.issue charge=ch_1 amount=9000 --agent support-bot \\
+      --facts currency=usd paid=10000 refunded=0 disputed=false
+
+Nothing is proposed and no target is read.")]
+pub(crate) struct Explain {
+    /// A stored proposal's id, or an action
+    #[arg(value_name = "ID|ACTION")]
+    subject: String,
+    /// The action's params, as for `propose`
+    params: Vec<String>,
+
+    /// Who proposes the action
+    #[arg(long, value_name = "NAME")]
+    agent: Option<AgentName>,
+    /// What `inspect` would find, written like params
+    #[arg(long, num_args = 1..)]
+    facts: Vec<String>,
+    /// When it is decided [default: when the stored one was proposed, or now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
+    /// A folder or a file of rules to ask, in place of the project's
+    #[arg(long, value_name = "PATH")]
+    policy: Option<PathBuf>,
+}
+
+impl Explain {
+    async fn run(self, context: &Context, config: &Config) -> Result<Exit> {
+        let project = Project::load(config)?;
+        let policies = project.policies(self.policy.as_deref(), &context.warn())?;
+        let explained = match self.subject.parse() {
+            Ok(_) if self.agent.is_some() || !self.params.is_empty() || !self.facts.is_empty() => {
+                let message = "a stored proposal has its own agent, params and facts";
+                Err(Problem::bad_input("usage", message)
+                    .help("give its id alone, or an action in place of the id"))
+            }
+            Ok(id) => project.explain_stored(&policies, id, self.at).await,
+            Err(_) => project.explain(&policies, self.hypothetical()?).await,
+        }?;
+        context.output.result(&explained, &explained)?;
+        Ok(Exit::Success)
+    }
+
+    fn hypothetical(&self) -> Result<Hypothetical<'_>, Problem> {
+        let agent = self.agent.as_ref().ok_or_else(|| {
+            let subject = excerpt(&self.subject, 100);
+            Problem::bad_input("usage", format!("`{subject}` is not a proposal's id"))
+                .help("for an action, say who proposes it with --agent NAME")
+        })?;
+        let (params, facts) = (fields(&self.params)?, fields(&self.facts)?);
+        let at = self.at.unwrap_or_else(|| SystemTime::now().into());
+        Ok(Hypothetical { agent, attributes: None, action: &self.subject, params, facts, at })
+    }
+}
+
+fn fields(arguments: &[String]) -> Result<Fields, Problem> {
+    serde_json::from_value(propose::params(arguments)?)
+        .map_err(|_| Problem::bad_input("usage", "params and facts are each one JSON object"))
 }

@@ -10,18 +10,16 @@ use writgate_core::{
     action::{ActionSpec, Binding},
     caps::{Caps, Timing},
     code::Code,
-    names::ProposalId,
     outcome::{Delivery, Moment, Outcome, ReadLog, Reading},
     plan::Plan,
     proposal::Kind,
-    time::Timestamp,
     value::{Failure, Fields},
 };
 use writgate_sandbox::{Handler, PinnedAction};
 
 use super::{
-    file::{End, Read},
-    script::{Script, Target, Unscripted},
+    file::{FinalState, Read, Script, proposal_id},
+    script::{Target, Unscripted},
 };
 
 /// The host's codes for a handler that crashed, passed a limit or broke the contract.
@@ -36,12 +34,7 @@ const BREACHES: [Code; 8] = [
     Code::InvalidPlan,
 ];
 
-/// The same in every run, so that reports are too.
-pub(super) fn proposal_id() -> ProposalId {
-    ProposalId::new(Timestamp::from_millis(1_800_000_000_000), 0, [0x5a; 10])
-}
-
-pub(super) struct Bench {
+pub(super) struct Harness {
     pub handler: Arc<Handler>,
     pub caps: Caps,
     spec: ActionSpec,
@@ -61,13 +54,13 @@ pub(super) struct Trace {
 }
 
 pub(super) struct Run {
-    pub end: End,
+    pub end: FinalState,
     pub cause: Option<Failure>,
     pub observed: Option<Fields>,
     pub trace: Trace,
 }
 
-impl Bench {
+impl Harness {
     pub(super) fn new(handler: Arc<Handler>, caps: Caps) -> Result<Self> {
         let spec = ActionSpec {
             name: "test".parse().into_diagnostic()?,
@@ -94,30 +87,35 @@ impl Bench {
                 let messages: Vec<_> = errors.iter().map(|error| error.message.as_str()).collect();
                 let code = errors.first().map_or(Code::InvalidParams, |error| error.code.clone());
                 let cause = Some(Failure::new(code, messages.join(" ")));
-                return Run { end: End::Invalid, cause, observed: None, trace: Trace::default() };
+                return Run {
+                    end: FinalState::Invalid,
+                    cause,
+                    observed: None,
+                    trace: Trace::default(),
+                };
             }
         };
         let spec = ActionSpec { settings: settings.clone(), ..self.spec.clone() };
         let routes = self.handler.manifest().routes.clone();
-        let mut life = Life {
+        let mut steps = Steps {
             action: PinnedAction { spec, handler: self.handler.clone() },
             target: Arc::new(Target::new(script.clone(), unscripted, routes)),
             trace: Trace::default(),
         };
-        let (Ok(outcome) | Err(outcome)) = life.live(&params).await;
+        let (Ok(outcome) | Err(outcome)) = steps.run(&params).await;
         let (end, cause, observed) = match outcome {
-            Outcome::Executed { observed } => (End::Executed, None, Some(observed)),
+            Outcome::Executed { observed } => (FinalState::Executed, None, Some(observed)),
             Outcome::Accepted(why) => {
-                (End::Accepted, Some(Failure::new(Code::Accepted, why)), None)
+                (FinalState::Accepted, Some(Failure::new(Code::Accepted, why)), None)
             }
-            Outcome::Denied(cause) => (End::Denied, Some(cause), None),
-            Outcome::Failed { cause, observed } => (End::Failed, Some(cause), observed),
+            Outcome::Denied(cause) => (FinalState::Denied, Some(cause), None),
+            Outcome::Failed { cause, observed } => (FinalState::Failed, Some(cause), observed),
             Outcome::Unconfirmed { cause, observed, .. } => {
-                (End::Unconfirmed, Some(cause), observed)
+                (FinalState::Unconfirmed, Some(cause), observed)
             }
         };
 
-        let Life { target, mut trace, .. } = life;
+        let Steps { target, mut trace, .. } = steps;
         let log = target.log();
         trace.params = Some(params);
         trace.read_after = log.asked[1].keys().cloned().collect();
@@ -130,19 +128,21 @@ impl Bench {
     }
 }
 
-struct Life {
+struct Steps {
     action: PinnedAction,
     target: Arc<Target>,
     trace: Trace,
 }
 
-impl Life {
+impl Steps {
     /// `Err` is an outcome that came early.
-    async fn live(&mut self, params: &Fields) -> Result<Outcome, Outcome> {
+    async fn run(&mut self, params: &Fields) -> Result<Outcome, Outcome> {
         let (id, handler) = (proposal_id(), self.action.handler.clone());
-        let named = self.noted(self.action.targets(None, params).await).map_err(Outcome::Denied)?;
+        let named =
+            self.record_breach(self.action.targets(None, params).await).map_err(Outcome::Denied)?;
         if handler.schema().facts.is_some() {
-            let facts = self.noted(self.action.inspect(id, params, self.target.clone()).await);
+            let facts =
+                self.record_breach(self.action.inspect(id, params, self.target.clone()).await);
             self.trace.facts = facts.clone().ok();
             match (facts, handler.is_read()) {
                 (Ok(observed), true) => return Ok(Outcome::Executed { observed }),
@@ -152,11 +152,11 @@ impl Life {
         }
         let plan = self.action.plan(id, params, self.trace.facts.as_ref()).await;
         let plan = plan.and_then(|plan| plan.check_has_targets(&named).map(|()| plan));
-        let plan = self.noted(plan).map_err(Outcome::Denied)?;
+        let plan = self.record_breach(plan).map_err(Outcome::Denied)?;
         self.trace.plan = Some(plan.clone());
 
         self.target.log().planned = plan.writes.clone();
-        let applied = self.noted(self.action.apply(id, params, self.target.clone()).await);
+        let applied = self.record_breach(self.action.apply(id, params, self.target.clone()).await);
         let fates = self.target.log().fates.clone();
         let delivery = Delivery::of(&plan.writes, &fates, applied.clone().err())?;
         let receipt = applied.ok();
@@ -170,7 +170,7 @@ impl Life {
                 (log.reads, log.has_more) = (ReadLog::default(), false);
             }
             let seen = self.action.observe(id, params, receipt.as_ref(), self.target.clone()).await;
-            let seen = self.noted(seen);
+            let seen = self.record_breach(seen);
             let log = self.target.log();
             let settled = !log.has_more || handler.manifest().settle.is_zero();
             let moment = if settled { Moment::Settled } else { Moment::Settling };
@@ -183,7 +183,7 @@ impl Life {
     }
 
     /// A breach in one step counts even where the outcome does not show it.
-    fn noted<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+    fn record_breach<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
         result.inspect_err(|failure| {
             if BREACHES.contains(&failure.code) {
                 self.target.log().faults.push(failure.clone());

@@ -2,25 +2,22 @@
 
 use std::path::Path;
 
-use clap::ValueEnum;
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Language {
-    #[value(alias = "rs")]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
     Rust,
-    #[value(alias = "py")]
     Python,
-    #[value(alias = "ts")]
     Typescript,
 }
 
 impl Language {
     /// Goes by the source, since a folder may hold another language's tools for its chores.
     pub(super) fn of(folder: &Path) -> Option<Self> {
-        Self::value_variants().iter().copied().find(|each| folder.join(each.source()).is_file())
+        [Self::Rust, Self::Python, Self::Typescript]
+            .into_iter()
+            .find(|each| folder.join(each.source()).is_file())
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Rust => "rust",
             Self::Python => "python",
@@ -29,7 +26,7 @@ impl Language {
     }
 
     /// The file that holds a handler's steps.
-    pub(super) fn source(self) -> &'static str {
+    pub fn source(self) -> &'static str {
         match self {
             Self::Rust => "src/lib.rs",
             Self::Python => "src/handler.py",
@@ -38,7 +35,7 @@ impl Language {
     }
 
     /// The command that installs its compiler for WebAssembly, in a handler's folder.
-    pub(super) fn install(self) -> &'static str {
+    pub fn install(self) -> &'static str {
         match self {
             Self::Rust => "rustup target add wasm32-unknown-unknown",
             Self::Python => "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",

@@ -1,11 +1,9 @@
 //! A target that answers from a case's script, behind the host's own route checks.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use writgate_core::{
     budget::CallMemory,
     code::Code,
@@ -18,16 +16,9 @@ use writgate_core::{
 };
 use writgate_sandbox::{Reads, Writes};
 
-use super::file::{Answers, Read, Replies, Reply};
+use super::file::{Read, Replies, Reply, Script};
 
 const EXCERPT_CHARS: usize = 300;
-
-pub(super) struct Script {
-    pub before: Answers,
-    pub after: Answers,
-    /// The reply to each write. Any further one is accepted.
-    pub writes: Vec<Reply>,
-}
 
 /// What becomes of a read that the script has no reply for.
 #[derive(Clone, Copy)]
@@ -63,7 +54,7 @@ impl Target {
     }
 
     pub(super) fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+        self.log.lock()
     }
 
     fn fault(&self, failure: Failure) -> Failure {

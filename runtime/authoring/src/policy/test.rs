@@ -1,8 +1,7 @@
-//! `writgate policy test`: runs the cases that are kept beside the policies.
+//! Runs the cases that are kept beside the policies.
 
 use std::{
     collections::BTreeSet,
-    fs, io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -11,49 +10,26 @@ use miette::Result;
 use serde::Deserialize;
 use serde_json::json;
 use toml::Spanned;
+use writgate_config::files;
 use writgate_core::{
     names::AgentName,
     time::Timestamp,
     value::{Fields, NamedValues},
 };
 use writgate_policy::{Explanation, Finding, Outcome, Policies};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use super::{
     Project,
     decision::{Answer, Decision},
     explain,
-    supposing::{Obstacle, Planner, Supposition},
+    hypothetical::{Hypothetical, NoIntent, Planner},
 };
-use crate::{
-    cases::{
-        Trial, {self},
-    },
-    context::Context,
+use crate::cases::{
+    CaseResult, {self},
 };
 
-const SUFFIX: &str = ".test.toml";
-
-/// Run the cases in policies/*.test.toml
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  writgate policy test
-  writgate policy test policies/refunds.test.toml --only 'above $50'
-  writgate policy test --policy candidate/")]
-pub(crate) struct Test {
-    /// Files of cases [default: every *.test.toml in the policies folder]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// A folder or a file of rules to test, in place of the project's
-    #[arg(long, value_name = "PATH")]
-    policy: Option<PathBuf>,
-
-    /// Run only the cases whose name holds this text
-    #[arg(long, value_name = "TEXT")]
-    only: Option<String>,
-}
+pub const TEST_SUFFIX: &str = ".test.toml";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,64 +69,49 @@ struct Case {
     approvers: Option<BTreeSet<String>>,
 }
 
-struct Session<'a> {
-    policies: Policies,
-    planner: Planner<'a>,
-    only: Option<String>,
-    trials: Vec<Trial>,
+#[derive(Default)]
+pub struct Tested {
+    pub results: Vec<CaseResult>,
     /// The rules that some case has matched.
-    matched: BTreeSet<String>,
+    pub matched: BTreeSet<String>,
 }
 
-impl Test {
-    pub(super) async fn run(self, context: &Context, project: &Project) -> Result<Exit> {
-        let is_whole = self.files.is_empty() && self.only.is_none();
-        let policies = project.policies(context, self.policy.as_ref())?;
-        let mut session = Session::new(project, policies, self.only)?;
-        let folder = &project.config.paths.policies;
-        let files = if self.files.is_empty() { test_files(folder)? } else { self.files };
-        if files.is_empty() {
-            let message = format!("{} holds no *{SUFFIX}", folder.display());
-            Err(Problem::bad_input("no-cases", message)
-                .help(format!("write the cases for rules.cedar into rules{SUFFIX}")))?;
+impl Project<'_> {
+    /// Every file of cases in the policies folder.
+    pub fn test_files(&self) -> Result<Vec<PathBuf>, Problem> {
+        let mut files = files::list(&self.config.paths.policies)?;
+        files.retain(|path| path.to_string_lossy().to_lowercase().ends_with(TEST_SUFFIX));
+        Ok(files)
+    }
+
+    /// Runs the cases in `files`, or those whose name holds the text `only`.
+    pub async fn test(
+        &self,
+        policies: &Policies,
+        files: &[PathBuf],
+        only: Option<&str>,
+    ) -> Result<Tested, Problem> {
+        let (mut planner, mut tested) = (Planner::new(self)?, Tested::default());
+        for file in files {
+            tested.run_file(file, policies, &mut planner, only).await?;
         }
-        for file in &files {
-            session.run_file(file).await?;
-        }
-        let exit = cases::report(context.output, "policy", &session.trials)?;
-        let untested = session.policies.rule_ids().filter(|id| !session.matched.contains(*id));
-        for rule in untested.filter(|_| is_whole) {
-            context.output.warn(format_args!("no case matches the rule `{rule}`"));
-        }
-        Ok(exit)
+        Ok(tested)
     }
 }
 
-/// Every case in the policies folder.
-pub(super) async fn run_all(context: &Context, project: &Project) -> Result<Vec<Trial>> {
-    let mut session = Session::new(project, project.policies(context, None)?, None)?;
-    for file in test_files(&project.config.paths.policies)? {
-        session.run_file(&file).await?;
-    }
-    Ok(session.trials)
-}
-
-impl<'a> Session<'a> {
-    fn new(
-        project: &'a Project,
-        policies: Policies,
-        only: Option<String>,
-    ) -> Result<Self, Problem> {
-        let planner = Planner::new(project)?;
-        Ok(Self { policies, planner, only, trials: Vec::new(), matched: BTreeSet::new() })
-    }
-
-    async fn run_file(&mut self, path: &Path) -> Result<(), Problem> {
+impl Tested {
+    async fn run_file(
+        &mut self,
+        path: &Path,
+        policies: &Policies,
+        planner: &mut Planner<'_>,
+        only: Option<&str>,
+    ) -> Result<(), Problem> {
         let source = cases::read(path)?;
         let File { defaults, case: all, .. } = source.parse()?;
         for (index, case) in all.iter().enumerate() {
             let name = case.name.get_ref();
-            if self.only.as_ref().is_some_and(|part| !name.contains(part)) {
+            if only.is_some_and(|part| !name.contains(part)) {
                 continue;
             }
             let mistake =
@@ -165,7 +126,7 @@ impl<'a> Session<'a> {
             };
             let given_time = case.at.or(defaults.at);
             let at = given_time.unwrap_or_else(|| SystemTime::now().into());
-            let supposition = Supposition {
+            let proposal = Hypothetical {
                 agent: case
                     .agent
                     .as_ref()
@@ -177,13 +138,13 @@ impl<'a> Session<'a> {
                 facts: over(&defaults.facts, &case.facts),
                 at,
             };
-            let differences = match self.planner.intent(supposition).await {
-                Err(Obstacle::Mistake(key, message)) => return Err(mistake(key, message)),
-                Err(Obstacle::Refused(why)) => {
+            let differences = match planner.intent(proposal).await {
+                Err(NoIntent::Mistake(key, message)) => return Err(mistake(key, message)),
+                Err(NoIntent::Refused(why)) => {
                     vec![format!("the handler refuses it before policy is asked: {why}")]
                 }
                 Ok(intent) => {
-                    let explanation = self.policies.explain(&intent, at);
+                    let explanation = policies.explain(&intent, at);
                     let matched =
                         explanation.findings.iter().filter(|it| it.outcome == Outcome::Matched);
                     self.matched.extend(matched.map(|finding| finding.rule.clone()));
@@ -191,7 +152,7 @@ impl<'a> Session<'a> {
                 }
             };
             let place = Some(cases::place(&source, &case.name));
-            self.trials.push(Trial { name: name.clone(), place, differences });
+            self.results.push(CaseResult { name: name.clone(), place, differences });
         }
         Ok(())
     }
@@ -219,23 +180,11 @@ fn differences(case: &Case, explanation: &Explanation, has_time: bool) -> Vec<St
     // A rule that cannot be evaluated blocks, but not for the reason that the case was written for.
     let has_failed = |finding: &Finding| matches!(finding.outcome, Outcome::Failed { .. });
     if !lines.is_empty() || explanation.findings.iter().any(has_failed) {
-        lines.extend(explain::findings(explanation));
+        lines.extend(explain::describe(&explanation.findings));
     }
     lines
 }
 
 fn reads_the_time(finding: &Finding) -> bool {
     finding.values.keys().any(|path| path == "context.now" || path.starts_with("context.clock"))
-}
-
-fn test_files(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|error| Problem::file("read the folder", folder, &error))?;
-    let is_test = |entry: &&fs::DirEntry| {
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        name.ends_with(SUFFIX) && !name.starts_with('.')
-    };
-    let mut files: Vec<_> = entries.iter().filter(is_test).map(fs::DirEntry::path).collect();
-    files.sort();
-    Ok(files)
 }

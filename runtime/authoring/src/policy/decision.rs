@@ -11,7 +11,7 @@ use writgate_gate::ADVISOR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Answer {
+pub enum Answer {
     Allow,
     Escalate,
     Block,
@@ -28,7 +28,7 @@ impl fmt::Display for Answer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Decision {
+pub struct Decision {
     pub answer: Answer,
     /// Who must approve, each like `2 of finance` or `1 of anyone`.
     pub approvers: BTreeSet<String>,
@@ -75,7 +75,7 @@ impl Decision {
         (self.answer, &self.approvers) == (other.answer, &other.approvers)
     }
 
-    pub(super) fn rule_names(&self) -> String {
+    pub fn rule_names(&self) -> String {
         match self.rules.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
             [] => "no rule".into(),
             rules => rules.join(", "),

@@ -14,7 +14,7 @@ use writgate_core::{
 use writgate_sandbox::Package;
 
 #[derive(Serialize)]
-pub(super) struct Profile {
+pub struct Profile {
     name: String,
     version: String,
     description: String,
@@ -47,18 +47,18 @@ struct Entry {
 }
 
 #[derive(Serialize)]
-pub(super) struct Change {
+pub struct Change {
     section: Section,
     before: Option<Entry>,
     after: Option<Entry>,
 }
 
-pub(super) fn kind(package: &Package) -> &'static str {
+pub fn kind(package: &Package) -> &'static str {
     if package.is_read() { "read" } else { "write" }
 }
 
 impl Profile {
-    pub(super) fn of(package: &Package) -> Self {
+    pub fn of(package: &Package) -> Self {
         let Package { manifest, schema, .. } = package;
         let mut behaviour =
             vec![Entry::new("kind", kind(package)), Entry::new("connection", manifest.connection)];
@@ -85,7 +85,7 @@ impl Profile {
         }
     }
 
-    pub(super) fn changes_to(&self, new: &Self) -> Vec<Change> {
+    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
         let mut changes = Vec::new();
         if self.description != new.description {
             let [before, after] =

@@ -1,19 +1,17 @@
-//! What `handler test` and `policy test` share: a file of cases, and the report on them.
+//! What `handler test` and `policy test` share: a file of cases, and their results.
 
 use std::{fmt, fs, path::Path};
 
 use miette::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use toml::Spanned;
 use writgate_config::Source;
 use writgate_core::{
     text::{excerpt, visible},
     value::Fields,
 };
-use writgate_problem::{Exit, Problem};
-
-use crate::output::Output;
+use writgate_problem::Problem;
 
 const FORMAT: i64 = 1;
 /// How much of a value a difference shows.
@@ -56,20 +54,20 @@ pub(crate) fn over(defaults: &Fields, own: &Fields) -> Fields {
 
 /// The result of one case. It has passed if nothing differs.
 #[derive(Serialize)]
-pub(crate) struct Trial {
+pub struct CaseResult {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
     pub differences: Vec<String>,
 }
 
-impl Trial {
-    pub(crate) fn passed(&self) -> bool {
+impl CaseResult {
+    pub fn passed(&self) -> bool {
         self.differences.is_empty()
     }
 }
 
-impl fmt::Display for Trial {
+impl fmt::Display for CaseResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<6}{}", if self.passed() { "ok" } else { "FAIL" }, visible(&self.name))?;
         if let Some(place) = self.place.as_ref().filter(|_| !self.passed() || self.name.is_empty())
@@ -78,22 +76,6 @@ impl fmt::Display for Trial {
         }
         self.differences.iter().try_for_each(|line| write!(f, "\n      {}", visible(line)))
     }
-}
-
-/// Prints the results. Finding no case is an error, so that a misspelt filter does not pass.
-pub(crate) fn report(output: Output, subject: &str, trials: &[Trial]) -> Result<Exit> {
-    if trials.is_empty() {
-        Err(Problem::bad_input("no-cases", "no case was run")
-            .help("write a [[case]], or give --only a part of a case's name"))?;
-    }
-    let passed = trials.iter().filter(|trial| trial.passed()).count();
-    let failed = trials.len() - passed;
-    let lines: String = trials.iter().map(|trial| format!("{trial}\n")).collect();
-    output.result(
-        &json!({ "passed": passed, "failed": failed, "cases": trials }),
-        format_args!("{lines}\n{}: {passed} passed, {failed} failed", visible(subject)),
-    )?;
-    Ok(if failed == 0 { Exit::Success } else { Exit::Error })
 }
 
 /// One line for each place at which two values differ. TOML has no null, so null counts as absent.
@@ -129,6 +111,8 @@ pub(crate) fn differences(path: &str, expected: &Value, found: &Value) -> Vec<St
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -13,15 +13,21 @@ use toml::Spanned;
 use writgate_core::{
     code::Code,
     manifest::{ConnectionKind, Manifest},
+    names::ProposalId,
+    time::Timestamp,
     value::{Fields, NamedValues},
 };
 use writgate_problem::Problem;
 
-use super::{run::proposal_id, script::Script};
 use crate::cases;
 
 /// Stands for the proposal's id.
 pub(super) const PROPOSAL: &str = "$PROPOSAL";
+
+/// The id of every test proposal. It is fixed, so that reports are the same in every run.
+pub(super) fn proposal_id() -> ProposalId {
+    ProposalId::new(Timestamp::from_millis(1_800_000_000_000), 0, [0x5a; 10])
+}
 
 /// A case with the defaults filled in.
 pub(super) struct Case {
@@ -33,6 +39,13 @@ pub(super) struct Case {
     pub script: Arc<Script>,
     pub writes: Option<Vec<Write>>,
     pub expect: Expect,
+}
+
+pub(super) struct Script {
+    pub before: Answers,
+    pub after: Answers,
+    /// The reply to each write. Any further one is accepted.
+    pub writes: Vec<Reply>,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +86,7 @@ struct WrittenCase {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Expect {
-    pub state: End,
+    pub state: FinalState,
     pub code: Option<Code>,
     pub message: Option<String>,
     pub summary: Option<String>,
@@ -84,7 +97,7 @@ pub(super) struct Expect {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum End {
+pub(super) enum FinalState {
     Executed,
     Accepted,
     Denied,

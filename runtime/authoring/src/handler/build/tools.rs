@@ -10,12 +10,12 @@ use writgate_problem::{Exit, Problem};
 
 use super::Language;
 
-pub(super) struct Tools {
+pub(super) struct Toolchain {
     pub folder: PathBuf,
     language: Language,
 }
 
-impl Tools {
+impl Toolchain {
     pub(super) fn in_folder(folder: &Path, language: Language) -> Result<Self, Problem> {
         let folder =
             fs::canonicalize(folder).map_err(|error| Problem::file("use", folder, &error))?;

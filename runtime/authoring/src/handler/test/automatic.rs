@@ -5,44 +5,46 @@ use std::sync::Arc;
 use writgate_core::value::Failure;
 
 use super::{
-    file::{Answers, Case, End, Reply},
-    run::{Bench, Run},
-    script::{Script, Unscripted},
+    file::{Answers, Case, FinalState, Reply, Script},
+    run::{Harness, Run},
+    script::Unscripted,
 };
-use crate::cases::Trial;
+use crate::cases::CaseResult;
 
 /// The handler may refuse a value at the edge of its bounds, but not break on it.
-pub(super) async fn edges(bench: &Bench, runs: &[(&Case, Run)]) -> Trial {
+pub(super) async fn edges(harness: &Harness, runs: &[(&Case, Run)]) -> CaseResult {
     // The case that gets furthest takes the edges through the most code.
     let sound = runs.iter().filter(|(_, run)| run.trace.faults.is_empty());
     let typed = sound.filter_map(|(case, run)| Some((case, run, run.trace.params.as_ref()?)));
-    let base = typed.min_by_key(|(_, run, _)| (run.end != End::Executed, run.trace.plan.is_none()));
+    let base =
+        typed.min_by_key(|(_, run, _)| (run.end != FinalState::Executed, run.trace.plan.is_none()));
     let Some((case, _, params)) = base else {
         let why = "this needs a case to start from, whose params are valid and which runs cleanly";
-        return trial("values at the edges of the bounds break nothing".into(), vec![why.into()]);
+        return result("values at the edges of the bounds break nothing".into(), vec![why.into()]);
     };
-    let record = &bench.handler.schema().params;
-    let edges = record.edges(params, &case.settings, bench.caps.request_bytes);
+    let record = &harness.handler.schema().params;
+    let edges = record.edges(params, &case.settings, harness.caps.request_bytes);
     let mut differences = Vec::new();
     for edge in &edges {
-        let run =
-            bench.run(&case.settings, &edge.fields, &case.script, Unscripted::GetsTheNearest).await;
+        let run = harness
+            .run(&case.settings, &edge.fields, &case.script, Unscripted::GetsTheNearest)
+            .await;
         let faults = run.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("with {}: {}", edge.what, describe(fault))));
     }
-    trial(format!("the edges of the bounds break nothing ({} tried)", edges.len()), differences)
+    result(format!("the edges of the bounds break nothing ({} tried)", edges.len()), differences)
 }
 
 /// `None` for a handler that can never be `executed` on a write.
-pub(super) async fn idle_target(bench: &Bench, runs: &[(&Case, Run)]) -> Option<Trial> {
+pub(super) async fn idle_target(harness: &Harness, runs: &[(&Case, Run)]) -> Option<CaseResult> {
     let plans: Vec<_> = runs.iter().filter_map(|(_, run)| run.trace.plan.as_ref()).collect();
     let expects_nothing = !plans.is_empty() && plans.iter().all(|plan| plan.expect.is_empty());
-    if bench.handler.is_read() || expects_nothing {
+    if harness.handler.is_read() || expects_nothing {
         return None;
     }
     let (mut tried, mut differences) = (0, Vec::new());
     for (case, run) in runs {
-        if run.end != End::Executed || case.script.after.is_empty() {
+        if run.end != FinalState::Executed || case.script.after.is_empty() {
             continue;
         }
         tried += 1;
@@ -51,11 +53,11 @@ pub(super) async fn idle_target(bench: &Bench, runs: &[(&Case, Run)]) -> Option<
             after: Answers::new(),
             writes: case.script.writes.iter().map(accepting).collect(),
         });
-        let idle = bench.run(&case.settings, &case.params, &script, Unscripted::IsNotFound).await;
+        let idle = harness.run(&case.settings, &case.params, &script, Unscripted::IsNotFound).await;
         let without = format!("without its `after`, \"{}\" ({})", case.name, case.place);
         let faults = idle.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("{without} ends in {}", describe(fault))));
-        if idle.end == End::Executed {
+        if idle.end == FinalState::Executed {
             differences.push(format!("{without} is still executed"));
             differences.push(
                 "`observe` must report what it read, and the plan must expect what the write changes"
@@ -67,7 +69,7 @@ pub(super) async fn idle_target(bench: &Bench, runs: &[(&Case, Run)]) -> Option<
         differences.push("this needs a case that is executed, with the change in `after`".into());
     }
     let name = "a target that accepts the write and changes nothing is not called executed";
-    Some(trial(name.into(), differences))
+    Some(result(name.into(), differences))
 }
 
 fn accepting(reply: &Reply) -> Reply {
@@ -81,6 +83,6 @@ fn describe(Failure { code, message, .. }: &Failure) -> String {
     format!("{code}: {message}")
 }
 
-fn trial(name: String, differences: Vec<String>) -> Trial {
-    Trial { name, place: None, differences }
+fn result(name: String, differences: Vec<String>) -> CaseResult {
+    CaseResult { name, place: None, differences }
 }

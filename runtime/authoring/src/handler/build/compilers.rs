@@ -13,11 +13,11 @@ use writgate_core::{
 };
 use writgate_problem::Problem;
 
-use super::Tools;
+use super::Toolchain;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
-pub(super) fn rust(tools: &Tools) -> Result<PathBuf, Problem> {
+pub(super) fn rust(tools: &Toolchain) -> Result<PathBuf, Problem> {
     let ask = ["--print", "target-libdir", "--target", RUST_TARGET];
     if !Path::new(tools.read(&mut tools.command("rustc", &ask))?.trim()).is_dir() {
         return Err(tools.missing(RUST_TARGET));
@@ -46,7 +46,7 @@ fn hide_cargo_home() -> Vec<String> {
     home.iter().map(|home| format!("--remap-path-prefix={}=cargo", home.display())).collect()
 }
 
-pub(super) fn python(tools: &Tools) -> Result<PathBuf, Problem> {
+pub(super) fn python(tools: &Toolchain) -> Result<PathBuf, Problem> {
     let build = tools.fresh_build_folder()?;
     let componentize = |arguments: &[&str]| {
         let mut command = tools.command("componentize-py", &["--quiet", "--wit-path", "wit"]);
@@ -68,7 +68,7 @@ pub(super) fn python(tools: &Tools) -> Result<PathBuf, Problem> {
 }
 
 pub(super) fn typescript(
-    tools: &Tools,
+    tools: &Toolchain,
     schema: &Schema,
     steps: &[String],
 ) -> Result<PathBuf, Problem> {

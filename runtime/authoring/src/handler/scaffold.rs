@@ -1,75 +1,35 @@
-//! `writgate handler new`: writes a working handler, with its language's SDK, into a new folder.
+//! Writes a working handler, with its language's SDK, into a new folder.
 
-use std::{
-    collections::BTreeMap,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fs, io, path::Path};
 
 use miette::Result;
-use serde_json::json;
 use writgate_config::files::{
     Readers, {self},
 };
 use writgate_core::manifest::Manifest;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_sandbox::HOST_WIT;
 
 use super::language::Language;
-use crate::context::Context;
 
 /// Paths under `handlers/`, and their content. A name ends in `.in` where Cargo or Git would
 /// otherwise act on the file in this repository.
 static TEMPLATES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scaffold.rs"));
 /// The versions that the SDK is tested with. Cargo drops the entries that a handler does not need.
-const CARGO_LOCK: &str = include_str!("../../../../../handlers/Cargo.lock");
+const CARGO_LOCK: &str = include_str!("../../../../handlers/Cargo.lock");
 /// Stands for the handler's name in the templates.
 const PLACEHOLDER: &str = "new-handler";
 
-/// Start a handler: a small working one, with its WIT, manifest, test cases and SDK
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  writgate handler new flag-set --lang rust
-  writgate handler new handlers/flag-set --lang python")]
-pub(crate) struct New {
-    /// The folder to create. Its last part names the handler
-    #[arg(value_name = "NAME")]
-    folder: PathBuf,
-
-    /// The language to write it in
-    #[arg(long, alias = "language", ignore_case = true)]
-    lang: Language,
-}
-
-impl New {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let Self { folder, lang } = self;
-        let name = name_of(&folder)?;
-        require_empty(&folder)?;
-        for (file, content) in scaffold(lang, &name) {
-            let path = folder.join(file);
-            files::create_folder(files::folder_of(&path), Readers::Anyone)?;
-            files::create(&path, content.as_bytes(), Readers::Anyone)?;
-        }
-
-        let parts = [
-            ("wit/action.wit", "what an agent may ask for, with its bounds"),
-            ("handler.toml", "the routes that it may use, and its settings"),
-            (lang.source(), "its steps"),
-            ("cases.toml", "its tests"),
-        ];
-        let parts = parts.map(|(file, job)| format!("\n  {file:16}{job}")).concat();
-        context.output.result(
-            &json!({ "name": name, "folder": folder.to_string_lossy(), "language": lang.name() }),
-            format_args!("Created the handler {name} in {}:{parts}", folder.display()),
-        )?;
-        context.output.note(format_args!(
-            "Next, in that folder:\n  {}\n  writgate handler build\n  writgate handler test",
-            lang.install()
-        ));
-        Ok(Exit::Success)
+/// Returns the handler's name, which is the last part of `folder`.
+pub fn create(folder: &Path, language: Language) -> Result<String, Problem> {
+    let name = name_of(folder)?;
+    require_empty(folder)?;
+    for (file, content) in scaffold(language, &name) {
+        let path = folder.join(file);
+        files::create_folder(files::folder_of(&path), Readers::Anyone)?;
+        files::create(&path, content.as_bytes(), Readers::Anyone)?;
     }
+    Ok(name)
 }
 
 fn name_of(folder: &Path) -> Result<String, Problem> {

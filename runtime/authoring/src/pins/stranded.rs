@@ -8,9 +8,8 @@ use writgate_core::{
     names::{ActionName, ProposalId},
     proposal::State,
 };
+use writgate_problem::Warn;
 use writgate_store::{Audience, Filter, Queue, View};
-
-use crate::{commands::block_on, context::Context};
 
 const PAGE: usize = 500;
 const NAMED: usize = 5;
@@ -18,22 +17,21 @@ const NAMED: usize = 5;
 /// Each list is `None` if the store cannot say. That never stands in the way of a pin: a rollback
 /// must work while the store is down, and for an operator who may not read it.
 #[derive(Default, Serialize)]
-pub(super) struct Stranded {
+pub struct Stranded {
     pub waiting: Option<Vec<ProposalId>>,
     /// The writes that are still being read back.
     pub unconfirmed: Option<Vec<ProposalId>>,
 }
 
-pub(super) fn warn_of(
-    context: &Context,
+/// Finds the proposals of `action` that another handler than `pin` planned, and warns of them.
+pub(super) async fn warn_of(
     config: &Config,
     action: &ActionName,
     pin: Option<Digest>,
+    warn: Warn<'_>,
 ) -> Stranded {
-    let unknown = |error: &_| {
-        context.output.warn(format_args!("cannot tell whether proposals are waiting: {error}"));
-    };
-    let Ok([ids, unconfirmed]) = find(config, action, pin).inspect_err(unknown) else {
+    let unknown = |error: &_| warn(format!("cannot tell whether proposals are waiting: {error}"));
+    let Ok([ids, unconfirmed]) = find(config, action, pin).await.inspect_err(unknown) else {
         return Stranded::default();
     };
     if !ids.is_empty() {
@@ -41,14 +39,14 @@ pub(super) fn warn_of(
             1 => (format!("1 proposal of {action} is"), "it"),
             many => (format!("{many} proposals of {action} are"), "them"),
         };
-        context.output.warn(format_args!(
+        warn(format!(
             "{count} waiting for the handler that planned {them}. The server denies {them} when it \
              loads this change, so decide {them} first:{}",
             list(&ids)
         ));
     }
     if !unconfirmed.is_empty() {
-        context.output.warn(format_args!(
+        warn(format!(
             "only the handler that planned them can read back these unconfirmed writes of {action}. \
              Wait for their outcomes first, or look at the target and resolve them:{}",
             list(&unconfirmed)
@@ -65,7 +63,11 @@ fn list(ids: &[ProposalId]) -> String {
     }
 }
 
-fn find(config: &Config, action: &ActionName, pin: Option<Digest>) -> Result<[Vec<ProposalId>; 2]> {
+async fn find(
+    config: &Config,
+    action: &ActionName,
+    pin: Option<Digest>,
+) -> Result<[Vec<ProposalId>; 2]> {
     let Some(store) = config.store()?.open_if_any(config.paths.keyring()?)? else {
         return Ok(Default::default());
     };
@@ -73,7 +75,7 @@ fn find(config: &Config, action: &ActionName, pin: Option<Digest>) -> Result<[Ve
     let found = store.scan(move |view| {
         Ok([planned_by_another(view, &action, pin)?, read_back_by_another(view, &action, pin)?])
     });
-    block_on(async { found.await.into_diagnostic() })
+    found.await.into_diagnostic()
 }
 
 fn planned_by_another(

@@ -7,8 +7,8 @@ use writgate_core::{
 };
 
 use super::{
-    file::{Case, Expect, PROPOSAL, Write},
-    run::{Run, Trace, proposal_id},
+    file::{Case, Expect, PROPOSAL, Write, proposal_id},
+    run::{Run, Trace},
 };
 use crate::cases;
 

@@ -1,0 +1,97 @@
+//! Asks a policy what it would decide: for test cases, for one proposal, or for the stored history.
+
+mod decision;
+mod explain;
+mod hypothetical;
+mod replay;
+mod test;
+
+use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
+
+use miette::Result;
+use writgate_config::{Config, packaged_schema, policy_files};
+use writgate_core::{action::ActionSpec, intent::IntentContent, names::ActionName};
+use writgate_policy::{Policies, PolicyFile};
+use writgate_problem::{Problem, Warn};
+use writgate_sandbox::Package;
+
+pub use self::{
+    decision::Decision,
+    explain::Explained,
+    hypothetical::Hypothetical,
+    replay::{Change, Replay, Selection, Totals},
+    test::{TEST_SUFFIX, Tested},
+};
+
+const NEEDS_READ: &str =
+    "it was blocked before its target was read, and the answer now depends on that read";
+
+/// The config and its pinned actions, not compiled.
+pub struct Project<'a> {
+    config: &'a Config,
+    actions: BTreeMap<ActionName, (ActionSpec, Arc<Package>)>,
+}
+
+impl<'a> Project<'a> {
+    pub fn load(config: &'a Config) -> Result<Self, Problem> {
+        Ok(Self::with(config, config.packages()?))
+    }
+
+    pub(crate) fn with(config: &'a Config, pinned: Vec<(ActionSpec, Arc<Package>)>) -> Self {
+        let actions = pinned.into_iter().map(|action| (action.0.name.clone(), action));
+        Self { config, actions: actions.collect() }
+    }
+
+    /// The rules in a folder or a file, or else the project's own, checked as `serve` checks them.
+    pub fn policies(&self, given: Option<&Path>, warn: Warn) -> Result<Policies> {
+        let path = given.unwrap_or(&self.config.paths.policies);
+        let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
+        if given.is_some() && files.is_empty() {
+            let message = format!("{} holds no *.cedar file", path.display());
+            Err(Problem::bad_input("no-policy", message))?;
+        }
+        let schemas: Vec<_> =
+            self.actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();
+        let policies = Policies::load(&files, &schemas, &self.config.principals()?)?;
+        policies.warnings().iter().cloned().for_each(warn);
+        Ok(policies)
+    }
+
+    /// A stored intent as today's rules can read it, or why they cannot.
+    fn as_of_today(&self, stored: &IntentContent) -> Result<IntentContent, &'static str> {
+        let (spec, package) =
+            self.actions.get(&stored.action).ok_or("its action is no longer pinned")?;
+        if spec.connection != stored.connection {
+            return Err("its action has another connection now");
+        }
+        if spec.binding.handler != stored.binding.handler {
+            let schema = &package.schema;
+            let facts_fit = match (&schema.facts, &stored.facts) {
+                _ if package.is_read() => stored.plan.is_none(),
+                (Some(record), Some(facts)) => {
+                    record.check_facts(facts.clone(), &spec.settings).is_ok()
+                }
+                (Some(_), None) => stored.plan.is_none(),
+                (record, _) => record.is_none() && stored.plan.is_some(),
+            };
+            if !facts_fit
+                || schema.params.check_facts(stored.params.clone(), &spec.settings).is_err()
+            {
+                return Err("its params or facts do not fit the handler that is pinned now");
+            }
+        }
+        let mut intent = stored.clone();
+        // A new rule may read an attribute that the agent was given only later.
+        if let Some(today) = self.config.tables.agents.get(&stored.agent.name) {
+            for (name, value) in &today.attributes {
+                intent.agent.attributes.entry(name.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        Ok(intent)
+    }
+}
+
+fn single(path: &Path) -> Result<PolicyFile, Problem> {
+    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    Ok(PolicyFile { name: path.display().to_string(), text })
+}
