@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 
 pub use package::Package;
 use serde_json::{Value, json};
-use writgate_core::{caps::Caps, schema::Record, text::visible_lines, value::Fields};
+use writgate_core::{caps::Caps, text::visible_lines, value::Fields};
+use writgate_schema::Record;
 
 pub static SHIPPED: LazyLock<Vec<Package>> = LazyLock::new(|| {
     let folder =

@@ -2,8 +2,8 @@
 #![no_main]
 
 use serde_json::{Value, json};
-use writgate_core::schema::{Declared, DeclaredField, Record, SettingNames};
 use writgate_fuzz::{assert_shows_safely, check_record, check_typing, settings};
+use writgate_schema::{Declared, DeclaredField, Record, SettingNames};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (docs, value) = text.split_once('\0').unwrap_or((text, ""));

@@ -1,8 +1,8 @@
 //! A `handler.toml`.
 #![no_main]
 
-use writgate_core::manifest::Manifest;
 use writgate_fuzz::{assert_shows_safely, settings};
+use writgate_schema::manifest::Manifest;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match Manifest::parse(text) {

@@ -1,8 +1,8 @@
 //! A request's JSON, typed against every shipped handler's params.
 #![no_main]
 
-use writgate_core::json;
 use writgate_fuzz::{SHIPPED, assert_shows_safely, check_typing};
+use writgate_schema::json;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match json::parse(bytes, 16) {

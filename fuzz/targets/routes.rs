@@ -4,10 +4,8 @@
 
 use percent_encoding::percent_decode_str;
 use url::Url;
-use writgate_core::{
-    plan::{HttpRequest, Method},
-    routes::{Route, Routes},
-};
+use writgate_core::plan::{HttpRequest, Method};
+use writgate_schema::routes::{Route, Routes};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut lines = text.split('\n').map(String::from);

@@ -8,9 +8,9 @@ use writgate_core::{
     grant::SpentGrant,
     plan::{PlannedWrite, SqlStatement},
     proposal::samples,
-    routes::Routes,
 };
 use writgate_egress::{Credentials, Egress, Lane, Socket};
+use writgate_schema::routes::Routes;
 
 use crate::{
     harness::*,

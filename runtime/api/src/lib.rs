@@ -9,7 +9,8 @@ pub mod status;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use writgate_core::{audit::AuditId, code::Code, schema::FieldError};
+use writgate_core::{audit::AuditId, code::Code};
+use writgate_schema::FieldError;
 
 /// A request that was not taken.
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -95,7 +95,7 @@ impl McpBridge {
     /// Returns the answer for the MCP client, if the message gets one.
     pub fn forward(&self, message: Vec<u8>, warn: impl FnOnce(&Problem)) -> Option<Value> {
         // A message with a broken character still needs its id for the answer.
-        let text = writgate_core::json::mend(&message);
+        let text = writgate_schema::json::mend(&message);
         let head = serde_json::from_str(text.trim_start_matches('\u{feff}'));
         let Head { id, method, params } = head.unwrap_or_default();
         let (method, params) = (method.as_deref(), params.unwrap_or_default());

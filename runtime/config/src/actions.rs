@@ -10,12 +10,12 @@ use writgate_core::{
     action::{ActionSpec, Binding},
     digest::Digest,
     names::{ActionName, ConnectionName},
-    routes::Route,
     value::Fields,
 };
 use writgate_egress::ConnectionConfig;
 use writgate_problem::Problem;
 use writgate_sandbox::{Actions, Package, PinnedAction, Sandbox};
+use writgate_schema::routes::Route;
 
 use super::{Config, source::Source};
 

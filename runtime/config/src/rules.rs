@@ -67,7 +67,9 @@ impl Config {
                     format!("an earlier limit is named `{}` too; give each its own", limit.name),
                 ));
             }
-            limit.check(&counted).err().map(|error| at(error.key, error.message))
+            writgate_schema::check_limit(limit, &counted)
+                .err()
+                .map(|error| at(error.key, error.message))
         }))
     }
 

@@ -1,4 +1,4 @@
-//! Schemas, plans, intents, grants, limits and the lifecycle. No I/O; time is an argument.
+//! Plans, intents, grants, limits and the lifecycle. No I/O; time is an argument.
 
 pub mod action;
 pub mod audit;
@@ -10,11 +10,8 @@ pub mod digest;
 pub mod grant;
 pub mod identity;
 pub mod intent;
-pub mod json;
 pub mod keys;
 pub mod limits;
-pub mod mail;
-pub mod manifest;
 pub mod names;
 pub mod observation;
 #[cfg(feature = "openapi")]
@@ -23,14 +20,13 @@ pub mod outcome;
 pub mod pause;
 pub mod plan;
 pub mod proposal;
-pub mod routes;
 pub mod ruling;
-pub mod schema;
 pub mod text;
 pub mod time;
 pub mod value;
 
 /// Gives a type that has `Display` and `FromStr` the same text as its JSON and TOML form.
+#[macro_export]
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {
@@ -47,7 +43,6 @@ macro_rules! serde_as_text {
         }
     };
 }
-pub(crate) use serde_as_text;
 
 /// The settings of every property test: the same few cases on each run, and no files written.
 #[cfg(test)]

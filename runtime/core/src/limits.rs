@@ -6,12 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::{
-    digest::Digest,
-    intent::IntentContent,
-    names::ActionName,
-    schema::{Field, Schema, Shape},
-    text::did_you_mean,
-    time::Period,
+    digest::Digest, intent::IntentContent, names::ActionName, text::did_you_mean, time::Period,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -133,7 +128,8 @@ impl fmt::Display for Per {
 
 crate::serde_as_text!(Per);
 
-fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+/// "; did you mean …?", or nothing.
+pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     did_you_mean(typed, known).map(|question| format!("; {question}")).unwrap_or_default()
 }
 
@@ -162,7 +158,8 @@ impl Limit {
 
     /// Refuses a limit that would count nothing, since its author believes that it does.
     /// `actions` are the pinned write actions that are not halts: limits count no others.
-    pub fn check(&self, actions: &[(&ActionName, &Schema)]) -> Result<(), LimitError> {
+    /// `writgate_schema::check_limit` calls this, and also checks the params that the limit names.
+    pub fn check(&self, actions: &[&str]) -> Result<(), LimitError> {
         let fault = |key, message: String| Err(LimitError { key, message });
         if self.name.parse::<ActionName>().is_err() {
             return fault(
@@ -183,31 +180,12 @@ impl Limit {
             return fault("actions", "list at least one action, or \"*\" for all".into());
         }
         for pattern in &self.actions {
-            if !actions.iter().any(|(name, _)| matches(pattern, name)) {
-                let hint = hint(pattern, actions.iter().map(|(name, _)| &***name));
+            if !actions.iter().any(|name| matches(pattern, name)) {
+                let hint = hint(pattern, actions.iter().copied());
                 let message = format!(
                     "`{pattern}` matches no pinned action that writes (reads and halts are never limited){hint}"
                 );
                 return fault("actions", message);
-            }
-        }
-        for (action, schema) in actions.iter().filter(|(name, _)| self.covers(name)) {
-            if let Per::Param(name) = &self.per {
-                param("per", name, action, schema)?;
-            }
-            match &self.measure {
-                Measure::Actions => {}
-                Measure::Distinct(name) => _ = param("distinct", name, action, schema)?,
-                Measure::Sum(name) => {
-                    let field = param("sum", name, action, schema)?;
-                    if field.optional || !matches!(field.shape, Shape::Integer { min: 0.., .. }) {
-                        let message = format!(
-                            "`{name}` of `{action}` cannot be summed: \
-                             it must be a required whole number that is never negative"
-                        );
-                        return fault("sum", message);
-                    }
-                }
             }
         }
         Ok(())
@@ -228,7 +206,8 @@ impl Limit {
             Measure::Distinct(name) => {
                 (format!("distinct {name}"), Some(short(&[&param(name).to_string()])), 1)
             }
-            // `check` rules out a value that is no whole number. Were there one, it must not pass.
+            // Loading the config rules out a value that is no whole number. Were there one, it
+            // must exceed the limit.
             Measure::Sum(name) => {
                 (format!("sum {name}"), None, param(name).as_u64().unwrap_or(self.max + 1))
             }
@@ -249,33 +228,10 @@ fn short(parts: &[&str]) -> String {
     Digest::of_parts(&parts).short()
 }
 
-fn param<'a>(
-    key: &'static str,
-    name: &str,
-    action: &str,
-    schema: &'a Schema,
-) -> Result<&'a Field, LimitError> {
-    let fields = &schema.params.fields;
-    fields.iter().find(|field| field.name == name).ok_or_else(|| {
-        let hint = hint(name, fields.iter().map(|field| field.name.as_str()));
-        LimitError {
-            key,
-            message: format!("the action `{action}` has no parameter `{name}`{hint}"),
-        }
-    })
-}
-
 /// Whether `name` fits a pattern in which `*` stands for any run of characters.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(first).and_then(|tail| tail.strip_suffix(last));
-    let after = |text: &'_ str, part| text.find(part).map(|at: usize| at + str::len(part));
-    between
-        .and_then(|text| {
-            middle.split('*').try_fold(text, |text, part| text.get(after(text, part)?..))
-        })
-        .is_some()
+    // The library wants a second wildcard, for a single character. No name holds a NUL.
+    wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(name)
 }
 
 /// The limit in words: "at most 4 actions per target in 2m".

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     code::Code,
-    mail::MailHeaders,
     observation::Expectation,
     value::{Failure, NamedValues},
 };
@@ -103,6 +102,45 @@ pub struct Mail {
     pub headers: MailHeaders,
 }
 
+/// What a mail may have beside its sender, recipients, subject and body.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MailHeaders {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cc: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reply_to: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_reply_to: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<String>,
+}
+
+impl MailHeaders {
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.cc.iter().chain(&self.reply_to)
+    }
+
+    pub fn message_ids(&self) -> impl Iterator<Item = &String> {
+        self.in_reply_to.iter().chain(&self.references)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &String> {
+        self.addresses().chain(self.message_ids())
+    }
+
+    /// Each header that is set, with its name, for an approver.
+    pub fn shown(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let all = [
+            ("cc", self.cc.join(", ")),
+            ("reply to", self.reply_to.join(", ")),
+            ("in reply to", self.in_reply_to.clone().unwrap_or_default()),
+            ("references", self.references.join(" ")),
+        ];
+        all.into_iter().filter(|(_, value)| !value.is_empty())
+    }
+}
+
 /// Names a write in a few words, without its content.
 impl fmt::Display for PlannedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -183,4 +221,16 @@ pub enum Sent {
 pub struct Receipt {
     /// The target's id for what was created.
     pub id: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mail_without_further_headers_is_stored_without_their_names() {
+        let stored = r#"{"sender":"a@b.test","recipients":["c@b.test"],"subject":"s","body":"b"}"#;
+        let mail: Mail = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&mail).unwrap(), stored);
+    }
 }

@@ -42,8 +42,9 @@ const FLAG_TAGS: [&str; 3] = [
     "\u{E0067}\u{E0062}\u{E0077}\u{E006C}\u{E0073}\u{E007F}",
 ];
 
+/// For a pattern that is written in the source.
 #[expect(clippy::expect_used, reason = "the source is a literal, and tests compile each one")]
-pub(crate) fn fixed_regex(source: &'static str) -> Regex {
+pub fn fixed_regex(source: &'static str) -> Regex {
     Regex::new(source).expect("a valid regular expression")
 }
 
@@ -99,7 +100,7 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
 }
 
 /// An author's wrapped prose as one [`visible`] line.
-pub(crate) fn paragraph(text: &str) -> String {
+pub fn paragraph(text: &str) -> String {
     visible(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }
 

@@ -10,10 +10,10 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use writgate_core::{
-    manifest::ConnectionKind,
     text::{did_you_mean, visible},
     time::Period,
 };
+use writgate_schema::manifest::ConnectionKind;
 
 use crate::{credentials::CredentialName, postgres::StatementConfig, tls::TlsFiles};
 

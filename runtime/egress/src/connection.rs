@@ -12,12 +12,11 @@ use writgate_core::{
     code::Code,
     grant::{ReadPermit, WritePermit},
     intent::Intent,
-    manifest::ConnectionKind,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
-    routes::Routes,
     value::{Failure, NamedValues},
 };
+use writgate_schema::{manifest::ConnectionKind, routes::Routes};
 
 use crate::{
     config::{ConnectionConfig, EgressError, Table},

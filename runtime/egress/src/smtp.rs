@@ -15,11 +15,11 @@ use rustls::ClientConfig;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::timeout;
 use writgate_core::{
-    mail::{check_ehlo_name, domain_of},
     names::ConnectionName,
     plan::{Fate, Mail},
     value::Failure,
 };
+use writgate_schema::mail::{check_ehlo_name, domain_of};
 use writgate_tls::smtp::{self, NotOpened, Security};
 
 use self::dialogue::Dialogue;

@@ -42,7 +42,8 @@ impl Run {
         let action = &self.served.action;
         let observed = action.observe(intent, &intent.params, receipt, reads.clone()).await;
         let expect = intent.plan.as_ref().map_or(&[][..], |plan| &plan.expect);
-        let facts = action.handler.schema().facts.as_ref().zip(intent.facts.as_ref());
+        let names = action.handler.schema().fact_names();
+        let facts = intent.facts.as_ref().map(|facts| (&names[..], facts));
         let log = reads.log();
         ReadBack { result: Reading::of(expect, facts, observed, &log), retry_at: log.retry_at() }
     }

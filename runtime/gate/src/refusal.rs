@@ -2,7 +2,8 @@
 
 use std::{fmt, time::Duration};
 
-use writgate_core::{audit::AuditId, code::Code, schema::FieldError};
+use writgate_core::{audit::AuditId, code::Code};
+use writgate_schema::FieldError;
 use writgate_store::StoreError;
 
 #[derive(Debug)]

@@ -7,12 +7,12 @@ use writgate_core::{
     code::Code,
     identity::Agent,
     proposal::Request,
-    schema::{FieldError, is_placeholder},
     text::{excerpt, nearest, suggest},
     value::Fields,
 };
 use writgate_identity::workload::own_idempotency_key;
 use writgate_sandbox::PinnedAction;
+use writgate_schema::{FieldError, is_placeholder};
 
 use crate::{Cause, Refusal, Setup};
 

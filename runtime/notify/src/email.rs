@@ -16,8 +16,8 @@ use lettre::{
     },
 };
 use secrecy::ExposeSecret;
-use writgate_core::mail::{check_ehlo_name, domain_of};
 use writgate_outbound::TableError;
+use writgate_schema::mail::{check_ehlo_name, domain_of};
 use writgate_tls::{
     Trust,
     smtp::{self, NotOpened, Security},

@@ -10,7 +10,8 @@ use std::{
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::Url;
-use writgate_core::{json, text::root_cause, time::Period};
+use writgate_core::{text::root_cause, time::Period};
+use writgate_schema::json;
 use writgate_tls::Roots;
 
 use crate::{TableError, credential_path, http, secret_file};

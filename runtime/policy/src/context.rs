@@ -2,7 +2,7 @@
 
 use jiff::civil::{DateTime, Weekday};
 use serde_json::json;
-use writgate_core::schema::{Field, Record, Shape};
+use writgate_schema::{Field, Record, Shape};
 
 use crate::ActionSchema;
 

@@ -3,7 +3,7 @@
 //! would let through what the rule was written to stop.
 
 use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, Pattern, PatternElem, Var};
-use writgate_core::schema::{Record, Shape, TextBounds};
+use writgate_schema::{Record, Shape, TextBounds};
 
 use crate::{
     context,

@@ -22,10 +22,8 @@ mod typecheck;
 mod unnamed;
 mod vocabulary;
 
-use writgate_core::{
-    names::{ActionName, ConnectionName},
-    schema::Schema,
-};
+use writgate_core::names::{ActionName, ConnectionName};
+use writgate_schema::Schema;
 
 pub use crate::{
     decide::Policies,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy_core::validator::ValidatorSchema;
 use serde_json::{Map, Value as Json, json};
-use writgate_core::schema::Shape;
+use writgate_schema::Shape;
 
 use crate::{
     ActionSchema, AttributeKind, PolicyErrors, Principals, context,

@@ -7,15 +7,14 @@ use writgate_core::{
     action::ActionSpec,
     code::Code,
     digest::Digest,
-    manifest::Manifest,
     names::{ActionName, AgentName, ProposalId},
     observation::Observation,
     plan::{Plan, Receipt},
-    schema::Schema,
     text::excerpt,
     time::Timestamp,
     value::{Failure, Fields},
 };
+use writgate_schema::{Schema, manifest::Manifest};
 
 use crate::{
     Caller, Package, Reads, Writes,

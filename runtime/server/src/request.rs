@@ -14,13 +14,15 @@ use utoipa::IntoParams;
 use writgate_core::{
     caps::Caps,
     code::Code,
-    json::{self, JsonError},
     names::ProposalId,
-    schema::is_placeholder,
     text::{describe_serde_error, excerpt},
     time::Period,
 };
 use writgate_gate::{Cause, Refusal};
+use writgate_schema::{
+    is_placeholder,
+    json::{self, JsonError},
+};
 
 use crate::wire::Refused;
 

@@ -6,9 +6,10 @@ use std::{
 };
 
 use serde::Serialize;
-use writgate_core::{caps::Caps, digest::Digest, manifest::Manifest};
+use writgate_core::{caps::Caps, digest::Digest};
 use writgate_problem::{Problem, Warn};
 use writgate_sandbox::Package;
+use writgate_schema::manifest::Manifest;
 
 #[derive(Serialize)]
 pub struct Packed {

@@ -3,15 +3,9 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
-use writgate_core::{
-    digest::Digest,
-    manifest::Setting,
-    routes::Route,
-    schema::{Record, Shape},
-    text::visible,
-    time::Period,
-};
+use writgate_core::{digest::Digest, text::visible, time::Period};
 use writgate_sandbox::Package;
+use writgate_schema::{Record, Shape, manifest::Setting, routes::Route};
 
 #[derive(Serialize)]
 pub struct Profile {

@@ -6,9 +6,9 @@ use miette::Result;
 use writgate_config::files::{
     Readers, {self},
 };
-use writgate_core::manifest::Manifest;
 use writgate_problem::Problem;
 use writgate_sandbox::HOST_WIT;
+use writgate_schema::manifest::Manifest;
 
 use super::language::Language;
 

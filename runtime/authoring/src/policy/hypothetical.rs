@@ -11,13 +11,13 @@ use writgate_core::{
     identity::Agent,
     intent::{INTENT_VERSION, IntentContent},
     names::{AgentName, ProposalId},
-    schema::{FieldError, Record},
     text::did_you_mean,
     time::Timestamp,
     value::{Failure, Fields, NamedValues},
 };
 use writgate_problem::Problem;
 use writgate_sandbox::{Handler, Package, PinnedAction, Sandbox};
+use writgate_schema::{FieldError, Record};
 
 use super::Project;
 

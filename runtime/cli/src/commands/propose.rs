@@ -113,7 +113,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Problem> {
 }
 
 fn parse_json(json: impl AsRef<[u8]>, what: &str) -> Result<Value, Problem> {
-    writgate_core::json::parse(json.as_ref(), MAX_NESTING)
+    writgate_schema::json::parse(json.as_ref(), MAX_NESTING)
         .map_err(|error| Problem::bad_input(error.code().as_str(), format!("{what}: {error}")))
 }
 

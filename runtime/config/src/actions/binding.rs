@@ -2,9 +2,10 @@
 //! what is in them. A proposal runs only while the digest of this list stays the same.
 
 use serde_json::{Value, json};
-use writgate_core::{routes::Route, value::Fields};
+use writgate_core::value::Fields;
 use writgate_egress::{ConnectionConfig, Lane};
 use writgate_sandbox::Package;
+use writgate_schema::routes::Route;
 
 use super::ActionTable;
 

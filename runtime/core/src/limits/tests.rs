@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::{proposal::samples, schema::Record};
+use crate::proposal::samples;
 
 fn limit(keys: &str) -> Result<Limit, String> {
     let text = format!("name = 'l'\nmax = 4\nwindow = '2m'\n{keys}");
@@ -21,42 +21,6 @@ fn a_star_stands_for_any_run_of_characters() {
         ("home.light", "home.light.set", false),
     ] {
         assert_eq!(matches(pattern, name), fits, "{pattern} on {name}");
-    }
-}
-
-#[test]
-fn a_limit_that_would_count_nothing_is_refused_with_the_remedy() {
-    let field = |name: &str, shape| Field {
-        name: name.into(),
-        wit_name: name.into(),
-        description: String::new(),
-        optional: false,
-        risk: false,
-        shape,
-    };
-    let fields = vec![field("amount", Shape::integer(1, 9)), field("delta", Shape::integer(-9, 9))];
-    let schema = Schema { params: Record { fields }, facts: None };
-    let action = "pay.refund".parse().unwrap();
-    for (keys, complaint) in [
-        ("actions = ['pay.*']\nper = 'agent'\nsum = 'params.amount'", None),
-        ("actions = ['pay.refnud']\nper = 'all'", Some("did you mean `pay.refund`")),
-        ("actions = ['pay.*', 'dns.*']\nper = 'all'", Some("`dns.*` matches no")),
-        ("actions = []\nper = 'all'", Some("at least one action")),
-        ("actions = ['*']\nper = 'agnet'", Some("did you mean `agent`")),
-        ("actions = ['*']\nper = 'params.amont'", Some("did you mean `amount`")),
-        ("actions = ['*']\nper = 'all'\ndistinct = 'room'", Some("no parameter `room`")),
-        ("actions = ['*']\nper = 'all'\nsum = 'delta'", Some("never negative")),
-        ("actions = ['*']\nper = 'all'\nsum = 'a'\ndistinct = 'b'", Some("not both")),
-        ("actions = ['*']\nper = 'all'\napprovers = 'ops'", Some("needs `on_exceed")),
-    ] {
-        let found =
-            limit(keys).and_then(|limit| limit.check(&[(&action, &schema)]).map_err(|e| e.message));
-        match complaint {
-            None => assert_eq!(found, Ok(())),
-            Some(part) => {
-                assert!(found.as_ref().unwrap_err().contains(part), "{keys}: {found:?}")
-            }
-        }
     }
 }
 
@@ -107,8 +71,6 @@ fn a_limit_covers_only_the_actions_that_it_lists() {
 
 #[test]
 fn name_window_and_max_are_each_refused_under_their_own_key() {
-    let schema = Schema { params: Record { fields: Vec::new() }, facts: None };
-    let action = "pay.refund".parse().unwrap();
     let good = limit("actions = ['*']\nper = 'all'").unwrap();
     for (limit, expected) in [
         (Limit { name: "two words".into(), ..good.clone() }, Err("name")),
@@ -116,9 +78,14 @@ fn name_window_and_max_are_each_refused_under_their_own_key() {
         (Limit { max: 1 << 53, ..good.clone() }, Ok(())),
         (Limit { max: (1 << 53) + 1, ..good }, Err("max")),
     ] {
-        let found = limit.check(&[(&action, &schema)]).map_err(|error| error.key);
+        let found = limit.check(&["pay.refund"]).map_err(|error| error.key);
         assert_eq!(found, expected, "{limit:?}");
     }
+}
+
+#[test]
+fn a_question_mark_is_no_wildcard() {
+    assert!(matches("a?*", "a?b") && !matches("a?*", "abc"));
 }
 
 #[test]

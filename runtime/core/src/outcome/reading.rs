@@ -7,7 +7,6 @@ use super::ReadLog;
 use crate::{
     code::Code,
     observation::{Expectation, Observation},
-    schema::Record,
     value::{Failure, Fields, NamedValues, Value},
 };
 
@@ -38,10 +37,11 @@ pub struct Seen {
 }
 
 impl Reading {
-    /// `facts` are the intent's, with the record that declares them.
+    /// `facts` are the intent's, with the names that the handler declares. An optional fact that
+    /// is not set has a name and no value.
     pub fn of(
         expect: &[Expectation],
-        facts: Option<(&Record, &Fields)>,
+        facts: Option<(&[&str], &Fields)>,
         observed: Result<Observation, Failure>,
         reads: &ReadLog,
     ) -> Self {
@@ -76,7 +76,7 @@ impl Seen {
     /// Silence never matches: each expectation needs an observed value of its own.
     fn of(
         expect: &[Expectation],
-        facts: Option<(&Record, &Fields)>,
+        facts: Option<(&[&str], &Fields)>,
         values: NamedValues,
         reads: &ReadLog,
     ) -> Result<Self, String> {
@@ -93,7 +93,7 @@ impl Seen {
         for Expectation { name, check } in expect {
             let value =
                 values.get(name).ok_or_else(|| format!("the handler did not report `{name}`"))?;
-            let before = facts.and_then(|(record, facts)| fact(record, facts, &snake_case(name)));
+            let before = facts.and_then(|(names, facts)| fact(names, facts, &snake_case(name)));
             let is_as_it_was = before.as_ref().map_or(is_not_there(value), |it| it.is_same(value));
             seen.is_as_it_was &= is_as_it_was;
             seen.has_fact |= before.is_some();
@@ -113,9 +113,10 @@ impl Seen {
 }
 
 /// `None` where the handler has no such fact, or it is of a kind that no observation can be.
-fn fact(record: &Record, facts: &Fields, name: &str) -> Option<Value> {
-    record.field(name)?;
-    Value::deserialize(facts.get(name).unwrap_or(&Json::Null)).ok()
+fn fact(declared: &[&str], facts: &Fields, name: &str) -> Option<Value> {
+    Value::deserialize(facts.get(name).unwrap_or(&Json::Null))
+        .ok()
+        .filter(|_| declared.contains(&name))
 }
 
 fn is_not_there(value: &Value) -> bool {

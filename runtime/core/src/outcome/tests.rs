@@ -5,7 +5,6 @@ use crate::{
     observation::{Check, Expectation, Observation},
     plan::HttpReply,
     proposal::samples,
-    schema::{Field, Record, Shape},
     time::{Period, Timestamp},
 };
 
@@ -43,19 +42,11 @@ fn json_404() -> ReadLog {
 /// A plan expects `the-value` to be `planned`. `before` is the fact of that name, if there is one.
 fn read(before: Option<Json>, planned: Json, observation: Observation, log: &ReadLog) -> Reading {
     let check = Check::Equals(from_value(planned).unwrap());
-    let field = Field {
-        name: "the_value".into(),
-        wit_name: "the-value".into(),
-        description: String::new(),
-        optional: true,
-        risk: false,
-        shape: Shape::Flag,
-    };
-    let record = Record { fields: before.iter().map(|_| field.clone()).collect() };
+    let declared: Vec<_> = before.iter().map(|_| "the_value").collect();
     let present = before.filter(|fact| !fact.is_null());
     let facts: Fields = present.map(|fact| ("the_value".into(), fact)).into_iter().collect();
     let expect = [Expectation { name: "the-value".into(), check }];
-    Reading::of(&expect, Some((&record, &facts)), Ok(observation), log)
+    Reading::of(&expect, Some((&declared, &facts)), Ok(observation), log)
 }
 
 fn values(value: Json) -> Observation {

@@ -66,7 +66,14 @@ fn an_unknown_key_or_word_is_answered_with_the_nearest() {
     #[expect(dead_code, reason = "only its errors are read")]
     struct Connection {
         guards: Option<bool>,
-        kind: Option<crate::manifest::ConnectionKind>,
+        kind: Option<Kind>,
+    }
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    enum Kind {
+        Http,
+        Postgres,
+        Smtp,
     }
     for (written, described) in [
         ("gaurds = true", "unknown field `gaurds`; did you mean `guards`?"),

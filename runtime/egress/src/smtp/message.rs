@@ -13,11 +13,11 @@ use lettre::{
 };
 use writgate_core::{
     code::Code,
-    mail::{self, MailHeaders, encode_subject, is_message_id},
-    plan::Mail,
+    plan::{Mail, MailHeaders},
     text::excerpt,
     value::Failure,
 };
+use writgate_schema::mail::{encode_subject, is_message_id};
 
 pub(super) fn compose(mail: &Mail, id: &str) -> Result<Message, Failure> {
     let Mail { sender, recipients, subject, body, headers } = mail;
@@ -32,7 +32,7 @@ pub(super) fn compose(mail: &Mail, id: &str) -> Result<Message, Failure> {
         return Err(invalid(format!("`{}` is not one message id", excerpt(id, 100))));
     }
 
-    let sender = mail::Mailbox::parse(sender).ok_or_else(|| not_an_address(sender))?;
+    let sender = writgate_schema::Mailbox::parse(sender).ok_or_else(|| not_an_address(sender))?;
     let sender = Mailbox { name: sender.name, ..mailbox(&sender.address)? };
     let mut builder = Message::builder()
         .message_id(Some(format!("<{id}@{}>", sender.email.domain())))

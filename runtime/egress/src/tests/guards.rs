@@ -3,8 +3,7 @@
 use serde_json::Value as Json;
 use writgate_core::{
     code::Code,
-    mail::MailHeaders,
-    plan::{Mail, SqlStatement},
+    plan::{Mail, MailHeaders, SqlStatement},
     value::Value,
 };
 

@@ -18,9 +18,9 @@ use writgate_core::{
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
     proposal::samples::{SPENT_FOR, spent},
-    routes::Routes,
     value::Failure,
 };
+use writgate_schema::routes::Routes;
 
 use crate::{
     Connection, ConnectionConfig, Credentials, Egress, EgressError, GuardConfig, Lane, Socket,

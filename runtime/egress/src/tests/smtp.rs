@@ -8,7 +8,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     net::TcpListener,
 };
-use writgate_core::{mail::MailHeaders, plan::Mail};
+use writgate_core::plan::{Mail, MailHeaders};
 
 use super::{mock::Authority, *};
 

@@ -15,12 +15,13 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
-use writgate_core::{json, text::excerpt, time::Period};
+use writgate_core::{text::excerpt, time::Period};
 use writgate_outbound::{
     TableError,
     endpoint::{Endpoint, Secrets, trusted_url},
     http::is_loopback,
 };
+use writgate_schema::json;
 
 use super::{
     Rejection,

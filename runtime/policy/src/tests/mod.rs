@@ -13,9 +13,9 @@ use writgate_core::{
     names::{ActionName, ConnectionName, ProposalId},
     plan::Plan,
     ruling::{Ruling, Verdict},
-    schema::{Field, Format, Record, Schema, Shape, TextBounds},
     time::Timestamp,
 };
+use writgate_schema::{Field, Format, Record, Schema, Shape, TextBounds};
 
 use crate::{ActionSchema, Policies, PolicyErrors, PolicyFile, Principals, context::field};
 

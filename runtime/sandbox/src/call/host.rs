@@ -8,8 +8,7 @@ use std::sync::Arc;
 use wasmtime::Result;
 use writgate_core::{
     code::Code,
-    mail::MailHeaders,
-    plan::{HttpReply, HttpRequest, Method, Sent},
+    plan::{HttpReply, HttpRequest, MailHeaders, Method, Sent},
     text::excerpt,
     value::{Failure, Value},
 };

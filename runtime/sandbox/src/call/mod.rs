@@ -18,9 +18,8 @@ use writgate_core::{
     action::ActionSpec,
     budget::CallMemory,
     code::Code,
-    mail::MailHeaders,
     names::{ActionName, ProposalId},
-    plan::{HttpReply, HttpRequest, Sent},
+    plan::{HttpReply, HttpRequest, MailHeaders, Sent},
     text::excerpt,
     value::{Failure, Fields, NamedValues},
 };

@@ -2,10 +2,8 @@
 
 use serde_json::Value as Json;
 use wasmtime::component::Val;
-use writgate_core::{
-    schema::{Declared, DeclaredField, Record, Shape},
-    value::Fields,
-};
+use writgate_core::value::Fields;
+use writgate_schema::{Declared, DeclaredField, Record, Shape};
 
 /// `record` has the fields' JSON names, and `declared`, in the same order, their WIT types.
 /// `None` where `fields` is not a value of that record.

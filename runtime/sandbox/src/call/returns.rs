@@ -5,9 +5,8 @@
 use wasmtime::component::Val;
 use writgate_core::{
     code::Code,
-    mail::MailHeaders,
     observation::{Check, Expectation, Observation},
-    plan::{HttpRequest, Mail, Method, Plan, PlannedWrite, Receipt, SqlStatement},
+    plan::{HttpRequest, Mail, MailHeaders, Method, Plan, PlannedWrite, Receipt, SqlStatement},
     text::excerpt,
     value::{Failure, MAX_INTEGER, NamedValues, Value},
 };

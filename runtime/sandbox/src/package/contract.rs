@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use wit_parser::{
     Field, Function, Interface, PackageId, Resolve, Span, Type, TypeDefKind, WorldId, WorldItem,
 };
-use writgate_core::{
+use writgate_core::text::did_you_mean;
+use writgate_schema::{
+    Declared, DeclaredField, Record, Schema, SettingNames,
     manifest::{Manifest, SettingType},
-    schema::{Declared, DeclaredField, Record, Schema, SettingNames},
-    text::did_you_mean,
 };
 
 use super::{

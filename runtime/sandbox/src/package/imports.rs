@@ -1,7 +1,7 @@
 //! Checks that a component imports only what its manifest and its kind of action can use.
 
 use wit_parser::{Interface, PackageName, Resolve, WorldId, WorldItem};
-use writgate_core::manifest::{ConnectionKind, Manifest};
+use writgate_schema::manifest::{ConnectionKind, Manifest};
 
 use super::{
     PackError,

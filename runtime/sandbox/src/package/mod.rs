@@ -14,13 +14,8 @@ use std::{fmt, panic};
 use serde::{Deserialize, Serialize};
 use wit_component::DecodedWasm;
 use wit_parser::{Resolve, WorldId};
-use writgate_core::{
-    caps::Caps,
-    digest::Digest,
-    manifest::Manifest,
-    schema::{DeclaredField, Schema},
-    text::visible_lines,
-};
+use writgate_core::{caps::Caps, digest::Digest, text::visible_lines};
+use writgate_schema::{DeclaredField, Schema, manifest::Manifest};
 
 use self::{contract::Action, types::DocComments};
 pub use self::{

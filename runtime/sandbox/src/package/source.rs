@@ -5,7 +5,8 @@ use std::{borrow::Cow, collections::BTreeSet, fs, path::Path};
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 use wit_parser::{Resolve, SourceMap, UnresolvedPackageGroup, WorldId};
-use writgate_core::{caps::Caps, schema::Schema};
+use writgate_core::caps::Caps;
+use writgate_schema::Schema;
 
 use super::{
     PackError, Package, PackedWit,

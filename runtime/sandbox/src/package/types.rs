@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wit_parser::{Field, Function, Resolve, Type, TypeDefKind};
-use writgate_core::schema::{Declared, DeclaredField};
+use writgate_schema::{Declared, DeclaredField};
 
 /// Doc comments by the path of their field, such as `params.address.city`.
 pub(super) type DocComments = BTreeMap<String, String>;

@@ -3,8 +3,9 @@
 use serde_json::Value;
 use writgate_core::{
     intent::IntentContent, observation::Check, plan::PlannedWrite, proposal::Proposal,
-    schema::Record, value::Fields,
+    value::Fields,
 };
+use writgate_schema::Record;
 
 use super::text::{Quoted, label};
 

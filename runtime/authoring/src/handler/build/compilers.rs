@@ -7,11 +7,9 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use writgate_core::{
-    schema::{Record, Schema},
-    value::Fields,
-};
+use writgate_core::value::Fields;
 use writgate_problem::Problem;
+use writgate_schema::{Record, Schema};
 
 use super::Toolchain;
 

@@ -12,12 +12,12 @@ use serde_json::Value;
 use toml::Spanned;
 use writgate_core::{
     code::Code,
-    manifest::{ConnectionKind, Manifest},
     names::ProposalId,
     time::Timestamp,
     value::{Fields, NamedValues},
 };
 use writgate_problem::Problem;
+use writgate_schema::manifest::{ConnectionKind, Manifest};
 
 use crate::cases;
 

@@ -174,7 +174,8 @@ impl Steps {
             let log = self.target.log();
             let settled = !log.has_more || handler.manifest().settle.is_zero();
             let moment = if settled { Moment::Settled } else { Moment::Settling };
-            let facts = handler.schema().facts.as_ref().zip(self.trace.facts.as_ref());
+            let names = handler.schema().fact_names();
+            let facts = self.trace.facts.as_ref().map(|facts| (&names[..], facts));
             let reading = Reading::of(&plan.expect, facts, seen, &log.reads);
             if let Some(outcome) = delivery.conclude(reading, kind, moment) {
                 return Ok(outcome);

@@ -9,12 +9,12 @@ use writgate_core::{
     code::Code,
     outcome::ReadLog,
     plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
-    routes::Routes,
     text::excerpt,
     time::Timestamp,
     value::{Failure, NamedValues, Value},
 };
 use writgate_sandbox::{Reads, Writes};
+use writgate_schema::routes::Routes;
 
 use super::file::{Read, Replies, Reply, Script};
 

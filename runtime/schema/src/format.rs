@@ -1,0 +1,116 @@
+//! The formats of text, each with one normal form, so that no spelling slips past a rule.
+
+mod mailbox;
+
+use std::{fmt, net::IpAddr};
+
+use idna::AsciiDenyList;
+use serde::Deserialize;
+
+pub use self::mailbox::Mailbox;
+
+/// Longer than any spelling of a valid value. It bounds the work that IDNA is given.
+const MAX_INPUT_BYTES: usize = 2048;
+const MAX_LABEL_LENGTH: usize = 63;
+const MAX_MAILBOX_LENGTH: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    DnsName,
+    Email,
+    Ip,
+    /// A mail address, which may have a name before it.
+    Mailbox,
+}
+
+impl Format {
+    pub(super) const ALL: [Self; 4] = [Self::DnsName, Self::Email, Self::Ip, Self::Mailbox];
+
+    /// As `@format` and a manifest spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DnsName => "dns-name",
+            Self::Email => "email",
+            Self::Ip => "ip",
+            Self::Mailbox => "mailbox",
+        }
+    }
+
+    /// The normal form, or `None` if the text is not of this format.
+    pub fn normalise(self, text: &str) -> Option<String> {
+        let text = Some(text.trim()).filter(|text| text.len() <= MAX_INPUT_BYTES)?;
+        let normal = match self {
+            Self::DnsName => dns_name(text)?,
+            Self::Email => email(text)?,
+            Self::Ip => text.parse::<IpAddr>().ok()?.to_canonical().to_string(),
+            Self::Mailbox => {
+                let Mailbox { name, address } = Mailbox::parse(text)?;
+                Mailbox { name, address: Self::Email.normalise(&address)? }.to_string()
+            }
+        };
+        (normal.len() <= self.max_length()).then_some(normal)
+    }
+
+    /// The length of the longest normal form.
+    pub(super) fn max_length(self) -> usize {
+        match self {
+            Self::DnsName => 253,
+            Self::Email => 254,
+            Self::Ip => 39,
+            Self::Mailbox => 512,
+        }
+    }
+
+    pub(super) fn examples(self) -> &'static [&'static str] {
+        match self {
+            Self::DnsName => &["www.example.com", "example.com", "a.test"],
+            Self::Email => &["name@example.com", "a@b.test"],
+            Self::Ip => &["192.0.2.1", "2001:db8::1"],
+            Self::Mailbox => &["Name <name@example.com>", "a@b.test"],
+        }
+    }
+}
+
+/// In words: "a DNS name".
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DnsName => "a DNS name",
+            Self::Email => "an e-mail address",
+            Self::Ip => "an IP address",
+            Self::Mailbox => "an e-mail address, alone or as `Name <address>`",
+        })
+    }
+}
+
+fn dns_name(text: &str) -> Option<String> {
+    // IDNA comes first, since it maps other scripts' full stops to the dot.
+    let ascii = idna::domain_to_ascii_cow(text.as_bytes(), AsciiDenyList::EMPTY).ok()?;
+    let name = ascii.strip_suffix('.').unwrap_or(&ascii);
+    let mut labels = name.strip_prefix("*.").unwrap_or(name).split('.');
+    // What ends in a number is an IP address in the wrong field.
+    let ends_in_number = name.rsplit('.').next()?.bytes().all(|byte| byte.is_ascii_digit());
+    (labels.all(is_label) && !ends_in_number).then(|| name.to_owned())
+}
+
+fn is_label(label: &str) -> bool {
+    (1..=MAX_LABEL_LENGTH).contains(&label.len())
+        && !label.starts_with('-')
+        && !label.ends_with('-')
+        && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+fn email(text: &str) -> Option<String> {
+    let (mailbox, domain) = text.split_once('@')?;
+    let domain = dns_name(domain).filter(|domain| !domain.contains(['*', '_']))?;
+    // RFC 5322's atoms, less `%` and `!`, with which a relay can be told to pass mail on to
+    // another domain than the one that policy saw.
+    let is_atom = |atom: &str| {
+        !atom.is_empty()
+            && atom.chars().all(|c| c.is_ascii_alphanumeric() || "#$&'*+-/=?^_`{|}~".contains(c))
+    };
+    // Mail systems ignore the mailbox's case, so a rule about `ceo@` has to cover `CEO@`.
+    (mailbox.len() <= MAX_MAILBOX_LENGTH && mailbox.split('.').all(is_atom))
+        .then(|| format!("{}@{domain}", mailbox.to_ascii_lowercase()))
+}

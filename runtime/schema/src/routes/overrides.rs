@@ -1,0 +1,113 @@
+//! Finds the parameters with which web frameworks let a request replace its method.
+//!
+//! Invariant (P2): a body is searched in every form in which a target might read it, and without
+//! being parsed, since targets also read bodies that a strict parser refuses.
+
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use writgate_core::{plan::HttpRequest, text::fixed_regex};
+
+/// As their letters alone.
+const NAMES: [&str; 5] = [
+    "xhttpmethod",
+    "methodoverride",
+    "xmethodoverride",
+    "httpmethodoverride",
+    "xhttpmethodoverride",
+];
+
+pub(super) struct Override {
+    pub name: String,
+    /// Empty where it is not a plain text.
+    pub method: String,
+}
+
+pub(super) fn of(request: &HttpRequest) -> Vec<Override> {
+    let content_type =
+        request.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+    let kind = content_type.map(|(_, kind)| kind.trim().to_ascii_lowercase()).unwrap_or_default();
+    let body = request.body.as_deref().unwrap_or_default();
+    let is_multipart = kind.contains("multipart/");
+    // A body without a type, or without the boundary that its type needs, is often read as a form.
+    let is_form = kind.is_empty()
+        || kind.contains("x-www-form-urlencoded")
+        || is_multipart && !kind.contains("boundary=");
+
+    let query = request.query.iter().cloned();
+    let form = is_form.then(|| form_fields(body)).into_iter().flatten();
+    let parts = is_multipart.then(|| multipart_fields(body)).into_iter().flatten();
+    let parameters = query.chain(form).chain(parts).filter(|(name, _)| overrides_method(name));
+    // In JSON, `httpMethod` is an ordinary field of webhooks, probes and scheduled jobs.
+    let is_ordinary = |name: &str| name.starts_with(['h', 'H']) && letters(name) == "httpmethod";
+    let members = json_members(body).into_iter();
+    let members = members.filter(|(name, _)| overrides_method(name) && !is_ordinary(name));
+    parameters.chain(members).map(|(name, method)| Override { name, method }).collect()
+}
+
+/// Only letters count, since PHP reads `.method` as `_method` and others accept `_method[0]`.
+fn letters(name: &str) -> String {
+    let name = name.trim_start_matches('[').split(['[', '\0']).next().unwrap_or_default();
+    name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+fn overrides_method(name: &str) -> bool {
+    match letters(name).as_str() {
+        "method" => !name.starts_with(['m', 'M']),
+        "httpmethod" => true,
+        other => NAMES.contains(&other),
+    }
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// Older frameworks also split at `;`.
+fn form_fields(body: &str) -> impl Iterator<Item = (String, String)> {
+    let pairs = body.split(['&', ';']).filter_map(|pair| pair.split_once('='));
+    pairs.map(|(name, value)| (decoded(name), decoded(value)))
+}
+
+/// Each name that a part's headers give it, with the part's first line.
+fn multipart_fields(body: &str) -> impl Iterator<Item = (String, String)> {
+    static HEADERS: LazyLock<Regex> = LazyLock::new(|| {
+        fixed_regex(r"(?is)(content-(?:disposition|id)\s*:.*?)(?:\r?\n\r?\n([^\r\n]*)|\z)")
+    });
+    // Rack names a part by its `Content-ID` where it has no `name`.
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        fixed_regex(
+            r#"(?i)(?:\bname\*?\s*=\s*(?:[\w-]+'[\w-]*')?|content-id\s*:)\s*"?([^";\r\n]*)"#,
+        )
+    });
+    HEADERS.captures_iter(body).flat_map(|part| {
+        let [headers, value] = [1, 2].map(|at| part.get(at).map_or("", |found| found.as_str()));
+        NAME.captures_iter(headers).map(move |name| (decoded(&name[1]), value.to_owned()))
+    })
+}
+
+/// The members of the outermost object. Deeper ones are data.
+fn json_members(body: &str) -> Vec<(String, String)> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        fixed_regex(r#"(?s)("(?:[^"\\]|\\.)*")(\s*:\s*("(?:[^"\\]|\\.)*")?)?|[\[\]{}]"#)
+    });
+    if !body.trim_start_matches('\u{FEFF}').trim_start().starts_with('{') {
+        return Vec::new();
+    }
+    let text = |literal: Option<regex::Match>| {
+        literal.and_then(|literal| serde_json::from_str(literal.as_str()).ok()).unwrap_or_default()
+    };
+    let (mut depth, mut members) = (0_usize, Vec::new());
+    for token in TOKEN.captures_iter(body) {
+        match &token[0] {
+            "{" | "[" => depth += 1,
+            "}" | "]" => depth = depth.saturating_sub(1),
+            _ if depth == 1 && token.get(2).is_some() => {
+                members.push((text(token.get(1)), text(token.get(3))));
+            }
+            _ => {}
+        }
+    }
+    members
+}
