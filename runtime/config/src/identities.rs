@@ -7,9 +7,8 @@ use std::{
 };
 
 use serde::Deserialize;
-use writgate_core::identity::TOKEN_ATTRIBUTES;
 use writgate_core::{
-    identity::{Agent, KeyHash, Person, Roster},
+    identity::{Agent, KeyHash, Person, Roster, TOKEN_ATTRIBUTES},
     names::AgentName,
     text::visible,
     value::NamedValues,
@@ -17,14 +16,14 @@ use writgate_core::{
 use writgate_identity::workload::JwtRule;
 use writgate_problem::Problem;
 
-use super::{Config, source::Source};
+use super::{Config, Holder, Tables, source::Source};
 
 const MAX_LABEL_CHARS: usize = 200;
 
 /// These tables of a config, whatever else it has.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct IdentityTables {
+pub struct IdentityTables {
     pub agents: BTreeMap<AgentName, AgentTable>,
     pub people: BTreeMap<Label, PersonTable>,
     pub scrapers: BTreeMap<Label, ScraperTable>,
@@ -159,6 +158,15 @@ pub(super) fn people(tables: &BTreeMap<Label, PersonTable>) -> Roster<Person> {
 }
 
 impl Config {
+    pub fn identity_tables(&self) -> IdentityTables {
+        let Tables { agents, people, scrapers, .. } = &self.tables;
+        IdentityTables {
+            agents: agents.clone(),
+            people: people.clone(),
+            scrapers: scrapers.clone(),
+        }
+    }
+
     pub fn agents(&self) -> Roster<Agent> {
         agents(&self.tables.agents)
     }
@@ -168,27 +176,33 @@ impl Config {
     }
 }
 
-/// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
-pub(super) fn check_keys(
-    agents: &BTreeMap<AgentName, AgentTable>,
-    people: &BTreeMap<Label, PersonTable>,
-    scrapers: &BTreeMap<Label, ScraperTable>,
-    source: &Source,
-) -> Result<(), Problem> {
-    let agents = agents.iter().map(|(name, table)| ("agents", &**name, &table.keys));
-    let people = people.iter().map(|(name, table)| ("people", name.0.as_str(), &table.keys));
-    let scrapers = scrapers.iter().map(|(name, table)| ("scrapers", name.0.as_str(), &table.keys));
-    let mut holders = HashMap::new();
-    for (table, name, keys) in agents.chain(people).chain(scrapers) {
-        for (index, key) in keys.iter().enumerate() {
-            if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
-                let message = format!("this key is already listed under [{other_table}.{other}]");
-                let problem = source.problem(&[table, name, "keys", &index.to_string()], message);
-                return Err(problem.help(
+impl IdentityTables {
+    /// Every agent, person and scraper, with their keys.
+    pub fn holders(&self) -> impl Iterator<Item = (Holder, &str, &[KeyHash])> {
+        let agents = self.agents.iter().map(|(name, it)| (Holder::Agent, &**name, &*it.keys));
+        let people = self.people.iter().map(|(name, it)| (Holder::Person, &*name.0, &*it.keys));
+        let scrapers =
+            self.scrapers.iter().map(|(name, it)| (Holder::Scraper, &*name.0, &*it.keys));
+        agents.chain(people).chain(scrapers)
+    }
+
+    /// A key says who is asking, so it has one holder. An agent with a person's key could approve (P6).
+    pub(super) fn check_keys(&self, source: &Source) -> Result<(), Problem> {
+        let mut holders = HashMap::new();
+        for (holder, name, keys) in self.holders() {
+            let table = holder.table();
+            for (index, key) in keys.iter().enumerate() {
+                if let Some((other_table, other)) = holders.insert(key.hash, (table, name)) {
+                    let message =
+                        format!("this key is already listed under [{other_table}.{other}]");
+                    let problem =
+                        source.problem(&[table, name, "keys", &index.to_string()], message);
+                    return Err(problem.help(
                     "remove it here; `writgate agent rotate` or `person rotate` makes a new key",
                 ));
+                }
             }
         }
+        Ok(())
     }
-    Ok(())
 }

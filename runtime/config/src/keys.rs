@@ -146,3 +146,8 @@ pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], Problem> {
     })?;
     Ok(bytes)
 }
+
+/// `prefix`, and 256 random bits in hex.
+pub fn random_token(prefix: &str) -> Result<String, Problem> {
+    Ok(format!("{prefix}{}", hex::encode(random::<32>()?)))
+}

@@ -15,8 +15,7 @@ use writgate_core::{
     identity::{KeyHash, Roster},
     names::AgentName,
 };
-use writgate_identity::workload::Workload;
-use writgate_identity::{Identities, IdentitySource, Logins, Oidc};
+use writgate_identity::{Identities, IdentitySource, Logins, Oidc, workload::Workload};
 use writgate_policy::Principals;
 use writgate_problem::{Problem, render};
 
@@ -96,14 +95,6 @@ impl Config {
         let read = revoked.read_files(&self.source, &state);
         read.map_err(|error| Problem::file("read", &state, &error))?;
         Ok(FileWatch { path, state, seen: None, revoked })
-    }
-
-    fn identity_tables(&self) -> IdentityTables {
-        IdentityTables {
-            agents: self.tables.agents.clone(),
-            people: self.tables.people.clone(),
-            scrapers: self.tables.scrapers.clone(),
-        }
     }
 }
 
@@ -243,7 +234,7 @@ impl IdentityWatch {
 impl IdentityTables {
     fn read(source: &Source) -> Result<Self, Problem> {
         let tables: Self = source.parse()?;
-        super::identities::check_keys(&tables.agents, &tables.people, &tables.scrapers, source)?;
+        tables.check_keys(source)?;
         source.parse_only::<RevokedTable>(REVOKED_TABLE)?;
         Ok(tables)
     }

@@ -1,12 +1,11 @@
-//! The commands, one module each, and what every one of them is given.
+//! The commands. Each parses its arguments, calls a library and prints the result.
 
-mod approve;
 mod audit;
 mod backup;
 mod check;
 mod completions;
+mod decide;
 mod demo;
-mod deny;
 mod handler;
 mod identities;
 mod init;
@@ -17,10 +16,7 @@ mod pause;
 mod policy;
 mod proposals;
 mod propose;
-mod recheck;
-mod resolve;
 mod serve;
-mod show;
 mod status;
 
 use miette::{IntoDiagnostic, Result};
@@ -54,11 +50,11 @@ pub(crate) enum Command {
 
     Propose(propose::Propose),
     Proposals(proposals::Proposals),
-    Show(show::Show),
-    Approve(approve::Approve),
-    Deny(deny::Deny),
-    Recheck(recheck::Recheck),
-    Resolve(resolve::Resolve),
+    Show(proposals::Show),
+    Approve(decide::Approve),
+    Deny(decide::Deny),
+    Recheck(decide::Recheck),
+    Resolve(decide::Resolve),
     Mcp(mcp::Mcp),
 
     Status(status::Status),
@@ -84,7 +80,7 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(context),
             Self::Init(command) => command.run(context),
-            Self::Check(command) => command.run(context),
+            Self::Check(command) => block_on(command.run(context)),
             Self::Serve(command) => command.run(context),
 
             Self::Agent(command) => command.run(context),
@@ -107,10 +103,10 @@ impl Command {
             Self::Pause(command) => command.run(context),
             Self::Resume(command) => command.run(context),
             Self::Policy(command) => block_on(command.run(context)),
-            Self::Audit(command) => command.run(context),
-            Self::Backup(command) => command.run(context),
-            Self::Restore(command) => command.run(context),
-            Self::Key(command) => command.run(context),
+            Self::Audit(command) => block_on(command.run(context)),
+            Self::Backup(command) => block_on(command.run(context)),
+            Self::Restore(command) => block_on(command.run(context)),
+            Self::Key(command) => block_on(command.run(context)),
 
             Self::Completions(command) => command.run(context),
         }
@@ -124,11 +120,4 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .build()
         .into_diagnostic()?
         .block_on(work)
-}
-
-/// Who runs this command, for the audit log.
-pub(crate) fn operator() -> String {
-    let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
-    let user = named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-    format!("{user} (command line)")
 }

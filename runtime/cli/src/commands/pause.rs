@@ -96,7 +96,7 @@ impl Pause {
         }
         let scope = self.scope.parse()?;
         if !self.force {
-            check_name(context, &scope)?;
+            writgate_admin::pause::check_name(context.config_path(), &scope, &context.warn())?;
         }
         change(context, move |tx, by, role| {
             Ok(format!("Paused {}. Reads go on.", tx.pause(scope, by, self.reason, role)?.scope))
@@ -122,51 +122,6 @@ impl Resume {
     }
 }
 
-/// A pause of a misspelt name would be believed, and stop nothing.
-fn check_name(context: &Context, scope: &PauseScope) -> Result<(), Problem> {
-    let config = match context.config() {
-        _ if *scope == PauseScope::Everything => return Ok(()),
-        Ok(config) => config,
-        Err(problem) => {
-            context.output.warn(format_args!(
-                "the name is not checked, since the config does not load: {problem}"
-            ));
-            return Ok(());
-        }
-    };
-    if let PauseScope::Action(name) = scope
-        && config
-            .packages()
-            .iter()
-            .flatten()
-            .any(|(spec, package)| spec.name == *name && package.is_read())
-    {
-        let message = format!("nothing was paused: `{name}` only reads, and a pause stops writes");
-        return Err(
-            Problem::bad_input("unknown-name", message).help("forbid it in the policy, and reload")
-        );
-    }
-    let tables = &config.tables;
-    let (what, name, known): (_, &str, Vec<&str>) = match scope {
-        PauseScope::Everything => return Ok(()),
-        PauseScope::Agent(name) => {
-            ("agent", name, tables.agents.keys().map(|name| &**name).collect())
-        }
-        PauseScope::Action(name) => {
-            ("action", name, tables.actions.keys().map(|name| &**name).collect())
-        }
-        PauseScope::Connection(name) => {
-            ("connection", name, tables.connections.keys().map(|name| &**name).collect())
-        }
-    };
-    if known.contains(&name) {
-        return Ok(());
-    }
-    let message = format!("nothing was paused: the config has no {what} `{name}`");
-    let otherwise = "--force pauses it all the same; `writgate pause` alone stops all writes";
-    Err(Problem::bad_input("unknown-name", message).suggest(name, known, otherwise))
-}
-
 /// Runs `job`, which says what it did, and shows the pauses that hold afterwards.
 fn change(
     context: &Context,
@@ -177,7 +132,7 @@ fn change(
     // Either role's user can stop writes, and signs the audit entry with the key that it has.
     let role = keys.signer();
     let store = config.open(keys)?;
-    let by = super::operator();
+    let by = writgate_admin::operator();
     let changed = store.write_urgently(move |tx| Ok((job(tx, &by, role)?, tx.pauses()?)));
     let (said, pauses) = super::block_on(async { Ok(changed.await.map_err(Problem::from)?) })?;
 

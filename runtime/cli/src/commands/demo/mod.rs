@@ -1,22 +1,19 @@
 //! `writgate demo`: tells a short story through the real server, in a temporary folder.
 
-mod invitation;
-mod payments;
-mod screen;
-mod stage;
-mod story;
+mod terminal;
 
 use std::{env, os::unix::process::CommandExt, process::Command};
 
 use futures_util::future::select_all;
 use miette::{IntoDiagnostic, Result};
 use tokio::signal::unix::{SignalKind, signal};
+use writgate_demo::Project;
 use writgate_problem::Exit;
 
-use self::{screen::Screen, stage::Stage};
+use self::terminal::Terminal;
 use crate::{context::Context, output::Output};
 
-/// It wins over any config's `credentials`, and the demo must open no real secret.
+/// This variable overrides any config's `credentials`, and the demo must open no real secret.
 const CREDENTIALS_DIRECTORY: &str = "CREDENTIALS_DIRECTORY";
 
 /// See it work: an agent, a prompt injection, and a stand-in for a payment service
@@ -46,27 +43,31 @@ impl Demo {
     }
 
     async fn play(self, output: Output) -> Result<Exit> {
-        let mut screen = Screen::open(output)?;
+        let mut screen = Terminal::open(output)?;
         // No way of being stopped may leave the folder behind.
         let mut signals = Vec::new();
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             signals.push(signal(kind).into_diagnostic()?);
         }
         let mut stop = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
-        let mut stage = Stage::build().await?;
+        let mut project = Project::start().await?;
         let told = tokio::select! {
-            told = self.tell(&mut stage, &mut screen) => told.map(|()| Exit::Success),
+            told = self.tell(&mut project, &mut screen) => told.map(|()| Exit::Success),
             _ = &mut stop => Ok(Exit::Error),
         };
         if self.serve && matches!(told, Ok(Exit::Success)) {
             stop.await;
         }
-        stage.take_down().await;
+        project.stop().await;
         told
     }
 
-    async fn tell(&self, stage: &mut Stage, screen: &mut Screen) -> Result<()> {
-        story::tell(stage, screen).await?;
-        if self.serve { screen.invite(&invitation::prepare(stage).await?) } else { screen.close() }
+    async fn tell(&self, project: &mut Project, screen: &mut Terminal) -> Result<()> {
+        writgate_demo::tell(project, screen).await?;
+        if self.serve {
+            screen.invite(&writgate_demo::invite(project).await?)
+        } else {
+            screen.close()
+        }
     }
 }

@@ -1,18 +1,15 @@
-//! `writgate agent …` and `writgate person …`: the command lines, and what the two differ in.
+//! `writgate agent`, `person` and `scraper`: their command lines, and what the three differ in.
 
 mod keys;
-mod scrapers;
 
 use miette::Result;
-use serde_json::json;
-use toml_edit::{Array, InlineTable, Table as TomlTable, Value};
-use writgate_config::{Config, Holder, Label};
-use writgate_core::{identity::KeyHash, names::AgentName};
+use toml_edit::{Array, InlineTable, Table, Value};
+use writgate_config::{Holder, Label};
+use writgate_core::names::AgentName;
 use writgate_problem::{Exit, Problem};
 
 use self::keys::{Lifetime, Revoke, Rotate};
-pub(crate) use self::scrapers::ScraperCommand;
-use crate::{context::Context, table::Table};
+use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum AgentCommand {
@@ -82,25 +79,10 @@ impl AgentCommand {
                         ))?;
                     }
                 }
-                let table =
-                    TomlTable::from_iter((!given.is_empty()).then_some(("attributes", given)));
+                let table = Table::from_iter((!given.is_empty()).then_some(("attributes", given)));
                 keys::add(context, Holder::Agent, &name, table, &lifetime)
             }
-            Self::List => {
-                let config = context.config()?;
-                let agents = config.tables.agents.iter().map(|(name, table)| Member {
-                    name,
-                    keys: &table.keys,
-                    details: json!(table.attributes),
-                    words: table
-                        .attributes
-                        .iter()
-                        .map(|(name, value)| format!("{name}={value}"))
-                        .chain(table.jwt.iter().map(|jwt| format!("(tokens of {})", jwt.issuer)))
-                        .collect(),
-                });
-                list(context, &config, Holder::Agent, "attributes", agents)
-            }
+            Self::List => keys::list(context, Holder::Agent),
             Self::Remove { name } => keys::remove(context, Holder::Agent, &name),
             Self::Rotate(command) => command.run(context, Holder::Agent),
             Self::Revoke(command) => command.run(context, Holder::Agent),
@@ -117,25 +99,47 @@ impl PersonCommand {
                 let logins: Array = logins.into_iter().map(|login| login.0).collect();
                 let logins = (key_only || !logins.is_empty()).then_some(("logins", logins));
                 let groups = (!groups.is_empty()).then_some(("groups", groups));
-                let table = TomlTable::from_iter(groups.into_iter().chain(logins));
+                let table = Table::from_iter(groups.into_iter().chain(logins));
                 keys::add(context, Holder::Person, &name.0, table, &lifetime)
             }
-            Self::List => {
-                let config = context.config()?;
-                let people = config.tables.people.iter().map(|(name, table)| {
-                    let groups: Vec<_> = table.groups.iter().map(Label::to_string).collect();
-                    Member {
-                        name: &name.0,
-                        keys: &table.keys,
-                        details: json!(groups),
-                        words: groups,
-                    }
-                });
-                list(context, &config, Holder::Person, "groups", people)
-            }
+            Self::List => keys::list(context, Holder::Person),
             Self::Remove { name } => keys::remove(context, Holder::Person, &name),
             Self::Rotate(command) => command.run(context, Holder::Person),
             Self::Revoke(command) => command.run(context, Holder::Person),
+        }?;
+        Ok(Exit::Success)
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum ScraperCommand {
+    /// Add a scraper and print its key, once
+    #[command(after_help = "Example:\n  writgate scraper add prometheus > writgate.key")]
+    Add {
+        name: Label,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// List the scrapers and their keys
+    List,
+    /// Remove a scraper with all its keys
+    Remove {
+        name: String,
+    },
+    Rotate(Rotate),
+    Revoke(Revoke),
+}
+
+impl ScraperCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Add { name, lifetime } => {
+                keys::add(context, Holder::Scraper, &name.0, Table::new(), &lifetime)
+            }
+            Self::List => keys::list(context, Holder::Scraper),
+            Self::Remove { name } => keys::remove(context, Holder::Scraper, &name),
+            Self::Rotate(command) => command.run(context, Holder::Scraper),
+            Self::Revoke(command) => command.run(context, Holder::Scraper),
         }?;
         Ok(Exit::Success)
     }
@@ -154,32 +158,4 @@ fn attribute(given: &str) -> Result<(String, Value), String> {
             Err(r#"after `:=` comes a whole number, true, false or a list like ["a", "b"]"#.into())
         }
     }
-}
-
-struct Member<'a> {
-    name: &'a str,
-    keys: &'a [KeyHash],
-    /// Attributes or groups, for `--json` and for the table.
-    details: serde_json::Value,
-    words: Vec<String>,
-}
-
-fn list<'a>(
-    context: &Context,
-    config: &Config,
-    holder: Holder,
-    details: &str,
-    members: impl Iterator<Item = Member<'a>>,
-) -> Result<()> {
-    let mut table = Table::new(["NAME", "KEY", "EXPIRES", &details.to_uppercase()]);
-    let (mut listed, revoked) = (Vec::new(), config.revoked_keys());
-    for member in members {
-        let words = member.words.join(", ");
-        for [id, expires] in keys::columns(member.keys, &revoked) {
-            table.row([&member.name, &id, &expires, &words]);
-        }
-        let keys = keys::listed(member.keys, &revoked);
-        listed.push(json!({ "name": member.name, details: member.details, "keys": keys }));
-    }
-    context.output.result(&json!({ holder.table(): listed }), table)
 }

@@ -10,11 +10,11 @@ use std::{
 use clap::builder::styling::{AnsiColor, Style};
 use miette::Result;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use textwrap::{Options, WordSeparator, WordSplitter};
 use writgate_core::text::visible;
+use writgate_demo::{Invitation, Line, Screen, Status};
 
-use super::invitation::Invitation;
 use crate::output::Output;
 
 const TITLE: &str = "Writgate: the agent proposes, code decides, and the target is read back.";
@@ -28,24 +28,6 @@ const CODE_COLUMNS: usize = 17;
 const BOLD: Style = Style::new().bold();
 const FAINT: Style = Style::new().dimmed();
 
-#[derive(Clone, Copy)]
-pub(super) enum Mood {
-    Done,
-    Waiting,
-    Stopped,
-}
-
-/// One thing that came back.
-#[derive(Serialize)]
-pub(super) struct Line {
-    #[serde(skip)]
-    pub mood: Mood,
-    pub code: String,
-    pub text: String,
-    /// All of the reply or record that `code` and `text` are taken from.
-    pub evidence: Value,
-}
-
 #[derive(Serialize)]
 struct Scene {
     act: &'static str,
@@ -53,7 +35,7 @@ struct Scene {
     results: Vec<Line>,
 }
 
-pub(super) struct Screen {
+pub(super) struct Terminal {
     output: Output,
     width: usize,
     has_colour: bool,
@@ -61,7 +43,7 @@ pub(super) struct Screen {
     scenes: Vec<Scene>,
 }
 
-impl Screen {
+impl Terminal {
     pub(super) fn open(output: Output) -> Result<Self> {
         let columns =
             terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
@@ -76,34 +58,6 @@ impl Screen {
         screen.print("", 0, BOLD, TITLE)?;
         screen.print("", 0, FAINT, SUBTITLE)?;
         Ok(screen)
-    }
-
-    pub(super) fn act(&mut self, title: &'static str) -> Result<()> {
-        self.act = title;
-        self.print("\n", 0, BOLD.underline(), title)
-    }
-
-    pub(super) fn scene(&mut self, story: impl Into<String>) -> Result<()> {
-        let story = story.into();
-        let number = self.paint(FAINT, &format!("{:>2}  ", self.scenes.len() + 1));
-        self.print(&number, 4, BOLD, &story)?;
-        self.scenes.push(Scene { act: self.act, story, results: Vec::new() });
-        Ok(())
-    }
-
-    pub(super) fn result(&mut self, line: Line) -> Result<()> {
-        let (mark, colour) = match line.mood {
-            Mood::Done => ('✓', AnsiColor::Green),
-            Mood::Waiting => ('…', AnsiColor::Yellow),
-            Mood::Stopped => ('✗', AnsiColor::Red),
-        };
-        let label = format!("    {mark} {:CODE_COLUMNS$}", visible(&line.code));
-        let margin = label.chars().count();
-        self.print(&self.paint(colour.on_default(), &label), margin, Style::new(), &line.text)?;
-        if let Some(scene) = self.scenes.last_mut() {
-            scene.results.push(line);
-        }
-        Ok(())
     }
 
     pub(super) fn close(&self) -> Result<()> {
@@ -136,5 +90,34 @@ impl Screen {
 
     fn paint(&self, style: Style, text: &str) -> String {
         if self.has_colour { format!("{style}{text}{style:#}") } else { text.into() }
+    }
+}
+
+impl Screen for Terminal {
+    fn act(&mut self, title: &'static str) -> Result<()> {
+        self.act = title;
+        self.print("\n", 0, BOLD.underline(), title)
+    }
+
+    fn scene(&mut self, story: &str) -> Result<()> {
+        let number = self.paint(FAINT, &format!("{:>2}  ", self.scenes.len() + 1));
+        self.print(&number, 4, BOLD, story)?;
+        self.scenes.push(Scene { act: self.act, story: story.into(), results: Vec::new() });
+        Ok(())
+    }
+
+    fn result(&mut self, line: Line) -> Result<()> {
+        let (mark, colour) = match line.status {
+            Status::Done => ('✓', AnsiColor::Green),
+            Status::Waiting => ('…', AnsiColor::Yellow),
+            Status::Stopped => ('✗', AnsiColor::Red),
+        };
+        let label = format!("    {mark} {:CODE_COLUMNS$}", visible(&line.code));
+        let margin = label.chars().count();
+        self.print(&self.paint(colour.on_default(), &label), margin, Style::new(), &line.text)?;
+        if let Some(scene) = self.scenes.last_mut() {
+            scene.results.push(line);
+        }
+        Ok(())
     }
 }

@@ -53,7 +53,7 @@ impl Payments {
         Ok(Self { url, ledger })
     }
 
-    /// By its own books, whatever the gate believes.
+    /// By its own check_records, whatever the gate believes.
     pub(super) fn refunds(&self) -> Vec<Refund> {
         self.ledger.lock().clone()
     }

@@ -1,4 +1,4 @@
-//! The demo's project: a temporary folder, a node that serves it, and those who act on it.
+//! The demo's project: a temporary folder, a node that serves it, and the agent and the person who call it.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -6,12 +6,13 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde::Serialize;
 use serde_json::Value;
 use tempfile::TempDir;
+use writgate_admin::init;
 use writgate_config::{
     Config, Holder, Paths, PathsTable,
     files::{
         Readers, {self},
     },
-    random,
+    random_token,
 };
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};
 use writgate_node::{Node, Options};
@@ -19,7 +20,6 @@ use writgate_problem::Problem;
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 use super::payments::Payments;
-use crate::commands::init;
 
 pub(super) const REFUND: &str = "billing.refund.issue";
 const GUARD_FILE: &str = "refunds-open";
@@ -52,33 +52,34 @@ max = 50000
 window = "24h"
 "#;
 
-pub(super) struct Stage {
-    pub agent: Caller,
-    pub person: Caller,
-    pub payments: Payments,
+pub struct Project {
+    pub(crate) agent: Caller,
+    pub(crate) person: Caller,
+    pub(crate) payments: Payments,
     node: Node,
     store: Store,
-    /// The config without its restraints.
+    /// The config without the guard and the limit.
     tables: String,
     paths: Paths,
     folder: TempDir,
 }
 
-impl Stage {
-    pub(super) async fn build() -> Result<Self> {
+impl Project {
+    pub async fn start() -> Result<Self> {
         let folder = TempDir::with_prefix("writgate-demo-")
             .map_err(|error| Problem::file("create a folder in", &std::env::temp_dir(), &error))?;
         let config = folder.path().join(writgate_config::FILE_NAME);
-        init::lay_out(&config, &init::Layout::default())?;
+        init::create_project(&config, &init::Layout::default())?;
         let paths = PathsTable::default().beside(&config);
 
-        let token = secret("demo_")?;
+        let token = random_token("demo_")?;
         let payments = Payments::start(&token).await?;
         files::create(&paths.credentials.join("payments_token"), token.as_bytes(), Readers::Owner)?;
         files::replace(&paths.policies.join("rules.cedar"), POLICY.as_bytes())?;
         let handler =
             paths.registry().resolve("stripe-refund", &Caps::default()).into_diagnostic()?;
-        let (agent, person) = (secret(Holder::Agent.prefix())?, secret(Holder::Person.prefix())?);
+        let (agent, person) =
+            (random_token(Holder::Agent.prefix())?, random_token(Holder::Person.prefix())?);
         let tables = tables(&agent, &person, handler.digest, &payments.url);
         files::replace(&config, tables.as_bytes())?;
 
@@ -100,12 +101,12 @@ impl Stage {
         })
     }
 
-    pub(super) async fn take_down(self) {
+    pub async fn stop(self) {
         self.node.stop().await;
     }
 
     /// Puts the guard into the config, with the limit or without, and reloads.
-    pub(super) async fn restrain(&mut self, with_limit: bool) -> Result<()> {
+    pub(super) async fn add_guard(&mut self, with_limit: bool) -> Result<()> {
         let tables = [self.tables.as_str(), GUARD, if with_limit { LIMIT } else { "" }].concat();
         files::replace(&self.path(writgate_config::FILE_NAME), tables.as_bytes())?;
         self.node.reload().await
@@ -123,7 +124,7 @@ impl Stage {
         Ok(fs::write(&path, state).map_err(|error| Problem::file("write", &path, &error))?)
     }
 
-    /// What someone can do who has write access to the store, and no key.
+    /// Does what an attacker could do who can write to the store and has no signing key.
     pub(super) fn put_back_as_approved(&self, id: &str) -> Result<()> {
         let database = rusqlite::Connection::open(self.paths.store_path()).into_diagnostic()?;
         let sql = "UPDATE agenda SET queue = 'approved' WHERE proposal_id = ?1";
@@ -160,10 +161,6 @@ impl Stage {
     fn path(&self, file: &str) -> PathBuf {
         self.folder.path().join(file)
     }
-}
-
-fn secret(prefix: &str) -> Result<String> {
-    Ok(format!("{prefix}{}", hex::encode(random::<32>()?)))
 }
 
 fn tables(agent_key: &str, person_key: &str, pin: Digest, payments_url: &str) -> String {

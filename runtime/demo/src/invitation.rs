@@ -1,4 +1,4 @@
-//! `demo --serve`: leaves a few proposals for the reader to decide, and a way in.
+//! `demo --serve`: leaves a few proposals for the reader to decide, and makes a link that logs the reader in.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    stage::{REFUND, Stage},
+    project::{Project, REFUND},
     story::line,
 };
 
@@ -35,29 +35,29 @@ const PENDING: [(&str, u64, &str, &str); 3] = [
 ];
 
 #[derive(Serialize)]
-pub(super) struct Invitation {
+pub struct Invitation {
     login_url: String,
     agents: String,
     agent_key: String,
     people: String,
 }
 
-pub(super) async fn prepare(stage: &mut Stage) -> Result<Invitation> {
+pub async fn invite(project: &mut Project) -> Result<Invitation> {
     // The story has used the limit up, and it would deny these before anyone saw them.
-    stage.restrain(false).await?;
+    project.add_guard(false).await?;
     for (charge, amount, reason, source) in PENDING {
         let proposal = json!({
             "action": REFUND, "params": { "charge": charge, "amount": amount },
             "reason": reason, "source": source,
             "actor": charge.replace("ch_", "customer-"), "session": charge.replace("ch_", "ticket-"),
         });
-        line(&stage.agent.propose(&proposal).await?, 202, "needs-approval")?;
+        line(&project.agent.propose(&proposal).await?, 202, "needs-approval")?;
     }
     Ok(Invitation {
-        login_url: stage.login_url()?,
-        agents: stage.agent.url.clone(),
-        agent_key: stage.agent.key.clone(),
-        people: stage.person.url.clone(),
+        login_url: project.login_url()?,
+        agents: project.agent.url.clone(),
+        agent_key: project.agent.key.clone(),
+        people: project.person.url.clone(),
     })
 }
 

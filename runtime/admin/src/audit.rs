@@ -1,0 +1,132 @@
+//! Verifies the audit log, and reads it or its checkpoint out for keeping elsewhere.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use miette::{Report, Result};
+use serde::Serialize;
+use serde_json::json;
+use writgate_config::StoreConfig;
+use writgate_core::{
+    audit::{AuditId, Head, LinkError},
+    checkpoint::Checkpoint,
+    keys::{Keyring, SignatureError},
+};
+use writgate_problem::{Exit, Problem, Warn};
+use writgate_store::{AuditRecord, Store, StoreError, Verdict};
+
+/// How long an export that follows the log waits before it asks an unavailable store again.
+const TRY_AGAIN: Duration = Duration::from_secs(1);
+
+pub(crate) fn broken(first_bad: AuditId, why: &LinkError) -> Problem {
+    let message = format!("the audit log is broken at entry {first_bad}: {why}");
+    let problem = Problem::new(Exit::Error, "audit-broken", message)
+        .with_reply(json!({ "first_bad": first_bad }));
+    match why {
+        LinkError::Signature(SignatureError::UnknownKey { .. }) => problem.help(
+            "if that key was yours, put its line back into the key file, below the current one",
+        ),
+        _ => problem,
+    }
+}
+
+/// Returns the end of the log, and the checkpoints in `files` that it was checked against.
+pub async fn verify(store: &Store, files: &[PathBuf]) -> Result<(Head, Vec<Checkpoint>), Problem> {
+    let mut checkpoints = Vec::new();
+    for file in files {
+        checkpoints.extend(read_checkpoints(file, &store.keys())?);
+    }
+    match store.verify_audit(&checkpoints).await? {
+        Verdict::Whole(end) => Ok((end, checkpoints)),
+        Verdict::Broken { first_bad, why } => Err(broken(first_bad, &why)),
+    }
+}
+
+fn read_checkpoints(path: &Path, keys: &Keyring) -> Result<Vec<Checkpoint>, Problem> {
+    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    let bad = |message| {
+        Problem::bad_input("bad-checkpoint", message)
+            .help("each line must be what `writgate audit checkpoint` printed for this store")
+    };
+    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    let checkpoints = lines.filter(|(line, _)| !line.trim().is_empty()).map(|(line, number)| {
+        Checkpoint::open(line, keys)
+            .map_err(|why| bad(format!("line {number} of {}: {why}", path.display())))
+    });
+    let checkpoints: Vec<_> = checkpoints.collect::<Result<_, _>>()?;
+    if checkpoints.is_empty() {
+        return Err(bad(format!("{} holds no checkpoint", path.display())));
+    }
+    Ok(checkpoints)
+}
+
+/// A signed note of where the log ends.
+pub async fn checkpoint(store: &Store) -> Result<impl Serialize, Problem> {
+    store.read(|view| view.checkpoint()).await?.map_err(|(id, why)| broken(id, &why))
+}
+
+/// Why a walk through the log was given up.
+enum Stop {
+    Store(StoreError),
+    Output(Report),
+    ReaderLeft,
+}
+
+impl From<StoreError> for Stop {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// Hands each verified entry to `emit`, which returns whether it wants more.
+pub async fn export(
+    store: &Store,
+    config: &StoreConfig,
+    after: AuditId,
+    follow: bool,
+    mut emit: impl FnMut(&AuditRecord) -> Result<bool>,
+    warn: Warn<'_>,
+) -> Result<()> {
+    let start = store.read(move |view| view.audit_after(after)).await.map_err(Problem::from)?;
+    let mut head = start.ok_or_else(|| {
+        Problem::bad_input("no-such-entry", format!("the audit log has no entry {after}"))
+    })?;
+    let (mut is_store_lost, mut keys_read_for) = (false, None);
+    loop {
+        let pass = async {
+            if follow {
+                store.audit_grew(head.id).await?;
+            }
+            let walk = store.walk_audit(head, |record| {
+                let wants_more = emit(&record).map_err(Stop::Output)?;
+                (head.id, head.hash) = (record.link.id, record.hash);
+                if wants_more { Ok(()) } else { Err(Stop::ReaderLeft) }
+            });
+            walk.await
+        };
+        match pass.await {
+            Ok(Verdict::Whole(_)) if follow => is_store_lost = false,
+            Ok(Verdict::Whole(_)) | Err(Stop::ReaderLeft) => return Ok(()),
+            Ok(Verdict::Broken { first_bad, why }) => {
+                // The key may have been rotated since this began.
+                if keys_read_for.replace(first_bad) != Some(first_bad) {
+                    store.set_keys(config.paths.keyring()?);
+                    continue;
+                }
+                let help = format!("`--after {first_bad}` exports what follows it");
+                Err(broken(first_bad, &why).help(help))?
+            }
+            Err(Stop::Store(error @ StoreError::Unavailable(_))) if follow => {
+                if !std::mem::replace(&mut is_store_lost, true) {
+                    warn(format!("{error}; waiting for it"));
+                }
+                tokio::time::sleep(TRY_AGAIN).await;
+            }
+            Err(Stop::Store(error)) => Err(Problem::from(error))?,
+            Err(Stop::Output(report)) => return Err(report),
+        }
+    }
+}

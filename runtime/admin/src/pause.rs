@@ -1,0 +1,50 @@
+//! Checks the name in a pause before it is stored.
+
+use std::path::Path;
+
+use writgate_config::Config;
+use writgate_core::pause::PauseScope;
+use writgate_problem::{Problem, Warn};
+
+/// With a misspelt name, the operator would believe in a pause that stops nothing.
+pub fn check_name(config: &Path, scope: &PauseScope, warn: Warn) -> Result<(), Problem> {
+    let config = match Config::load(config) {
+        _ if *scope == PauseScope::Everything => return Ok(()),
+        Ok(config) => config,
+        Err(problem) => {
+            warn(format!("the name is not checked, since the config does not load: {problem}"));
+            return Ok(());
+        }
+    };
+    if let PauseScope::Action(name) = scope
+        && config
+            .packages()
+            .iter()
+            .flatten()
+            .any(|(spec, package)| spec.name == *name && package.is_read())
+    {
+        let message = format!("nothing was paused: `{name}` only reads, and a pause stops writes");
+        return Err(
+            Problem::bad_input("unknown-name", message).help("forbid it in the policy, and reload")
+        );
+    }
+    let tables = &config.tables;
+    let (what, name, known): (_, &str, Vec<&str>) = match scope {
+        PauseScope::Everything => return Ok(()),
+        PauseScope::Agent(name) => {
+            ("agent", name, tables.agents.keys().map(|name| &**name).collect())
+        }
+        PauseScope::Action(name) => {
+            ("action", name, tables.actions.keys().map(|name| &**name).collect())
+        }
+        PauseScope::Connection(name) => {
+            ("connection", name, tables.connections.keys().map(|name| &**name).collect())
+        }
+    };
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let message = format!("nothing was paused: the config has no {what} `{name}`");
+    let otherwise = "--force pauses it all the same; `writgate pause` alone stops all writes";
+    Err(Problem::bad_input("unknown-name", message).suggest(name, known, otherwise))
+}

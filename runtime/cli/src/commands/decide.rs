@@ -1,0 +1,187 @@
+//! `writgate approve`, `deny`, `recheck` and `resolve`: what a person does about one proposal.
+//!
+//! Invariant (P2): an approval sends the hash that was shown, here or to whoever passed it in.
+
+use miette::Result;
+use serde_json::json;
+use writgate_client::Wait;
+use writgate_config::Holder;
+use writgate_core::{digest::Digest, names::ProposalId};
+use writgate_problem::{Exit, Problem};
+
+use crate::{
+    context::Context,
+    output::{can_ask, is_confirmed, to_stderr},
+    server_options::ServerOptions,
+};
+
+/// Approve a pending proposal with a person's key, and wait for the outcome
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate approve 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
+  writgate approve \"$ID\" --intent-hash \"$HASH\" --yes
+
+The exit code says how it ended: 0 executed, 3 denied, 4 failed, 5 unconfirmed, 6 no outcome yet,
+9 accepted.")]
+pub(crate) struct Approve {
+    /// The proposal's id
+    id: ProposalId,
+    /// Approve only if the proposal still has the hash that you saw
+    #[arg(long, value_name = "HASH")]
+    intent_hash: Option<Digest>,
+    /// With --intent-hash: the round that you saw, which a new reason to ask would have ended
+    #[arg(long, value_name = "NUMBER", requires = "intent_hash")]
+    round: Option<u32>,
+    /// Do not ask first. Only a terminal is ever asked
+    #[arg(long, short)]
+    yes: bool,
+    /// How long to wait for the outcome
+    #[arg(long, default_value = "30", value_name = "SECONDS")]
+    wait: Wait,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Approve {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let shown = client.show(self.id, Wait::NONE)?;
+        let Some(hash) = self.intent_hash.or(shown.intent_hash) else {
+            let message = format!("this proposal is {}, and has no plan to approve", shown.state);
+            return Err(Problem::new(Exit::Refused, "not-pending", message).into());
+        };
+        // What cannot be approved is sent all the same: the server says why, and records the attempt.
+        let may_pass = shown.state == "pending"
+            && shown.intent_hash == Some(hash)
+            && (self.round.is_none() || self.round == shown.round);
+        let asks = may_pass && !self.yes && can_ask();
+        // Whoever passes a hash in has decided on an earlier look, not on the round of this one.
+        let round = if self.intent_hash.is_some() && !asks { self.round } else { shown.round };
+        if asks {
+            if !is_confirmed(format_args!("{shown}\nApprove this?")) {
+                to_stderr("Not approved. It is still pending; `writgate deny` ends it.");
+                return Ok(Exit::NoOutcomeYet);
+            }
+        } else if may_pass {
+            context.output.note(&shown);
+        }
+        let view = client.post(
+            &[&self.id.to_string(), "approve"],
+            &json!({ "intent_hash": hash, "round": round }),
+            self.wait,
+        )?;
+        context.output.outcome(&view)?;
+        if view.state == "pending" {
+            context
+                .output
+                .note("Your vote is recorded. `writgate show` says who must still approve.");
+        }
+        Ok(view.exit())
+    }
+}
+
+/// Deny a pending proposal with a person's key
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  writgate deny \"$ID\" --note 'The order was delivered'")]
+pub(crate) struct Deny {
+    /// The proposal's id
+    id: ProposalId,
+    /// Why. The agent is told
+    #[arg(long)]
+    note: Option<String>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Deny {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let view = client.post(
+            &[&self.id.to_string(), "deny"],
+            &json!({ "note": self.note }),
+            Wait::NONE,
+        )?;
+        context.output.outcome(&view)?;
+        Ok(Exit::Success)
+    }
+}
+
+/// Have the target of an unconfirmed proposal read again. Nothing is sent again
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  writgate recheck 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
+
+The exit code says what it is now: 0 executed, 4 failed, 5 still unconfirmed, 9 accepted.")]
+pub(crate) struct Recheck {
+    /// The proposal's id
+    id: ProposalId,
+    /// How long to wait for the read
+    #[arg(long, default_value = "20", value_name = "SECONDS")]
+    wait: Wait,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Recheck {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let view = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
+        context.output.outcome(&view)?;
+        Ok(view.exit())
+    }
+}
+
+/// Record what you found became of an unconfirmed proposal
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("finding").required(true))]
+#[command(
+    after_help = "Example:\n  writgate resolve \"$ID\" --happened --note 'Refund re_123 is in the dashboard'"
+)]
+pub(crate) struct Resolve {
+    /// The proposal's id
+    id: ProposalId,
+    /// The write took effect
+    #[arg(long, group = "finding")]
+    happened: bool,
+    /// The write did not take effect
+    #[arg(long, group = "finding")]
+    not_happened: bool,
+    /// Replace the finding that it has. Both stay in the audit log
+    #[arg(long)]
+    correct: bool,
+    /// Do not ask before --not-happened. Only a terminal is ever asked
+    #[arg(long, short)]
+    yes: bool,
+    /// How you know
+    #[arg(long)]
+    note: Option<String>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Resolve {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, Some(Holder::Person))?;
+        let shown = client.show(self.id, Wait::NONE)?;
+        let mut finding = json!({ "happened": self.happened, "note": self.note });
+        if self.correct {
+            let Some(at) = shown.json["resolution"]["at"].as_str() else {
+                let message = "nobody has resolved it, so there is nothing to correct";
+                return Err(Problem::new(Exit::Refused, "not-resolved", message).into());
+            };
+            finding["corrects"] = at.into();
+        }
+        let question = "The agent can then propose it again, and if it has happened after all, it is done twice.\n\
+                        Record that it did not happen?";
+        let asks = self.not_happened && shown.state == "unconfirmed" && !self.yes && can_ask();
+        if asks && !is_confirmed(format_args!("{shown}\n{question}")) {
+            to_stderr("Nothing was recorded.");
+            return Ok(Exit::Unconfirmed);
+        }
+        let view = client.post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?;
+        context.output.outcome(&view)?;
+        Ok(Exit::Success)
+    }
+}
