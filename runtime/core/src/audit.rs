@@ -158,7 +158,7 @@ pub struct StoredLink {
     pub signature: String,
 }
 
-/// How far details may be missing. Only an entry that the gate signed moves it on.
+/// The id up to which retention has erased details. Only an entry that the gate signed raises it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Erasure(AuditId);
 

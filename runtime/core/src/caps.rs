@@ -77,7 +77,8 @@ pub struct Timing {
     pub duplicates: Period,
     /// How long an `unconfirmed` write is read again, where its handler is not repeatable.
     pub reread: Period,
-    /// The same where it is. It is short, since the agent cannot propose that state again meanwhile.
+    /// `reread` for a repeatable handler. It is short, since the agent cannot propose that state again
+    /// meanwhile.
     pub reread_repeatable: Period,
 }
 

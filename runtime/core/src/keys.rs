@@ -15,7 +15,7 @@ use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-pub use self::rotation::{KeyFile, Standing};
+pub use self::rotation::{KeyFile, KeyStatus};
 use crate::digest::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl fmt::Display for Role {
 pub struct Key {
     id: String,
     material: Material,
-    standing: Standing,
+    status: KeyStatus,
 }
 
 enum Material {
@@ -79,7 +79,7 @@ impl Key {
             Material::Ed25519Public(public) => public.to_bytes(),
         };
         let id = hex::encode(&Digest::of_parts(&[b"writgate key id", &named_by]).as_bytes()[..6]);
-        Self { id, material, standing: Standing::Active }
+        Self { id, material, status: KeyStatus::Active }
     }
 
     pub fn parse_file(text: &str) -> Result<Vec<Self>, KeyError> {
@@ -92,7 +92,7 @@ impl Key {
     }
 
     fn parse_line(line: &str) -> Option<Self> {
-        let (standing, line) = Standing::split_off(line);
+        let (status, line) = KeyStatus::split_off(line);
         let (kind, encoded) = line.split_once(' ')?;
         let bytes = BASE64.decode(encoded.trim()).ok()?.try_into().ok()?;
         let key = match kind {
@@ -104,7 +104,7 @@ impl Key {
             }
             _ => return None,
         };
-        Some(Self { standing, ..key })
+        Some(Self { status, ..key })
     }
 
     /// The key as a line of a key file.
@@ -114,7 +114,7 @@ impl Key {
             Material::Ed25519Secret(secret) => ("ed25519-secret", secret.to_bytes()),
             Material::Ed25519Public(public) => ("ed25519-public", public.to_bytes()),
         };
-        format!("{}{kind} {}\n", self.standing.prefix(), BASE64.encode(bytes)).into()
+        format!("{}{kind} {}\n", self.status.prefix(), BASE64.encode(bytes)).into()
     }
 
     /// The half that verifies and cannot sign. An HMAC key has none.
@@ -124,10 +124,7 @@ impl Key {
             Material::Ed25519Secret(secret) => secret.verifying_key(),
             Material::Ed25519Public(public) => **public,
         };
-        Some(Self {
-            standing: self.standing,
-            ..Self::new(Material::Ed25519Public(Box::new(public)))
-        })
+        Some(Self { status: self.status, ..Self::new(Material::Ed25519Public(Box::new(public))) })
     }
 
     pub fn id(&self) -> &str {
@@ -231,7 +228,7 @@ impl Keyring {
 
     pub fn retired_ids(&self) -> Vec<String> {
         let keys = self.gate.iter().chain(&self.executor);
-        keys.filter(|key| key.standing == Standing::Retired).map(|key| key.id.clone()).collect()
+        keys.filter(|key| key.status == KeyStatus::Retired).map(|key| key.id.clone()).collect()
     }
 
     pub fn can_sign(&self, role: Role) -> bool {
@@ -259,7 +256,7 @@ impl Keyring {
         })
     }
 
-    /// For whatever can lead to a write.
+    /// Refuses a retired key. Use it for whatever can lead to a write.
     pub fn verify(
         &self,
         role: Role,
@@ -268,24 +265,24 @@ impl Keyring {
         signature: &Signature,
     ) -> Result<(), SignatureError> {
         match self.verify_record(role, purpose, parts, signature)? {
-            Standing::Retired => Err(SignatureError::Retired(signature.key_id.clone())),
-            Standing::Active | Standing::Next => Ok(()),
+            KeyStatus::Retired => Err(SignatureError::Retired(signature.key_id.clone())),
+            KeyStatus::Active | KeyStatus::Next => Ok(()),
         }
     }
 
-    /// For a record of what is over, which a retired key still vouches for.
+    /// Also accepts a retired key. Use it only for records of the past, such as the audit log.
     pub fn verify_record(
         &self,
         role: Role,
         purpose: &str,
         parts: &[&[u8]],
         signature: &Signature,
-    ) -> Result<Standing, SignatureError> {
+    ) -> Result<KeyStatus, SignatureError> {
         let key = self.keys(role).iter().find(|key| key.id == signature.key_id);
         let key = key
             .ok_or_else(|| SignatureError::UnknownKey { role, key_id: signature.key_id.clone() })?;
         if key.verifies(message(role, key, purpose, parts).as_bytes(), &signature.bytes) {
-            Ok(key.standing)
+            Ok(key.status)
         } else {
             Err(SignatureError::Mismatch)
         }
@@ -294,7 +291,7 @@ impl Keyring {
 
 /// The key that signs.
 fn current(keys: &[Key]) -> Option<&Key> {
-    keys.iter().find(|key| key.standing == Standing::Active)
+    keys.iter().find(|key| key.status == KeyStatus::Active)
 }
 
 fn message(role: Role, key: &Key, purpose: &str, parts: &[&[u8]]) -> Digest {

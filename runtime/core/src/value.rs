@@ -26,6 +26,27 @@ pub enum Value {
     Texts(Vec<String>),
 }
 
+/// The type that a config gives to a statement's parameter or to a token's claim.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ValueKind {
+    Text,
+    Integer,
+    Flag,
+    Texts,
+}
+
+impl ValueKind {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Text => "a text",
+            Self::Integer => "a whole number",
+            Self::Flag => "true or false",
+            Self::Texts => "a list of texts",
+        }
+    }
+}
+
 impl Value {
     /// Lists are compared without regard to order.
     pub fn is_same(&self, other: &Self) -> bool {
@@ -82,7 +103,8 @@ impl Failure {
         Self { private: Some(for_people.into()), ..self }
     }
 
-    /// An agent that learnt the cause could search a target's data for the credential.
+    /// For a reply that held the credential. Only people are told why: an agent that learnt the cause
+    /// could search a target's data for the credential.
     pub fn withheld_reply(connection: &str) -> Self {
         let message = format!("the reply from `{connection}` cannot be used");
         Self::new(Code::ReplyUnreadable, message).with_private(format!(

@@ -3,7 +3,7 @@
 //! The table is one flat struct and not an enum by `kind`: serde buffers a tagged enum, and the
 //! line of a misspelt key would be lost.
 
-pub(crate) mod binding;
+mod binding;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -12,10 +12,11 @@ use url::Url;
 use writgate_core::{
     text::{did_you_mean, visible},
     time::Period,
+    value::ValueKind,
 };
 use writgate_schema::manifest::ConnectionKind;
 
-use crate::{credentials::CredentialName, postgres::StatementConfig, tls::TlsFiles};
+use crate::{credentials::CredentialName, tls::TlsFiles};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,6 +42,7 @@ impl Table {
         Self([self.0.as_slice(), &[key.into()]].concat())
     }
 
+    /// An error about the table itself, not one of its keys.
     pub(crate) fn whole(&self, message: impl Into<String>) -> EgressError {
         EgressError { table: self.0.clone(), message: message.into() }
     }
@@ -88,7 +90,7 @@ impl Table {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConnectionConfig {
-    kind: Kind,
+    kind: ConnectionKind,
     pub(crate) url: Address,
     #[serde(default)]
     pub(crate) auth: AuthConfig,
@@ -116,27 +118,36 @@ pub struct ConnectionConfig {
     pub(crate) statements: BTreeMap<String, StatementConfig>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    Http,
-    Postgres,
-    Smtp,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StatementConfig {
+    pub(crate) sql: String,
+    #[serde(default)]
+    pub(crate) parameters: BTreeMap<String, ValueKind>,
+    /// Parameter to attribute. Such a parameter is text unless `parameters` says otherwise.
+    #[serde(default)]
+    pub(crate) bind: BTreeMap<String, String>,
+}
+
+/// Which of a connection's addresses and credentials a read uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// A read action: `read_url` and `read_auth`, where they are set.
+    Read,
+    /// Every step of a write action, and its guards: `url` and `auth`.
+    Write,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
     pub(crate) connect: Duration,
+    /// The config's `timeout`, for a whole request.
     pub(crate) whole: Duration,
 }
 
 impl ConnectionConfig {
     pub fn kind(&self) -> ConnectionKind {
-        match self.kind {
-            Kind::Http => ConnectionKind::Http,
-            Kind::Postgres => ConnectionKind::Postgres,
-            Kind::Smtp => ConnectionKind::Smtp,
-        }
+        self.kind
     }
 
     pub fn statements(&self) -> impl Iterator<Item = &str> + Clone {
@@ -174,14 +185,14 @@ impl ConnectionConfig {
         let statements = ("statements", !self.statements.is_empty());
         let ehlo_name = ("ehlo_name", self.ehlo_name.is_some());
         match self.kind {
-            Kind::Http => table.refuse(
+            ConnectionKind::Http => table.refuse(
                 "an http connection",
                 &[statements, ehlo_name, ("plaintext", self.plaintext)],
             ),
-            Kind::Postgres => {
+            ConnectionKind::Postgres => {
                 table.refuse("a postgres connection", &[&http[..], &[ehlo_name]].concat())
             }
-            Kind::Smtp => {
+            ConnectionKind::Smtp => {
                 let others = [
                     statements,
                     ("read_url", self.read_url.is_some()),

@@ -8,7 +8,6 @@ use std::{
 use futures_util::future::try_join_all;
 use writgate_core::{
     budget::CallMemory,
-    caps::Caps,
     code::Code,
     grant::{ReadPermit, WritePermit},
     intent::Intent,
@@ -16,68 +15,12 @@ use writgate_core::{
     plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
     value::{Failure, NamedValues},
 };
-use writgate_schema::{manifest::ConnectionKind, routes::Routes};
+use writgate_schema::routes::Routes;
 
-use crate::{
-    config::{ConnectionConfig, EgressError, Table},
-    credentials::Credentials,
-    guard::Guard,
-    http::Http,
-    postgres::Postgres,
-    protected::Protected,
-    smtp::Smtp,
-};
+use crate::{Check, Lane, Socket, guard::Guard, protected::Protected, transport::Transport};
 
 /// Stops and guards that were read longer ago than this are read again before the write leaves.
 const FRESH: Duration = Duration::from_millis(100);
-
-/// Which of a connection's addresses and credentials a read uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    /// A read action: `read_url` and `read_auth`, where they are set.
-    Read,
-    /// Every step of a write action, and its guards: `url` and `auth`.
-    Write,
-}
-
-/// Which socket an HTTP write goes out on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Socket {
-    /// An idle one, if there is one. The write is lost if the target is just closing it.
-    Pooled,
-    /// One of its own, at the cost of a handshake. A halt must not be lost.
-    New,
-}
-
-/// Says whether a write may still leave. It does nothing until it is awaited.
-pub trait Check: Future<Output = Result<(), Failure>> + Send {}
-
-impl<F: Future<Output = Result<(), Failure>> + Send> Check for F {}
-
-pub(crate) enum Transport {
-    /// Shared with the guards that read through it.
-    Http(Arc<Http>),
-    Postgres(Box<Postgres>),
-    Smtp(Box<Smtp>),
-}
-
-impl Transport {
-    pub(crate) fn new(
-        name: &ConnectionName,
-        config: &ConnectionConfig,
-        credentials: &Credentials,
-        caps: &Caps,
-    ) -> Result<Self, EgressError> {
-        config.check_keys(&Table::new("connections", name))?;
-        Ok(match config.kind() {
-            ConnectionKind::Http => Self::Http(Http::new(name, config, credentials, caps)?.into()),
-            ConnectionKind::Postgres => {
-                Self::Postgres(Postgres::new(name, config, credentials, caps)?.into())
-            }
-            ConnectionKind::Smtp => Self::Smtp(Smtp::new(name, config, credentials)?.into()),
-        })
-    }
-}
 
 pub struct Connection {
     name: ConnectionName,

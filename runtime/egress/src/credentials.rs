@@ -109,16 +109,16 @@ impl Credentials {
     }
 }
 
-/// Something costly that is made from secrets, kept for as long as they stay the same.
-pub(crate) struct Derived<T>(Mutex<Option<(Vec<SecretString>, Arc<T>)>>);
+/// A costly value that is built from secrets, and built again when one of them changes.
+pub(crate) struct Cached<T>(Mutex<Option<(Vec<SecretString>, Arc<T>)>>);
 
-impl<T> Default for Derived<T> {
+impl<T> Default for Cached<T> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<T> Derived<T> {
+impl<T> Cached<T> {
     pub(crate) fn get<'a>(
         &self,
         secrets: impl Iterator<Item = &'a SecretString> + Clone,

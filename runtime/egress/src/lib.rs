@@ -1,6 +1,7 @@
 //! Credentials, connections and guards: the only code that sees a target's secret.
 //!
-//! Invariant (P1): a handler's request leaves only with a permit, and what comes back is withheld if it holds a secret.
+//! Invariant (P1): a handler's request leaves only with a permit, and what comes back is withheld
+//! if it holds a secret.
 
 mod config;
 mod connection;
@@ -16,19 +17,35 @@ mod smtp;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transport;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use writgate_core::{caps::Caps, names::ConnectionName};
+use writgate_core::{caps::Caps, names::ConnectionName, value::Failure};
 
-use crate::{config::Table, connection::Transport, guard::Guard, protected::Protected};
+use crate::{config::Table, guard::Guard, protected::Protected, transport::Transport};
 pub use crate::{
-    config::{ConnectionConfig, EgressError},
-    connection::{Check, Connection, Lane, Socket},
+    config::{ConnectionConfig, EgressError, Lane},
+    connection::Connection,
     credentials::Credentials,
     guard::GuardConfig,
-    online::{Finding, Verdict},
+    http::Socket,
+    online::Finding,
 };
+
+/// Says whether a write may still leave. It does nothing until it is awaited.
+pub trait Check: Future<Output = Result<(), Failure>> + Send {}
+
+impl<F: Future<Output = Result<(), Failure>> + Send> Check for F {}
+
+/// How one of `check --online`'s checks went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Error,
+}
 
 /// Every connection and guard of one config.
 #[derive(Clone)]

@@ -7,10 +7,10 @@ use serde::Serialize;
 use writgate_core::{code::Code, value::Failure};
 
 use crate::{
-    Egress,
+    Egress, Lane, Verdict,
     config::{Address, ConnectionConfig},
-    connection::{Lane, Transport},
     http::Http,
+    transport::Transport,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -19,14 +19,6 @@ pub struct Finding {
     pub subject: String,
     pub verdict: Verdict,
     pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Ok,
-    Warning,
-    Error,
 }
 
 impl Finding {
@@ -64,7 +56,7 @@ impl Egress {
         let guards = self.guards.iter().map(|(name, guard)| async move {
             let outcome = match guard.check().await {
                 Ok(()) => Ok((Verdict::Ok, "it is on".into())),
-                // It works, and is doing its job.
+                // The guard can be read, and holds writes back as it should.
                 Err(failure)
                     if matches!(failure.code, Code::GuardOff | Code::GuardNotSetByPerson) =>
                 {
@@ -72,7 +64,7 @@ impl Egress {
                 }
                 Err(failure) => Err(failure),
             };
-            let account = if outcome.is_ok() { guard.doubt_account().await } else { None };
+            let account = if outcome.is_ok() { guard.check_account().await } else { None };
             let account = account.map(|(verdict, message)| Ok((verdict, message.into())));
             [outcome]
                 .into_iter()

@@ -10,15 +10,14 @@ use regex::{Captures, Regex};
 use writgate_core::{
     code::Code,
     plan::{Plan, PlannedWrite},
-    text::visible,
+    text::{fixed_regex, visible},
     value::{Failure, Value},
 };
 
 const MAX_LAYERS: usize = 16;
 
-#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
 static ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?:\\u[0-9a-fA-F]{4})+|\\[\\/"bfnrt]"#).unwrap());
+    LazyLock::new(|| fixed_regex(r#"(?:\\u[0-9a-fA-F]{4})+|\\[\\/"bfnrt]"#));
 
 pub(crate) struct Protected {
     /// Case-folded.

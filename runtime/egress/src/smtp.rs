@@ -3,7 +3,7 @@
 mod dialogue;
 mod message;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use lettre::transport::smtp::{
     Error,
@@ -20,21 +20,20 @@ use writgate_core::{
     value::Failure,
 };
 use writgate_schema::mail::{check_ehlo_name, domain_of};
-use writgate_tls::smtp::{self, NotOpened, Security};
+use writgate_tls::smtp::{self, ConnectError, Security};
 
 use self::dialogue::Dialogue;
 use crate::{
     Check,
     config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
-    credentials::{CredentialName, Credentials, Derived},
+    credentials::{Cached, CredentialName, Credentials},
     failures,
     scrub::Scrubber,
     tls::TlsFiles,
 };
 
-const GOODBYE: Duration = Duration::from_secs(1);
-/// For a check, which has no sender, where the config names no domain either.
-const NAMELESS: &str = "writgate.invalid";
+/// Used by `check --online`, which has no sender, if the config names no domain either.
+const FALLBACK_EHLO_NAME: &str = "writgate.invalid";
 
 pub(crate) struct Smtp {
     name: ConnectionName,
@@ -45,7 +44,7 @@ pub(crate) struct Smtp {
     login: Option<(String, CredentialName)>,
     credentials: Credentials,
     tls: TlsFiles,
-    tls_config: Derived<ClientConfig>,
+    tls_config: Cached<ClientConfig>,
     timeouts: Timeouts,
 }
 
@@ -94,7 +93,7 @@ impl Smtp {
             login,
             credentials: credentials.clone(),
             tls: config.tls_files(&table)?,
-            tls_config: Derived::default(),
+            tls_config: Cached::default(),
             timeouts: config.timeouts(&table)?,
         })
     }
@@ -111,13 +110,13 @@ impl Smtp {
         let (session, scrubber) = self.open(sender.as_deref()).await?;
         let mut dialogue = Dialogue { smtp: self, session, scrubber };
         let fate = dialogue.hand_over(message.envelope(), &message.formatted(), last_check).await;
-        close(dialogue.session).await;
+        smtp::close(dialogue.session).await;
         Ok(fate.err().unwrap_or(Fate::Accepted))
     }
 
     /// Logs in and leaves.
     pub(crate) async fn check(&self) -> Result<(), Failure> {
-        close(self.open(None).await?.0).await;
+        smtp::close(self.open(None).await?.0).await;
         Ok(())
     }
 
@@ -127,7 +126,7 @@ impl Smtp {
         let username = self.login.as_ref().map(|(username, _)| username.as_str());
         let own_domain = || sender.into_iter().chain(username).find_map(domain_of);
         let name = self.ehlo_name.clone().or_else(own_domain);
-        ClientId::Domain(name.unwrap_or_else(|| NAMELESS.into()))
+        ClientId::Domain(name.unwrap_or_else(|| FALLBACK_EHLO_NAME.into()))
     }
 
     async fn open(&self, sender: Option<&str>) -> Result<(AsyncSmtpConnection, Scrubber), Failure> {
@@ -152,8 +151,10 @@ impl Smtp {
         let (server, tls) = ((self.host.as_str(), self.port), self.tls_config()?);
         let opened = smtp::connect(server, self.security, tls, &hello, self.timeouts.connect).await;
         let mut session = opened.map_err(|error| match error {
-            NotOpened::Smtp(error) => unreachable(error),
-            NotOpened::Transport(why) => failures::unreachable(&self.name, scrubber.excerpt(why)),
+            ConnectError::Smtp(error) => unreachable(error),
+            ConnectError::Transport(why) => {
+                failures::unreachable(&self.name, scrubber.excerpt(why))
+            }
         })?;
         if let Some(((username, _), password)) = self.login.as_ref().zip(password) {
             let login = Login::new(username.clone(), password.expose_secret().into());
@@ -173,11 +174,6 @@ impl Smtp {
     fn tls_config(&self) -> Result<Arc<ClientConfig>, Failure> {
         let pems = self.tls.read(&self.credentials)?;
         let uses_tls = self.security != Security::Plaintext;
-        self.tls_config.get(pems.contents(), || pems.client_config(uses_tls))
+        self.tls_config.get(pems.contents(), || pems.client_config(uses_tls, None))
     }
-}
-
-/// The fate is settled by now, so it does not matter how the server takes leave.
-async fn close(mut session: AsyncSmtpConnection) {
-    timeout(GOODBYE, session.abort()).await.ok();
 }

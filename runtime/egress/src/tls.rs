@@ -3,7 +3,7 @@
 use rustls::ClientConfig;
 use secrecy::{ExposeSecret, SecretString};
 use writgate_core::{code::Code, value::Failure};
-use writgate_tls::{Client, Identity, Roots, SslMode, Trust};
+use writgate_tls::{Client, Identity, Roots, SslMode};
 
 use crate::credentials::{CredentialName, Credentials};
 
@@ -15,19 +15,17 @@ pub(crate) struct TlsFiles {
 }
 
 /// What the files held when they were read.
-pub(crate) struct Pems<'a> {
-    ca: Option<Pem<'a>>,
-    identity: Option<(Pem<'a>, Pem<'a>)>,
+pub(crate) struct Pems {
+    ca: Option<Pem>,
+    identity: Option<(Pem, Pem)>,
 }
 
-struct Pem<'a> {
-    file: &'a CredentialName,
-    content: SecretString,
-}
+/// How messages name a file, and its content.
+type Pem = (String, SecretString);
 
 impl TlsFiles {
-    pub(crate) fn read(&self, credentials: &Credentials) -> Result<Pems<'_>, Failure> {
-        let read = |file| credentials.read(file).map(|content| Pem { file, content });
+    pub(crate) fn read(&self, credentials: &Credentials) -> Result<Pems, Failure> {
+        let read = |file| credentials.read(file).map(|pem| (format!("`{}`", file.as_str()), pem));
         let identity = match &self.identity {
             Some((chain, key)) => Some((read(chain)?, read(key)?)),
             None => None,
@@ -36,38 +34,29 @@ impl TlsFiles {
     }
 }
 
-impl Pem<'_> {
-    fn named(&self) -> (String, &[u8]) {
-        (format!("`{}`", self.file.as_str()), self.content.expose_secret().as_bytes())
-    }
-}
-
-impl Pems<'_> {
+impl Pems {
     pub(crate) fn contents(&self) -> impl Iterator<Item = &SecretString> + Clone {
-        let (chain, key) = self.identity.as_ref().map(|(chain, key)| (chain, key)).unzip();
-        [self.ca.as_ref(), chain, key].map(|pem| pem.map(|pem| &pem.content)).into_iter().flatten()
+        let identity = self.identity.iter().flat_map(|(chain, key)| [chain, key]);
+        self.ca.iter().chain(identity).map(|(_, content)| content)
     }
 
-    pub(crate) fn client_config(&self, uses_tls: bool) -> Result<ClientConfig, Failure> {
-        self.client(uses_tls)?.config().map_err(invalid)
-    }
-
-    /// `None` is for plaintext.
-    pub(crate) fn postgres_config(
+    /// `sslmode` is `None` unless the server is PostgreSQL.
+    pub(crate) fn client_config(
         &self,
+        uses_tls: bool,
         sslmode: Option<SslMode>,
     ) -> Result<ClientConfig, Failure> {
-        Client { sslmode, ..self.client(sslmode.is_some())? }.config().map_err(invalid)
-    }
-
-    fn client(&self, uses_tls: bool) -> Result<Client, Failure> {
-        let ca = self.ca.as_ref().map(Pem::named).map(|(file, pem)| Roots::parse(file, pem));
-        let identity =
-            self.identity.as_ref().map(|(chain, key)| Identity::parse(chain.named(), key.named()));
-        Ok(Client {
-            identity: identity.transpose().map_err(invalid)?,
-            ..Client::new(Trust::new(ca.transpose().map_err(invalid)?, uses_tls))
-        })
+        fn exposed((file, content): &Pem) -> (&str, &[u8]) {
+            (file, content.expose_secret().as_bytes())
+        }
+        let identity = self
+            .identity
+            .as_ref()
+            .map(|(chain, key)| Identity::parse(exposed(chain), exposed(key)));
+        let identity = identity.transpose().map_err(invalid)?;
+        let ca = self.ca.as_ref().map(exposed).map(|(file, pem)| Roots::parse(file, pem));
+        let ca = ca.transpose().map_err(invalid)?;
+        Client { ca, uses_tls, identity, sslmode }.config().map_err(invalid)
     }
 }
 

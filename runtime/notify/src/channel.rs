@@ -1,5 +1,10 @@
 //! `[[notify]]`: one place that messages go to, and what it is told of.
 
+mod email;
+mod http;
+mod payloads;
+mod secrets;
+
 use std::{collections::BTreeSet, fmt, path::Path, time::Duration};
 
 use serde::Deserialize;
@@ -12,19 +17,14 @@ use writgate_core::{
 use writgate_outbound::TableError;
 use writgate_store::Audience;
 
-use crate::{
-    email::Email,
-    gather::Gathered,
-    http::{Http, Service},
-    message::{Message, Notice, Pages, Topic},
-    secrets::SecretFile,
-};
+use self::{email::Email, http::Http, secrets::SecretFile};
+use crate::message::{Gathered, Message, Notice, Pages, Topic};
 
 pub(crate) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
+enum Kind {
     Email,
     Slack,
     Ntfy,
@@ -42,19 +42,19 @@ pub struct ChannelConfig {
     pub actions: Option<Vec<String>>,
     overdue_after: Option<Period>,
     digest_every: Option<Period>,
-    pub(crate) url: Option<Url>,
-    pub(crate) credential: Option<String>,
-    pub(crate) ca: Option<String>,
-    pub(crate) proxy: Option<Url>,
-    pub(crate) username: Option<String>,
-    pub(crate) from: Option<String>,
-    pub(crate) ehlo_name: Option<String>,
-    pub(crate) to: Option<Vec<String>>,
-    pub(crate) plaintext: Option<bool>,
+    url: Option<Url>,
+    credential: Option<String>,
+    ca: Option<String>,
+    proxy: Option<Url>,
+    username: Option<String>,
+    from: Option<String>,
+    ehlo_name: Option<String>,
+    to: Option<Vec<String>>,
+    plaintext: Option<bool>,
 }
 
 /// Why a message did not arrive. It holds no secret, and so no URL and no reply's text.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Default, thiserror::Error)]
 #[error("{why}")]
 pub struct Undelivered {
     pub(crate) why: String,
@@ -67,23 +67,18 @@ pub struct Undelivered {
 
 impl Undelivered {
     pub(crate) fn because(why: impl fmt::Display) -> Self {
-        Self {
-            why: why.to_string(),
-            retry_after: None,
-            refuses_content: false,
-            reached_some: false,
-        }
+        Self { why: why.to_string(), ..Self::default() }
     }
 }
 
-enum Way {
+enum Transport {
     Email(Email),
     Http(Http),
 }
 
 pub struct Channel {
     name: String,
-    way: Way,
+    transport: Transport,
     actions: Option<Vec<String>>,
     pub(crate) topics: BTreeSet<Topic>,
     pub(crate) audience: Audience,
@@ -108,7 +103,7 @@ impl ChannelConfig {
         self.credential.as_deref()
     }
 
-    pub(crate) fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], TableError> {
+    fn files(&self, folder: &Path) -> Result<[Option<SecretFile>; 2], TableError> {
         let file = |key, name: &Option<String>| {
             name.as_ref().map(|name| SecretFile::new(folder, key, name)).transpose()
         };
@@ -165,12 +160,11 @@ impl Channel {
         public_url: &str,
     ) -> Result<Self, TableError> {
         config.check()?;
-        let over_http = |service| Http::new(service, config, credentials).map(Way::Http);
-        let way = match config.kind {
-            Kind::Email => Way::Email(Email::new(config, credentials)?),
-            Kind::Slack => over_http(Service::Slack)?,
-            Kind::Ntfy => over_http(Service::Ntfy)?,
-            Kind::Webhook => over_http(Service::Webhook)?,
+        let transport = match config.kind {
+            Kind::Email => Transport::Email(Email::new(config, credentials)?),
+            Kind::Slack | Kind::Ntfy | Kind::Webhook => {
+                Transport::Http(Http::new(config, credentials)?)
+            }
         };
         let is_narrowed = config.groups.is_some() || config.actions.is_some();
         let usual = Topic::OF_PROPOSALS
@@ -178,7 +172,7 @@ impl Channel {
             .chain(Topic::OF_THE_GATEWAY.into_iter().filter(|_| !is_narrowed));
         Ok(Self {
             name: config.name().into(),
-            way,
+            transport,
             actions: config.actions.clone(),
             topics: config.on.clone().unwrap_or_else(|| usual.collect()),
             audience: (config.groups.clone()).map_or(Audience::Everything, |groups| {
@@ -196,9 +190,9 @@ impl Channel {
 
     /// Whether its files are there, and hold what they should.
     pub fn check_files(&self) -> Result<(), Undelivered> {
-        match &self.way {
-            Way::Email(email) => email.check_files(),
-            Way::Http(http) => http.check_files(),
+        match &self.transport {
+            Transport::Email(email) => email.check_files(),
+            Transport::Http(http) => http.check_files(),
         }
     }
 
@@ -206,8 +200,7 @@ impl Channel {
         let lines = vec![format!("The channel {} works. Nothing needs doing.", self.name)];
         let notice =
             Notice::new(Topic::Test, "A test from Writgate".into(), lines, self.pages.inbox());
-        self.send(&Message::new(Uuid::now_v7(), now, &self.pages, Gathered::from_iter([notice])))
-            .await
+        self.send(&Message::new(Uuid::now_v7(), now, &self.pages, Gathered::of(notice))).await
     }
 
     pub(crate) fn covers(&self, action: &str) -> bool {
@@ -218,9 +211,9 @@ impl Channel {
 
     pub(crate) async fn send(&self, message: &Message) -> Result<(), Undelivered> {
         let send = async {
-            match &self.way {
-                Way::Email(email) => email.send(message).await,
-                Way::Http(http) => http.send(message).await,
+            match &self.transport {
+                Transport::Email(email) => email.send(message).await,
+                Transport::Http(http) => http.send(message).await,
             }
         };
         let late = |_| {

@@ -1,9 +1,6 @@
 //! Finds what a channel has to tell, and puts it into words.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use serde::Deserialize;
 use writgate_core::{
@@ -17,73 +14,25 @@ use writgate_store::{AuditRecord, Result, View};
 
 use crate::{
     Channel,
-    message::{Notice, Topic, inert},
+    message::{Gathered, Notice, Topic, inert},
 };
 
-/// How many notices of one topic a digest can list. The others are only counted.
-const KEPT_PER_TOPIC: usize = 10;
 const SUMMARY_BYTES: usize = 300;
 const DETAIL_BYTES: usize = 200;
 
-#[derive(Default)]
-pub(crate) struct Gathered {
-    pub counts: BTreeMap<Topic, usize>,
-    pub notices: Vec<Notice>,
-}
-
-impl Extend<Notice> for Gathered {
-    fn extend<I: IntoIterator<Item = Notice>>(&mut self, notices: I) {
-        for notice in notices {
-            let count = self.counts.entry(notice.topic).or_default();
-            *count += 1;
-            if *count <= KEPT_PER_TOPIC {
-                self.notices.push(notice);
-            }
-        }
-    }
-}
-
-impl FromIterator<Notice> for Gathered {
-    fn from_iter<I: IntoIterator<Item = Notice>>(notices: I) -> Self {
-        let mut gathered = Self::default();
-        gathered.extend(notices);
-        gathered
-    }
-}
-
-impl Gathered {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.notices.is_empty()
-    }
-
-    pub(crate) fn total(&self) -> usize {
-        self.counts.values().sum()
-    }
-
-    pub(crate) fn has_reminder(&self) -> bool {
-        self.counts.contains_key(&Topic::Overdue)
-    }
-
-    /// The notice that stands first in the audit log. A reminder has no place there.
-    pub(crate) fn earliest(&self) -> Option<(AuditId, Notice)> {
-        let placed = self.notices.iter().filter_map(|notice| Some((notice.audit_id?, notice)));
-        placed.min_by_key(|(id, _)| *id).map(|(id, notice)| (id, notice.clone()))
-    }
-}
-
-/// The notices of the entries in that stretch of the log that were made at `since` or later.
+/// The notices of the entries in that range of the log that were made at `since` or later.
 pub(crate) fn entries(
     view: &mut View,
     channel: &Channel,
-    stretch: (AuditId, AuditId),
+    range: (AuditId, AuditId),
     since: Timestamp,
 ) -> Result<Gathered> {
     let mut gathered = Gathered::default();
-    if stretch.0 >= stretch.1 {
+    if range.0 >= range.1 {
         return Ok(gathered);
     }
     let events: Vec<_> = channel.topics.iter().filter_map(|topic| topic.event()).collect();
-    view.visit_entries(&events, stretch, |view, record| {
+    view.visit_entries(&events, range, |view, record| {
         if record.link.at >= since {
             gathered.extend(notice_of(view, channel, &record)?.map(|notice| notice.at(&record)));
         }
@@ -91,7 +40,7 @@ pub(crate) fn entries(
     })?;
     if channel.topics.contains(&Topic::UnknownAction) {
         let mut told = HashSet::new();
-        let refusals = view.latest_refusals(Code::UnknownAction, stretch)?;
+        let refusals = view.latest_refusals(Code::UnknownAction, range)?;
         let distinct = refusals.iter().filter(|AuditRecord { link, .. }| {
             link.at >= since && told.insert((&link.subject.agent, &link.subject.action))
         });
@@ -170,7 +119,7 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
     })
 }
 
-/// Nobody is called to what has been decided or cleared up meanwhile.
+/// `None` if the proposal was decided or resolved since the entry, so that nobody is called in vain.
 fn if_still_open(
     view: &mut View,
     channel: &Channel,
@@ -184,7 +133,7 @@ fn if_still_open(
     let this = Some(&record.link.id);
     Ok(match (record.link.event, proposal.stage()) {
         (_, Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. })) => None,
-        // It goes back to people when its grant expires, and they hear of the latest round.
+        // A proposal is escalated again when its grant expires. Notify only of the latest time.
         (Event::Escalated, Stage::Pending { .. }) if ids_of(Event::Escalated)?.last() == this => {
             Some(about(
                 channel,
@@ -194,7 +143,7 @@ fn if_still_open(
                 why_escalated(proposal),
             ))
         }
-        // Every reread that sees something new leaves an entry, and they hear of the first.
+        // Every reread that sees something new leaves an entry. Notify only of the first.
         (Event::Unconfirmed, Stage::Unconfirmed(doubt))
             if ids_of(Event::Unconfirmed)?.first() == this =>
         {

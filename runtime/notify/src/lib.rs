@@ -1,19 +1,15 @@
 //! Tells people what needs them, by mail, Slack, ntfy or a signed webhook.
 //!
-//! Each channel follows the audit log from a place that the store keeps, so a proposal never waits
+//! Each channel follows the audit log from a cursor that the store keeps, so a proposal never waits
 //! for a notification and none is lost in a crash. A message is sent at least once.
 //!
 //! Invariant (P6, P7): a message links to a page and decides nothing, and it says only what a
 //! role has signed.
 
 mod channel;
-mod email;
 mod gather;
-mod http;
 mod message;
 mod outbox;
-mod payloads;
-mod secrets;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -25,10 +21,10 @@ use writgate_store::{Result, Store};
 
 pub use self::channel::{Channel, ChannelConfig, Undelivered};
 pub use self::outbox::failing_channels;
-use self::outbox::{Outbox, Turn};
+use self::outbox::{Delivery, Outbox};
 
-/// Waking at every commit would cost each proposal more than looking does.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// Channels poll the audit log, since a wake-up at every commit would slow each proposal down.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Notifier {
     store: Store,
@@ -68,7 +64,7 @@ impl Notifier {
                 {
                     tasks.spawn(self.clone().serve(channel.clone(), *since));
                 }
-                tokio::time::sleep(LOOK_AGAIN).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
         self.draining.run_until_cancelled(follow).await;
@@ -86,7 +82,7 @@ impl Notifier {
             match self.send_next(&channel, since).await {
                 Ok(true) if !self.draining.is_cancelled() => {}
                 Ok(_) => break,
-                // The gate reports a store that is away.
+                // Only at debug level: the gate already logs that the store is unavailable.
                 Err(error) => {
                     break tracing::debug!(channel = channel.name(), %error, "no look at the outbox");
                 }
@@ -98,9 +94,10 @@ impl Notifier {
     /// Says whether it sent a message.
     async fn send_next(&self, channel: &Arc<Channel>, since: Timestamp) -> Result<bool> {
         let looking = channel.clone();
-        let turn = self.store.scan(move |view| Outbox::next_turn(view, &looking, since)).await?;
-        let Some(Turn { mut outbox, revision, message }) = turn else { return Ok(false) };
-        // Of several gates that have come this far, one saves, and only that one sends.
+        let delivery =
+            self.store.scan(move |view| Outbox::next_delivery(view, &looking, since)).await?;
+        let Some(Delivery { mut outbox, revision, message }) = delivery else { return Ok(false) };
+        // Several gates may race here. Only the one whose save succeeds sends the message.
         let is_ours = self.save(channel, revision, &outbox).await?;
         let Some(message) = message.filter(|_| is_ours) else { return Ok(false) };
 

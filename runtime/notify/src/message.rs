@@ -1,4 +1,4 @@
-//! What is said, whichever way it travels.
+//! The content of a notification, which is the same for every kind of channel.
 //!
 //! Invariant: a title holds only names from the config. Whatever an agent, a target or a person
 //! wrote stands in a notice's lines, and has been through [`inert`].
@@ -15,8 +15,8 @@ use writgate_core::{
 };
 use writgate_store::AuditRecord;
 
-use crate::gather::Gathered;
-
+/// How many notices of one topic a digest can list. The others are only counted.
+const KEPT_PER_TOPIC: usize = 10;
 const LISTED_IN_DIGEST: usize = 10;
 
 /// In the order in which a digest lists them.
@@ -40,7 +40,7 @@ impl Topic {
     pub(crate) const OF_THE_GATEWAY: [Self; 4] =
         [Self::UnknownAction, Self::Paused, Self::Resumed, Self::Tampered];
 
-    /// The event of which every entry is looked at.
+    /// The audit event that gives rise to this topic, if there is just one.
     pub(crate) fn event(self) -> Option<Event> {
         match self {
             Self::Tampered => Some(Event::Tampered),
@@ -118,6 +118,47 @@ impl Notice {
 
     pub(crate) fn at(self, record: &AuditRecord) -> Self {
         Self { audit_id: Some(record.link.id), ..self }
+    }
+}
+
+/// The notices that a channel has yet to send.
+#[derive(Default)]
+pub(crate) struct Gathered {
+    counts: BTreeMap<Topic, usize>,
+    notices: Vec<Notice>,
+}
+
+impl Gathered {
+    pub(crate) fn of(notice: Notice) -> Self {
+        Self { counts: [(notice.topic, 1)].into(), notices: vec![notice] }
+    }
+
+    pub(crate) fn extend(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        for notice in notices {
+            let count = self.counts.entry(notice.topic).or_default();
+            *count += 1;
+            if *count <= KEPT_PER_TOPIC {
+                self.notices.push(notice);
+            }
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.notices.is_empty()
+    }
+
+    pub(crate) fn total(&self) -> usize {
+        self.counts.values().sum()
+    }
+
+    pub(crate) fn has_reminder(&self) -> bool {
+        self.counts.contains_key(&Topic::Overdue)
+    }
+
+    /// The notice that stands first in the audit log. A reminder has no place there.
+    pub(crate) fn earliest(&self) -> Option<(AuditId, Notice)> {
+        let placed = self.notices.iter().filter_map(|notice| Some((notice.audit_id?, notice)));
+        placed.min_by_key(|(id, _)| *id).map(|(id, notice)| (id, notice.clone()))
     }
 }
 

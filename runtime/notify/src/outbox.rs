@@ -1,4 +1,4 @@
-//! One channel's place in the audit log, and when it may send next.
+//! One channel's cursor in the audit log, and when it may send next.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use writgate_store::{Result, View};
 use crate::{
     Channel, Undelivered,
     channel::SEND_TIMEOUT,
-    gather::{self, Gathered},
-    message::Message,
+    gather,
+    message::{Gathered, Message},
 };
 
 const VERSION: u32 = 1;
@@ -22,11 +22,11 @@ const LEASE: Duration = SEND_TIMEOUT.saturating_mul(2);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// A channel that comes back after longer is not told of what was before.
+/// Entries older than this are skipped, as when a channel comes back after a long outage.
 const STALE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How far a new channel looks back for what happened between its gate's start and its first look.
-const HEAD_START: AuditId = 10_000;
-/// A place that moves over nothing of note is saved only after this many entries, or this long.
+const LOOK_BACK: AuditId = 10_000;
+/// A cursor that only passes entries with nothing to send is saved only after this many entries, or this long.
 const SAVE_AFTER: (AuditId, Duration) = (1000, Duration::from_secs(10));
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -37,9 +37,10 @@ pub(crate) struct Outbox {
     moved_at: Timestamp,
     /// When the channel was added.
     since: Timestamp,
-    /// A gate is sending, or the last try failed.
+    /// Nothing is sent before this, because a gate is sending or the last try failed.
     quiet_until: Timestamp,
-    /// Each message moves this on by `digest_every`. How far it is ahead says how many were sent lately.
+    /// The rate limit: each message moves this on by `digest_every`, so how far it lies ahead says
+    /// how many were sent lately.
     paced_until: Timestamp,
     reminded_at: Timestamp,
     unsent: Option<Unsent>,
@@ -57,7 +58,7 @@ struct Unsent {
 }
 
 /// What to save, and then to send.
-pub(crate) struct Turn {
+pub(crate) struct Delivery {
     pub outbox: Outbox,
     /// Of the stored outbox that this follows from.
     pub revision: u64,
@@ -65,26 +66,26 @@ pub(crate) struct Turn {
 }
 
 impl Outbox {
-    pub(crate) fn next_turn(
+    pub(crate) fn next_delivery(
         view: &mut View,
         channel: &Channel,
         since: Timestamp,
-    ) -> Result<Option<Turn>> {
+    ) -> Result<Option<Delivery>> {
         let (now, end) = (view.now(), view.audit_end()?.id);
         let stored = view.outbox(channel.name())?;
         let revision = stored.as_ref().map_or(0, |stored| stored.revision);
         let known = stored.and_then(|stored| serde_json::from_str::<Self>(&stored.state).ok());
-        // A place beyond the end is one in a log that has been cut or replaced.
+        // A cursor beyond the end means that the log was cut or replaced, so start afresh.
         let known = known.filter(|known| known.version == VERSION && known.cursor <= end);
         let is_new = known.is_none();
         let mut outbox = known.unwrap_or(Self {
             version: VERSION,
-            cursor: end.saturating_sub(HEAD_START),
+            cursor: end.saturating_sub(LOOK_BACK),
             since,
             ..Self::default()
         });
-        let room = outbox.room(channel.digest_every, now);
-        if now < outbox.quiet_until || room == 0 {
+        let quota = outbox.quota(channel.digest_every, now);
+        if now < outbox.quiet_until || quota == 0 {
             return Ok(None);
         }
 
@@ -105,14 +106,14 @@ impl Outbox {
             let is_worth_saving =
                 behind >= SAVE_AFTER.0 || behind > 0 && now.since(outbox.moved_at) >= SAVE_AFTER.1;
             (outbox.cursor, outbox.moved_at) = (through, now);
-            let turn = Turn { outbox, revision, message: None };
-            return Ok((is_new || retry.is_some() || is_worth_saving).then_some(turn));
+            let delivery = Delivery { outbox, revision, message: None };
+            return Ok((is_new || retry.is_some() || is_worth_saving).then_some(delivery));
         }
         if retry.is_none()
-            && gathered.total() <= room
+            && gathered.total() <= quota
             && let Some((id, first)) = gathered.earliest()
         {
-            (through, gathered) = (id, Gathered::from_iter([first]));
+            (through, gathered) = (id, Gathered::of(first));
         }
         let unsent = retry.unwrap_or_else(|| Unsent {
             id: Uuid::now_v7(),
@@ -124,11 +125,11 @@ impl Outbox {
         let message = Message::new(unsent.id, now, &channel.pages, gathered);
         let message = if unsent.title_only { message.title_only() } else { message };
         (outbox.unsent, outbox.quiet_until) = (Some(unsent), now + LEASE);
-        Ok(Some(Turn { outbox, revision, message: Some(message) }))
+        Ok(Some(Delivery { outbox, revision, message: Some(message) }))
     }
 
     /// How many messages may be sent now.
-    fn room(&self, digest_every: Duration, now: Timestamp) -> usize {
+    fn quota(&self, digest_every: Duration, now: Timestamp) -> usize {
         let owed =
             self.paced_until.since(now).as_millis().div_ceil(digest_every.as_millis().max(1));
         u128::from(BURST).saturating_sub(owed) as usize
@@ -186,19 +187,19 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_is_followed_by_one_message_a_period_and_room_comes_back_with_quiet() {
+    fn a_burst_is_followed_by_one_message_a_period_and_the_quota_comes_back_with_quiet() {
         let (mut outbox, start, mut sent_at) =
             (Outbox::default(), Timestamp::from_millis(1 << 40), Vec::new());
         for second in 0..200 {
             let now = start + Duration::from_secs(second);
-            if outbox.room(MINUTE, now) > 0 {
+            if outbox.quota(MINUTE, now) > 0 {
                 begin(&mut outbox);
                 outbox.delivered(MINUTE, now);
                 sent_at.push(second);
             }
         }
         assert_eq!(sent_at, [0, 1, 2, 3, 4, 60, 120, 180]);
-        assert_eq!(outbox.room(MINUTE, start + MINUTE * 8), 5);
+        assert_eq!(outbox.quota(MINUTE, start + MINUTE * 8), 5);
     }
 
     #[test]

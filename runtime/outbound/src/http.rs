@@ -4,7 +4,7 @@
 use reqwest::{ClientBuilder, Response, redirect};
 use rustls::ClientConfig;
 use url::{Host, Url};
-use writgate_tls::{Roots, Trust};
+use writgate_tls::Roots;
 
 /// A builder that takes no proxy from the environment.
 pub fn client(tls: ClientConfig) -> ClientBuilder {
@@ -13,7 +13,7 @@ pub fn client(tls: ClientConfig) -> ClientBuilder {
 
 /// A builder for the service at `url`. It takes the environment's proxy, except on loopback.
 pub fn client_for(url: &Url, ca: Option<Roots>) -> Result<ClientBuilder, String> {
-    let tls = writgate_tls::Client::new(Trust::new(ca, url.scheme() != "http")).config()?;
+    let tls = writgate_tls::Client::new(ca, url.scheme() != "http").config()?;
     Ok(if is_loopback(url) { client(tls) } else { with_environment_proxy(tls) })
 }
 

@@ -1,7 +1,8 @@
 //! Splits a field's doc comment into its prose and its annotations.
 
-use super::{Format, Pattern};
 use writgate_core::text::{excerpt, nearest, paragraph, suggest};
+
+use super::{Format, Pattern};
 
 /// Each annotation's name, and how it is written.
 const KNOWN: [(&str, &str); 10] = [
@@ -17,7 +18,7 @@ const KNOWN: [(&str, &str); 10] = [
     ("risk", "@risk"),
 ];
 
-/// Declaring takes out each bound that it applies. What stays was put on the wrong type.
+/// `Record::declare` takes out each bound that it applies, so any that stays was put on the wrong type.
 #[derive(Debug, Default)]
 pub(super) struct Annotations {
     pub description: String,

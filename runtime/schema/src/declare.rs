@@ -13,7 +13,7 @@ use writgate_core::{
 use super::{
     Declared, DeclaredField, Field, Format, Record, Shape, TextBounds,
     annotations::{Annotations, Mistake},
-    typing::Forms,
+    typing::Strictness,
 };
 
 /// The `@max-length` that `@one-of-setting` implies.
@@ -189,7 +189,7 @@ impl Declaring<'_> {
             example,
         };
         let Some(example) = &bounds.example else { return Ok(bounds) };
-        match bounds.admit(example, &Fields::new(), Forms::Exact) {
+        match bounds.admit(example, &Fields::new(), Strictness::Exact) {
             Ok(normal) if normal == *example => Ok(bounds),
             // Agents are shown it beside the lengths and the pattern, which hold of the normal form.
             Ok(normal) => Err(Mistake::new(

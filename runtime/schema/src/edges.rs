@@ -3,7 +3,7 @@
 use serde_json::Value;
 use writgate_core::{text::excerpt, value::Fields};
 
-use super::{Record, Shape, TextBounds, example::samples, highest, typing::Forms};
+use super::{Record, Shape, TextBounds, example::samples, highest, typing::Strictness};
 
 const MAX_CHOICES: usize = 16;
 /// At how many places a text is stretched, from its end.
@@ -102,7 +102,7 @@ impl Search<'_> {
                 .collect();
         }
         let fits = |text: &String| {
-            bounds.admit(text, self.settings, Forms::Exact).is_ok_and(|normal| normal == *text)
+            bounds.admit(text, self.settings, Strictness::Exact).is_ok_and(|normal| normal == *text)
         };
         let length = |text: &String| text.chars().count();
         let (fewest, most) =

@@ -6,7 +6,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::Value;
 use writgate_core::value::Fields;
 
-use super::{Pattern, Record, Shape, TextBounds, highest, typing::Forms};
+use super::{Pattern, Record, Shape, TextBounds, highest, typing::Strictness};
 
 /// A longer example would teach nothing.
 const MAX_LENGTH: usize = 1000;
@@ -62,7 +62,7 @@ impl TextBounds {
             .map(ToString::to_string)
             .chain([word.chars().cycle().take(length).collect()])
             .chain(self.pattern.iter().flat_map(|pattern| samples(pattern, self.min_length)))
-            .find_map(|candidate| self.admit(&candidate, settings, Forms::Exact).ok())
+            .find_map(|candidate| self.admit(&candidate, settings, Strictness::Exact).ok())
     }
 }
 

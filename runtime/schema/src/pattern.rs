@@ -54,7 +54,7 @@ impl FromStr for Pattern {
             .translate(source, &tree)
             .map_err(|error| BadPattern::Syntax(error.kind().to_string()))?;
         let Ok(survey) =
-            ast::visit(&tree, Survey { source, portable: true, ascii_classes: Vec::new() });
+            ast::visit(&tree, DialectCheck { source, portable: true, ascii_classes: Vec::new() });
 
         let mut ascii = source.to_owned();
         for (span, class) in survey.ascii_classes.into_iter().rev() {
@@ -96,14 +96,14 @@ impl Pattern {
 }
 
 /// Finds what reads differently here than in JSON Schema's dialect, ECMA-262.
-struct Survey<'a> {
+struct DialectCheck<'a> {
     source: &'a str,
     portable: bool,
     /// In the order in which they stand in the source.
     ascii_classes: Vec<(ast::Span, &'static str)>,
 }
 
-impl Survey<'_> {
+impl DialectCheck<'_> {
     fn perl_class(&mut self, class: &ast::ClassPerl) {
         let ascii = match (&class.kind, class.negated) {
             (ClassPerlKind::Digit, false) => "[0-9]",
@@ -128,7 +128,7 @@ impl Survey<'_> {
     }
 }
 
-impl ast::Visitor for Survey<'_> {
+impl ast::Visitor for DialectCheck<'_> {
     type Output = Self;
     type Err = Infallible;
 

@@ -43,7 +43,7 @@ pub fn is_placeholder(text: &str) -> bool {
     let word = text.trim_matches(|c: char| c.is_whitespace() || "<>()[]\"'".contains(c));
     let letters = || word.bytes().map(|byte| if b"-_".contains(&byte) { b' ' } else { byte });
     let spells = |known: &str| letters().map(|byte| byte.to_ascii_lowercase()).eq(known.bytes());
-    // Only in this case, since Nan is a name.
+    // Matched with its exact capitals, since Nan is a name.
     matches!(text.trim(), "" | "\"\"" | "''" | "NaN" | "-" | "--" | "—" | "..." | "…")
         || WORDS.into_iter().any(spells)
         || is_unfilled_template(text.trim())

@@ -8,6 +8,7 @@ mod overrides;
 mod path_pattern;
 
 use std::{fmt, str::FromStr};
+
 use writgate_core::{
     code::Code,
     plan::{HttpRequest, Method, PlannedWrite},

@@ -49,12 +49,12 @@ impl Record {
         settings: &Fields,
         caps: &Caps,
     ) -> Result<Fields, Vec<FieldError>> {
-        self.typed("params", sent, settings, Forms::Lenient { max_nesting: caps.nesting })
+        self.typed("params", sent, settings, Strictness::Lenient { max_nesting: caps.nesting })
     }
 
     /// The normal form of a guest's facts. Formats are normalised; no other form is forgiven.
     pub fn check_facts(&self, facts: Fields, settings: &Fields) -> Result<Fields, Vec<FieldError>> {
-        self.typed("facts", &facts.into(), settings, Forms::Exact)
+        self.typed("facts", &facts.into(), settings, Strictness::Exact)
     }
 
     fn typed(
@@ -62,9 +62,9 @@ impl Record {
         root: &str,
         sent: &Value,
         settings: &Fields,
-        forms: Forms,
+        strictness: Strictness,
     ) -> Result<Fields, Vec<FieldError>> {
-        let mut typing = Typing { settings, forms, errors: Vec::new() };
+        let mut typing = Typing { settings, strictness, errors: Vec::new() };
         let place = Place::Root(root);
         match typing.record(self, sent, &place) {
             Ok(fields) if typing.errors.is_empty() => Ok(fields),
@@ -78,7 +78,7 @@ impl Record {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Forms {
+pub(super) enum Strictness {
     Exact,
     /// Also the other spellings of a value that models send.
     Lenient {
@@ -148,7 +148,7 @@ impl fmt::Display for Place<'_> {
 
 struct Typing<'a> {
     settings: &'a Fields,
-    forms: Forms,
+    strictness: Strictness,
     /// Once there is one, the value that is being built has gaps and is thrown away.
     errors: Vec<FieldError>,
 }
@@ -163,7 +163,7 @@ struct Slot<'a> {
 
 impl Typing<'_> {
     fn is_lenient(&self) -> bool {
-        matches!(self.forms, Forms::Lenient { .. })
+        matches!(self.strictness, Strictness::Lenient { .. })
     }
 
     fn report(&mut self, slot: Slot<'_>, sent: Option<&Value>, fault: Fault) {
@@ -183,7 +183,7 @@ impl Typing<'_> {
             }
             Shape::Text(bounds) => self
                 .text(sent)
-                .and_then(|text| bounds.admit(&text, self.settings, self.forms))
+                .and_then(|text| bounds.admit(&text, self.settings, self.strictness))
                 .map(Value::from),
             Shape::Enum(cases) => self.case(cases, sent).map(Value::from),
             Shape::List { item, max_items } => {
@@ -316,7 +316,7 @@ impl Typing<'_> {
         let is_named = |shape: &Shape, text: &str| match shape {
             Shape::Enum(cases) => cases.iter().any(|case| self.names(text, case)),
             Shape::Text(bounds) if bounds.one_of_setting.is_some() => {
-                bounds.admit(text, self.settings, self.forms).is_ok()
+                bounds.admit(text, self.settings, self.strictness).is_ok()
             }
             Shape::Text(bounds) => bounds.spells_out(text),
             _ => false,
@@ -342,8 +342,8 @@ impl Typing<'_> {
 
     /// Models often send an object or a list as a string of JSON.
     fn unwrap_json<'v>(&self, sent: &'v Value, opening: char) -> Result<Cow<'v, Value>, Fault> {
-        match (sent, self.forms) {
-            (Value::String(text), Forms::Lenient { max_nesting })
+        match (sent, self.strictness) {
+            (Value::String(text), Strictness::Lenient { max_nesting })
                 if text.trim_start_matches('\u{FEFF}').trim_start().starts_with(opening) =>
             {
                 json::parse(text.as_bytes(), max_nesting)

@@ -55,7 +55,7 @@ impl Certificate {
         purposes.is_ok_and(|found| found.is_none_or(|(_, all)| all.0.contains(&SERVER_AUTH)))
     }
 
-    /// `None` where it does not say.
+    /// `None` where the certificate has no basic constraints.
     pub(crate) fn is_authority(&self) -> Option<bool> {
         let constraints = self.0.tbs_certificate.get::<BasicConstraints>();
         constraints.map_or(Some(false), |found| found.map(|(_, constraints)| constraints.ca))

@@ -23,21 +23,6 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
-/// Whose certificates a client takes.
-#[derive(Debug)]
-pub enum Trust {
-    System,
-    Only(Roots),
-    /// For a client that needs no TLS, and so must work on a machine that has no roots.
-    Nobody,
-}
-
-impl Trust {
-    pub fn new(ca: Option<Roots>, uses_tls: bool) -> Self {
-        ca.map_or(if uses_tls { Self::System } else { Self::Nobody }, Self::Only)
-    }
-}
-
 /// The `sslmode`s of a PostgreSQL URL that use TLS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SslMode {
@@ -60,7 +45,10 @@ impl SslMode {
 }
 
 pub struct Client {
-    pub trust: Trust,
+    /// The only authorities to trust. Without it, the system's are.
+    pub ca: Option<Roots>,
+    /// If not, the system's roots are not loaded, so the client works on a machine that has none.
+    pub uses_tls: bool,
     /// For a server that asks for a client certificate.
     pub identity: Option<Identity>,
     /// `None` unless the server is PostgreSQL.
@@ -68,16 +56,17 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(trust: Trust) -> Self {
-        Self { trust, identity: None, sslmode: None }
+    pub fn new(ca: Option<Roots>, uses_tls: bool) -> Self {
+        Self { ca, uses_tls, identity: None, sslmode: None }
     }
 
     pub fn config(self) -> Result<ClientConfig, String> {
+        let verifier = Verifier::new(self.ca, self.uses_tls, self.sslmode)?;
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier::new(self.trust, self.sslmode)?));
+            .with_custom_certificate_verifier(Arc::new(verifier));
         Ok(match self.identity {
             Some(Identity(key)) => {
                 builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key)))

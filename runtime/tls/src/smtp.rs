@@ -10,9 +10,13 @@ use std::{
     time::Duration,
 };
 
-use lettre::transport::smtp::{
-    client::{AsyncSmtpConnection, AsyncTokioStream},
-    extension::ClientId,
+use lettre::{
+    address::Envelope,
+    transport::smtp::{
+        client::{AsyncSmtpConnection, AsyncTokioStream},
+        commands::Mail,
+        extension::{ClientId, MailParameter},
+    },
 };
 use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::{
@@ -33,7 +37,7 @@ pub enum Security {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotOpened {
+pub enum ConnectError {
     /// It may quote the server.
     #[error(transparent)]
     Smtp(#[from] lettre::transport::smtp::Error),
@@ -41,7 +45,7 @@ pub enum NotOpened {
     Transport(String),
 }
 
-impl From<io::Error> for NotOpened {
+impl From<io::Error> for ConnectError {
     fn from(error: io::Error) -> Self {
         Self::Transport(root_cause(&error))
     }
@@ -55,7 +59,7 @@ pub async fn connect(
     tls: Arc<ClientConfig>,
     hello: &ClientId,
     timeout: Duration,
-) -> Result<AsyncSmtpConnection, NotOpened> {
+) -> Result<AsyncSmtpConnection, ConnectError> {
     let mut plain = open(host, port, timeout).await?;
     let greeting: &[u8] = match security {
         Security::Plaintext => {
@@ -69,8 +73,24 @@ pub async fn connect(
     };
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let stream = TlsConnector::from(tls).connect(name, plain).await?;
-    Ok(AsyncSmtpConnection::connect_with_transport(Box::new(Secured { greeting, stream }), hello)
-        .await?)
+    Ok(AsyncSmtpConnection::connect_with_transport(
+        Box::new(TlsSession { greeting, stream }),
+        hello,
+    )
+    .await?)
+}
+
+/// The `MAIL FROM` command, which asks for SMTPUTF8 only if an address needs it.
+pub fn mail_from(envelope: &Envelope) -> Mail {
+    let mut addresses = envelope.to().iter().chain(envelope.from());
+    let is_ascii = addresses.all(|address| address.to_string().is_ascii());
+    let options = if is_ascii { vec![] } else { vec![MailParameter::SmtpUtfEight] };
+    Mail::new(envelope.from().cloned(), options)
+}
+
+/// Sends `QUIT`. The mail's fate is settled by then, so a slow or failed answer is ignored.
+pub async fn close(mut session: AsyncSmtpConnection) {
+    tokio::time::timeout(Duration::from_secs(1), session.abort()).await.ok();
 }
 
 async fn open(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
@@ -130,19 +150,19 @@ async fn expect_reply(
 }
 
 #[derive(Debug)]
-struct Secured {
+struct TlsSession {
     /// Read first. lettre waits for a greeting, which a server does not repeat after STARTTLS.
     greeting: &'static [u8],
     stream: TlsStream<TcpStream>,
 }
 
-impl AsyncTokioStream for Secured {
+impl AsyncTokioStream for TlsSession {
     fn peer_addr(&self) -> io::Result<SocketAddr> {
         self.stream.get_ref().0.peer_addr()
     }
 }
 
-impl AsyncRead for Secured {
+impl AsyncRead for TlsSession {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -156,7 +176,7 @@ impl AsyncRead for Secured {
     }
 }
 
-impl AsyncWrite for Secured {
+impl AsyncWrite for TlsSession {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

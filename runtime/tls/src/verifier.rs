@@ -22,7 +22,7 @@ use rustls::{
 };
 use writgate_core::text::excerpt;
 
-use crate::{Roots, SslMode, Trust, certificate::Certificate};
+use crate::{Roots, SslMode, certificate::Certificate};
 
 #[derive(Debug)]
 pub(crate) struct Verifier {
@@ -44,7 +44,7 @@ enum Authorities {
 struct Untrusted(String);
 
 /// What a server showed in its handshake.
-struct Shown<'a> {
+struct Handshake<'a> {
     own: &'a CertificateDer<'a>,
     intermediates: &'a [CertificateDer<'a>],
     host: &'a ServerName<'a>,
@@ -52,47 +52,54 @@ struct Shown<'a> {
 }
 
 impl Verifier {
-    pub(crate) fn new(trust: Trust, sslmode: Option<SslMode>) -> Result<Self, String> {
+    pub(crate) fn new(
+        ca: Option<Roots>,
+        uses_tls: bool,
+        sslmode: Option<SslMode>,
+    ) -> Result<Self, String> {
         let provider = crate::provider();
         let algorithms = provider.signature_verification_algorithms;
-        let authorities = match trust {
-            Trust::System => Authorities::System(
+        let authorities = match ca {
+            None if uses_tls => Authorities::System(
                 rustls_platform_verifier::Verifier::new(provider).map_err(|_| {
                     "the system has no root certificates; install `ca-certificates`, or name a `ca`"
                 })?,
             ),
-            Trust::Only(roots) => Authorities::Only(roots),
-            Trust::Nobody => Authorities::Nobody,
+            Some(roots) => Authorities::Only(roots),
+            None => Authorities::Nobody,
         };
         Ok(Self { authorities, sslmode, algorithms })
     }
 
-    fn verify_against(&self, roots: &Roots, shown: &Shown) -> Result<(), String> {
-        let parsed = ParsedCertificate::try_from(shown.own);
+    fn verify_against(&self, roots: &Roots, handshake: &Handshake) -> Result<(), String> {
+        let parsed = ParsedCertificate::try_from(handshake.own);
         let chain = parsed.as_ref().map_err(Clone::clone).and_then(|parsed| {
             verify_server_cert_signed_by_trust_anchor(
                 parsed,
                 &roots.anchors,
-                shown.intermediates,
-                shown.now,
+                handshake.intermediates,
+                handshake.now,
                 self.algorithms.all,
             )
         });
         let is_named = self.sslmode == Some(SslMode::VerifyCa)
-            || parsed.as_ref().is_ok_and(|parsed| verify_server_name(parsed, shown.host).is_ok());
+            || parsed
+                .as_ref()
+                .is_ok_and(|parsed| verify_server_name(parsed, handshake.host).is_ok());
         if chain.is_ok() && is_named {
             return Ok(());
         }
-        let own = Certificate::parse(shown.own).filter(|own| parsed.is_ok() || own.is_version_1());
+        let own =
+            Certificate::parse(handshake.own).filter(|own| parsed.is_ok() || own.is_version_1());
         let own =
             own.ok_or("cannot be read, or has a critical extension that is unknown; reissue it")?;
         if let Err(error) = chain {
-            self.verify_directly(roots, &own, shown, &error)?;
+            self.verify_directly(roots, &own, handshake, &error)?;
         }
-        if is_named || is_named_in_common_name(roots, &own, shown) {
+        if is_named || is_named_in_common_name(roots, &own, handshake) {
             return Ok(());
         }
-        Err(self.wrong_name(&own, shown.host))
+        Err(self.wrong_name(&own, handshake.host))
     }
 
     /// For a certificate whose chain the web's rules refused with `error`.
@@ -100,15 +107,15 @@ impl Verifier {
         &self,
         roots: &Roots,
         own: &Certificate,
-        shown: &Shown,
+        handshake: &Handshake,
         error: &Error,
     ) -> Result<(), String> {
         let file = &roots.file;
-        own.check_dates(shown.now)?;
+        own.check_dates(handshake.now)?;
         if !own.is_for_servers() {
             return Err("is not for servers; reissue it with `extendedKeyUsage=serverAuth`".into());
         }
-        if roots.certificates.iter().any(|root| root == shown.own) {
+        if roots.certificates.iter().any(|root| root == handshake.own) {
             return Ok(());
         }
         let mut authorities = roots.certificates.iter().filter_map(|root| Certificate::parse(root));
@@ -156,9 +163,9 @@ impl Verifier {
         format!("is for `{}`, not the URL's host; use that name, {otherwise}", excerpt(&names, 60))
     }
 
-    fn explain_system(&self, error: &Error, shown: &Shown) -> String {
-        let own = Certificate::parse(shown.own);
-        if let Some(Err(dates)) = own.as_ref().map(|own| own.check_dates(shown.now)) {
+    fn explain_system(&self, error: &Error, handshake: &Handshake) -> String {
+        let own = Certificate::parse(handshake.own);
+        if let Some(Err(dates)) = own.as_ref().map(|own| own.check_dates(handshake.now)) {
             return dates;
         }
         match (error, own) {
@@ -168,7 +175,7 @@ impl Verifier {
                     | CertificateError::NotValidForNameContext { .. },
                 ),
                 Some(own),
-            ) => self.wrong_name(&own, shown.host),
+            ) => self.wrong_name(&own, handshake.host),
             _ => {
                 "is not one that the system's authorities vouch for; name a file that holds it, or \
                  the authority that signed it, as `ca`"
@@ -183,14 +190,14 @@ fn is_about_its_issuer(fault: &CertificateError) -> bool {
 }
 
 /// Constraints cover only alternative names, so a common name would be a way round them.
-fn is_named_in_common_name(roots: &Roots, own: &Certificate, shown: &Shown) -> bool {
+fn is_named_in_common_name(roots: &Roots, own: &Certificate, handshake: &Handshake) -> bool {
     let is_unconstrained = |der: &CertificateDer| {
         Certificate::parse(der).is_some_and(|authority| !authority.constrains_names())
     };
     own.alternative_names().is_some_and(|names| names.is_empty())
-        && own.has_common_name(shown.host)
+        && own.has_common_name(handshake.host)
         && roots.anchors.roots.iter().all(|anchor| anchor.name_constraints.is_none())
-        && shown.intermediates.iter().all(is_unconstrained)
+        && handshake.intermediates.iter().all(is_unconstrained)
 }
 
 impl ServerCertVerifier for Verifier {
@@ -202,13 +209,13 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let shown = Shown { own, intermediates, host, now };
+        let handshake = Handshake { own, intermediates, host, now };
         let verified = match &self.authorities {
             Authorities::System(system) => system
                 .verify_server_cert(own, intermediates, host, ocsp, now)
-                .map_err(|error| self.explain_system(&error, &shown)),
+                .map_err(|error| self.explain_system(&error, &handshake)),
             Authorities::Only(roots) => {
-                self.verify_against(roots, &shown).map(|()| ServerCertVerified::assertion())
+                self.verify_against(roots, &handshake).map(|()| ServerCertVerified::assertion())
             }
             Authorities::Nobody => Err("was not expected; write the URL with TLS".into()),
         };

@@ -20,7 +20,8 @@ const STEP_BYTES: usize = 256 * 1024;
 const COPIES_OF_A_REPLY: usize = 4;
 const OVERDRAFTS: usize = 2;
 
-/// With the action, so that an agent's calls at a target that hangs leave room for its others.
+/// Memory is shared by agent and action, so that an agent's calls to a target that hangs leave room
+/// for its other actions.
 type Holder = (Option<AgentName>, ActionName);
 
 #[derive(Clone)]

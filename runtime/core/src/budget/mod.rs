@@ -1,4 +1,4 @@
-//! Shares what a process has only so much of among those who want it.
+//! Shares a process's scarce resources, such as memory and sessions, fairly among agents.
 
 mod memory;
 mod pool;

@@ -39,7 +39,7 @@ pub struct Share<Holder: Eq + Hash> {
 }
 
 impl Account {
-    /// An odd unit counts for the holder, so that the last one can be taken too.
+    /// A holder may have one unit more than it leaves free, or nobody could take the last unit.
     fn has_room(&self, amount: usize, free: usize) -> bool {
         free.checked_sub(amount).is_some_and(|left| self.held + amount <= left.saturating_add(1))
     }
@@ -118,6 +118,7 @@ impl<Holder: Eq + Hash> State<Holder> {
                 let (&ticket, &(amount, _)) = account.queue.first_key_value()?;
                 account.has_room(amount, free).then_some((ticket, account))
             });
+            // Tickets are unique, so the choice does not depend on the map's order.
             let next = ready.min_by_key(|(ticket, account)| (account.held, *ticket));
             let Some((_, account)) = next else { return };
             let Some((_, (amount, waker))) = account.queue.pop_first() else { return };

@@ -7,8 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{Key, KeyError, Material, current};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// Known to every process before any signs with it.
+pub enum KeyStatus {
+    /// Verifies but does not sign yet, so that every process can learn it first.
     Next,
     /// The first such key of a file signs.
     Active,
@@ -16,8 +16,8 @@ pub enum Standing {
     Retired,
 }
 
-impl Standing {
-    /// What its line starts with.
+impl KeyStatus {
+    /// What the key's line in its file starts with.
     pub(super) fn prefix(self) -> &'static str {
         match self {
             Self::Next => "next ",
@@ -27,8 +27,7 @@ impl Standing {
     }
 
     pub(super) fn split_off(line: &str) -> (Self, &str) {
-        let marked =
-            |standing: Self| Some((standing, line.strip_prefix(standing.prefix())?.trim()));
+        let marked = |status: Self| Some((status, line.strip_prefix(status.prefix())?.trim()));
         marked(Self::Next).or_else(|| marked(Self::Retired)).unwrap_or((Self::Active, line))
     }
 }
@@ -53,7 +52,7 @@ impl KeyFile {
 
     /// Adds a key of the current one's kind that does not sign yet, unless there is one. Gives its id.
     pub fn stage(&mut self, random: [u8; 32]) -> String {
-        if let Some(staged) = self.0.iter().find(|key| key.standing == Standing::Next) {
+        if let Some(staged) = self.0.iter().find(|key| key.status == KeyStatus::Next) {
             return staged.id.clone();
         }
         let key = match current(&self.0).or(self.0.first()).map(|key| &key.material) {
@@ -61,26 +60,26 @@ impl KeyFile {
             _ => Key::ed25519(random),
         };
         let id = key.id.clone();
-        self.0.push(Key { standing: Standing::Next, ..key });
+        self.0.push(Key { status: KeyStatus::Next, ..key });
         id
     }
 
     /// Makes the staged key the one that signs. Of the others, only what verifies is kept.
     pub fn promote(&mut self) {
-        let Some(place) = self.0.iter().position(|key| key.standing == Standing::Next) else {
+        let Some(place) = self.0.iter().position(|key| key.status == KeyStatus::Next) else {
             return;
         };
-        let promoted = Key { standing: Standing::Active, ..self.0.remove(place) };
+        let promoted = Key { status: KeyStatus::Active, ..self.0.remove(place) };
         let earlier = self.0.drain(..).map(|key| key.public().unwrap_or(key));
         self.0 = std::iter::once(promoted).chain(earlier).collect();
     }
 
     /// Retires every key that signed before the current one, and gives their ids.
     pub fn retire(&mut self) -> Vec<String> {
-        let earlier = self.0.iter_mut().filter(|key| key.standing == Standing::Active).skip(1);
+        let earlier = self.0.iter_mut().filter(|key| key.status == KeyStatus::Active).skip(1);
         earlier
             .map(|key| {
-                key.standing = Standing::Retired;
+                key.status = KeyStatus::Retired;
                 key.id.clone()
             })
             .collect()

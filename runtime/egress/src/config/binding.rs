@@ -6,11 +6,10 @@
 
 use serde_json::{Value, json};
 
-use super::{AuthConfig, ConnectionConfig, OAuth2Config};
-use crate::Lane;
+use super::{AuthConfig, ConnectionConfig, Lane, OAuth2Config, StatementConfig};
 
 impl ConnectionConfig {
-    /// What binds an action that uses this lane and the statements that `uses` accepts.
+    /// The settings that an action's proposals are bound to. `uses` picks the action's statements.
     pub fn binding(&self, lane: Lane, uses: impl Fn(&str) -> bool) -> Value {
         let Self {
             kind: _,
@@ -23,10 +22,10 @@ impl ConnectionConfig {
             idempotency_header,
             headers,
             statements,
-            // Each write is held against these as they are when it leaves.
+            // Not bound: each write is checked against the current ones just before it is sent.
             guards: _,
             protected: _,
-            // These say how the same request reaches the same target.
+            // Not bound: these change neither the request nor its target.
             timeout: _,
             connect_timeout: _,
             ca: _,
@@ -86,8 +85,15 @@ impl AuthConfig {
     }
 }
 
+impl StatementConfig {
+    fn binding(&self) -> Value {
+        let Self { sql, parameters, bind } = self;
+        without_unset(json!({ "sql": sql, "parameters": parameters, "bind": bind }))
+    }
+}
+
 /// Drops the keys that are null or an empty table, so that a key which nobody sets changes no digest.
-pub(crate) fn without_unset(mut list: Value) -> Value {
+fn without_unset(mut list: Value) -> Value {
     if let Value::Object(keys) = &mut list {
         keys.retain(|_, value| !value.is_null() && *value != json!({}));
     }

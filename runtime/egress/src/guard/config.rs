@@ -15,8 +15,8 @@ use writgate_core::{names::ConnectionName, text::excerpt, time::Period};
 use super::{Guard, HomeAssistant, JsonSwitch, Source};
 use crate::{
     config::{EgressError, Table},
-    connection::Transport,
     http::Http,
+    transport::Transport,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -100,7 +100,7 @@ impl GuardConfig {
             );
             return Err(table.error("people", message));
         }
-        Ok((Source::HomeAssistant(HomeAssistant::new(http, &entity, people)), entity))
+        Ok((Source::HomeAssistant(HomeAssistant { http, entity: entity.clone(), people }), entity))
     }
 
     fn json_switch(

@@ -11,18 +11,14 @@ use crate::{Verdict, http::Http};
 const NOT_FOUND: &str = "Entity not found.";
 
 pub(super) struct HomeAssistant {
-    http: Arc<Http>,
-    entity: String,
-    people: Vec<String>,
+    pub(super) http: Arc<Http>,
+    pub(super) entity: String,
+    pub(super) people: Vec<String>,
 }
 
 impl HomeAssistant {
-    pub(super) fn new(http: Arc<Http>, entity: &str, people: Vec<String>) -> Self {
-        Self { http, entity: entity.into(), people }
-    }
-
     /// What is wrong with the gateway's own account, if anything is.
-    pub(super) async fn doubt_account(&self) -> Option<(Verdict, &'static str)> {
+    pub(super) async fn check_account(&self) -> Option<(Verdict, &'static str)> {
         let Some(own) = own_account(&self.http).await else { return Some(super::ACCOUNT_UNKNOWN) };
         if self.people.iter().any(|person| person.eq_ignore_ascii_case(&own.id)) {
             let message = "`people` lists the gateway's own account, whose \"on\" must not count; \
@@ -56,7 +52,7 @@ impl HomeAssistant {
         if !self.people.iter().any(|person| person.eq_ignore_ascii_case(user)) {
             return Err(Refusal::NotByPerson("whoever switched it on is not in its `people`"));
         }
-        // A toggle helper changes only when it is told to, and each telling has a context of its own.
+        // A toggle helper never changes by itself, so its context is proof enough. A device can.
         if self.entity.starts_with("input_boolean.") {
             return Ok(());
         }

@@ -19,7 +19,11 @@ use writgate_core::{code::Code, plan::HttpReply, text::excerpt, time::Period, va
 
 pub use self::config::GuardConfig;
 use self::home_assistant::HomeAssistant;
-use crate::{Verdict, config::Address, connection::Lane, http::Http};
+use crate::{
+    Verdict,
+    config::{Address, Lane},
+    http::Http,
+};
 
 const MAX_FILE_BYTES: u64 = 1024;
 const QUOTED_CHARS: usize = 60;
@@ -32,7 +36,7 @@ pub(crate) struct Guard {
     name: String,
     timeout: Duration,
     source: Source,
-    /// What a write would have to say to switch it.
+    /// Its entity, path or file. A write that names it is refused, since it could switch the guard.
     id: String,
 }
 
@@ -45,7 +49,7 @@ enum Source {
 /// Why a guard does not count as on.
 enum Refusal {
     Off,
-    /// With what it is, where that may be quoted.
+    /// Neither on nor off. It holds the state, if that is safe to quote.
     Unknown(Option<String>),
     Unavailable,
     Missing,
@@ -101,10 +105,10 @@ impl Guard {
         Err(Failure::new(code, format!("the guard `{}` {what}", self.name)))
     }
 
-    /// For `check --online`.
-    pub(crate) async fn doubt_account(&self) -> Option<(Verdict, &'static str)> {
+    /// What `check --online` has to say against the gateway's own account, if anything.
+    pub(crate) async fn check_account(&self) -> Option<(Verdict, &'static str)> {
         let Source::HomeAssistant(entity) = &self.source else { return None };
-        tokio::time::timeout(self.timeout, entity.doubt_account())
+        tokio::time::timeout(self.timeout, entity.check_account())
             .await
             .unwrap_or(Some(ACCOUNT_UNKNOWN))
     }
@@ -125,7 +129,7 @@ struct JsonSwitch {
     pointer: String,
     /// The one value that means on, where it is not `true` or "on".
     on: Option<Json>,
-    /// A pointer to who changed it, and who counts.
+    /// A JSON pointer to who changed it, and the people whose "on" counts.
     changed_by: Option<(String, Vec<String>)>,
 }
 

@@ -14,17 +14,13 @@ use reqwest::{
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value as Json;
 use url::form_urlencoded::byte_serialize;
-use writgate_core::{
-    budget::CallMemory, code::Code, names::ConnectionName, text::root_cause, value::Failure,
-};
+use writgate_core::{code::Code, names::ConnectionName, text::root_cause, value::Failure};
+use writgate_outbound::http;
 
-use super::{
-    body::{self, Unreceived},
-    header_name, require_http,
-};
+use super::{header_name, require_http};
 use crate::{
     config::{AuthConfig, EgressError, OAuth2Config, Table},
-    credentials::{CredentialName, Credentials, Derived},
+    credentials::{Cached, CredentialName, Credentials},
     scrub::Scrubber,
 };
 
@@ -38,7 +34,7 @@ pub(super) struct Auth {
     credentials: Credentials,
     credential: Option<CredentialName>,
     scheme: Scheme,
-    login: Derived<Login>,
+    login: Cached<Login>,
 }
 
 enum Scheme {
@@ -91,7 +87,7 @@ impl Auth {
             credentials: credentials.clone(),
             credential: config.credential().cloned(),
             scheme,
-            login: Derived::default(),
+            login: Cached::default(),
         })
     }
 
@@ -187,8 +183,8 @@ struct Tokens {
 
 struct Token {
     value: SecretString,
-    /// A token does not outlive the secret that earned it.
-    earned_by: SecretString,
+    /// The client secret that it was fetched with. When that changes, a new token is fetched.
+    secret: SecretString,
     renew_at: Instant,
 }
 
@@ -196,7 +192,7 @@ impl Tokens {
     async fn get(&self, client: &Client, secret: &SecretString) -> Result<SecretString, String> {
         let _turn = self.fetching.lock().await;
         if let Some(token) = &*self.current.lock()
-            && token.earned_by.expose_secret() == secret.expose_secret()
+            && token.secret.expose_secret() == secret.expose_secret()
             && Instant::now() < token.renew_at
         {
             return Ok(token.value.clone());
@@ -205,7 +201,7 @@ impl Tokens {
         let (value, life) = self.fetch(client, secret.expose_secret()).await?;
         let renew_at = asked_at + life.min(MAX_TOKEN_LIFE).mul_f32(0.8);
         *self.current.lock() =
-            Some(Token { value: value.clone(), earned_by: secret.clone(), renew_at });
+            Some(Token { value: value.clone(), secret: secret.clone(), renew_at });
         Ok(value)
     }
 
@@ -231,14 +227,9 @@ impl Tokens {
         }
         let response = request.form(&form).send().await.map_err(|error| root_cause(&error))?;
         let status = response.status();
-        // The caller's time-out is the one that ends a slow fetch.
-        let (deadline, memory) = ((Instant::now() + MAX_TOKEN_LIFE).into(), CallMemory::unshared());
-        let reply: Json =
-            match body::collect(response, MAX_TOKEN_REPLY_BYTES, deadline, &memory).await {
-                Ok(body) => serde_json::from_slice(&body).unwrap_or_default(),
-                Err(Unreceived::Lost(error)) => return Err(root_cause(&error)),
-                Err(Unreceived::TooLarge | Unreceived::TimedOut) => Json::Null,
-            };
+        let body = http::body_up_to(response, MAX_TOKEN_REPLY_BYTES).await;
+        let body = body.map_err(|error| root_cause(&error))?.unwrap_or_default();
+        let reply: Json = serde_json::from_slice(&body).unwrap_or_default();
         match reply["access_token"].as_str() {
             Some(token) if status.is_success() && !token.is_empty() => {
                 // Some servers send the number as a string.

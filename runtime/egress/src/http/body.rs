@@ -4,33 +4,33 @@ use reqwest::Response;
 use tokio::time::{Instant, timeout_at};
 use writgate_core::budget::CallMemory;
 
-pub(super) enum Unreceived {
+pub(super) enum BodyError {
     TooLarge,
     TimedOut,
     Lost(reqwest::Error),
 }
 
-/// A wait for memory is not the target's doing, so it moves the deadline.
+/// Time spent waiting for memory is added to the deadline, since the target is not to blame for it.
 pub(super) async fn collect(
     mut response: Response,
     max_bytes: usize,
     mut deadline: Instant,
     memory: &CallMemory,
-) -> Result<Vec<u8>, Unreceived> {
+) -> Result<Vec<u8>, BodyError> {
     let announced = response.content_length().unwrap_or(0);
     let announced = usize::try_from(announced).unwrap_or(usize::MAX);
     let mut body = Vec::new();
     loop {
         let size = announced.max(body.len());
         if size > max_bytes {
-            return Err(Unreceived::TooLarge);
+            return Err(BodyError::TooLarge);
         }
         let waiting_since = Instant::now();
         memory.hold_reply(size).await;
         deadline += waiting_since.elapsed();
         body.reserve_exact(size - body.len());
         let chunk = timeout_at(deadline, response.chunk()).await;
-        match chunk.map_err(|_| Unreceived::TimedOut)?.map_err(Unreceived::Lost)? {
+        match chunk.map_err(|_| BodyError::TimedOut)?.map_err(BodyError::Lost)? {
             Some(chunk) => body.extend_from_slice(&chunk),
             None => return Ok(body),
         }

@@ -12,8 +12,7 @@ use writgate_core::{text::root_cause, value::Failure};
 use super::{opening, require_http};
 use crate::{
     config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
-    connection::Socket,
-    credentials::{CredentialName, Credentials, Derived},
+    credentials::{Cached, CredentialName, Credentials},
     scrub::Scrubber,
     tls::{self, TlsFiles},
 };
@@ -22,6 +21,15 @@ use crate::{
 /// close an idle one after 2 s (gunicorn) or more, so it is dropped here first.
 const IDLE: Duration = Duration::from_secs(1);
 
+/// Which socket an HTTP write goes out on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Socket {
+    /// An idle one, if there is one. The write is lost if the target is just closing it.
+    Pooled,
+    /// One of its own, at the cost of a handshake. A halt must not be lost.
+    New,
+}
+
 pub(super) struct Clients {
     credentials: Credentials,
     tls: TlsFiles,
@@ -29,9 +37,9 @@ pub(super) struct Clients {
     proxy: Option<Url>,
     proxy_login: Option<(String, CredentialName)>,
     pub(super) timeouts: Timeouts,
-    pooling: Derived<Client>,
-    unpooled: Derived<Client>,
-    proxy_scrubber: Derived<Scrubber>,
+    pooling: Cached<Client>,
+    unpooled: Cached<Client>,
+    proxy_scrubber: Cached<Scrubber>,
 }
 
 impl Clients {
@@ -74,9 +82,9 @@ impl Clients {
             proxy: config.proxy.as_ref().map(|proxy| proxy.0.clone()),
             proxy_login,
             timeouts: config.timeouts(table)?,
-            pooling: Derived::default(),
-            unpooled: Derived::default(),
-            proxy_scrubber: Derived::default(),
+            pooling: Cached::default(),
+            unpooled: Cached::default(),
+            proxy_scrubber: Cached::default(),
         })
     }
 
@@ -94,12 +102,13 @@ impl Clients {
         };
         let client = kept.get(pems.contents().chain(&password), || {
             let unusable = |error: reqwest::Error| tls::invalid(root_cause(&error));
-            let mut builder = writgate_outbound::http::client(pems.client_config(self.uses_tls)?)
-                .retry(reqwest::retry::never())
-                .pool_max_idle_per_host(max_idle)
-                .pool_idle_timeout(IDLE)
-                .connect_timeout(self.timeouts.connect)
-                .connector_layer(MapFutureLayer::new(opening::govern));
+            let mut builder =
+                writgate_outbound::http::client(pems.client_config(self.uses_tls, None)?)
+                    .retry(reqwest::retry::never())
+                    .pool_max_idle_per_host(max_idle)
+                    .pool_idle_timeout(IDLE)
+                    .connect_timeout(self.timeouts.connect)
+                    .connector_layer(MapFutureLayer::new(opening::wrap_connect));
             if let Some(url) = &self.proxy {
                 let mut proxy = Proxy::all(url.clone()).map_err(unusable)?;
                 if let Some(((username, _), password)) =

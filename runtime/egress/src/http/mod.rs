@@ -28,10 +28,11 @@ use writgate_core::{
     value::Failure,
 };
 
-use self::{auth::Auth, body::Unreceived, client::Clients};
+pub use self::client::Socket;
+use self::{auth::Auth, body::BodyError, client::Clients};
 use crate::{
-    config::{Address, ConnectionConfig, EgressError, Table},
-    connection::{Check, Lane, Socket},
+    Check,
+    config::{Address, ConnectionConfig, EgressError, Lane, Table},
     credentials::Credentials,
     failures,
     scrub::{Scrubber, short},
@@ -111,7 +112,7 @@ impl Http {
         Ok(http)
     }
 
-    /// A path that the operator wrote, as it will be sent.
+    /// Checks a path that the operator wrote in the config, and gives it as it will be sent.
     pub(crate) fn own_path(&self, path: &str, key: &Table) -> Result<String, EgressError> {
         let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
         match self.url.join(&path) {
@@ -137,7 +138,7 @@ impl Http {
         self.read(lane, path, &own_request(&headers), &CallMemory::unshared()).await
     }
 
-    /// For a check. Such an API takes the bearer token in a message, so that comes with it.
+    /// For `check --online`. It also returns the bearer token, which such an API wants in a message.
     pub(crate) async fn open_websocket(&self, path: &str) -> Option<(Upgraded, Zeroizing<String>)> {
         let headers = [
             ("connection", "upgrade"),
@@ -244,7 +245,8 @@ impl Http {
             let message = format!("`{}` answered HTTP {status}{colon}{words}", self.name);
             Failure { private, ..Failure::new(code, message) }
         };
-        // To a repeated key, this is the answer while the first request is still being carried out.
+        // A target answers 409 to a repeated idempotency key while it still works on the first
+        // request, so the write may yet happen.
         if status == 409 && self.idempotency_header.is_some() {
             return Fate::Unknown(failure(Code::TargetRefused));
         }
@@ -313,10 +315,10 @@ impl Http {
         let is_compressed =
             headers.iter().any(|(name, value)| name == "content-encoding" && value != "identity");
         let body = body::collect(response, self.reply_bytes, deadline, memory).await;
-        let body = body.map_err(|unreceived| match unreceived {
-            Unreceived::TooLarge => failures::too_large(&self.name, self.reply_bytes),
-            Unreceived::TimedOut => self.timed_out(),
-            Unreceived::Lost(error) => self.describe(&error),
+        let body = body.map_err(|error| match error {
+            BodyError::TooLarge => failures::too_large(&self.name, self.reply_bytes),
+            BodyError::TimedOut => self.timed_out(),
+            BodyError::Lost(error) => self.describe(&error),
         })?;
         // A guest could unpack what the scrubber cannot see into.
         if is_compressed && !body.is_empty() {
@@ -332,7 +334,8 @@ impl Http {
         Ok(HttpReply { status, headers, body })
     }
 
-    /// Many targets quote a credential that they refuse, and that they refused it is no secret.
+    /// The failure for a reply that holds a secret. A 401 is still named: many targets quote the
+    /// credential that they refuse, and the refusal is no secret.
     fn withheld(&self, status: u16) -> Failure {
         let withheld = Failure::withheld_reply(&self.name);
         match status {

@@ -26,8 +26,8 @@ struct Hold {
     released: Notify,
 }
 
-/// Stands around each of the client's attempts to connect. A read's is left as it is.
-pub(super) fn govern<C: Send + 'static>(
+/// Wraps each of the client's attempts to connect. That of a read passes through unchanged.
+pub(super) fn wrap_connect<C: Send + 'static>(
     connect: impl Future<Output = Result<C, BoxError>> + Send + 'static,
 ) -> BoxFuture<'static, Result<C, BoxError>> {
     match OPENING.try_with(Opening::clone) {

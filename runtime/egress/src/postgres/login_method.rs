@@ -26,7 +26,7 @@ const SASL: u8 = 10;
 pub(super) struct LoginRequest(Arc<Mutex<Vec<u8>>>);
 
 impl LoginRequest {
-    /// In doubt, it was.
+    /// Whether the server asked for the password in clear. A request that is not recognised counts.
     pub(super) fn was_for_the_password(&self) -> bool {
         !matches!(self.0.lock()[..], [b'R', _, _, _, _, 0, 0, 0, NO_LOGIN | MD5 | SASL])
     }

@@ -23,20 +23,17 @@ use writgate_core::{
     identity::Agent,
     names::ConnectionName,
     plan::{Fate, SqlStatement},
-    text::excerpt,
-    text::root_cause,
+    text::{excerpt, root_cause},
     value::{Failure, MAX_INTEGER, NamedValues, Value},
 };
 
-pub(crate) use self::statement::StatementConfig;
 use self::{
     pool::{Pool, Transaction},
     statement::{Bound, Statement},
 };
 use crate::{
     Check,
-    config::{ConnectionConfig, EgressError, Table},
-    connection::Lane,
+    config::{ConnectionConfig, EgressError, Lane, Table},
     credentials::Credentials,
     failures,
     scrub::Scrubber,
@@ -94,7 +91,8 @@ impl Postgres {
         let bound = self.bind(agent, statement, arguments)?;
         let transaction = self.pool_of(lane).begin(Some(&agent.name), "READ ONLY").await?;
         let (rows, bytes) = self.in_time(self.query(&transaction, &bound)).await?;
-        // With the session still held, so that only as many rows wait for room as sessions have read.
+        // Wait for memory before giving the session back: the number of sessions then bounds how
+        // many results can be waiting.
         memory.hold_reply(bytes).await;
         self.roll_back(transaction).await;
         Ok(rows)

@@ -25,7 +25,7 @@ use writgate_core::{
 use super::login_method::LoginRequest;
 use crate::{
     config::{Address, AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
-    credentials::{CredentialName, Credentials, Derived},
+    credentials::{Cached, CredentialName, Credentials},
     failures,
     scrub::Scrubber,
     tls::TlsFiles,
@@ -44,12 +44,12 @@ pub(super) struct Pool {
     /// `None` for plaintext.
     sslmode: Option<writgate_tls::SslMode>,
     timeouts: Timeouts,
-    /// `None` holds one for a check.
+    /// Shares the sessions fairly among agents. The holder `None` is `check --online`.
     slots: budget::Pool<Option<AgentName>>,
-    login: Derived<Login>,
+    login: Cached<Login>,
 }
 
-/// The sessions of one password. When its file changes, they go with it.
+/// The sessions that were opened with one password. All are dropped when its file changes.
 struct Login {
     config: Config,
     tls: MakeRustlsConnect,
@@ -142,7 +142,7 @@ impl Pool {
             sslmode: (!plaintext).then_some(sslmode),
             timeouts: connection.timeouts(&table)?,
             slots: budget::Pool::new(MAX_SESSIONS),
-            login: Derived::default(),
+            login: Cached::default(),
         })
     }
 
@@ -185,7 +185,8 @@ impl Pool {
             if let Some(password) = password {
                 config.password(password);
             }
-            let tls = MakeRustlsConnect::new(pems.postgres_config(self.sslmode)?);
+            let tls =
+                MakeRustlsConnect::new(pems.client_config(self.sslmode.is_some(), self.sslmode)?);
             Ok(Login { config, tls, scrubber: Scrubber::new(password)?, idle: Mutex::default() })
         })
     }

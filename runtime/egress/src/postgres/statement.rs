@@ -3,54 +3,26 @@
 //! Invariant: values never become SQL text, and a parameter in `bind` takes its value from the
 //! agent's attributes alone.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{ToSql, Type};
 use writgate_core::{
     code::Code,
     identity::Agent,
-    text::excerpt,
-    value::{Failure, NamedValues, Value},
+    text::{excerpt, fixed_regex},
+    value::{Failure, NamedValues, Value, ValueKind},
 };
 
-use crate::config::{EgressError, Table, binding::without_unset};
+use crate::config::{EgressError, StatementConfig, Table};
 
 /// Finds `:name`, `$` and `;`, after stepping over what may hold them without meaning them:
 /// strings, quoted names, comments and casts.
-#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:([A-Za-z_]\w*)|[$;]"#).unwrap()
+    fixed_regex(
+        r#"(?s)\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:([A-Za-z_]\w*)|[$;]"#,
+    )
 });
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct StatementConfig {
-    sql: String,
-    #[serde(default)]
-    parameters: BTreeMap<String, Kind>,
-    /// Parameter to attribute. Such a parameter is text unless `parameters` says otherwise.
-    #[serde(default)]
-    bind: BTreeMap<String, String>,
-}
-
-impl StatementConfig {
-    /// Its part of [`crate::ConnectionConfig::binding`].
-    pub(crate) fn binding(&self) -> serde_json::Value {
-        let Self { sql, parameters, bind } = self;
-        without_unset(serde_json::json!({ "sql": sql, "parameters": parameters, "bind": bind }))
-    }
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    Text,
-    Integer,
-    Flag,
-    Texts,
-}
 
 pub(super) struct Statement {
     name: String,
@@ -61,7 +33,7 @@ pub(super) struct Statement {
 
 struct Parameter {
     name: String,
-    kind: Kind,
+    kind: ValueKind,
     attribute: Option<String>,
 }
 
@@ -103,8 +75,11 @@ impl Statement {
             };
             let name = used.as_str();
             let attribute = config.bind.get(name).cloned();
-            let Some(kind) =
-                config.parameters.get(name).copied().or(attribute.as_ref().map(|_| Kind::Text))
+            let Some(kind) = config
+                .parameters
+                .get(name)
+                .copied()
+                .or(attribute.as_ref().map(|_| ValueKind::Text))
             else {
                 let message = format!(
                     "`:{name}` has no type; add `{name} = \"text\"` to `parameters`, or `bind` it"
@@ -142,10 +117,10 @@ impl Statement {
 
     pub(super) fn types(&self) -> impl Iterator<Item = Type> {
         self.parameters.iter().map(|parameter| match parameter.kind {
-            Kind::Text => Type::TEXT,
-            Kind::Integer => Type::INT8,
-            Kind::Flag => Type::BOOL,
-            Kind::Texts => Type::TEXT_ARRAY,
+            ValueKind::Text => Type::TEXT,
+            ValueKind::Integer => Type::INT8,
+            ValueKind::Flag => Type::BOOL,
+            ValueKind::Texts => Type::TEXT_ARRAY,
         })
     }
 
@@ -177,8 +152,8 @@ impl Statement {
                     })?
                 }
             };
-            kind.accept(value)
-                .ok_or_else(|| invalid(format!("needs {} for `{name}`", kind.describe())))
+            to_argument(*kind, value)
+                .ok_or_else(|| invalid(format!("needs {} for `{name}`", kind.in_words())))
         };
         Ok(Bound {
             statement: self,
@@ -187,33 +162,22 @@ impl Statement {
     }
 }
 
-impl Kind {
-    fn accept(self, value: &Value) -> Option<Argument> {
-        Some(match (self, value) {
-            (Self::Text, Value::Nothing) => Box::new(None::<String>),
-            (Self::Integer, Value::Nothing) => Box::new(None::<i64>),
-            (Self::Flag, Value::Nothing) => Box::new(None::<bool>),
-            (Self::Texts, Value::Nothing) => Box::new(None::<Vec<String>>),
-            (Self::Text, Value::Text(text)) => Box::new(text.clone()),
-            (Self::Integer, Value::Integer(integer)) => Box::new(*integer),
-            // Large ids travel as text. `007` is refused: it would be row 7 under another target's name.
-            (Self::Integer, Value::Text(text)) => {
-                Box::new(text.parse::<i64>().ok().filter(|id| id.to_string() == *text)?)
-            }
-            (Self::Flag, Value::Flag(flag)) => Box::new(*flag),
-            (Self::Texts, Value::Texts(texts)) => Box::new(texts.clone()),
-            _ => return None,
-        })
-    }
-
-    fn describe(self) -> &'static str {
-        match self {
-            Self::Text => "a text",
-            Self::Integer => "a whole number",
-            Self::Flag => "true or false",
-            Self::Texts => "a list of texts",
+fn to_argument(kind: ValueKind, value: &Value) -> Option<Argument> {
+    Some(match (kind, value) {
+        (ValueKind::Text, Value::Nothing) => Box::new(None::<String>),
+        (ValueKind::Integer, Value::Nothing) => Box::new(None::<i64>),
+        (ValueKind::Flag, Value::Nothing) => Box::new(None::<bool>),
+        (ValueKind::Texts, Value::Nothing) => Box::new(None::<Vec<String>>),
+        (ValueKind::Text, Value::Text(text)) => Box::new(text.clone()),
+        (ValueKind::Integer, Value::Integer(integer)) => Box::new(*integer),
+        // Large ids travel as text. `007` is refused: it would be row 7 under another target's name.
+        (ValueKind::Integer, Value::Text(text)) => {
+            Box::new(text.parse::<i64>().ok().filter(|id| id.to_string() == *text)?)
         }
-    }
+        (ValueKind::Flag, Value::Flag(flag)) => Box::new(*flag),
+        (ValueKind::Texts, Value::Texts(texts)) => Box::new(texts.clone()),
+        _ => return None,
+    })
 }
 
 #[cfg(test)]

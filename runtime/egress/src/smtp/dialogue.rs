@@ -11,13 +11,13 @@ use lettre::{
     transport::smtp::{
         Error,
         client::AsyncSmtpConnection,
-        commands::{Data, Mail as MailFrom, Rcpt},
-        extension::MailParameter,
+        commands::{Data, Rcpt},
         response::{Response, Severity},
     },
 };
 use tokio::time::timeout;
 use writgate_core::{plan::Fate, text::root_cause, value::Failure};
+use writgate_tls::smtp::mail_from;
 
 use super::Smtp;
 use crate::{Check, failures, scrub::Scrubber};
@@ -29,14 +29,14 @@ pub(super) struct Dialogue<'a> {
 }
 
 /// Why a step did not get the answer that it needs.
-enum Stop {
+enum StepError {
     Refused(Failure),
     Unanswered(Failure),
 }
 
-impl Stop {
-    /// A server's refusal need not say which recipient it is about.
-    fn at(self, recipient: Option<&Address>) -> Self {
+impl StepError {
+    /// Adds the recipient to a refusal, since the server's own words may not name it.
+    fn naming(self, recipient: Option<&Address>) -> Self {
         match (self, recipient) {
             (Self::Refused(why), Some(address)) => Self::Refused(Failure {
                 message: format!(
@@ -45,11 +45,11 @@ impl Stop {
                 ),
                 ..why
             }),
-            (stop, _) => stop,
+            (error, _) => error,
         }
     }
 
-    fn before_the_end(self) -> Fate {
+    fn before_end_of_data(self) -> Fate {
         match self {
             Self::Refused(why) => Fate::Refused(why),
             Self::Unanswered(why) => Fate::NotSent(Failure {
@@ -72,23 +72,25 @@ impl Dialogue<'_> {
         let answer =
             timeout(whole, announce(&mut self.session, envelope, &mut last_named)).await.ok();
         self.expect(Severity::PositiveCompletion, answer)
-            .map_err(|stop| stop.at(last_named).before_the_end())?;
+            .map_err(|error| error.naming(last_named).before_end_of_data())?;
         // A server can take seconds over each recipient, so the stops are read after those (P5).
         last_check.await.map_err(Fate::NotSent)?;
         // After any answer but "go on", the server would take the mail's lines for commands.
         let answer = timeout(whole, self.session.command(Data)).await.ok();
-        self.expect(Severity::PositiveIntermediate, answer).map_err(Stop::before_the_end)?;
+        self.expect(Severity::PositiveIntermediate, answer)
+            .map_err(StepError::before_end_of_data)?;
 
-        // The session asks for a further part once it has written the data, and then writes the end.
+        // lettre asks for the next part after writing the data and before writing the final dot.
+        // So until it has asked, the server cannot have taken the mail.
         let mut may_have_ended = false;
         let parts = iter::once(data).chain(iter::from_fn(|| {
             may_have_ended = true;
             None
         }));
         let answer = timeout(whole, self.session.message_iter(parts)).await.ok();
-        self.expect(Severity::PositiveCompletion, answer).map_err(|stop| match stop {
-            Stop::Unanswered(why) if may_have_ended => Fate::Unknown(why),
-            stop => stop.before_the_end(),
+        self.expect(Severity::PositiveCompletion, answer).map_err(|error| match error {
+            StepError::Unanswered(why) if may_have_ended => Fate::Unknown(why),
+            error => error.before_end_of_data(),
         })
     }
 
@@ -97,21 +99,21 @@ impl Dialogue<'_> {
         &self,
         wanted: Severity,
         answer: Option<Result<Response, Error>>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), StepError> {
         let (Smtp { name, timeouts, .. }, scrubber) = (self.smtp, &self.scrubber);
         Err(match answer {
             Some(Ok(response)) if response.code().severity == wanted => return Ok(()),
             Some(Ok(response)) => {
                 let why = format!("the server answered {} out of turn", response.code());
-                Stop::Unanswered(failures::lost(name, why))
+                StepError::Unanswered(failures::lost(name, why))
             }
             Some(Err(error)) if error.status().is_some() => {
-                Stop::Refused(failures::refused(name, scrubber.excerpt(error.to_string())))
+                StepError::Refused(failures::refused(name, scrubber.excerpt(error.to_string())))
             }
             Some(Err(error)) => {
-                Stop::Unanswered(failures::lost(name, scrubber.excerpt(root_cause(&error))))
+                StepError::Unanswered(failures::lost(name, scrubber.excerpt(root_cause(&error))))
             }
-            None => Stop::Unanswered(failures::timeout(name, timeouts.whole)),
+            None => StepError::Unanswered(failures::timeout(name, timeouts.whole)),
         })
     }
 }
@@ -122,10 +124,7 @@ async fn announce<'a>(
     envelope: &'a Envelope,
     last_named: &mut Option<&'a Address>,
 ) -> Result<Response, Error> {
-    let is_ascii =
-        envelope.to().iter().chain(envelope.from()).all(|address| address.to_string().is_ascii());
-    let options = if is_ascii { vec![] } else { vec![MailParameter::SmtpUtfEight] };
-    let mut answer = session.command(MailFrom::new(envelope.from().cloned(), options)).await?;
+    let mut answer = session.command(mail_from(envelope)).await?;
     for recipient in envelope.to() {
         *last_named = Some(recipient);
         answer = session.command(Rcpt::new(recipient.clone(), vec![])).await?;

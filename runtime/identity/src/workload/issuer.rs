@@ -32,10 +32,10 @@ use super::{
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Anyone can send a token with an unknown key, and must not be able to flood the issuer with that.
 const FETCH_PAUSE: Duration = Duration::from_secs(2);
-/// How long a request waits for newer keys where it could do with the ones at hand.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a request waits for a refresh before it makes do with the cached keys.
+const REFRESH_WAIT: Duration = Duration::from_secs(1);
 /// How long past `refresh` keys serve while their issuer cannot be reached.
-const OUTAGE: Duration = Duration::from_secs(3600);
+const MAX_OUTAGE: Duration = Duration::from_secs(3600);
 const CLOCK_SKEW_SECONDS: u64 = 30;
 const MAX_NESTING: usize = 16;
 const SPIFFE: &str = "spiffe://";
@@ -61,7 +61,7 @@ fn default_refresh() -> Period {
 pub struct Issuer {
     config: IssuerConfig,
     source: Source,
-    known: Mutex<Known>,
+    cached: Mutex<CachedKeys>,
     /// Held by the one fetch at a time. It has the time at which the last one ended.
     fetching: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
@@ -73,7 +73,7 @@ enum Source {
 }
 
 #[derive(Clone, Default)]
-struct Known {
+struct CachedKeys {
     keys: Arc<[Key]>,
     refresh_hint: Option<Duration>,
     fetched_at: Option<Instant>,
@@ -123,7 +123,7 @@ impl Issuer {
         Ok(Self {
             config: config.clone(),
             source,
-            known: Mutex::default(),
+            cached: Mutex::default(),
             fetching: Arc::default(),
         })
     }
@@ -152,14 +152,14 @@ impl Issuer {
                 "it must be signed with RSA, ECDSA (P-256 or P-384) or EdDSA, and have no `crit`",
             )
         })?;
-        let known = self.known.lock().clone();
-        let has_key = known.keys.iter().any(|key| key.may_have_signed(&header));
-        let refresh = self.config.refresh.0.min(known.refresh_hint.unwrap_or(Duration::MAX));
-        if !has_key || !known.is_younger_than(self.config.refresh.0 + OUTAGE) {
+        let cached = self.cached.lock().clone();
+        let has_key = cached.keys.iter().any(|key| key.may_have_signed(&header));
+        let refresh = self.config.refresh.0.min(cached.refresh_hint.unwrap_or(Duration::MAX));
+        if !has_key || !cached.is_younger_than(self.config.refresh.0 + MAX_OUTAGE) {
             self.refresh().await;
-        } else if !known.is_younger_than(refresh) {
-            let patience = if known.last_fetch_failed { Duration::ZERO } else { PATIENCE };
-            let _ = tokio::time::timeout(patience, self.refresh()).await;
+        } else if !cached.is_younger_than(refresh) {
+            let wait = if cached.last_fetch_failed { Duration::ZERO } else { REFRESH_WAIT };
+            let _ = tokio::time::timeout(wait, self.refresh()).await;
         }
         match self.decode(token, &header) {
             // An issuer that gives its keys no ids may have replaced one.
@@ -174,10 +174,10 @@ impl Issuer {
 
     /// `None` where no key signed it.
     fn decode(&self, token: &str, header: &Header) -> Option<Result<Value, Rejection>> {
-        let known = self.known.lock().clone();
-        let mut keys = known.keys.iter().filter(|key| key.may_have_signed(header)).peekable();
-        if !known.is_younger_than(self.config.refresh.0 + OUTAGE)
-            || (known.last_fetch_failed && keys.peek().is_none())
+        let cached = self.cached.lock().clone();
+        let mut keys = cached.keys.iter().filter(|key| key.may_have_signed(header)).peekable();
+        if !cached.is_younger_than(self.config.refresh.0 + MAX_OUTAGE)
+            || (cached.last_fetch_failed && keys.peek().is_none())
         {
             return Some(Err(Rejection::KeysUnavailable));
         }
@@ -213,12 +213,12 @@ impl Issuer {
             match issuer.fetch().await.and_then(|set| KeySet::read(&set, issuer.url())) {
                 Ok(KeySet { keys, refresh_hint }) => {
                     let fetched_at = Some(Instant::now());
-                    *issuer.known.lock() =
-                        Known { keys, refresh_hint, fetched_at, last_fetch_failed: false };
+                    *issuer.cached.lock() =
+                        CachedKeys { keys, refresh_hint, fetched_at, last_fetch_failed: false };
                 }
                 Err(why) => {
                     tracing::warn!(issuer = issuer.url(), "an issuer's keys cannot be had: {why}");
-                    issuer.known.lock().last_fetch_failed = true;
+                    issuer.cached.lock().last_fetch_failed = true;
                 }
             }
             *last = Some(Instant::now());
@@ -248,13 +248,13 @@ impl Issuer {
     }
 }
 
-impl Known {
+impl CachedKeys {
     fn is_younger_than(&self, age: Duration) -> bool {
         self.fetched_at.is_some_and(|at| at.elapsed() < age)
     }
 }
 
-/// `None` for every fault that is found before the signature has held.
+/// Why the claims of a correctly signed token are refused. `None` if the signature did not hold.
 fn fault_in_claims(error: &ErrorKind) -> Option<String> {
     Some(match error {
         ErrorKind::ExpiredSignature => "it has expired; get a new one".into(),

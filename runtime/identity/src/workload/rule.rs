@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use writgate_core::{
     identity::TOKEN_ATTRIBUTES,
     limits::matches,
-    value::{MAX_INTEGER, NamedValues, Value},
+    value::{MAX_INTEGER, NamedValues, Value, ValueKind},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -51,16 +51,7 @@ impl Texts {
 )]
 enum Mapping {
     Text(String),
-    Typed { claim: String, r#type: Kind },
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    Text,
-    Texts,
-    Integer,
-    Flag,
+    Typed { claim: String, r#type: ValueKind },
 }
 
 /// A subject that is named in full wins over one that a pattern covers.
@@ -87,8 +78,8 @@ impl JwtRule {
     /// Every attribute that a token gives, with a value of its type, for policy to be checked against.
     pub fn typed_attributes(&self) -> NamedValues {
         let mapped = self.attributes.iter().map(|(name, mapping)| (&**name, mapping.parts().1));
-        let all = mapped.chain(TOKEN_ATTRIBUTES.map(|name| (name, Kind::Text)));
-        all.map(|(name, kind)| (name.into(), kind.sample())).collect()
+        let all = mapped.chain(TOKEN_ATTRIBUTES.map(|name| (name, ValueKind::Text)));
+        all.map(|(name, kind)| (name.into(), sample(kind))).collect()
     }
 
     pub(super) fn subject_fit(&self, subject: &str) -> Option<Fit> {
@@ -112,10 +103,10 @@ impl JwtRule {
         let read = |(attribute, mapping): (&String, &Mapping)| {
             let (name, kind) = mapping.parts();
             let found = claim(claims, name).ok_or(format!("it lacks the claim `{name}`"))?;
-            let value = kind.read(found);
+            let value = read_as(kind, found);
             Ok((
                 attribute.clone(),
-                value.ok_or(format!("its claim `{name}` is not {}", kind.noun()))?,
+                value.ok_or(format!("its claim `{name}` is not {}", kind.in_words()))?,
             ))
         };
         self.attributes.iter().map(read).collect()
@@ -138,48 +129,38 @@ fn unquoted(claim: &Json) -> Json {
 }
 
 impl Mapping {
-    fn parts(&self) -> (&str, Kind) {
+    fn parts(&self) -> (&str, ValueKind) {
         match self {
-            Self::Text(claim) => (claim, Kind::Text),
+            Self::Text(claim) => (claim, ValueKind::Text),
             Self::Typed { claim, r#type } => (claim, *r#type),
         }
     }
 }
 
-impl Kind {
-    fn read(self, claim: &Json) -> Option<Value> {
-        let text = |value: &Json| value.as_str().map(str::to_owned);
-        match self {
-            Self::Text => text(claim).map(Value::Text),
-            Self::Texts => {
-                // A set to policy, so its order must not make another agent of the same one.
-                let mut texts = items(claim).iter().map(text).collect::<Option<Vec<_>>>()?;
-                texts.sort();
-                Some(Value::Texts(texts))
-            }
-            Self::Integer => unquoted(claim)
-                .as_i64()
-                .filter(|integer| (-MAX_INTEGER..=MAX_INTEGER).contains(integer))
-                .map(Value::Integer),
-            Self::Flag => unquoted(claim).as_bool().map(Value::Flag),
+fn read_as(kind: ValueKind, claim: &Json) -> Option<Value> {
+    let text = |value: &Json| value.as_str().map(str::to_owned);
+    match kind {
+        ValueKind::Text => text(claim).map(Value::Text),
+        ValueKind::Texts => {
+            // Policy reads the list as a set, so sort it: otherwise a change of order would look
+            // like a change of the agent's attributes.
+            let mut texts = items(claim).iter().map(text).collect::<Option<Vec<_>>>()?;
+            texts.sort();
+            Some(Value::Texts(texts))
         }
+        ValueKind::Integer => unquoted(claim)
+            .as_i64()
+            .filter(|integer| (-MAX_INTEGER..=MAX_INTEGER).contains(integer))
+            .map(Value::Integer),
+        ValueKind::Flag => unquoted(claim).as_bool().map(Value::Flag),
     }
+}
 
-    fn sample(self) -> Value {
-        match self {
-            Self::Text => Value::Text(String::new()),
-            Self::Texts => Value::Texts(Vec::new()),
-            Self::Integer => Value::Integer(0),
-            Self::Flag => Value::Flag(false),
-        }
-    }
-
-    fn noun(self) -> &'static str {
-        match self {
-            Self::Text => "a text",
-            Self::Texts => "a list of texts",
-            Self::Integer => "a whole number",
-            Self::Flag => "true or false",
-        }
+fn sample(kind: ValueKind) -> Value {
+    match kind {
+        ValueKind::Text => Value::Text(String::new()),
+        ValueKind::Texts => Value::Texts(Vec::new()),
+        ValueKind::Integer => Value::Integer(0),
+        ValueKind::Flag => Value::Flag(false),
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a guest's plan against its manifest and the limits on a plan's size.
+//! Checks a guest's plan against its manifest and the limits on a plan's size.
 //!
 //! Invariant (P2): policy and people are only asked about writes that the host would send.
 
@@ -90,7 +90,7 @@ fn check_targets(targets: &[String]) -> Result<(), String> {
     for (index, target) in targets.iter().enumerate() {
         count(target.chars().count(), 1..=MAX_TARGET_CHARS, "characters in a target's id")?;
         check_one_line(target, "the target")?;
-        // It would be counted twice against a limit.
+        // A target that is named twice would be counted twice against a limit.
         if targets.iter().take(index).any(|earlier| earlier == target) {
             return Err(format!("it names the target `{}` twice", excerpt(target, 100)));
         }

@@ -7,7 +7,7 @@ use writgate_core::{code::Code, text::excerpt, value::Failure};
 const MAX_VALUE_BYTES: usize = 1024;
 
 /// `range` and `accept-encoding` are left out on purpose: a reply that is cut or compressed could
-/// carry an echoed credential past its removal (P1).
+/// carry an echoed credential past the search for it (P1).
 const ALLOWED: [&str; 20] = [
     "accept",
     "accept-language",

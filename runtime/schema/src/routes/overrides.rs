@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 use writgate_core::{plan::HttpRequest, text::fixed_regex};
 
-/// As their letters alone.
+/// The parameters' names, reduced to their letters.
 const NAMES: [&str; 5] = [
     "xhttpmethod",
     "methodoverride",

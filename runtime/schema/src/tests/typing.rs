@@ -1,4 +1,4 @@
-//! Forms with one meaning give one normal form, and all others are refused.
+//! Strictness with one meaning give one normal form, and all others are refused.
 
 use proptest::prelude::*;
 use writgate_core::{code::Code, value::MAX_INTEGER};

@@ -1,4 +1,4 @@
-//! Brings a text into its normal form, and holds that against its bounds.
+//! Brings a text into its normal form, and checks that against its bounds.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use writgate_core::{
     value::Fields,
 };
 
-use super::{Fault, Forms};
+use super::{Fault, Strictness};
 use crate::TextBounds;
 
 impl TextBounds {
@@ -17,7 +17,7 @@ impl TextBounds {
         &self,
         text: &str,
         settings: &Fields,
-        forms: Forms,
+        strictness: Strictness,
     ) -> Result<String, Fault> {
         let mut normal = match self.format {
             Some(format) => format
@@ -26,7 +26,7 @@ impl TextBounds {
             None => text.to_owned(),
         };
         if self.one_of_setting.is_some() && !self.listed(settings).any(|choice| choice == normal) {
-            normal = self.choose(&normal, settings, forms)?;
+            normal = self.choose(&normal, settings, strictness)?;
         }
         self.check(&normal)?;
         Ok(normal)
@@ -55,12 +55,17 @@ impl TextBounds {
     }
 
     /// The one choice that a text means, where it does not stand in the setting letter for letter.
-    fn choose(&self, text: &str, settings: &Fields, forms: Forms) -> Result<String, Fault> {
+    fn choose(
+        &self,
+        text: &str,
+        settings: &Fields,
+        strictness: Strictness,
+    ) -> Result<String, Fault> {
         let choices = self.choices(settings).unwrap_or_default();
         let folded = text.trim().to_lowercase();
-        let mut meant = choices.iter().filter(|choice| match forms {
-            Forms::Exact => *choice == text,
-            Forms::Lenient { .. } => choice.to_lowercase() == folded,
+        let mut meant = choices.iter().filter(|choice| match strictness {
+            Strictness::Exact => *choice == text,
+            Strictness::Lenient { .. } => choice.to_lowercase() == folded,
         });
         match (meant.next(), meant.next()) {
             (Some(choice), None) => Ok(choice.to_string()),

@@ -16,7 +16,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 use writgate_outbound::secret_file;
-use writgate_tls::{Client, Roots, Trust};
+use writgate_tls::{Client, Roots};
 
 use crate::{Result, StoreError};
 
@@ -119,8 +119,8 @@ impl PostgresLogin {
     pub(super) fn tls(&self) -> Result<MakeRustlsConnect> {
         let no_tls = |why| StoreError::Unavailable(format!("TLS cannot be set up: {why}"));
         let ca = self.ca_file.as_deref().map(Roots::read).transpose().map_err(no_tls)?;
-        let trust = Trust::new(ca, self.url.uses_tls());
-        let client = Client { sslmode: Some(self.url.sslmode), ..Client::new(trust) };
+        let client =
+            Client { sslmode: Some(self.url.sslmode), ..Client::new(ca, self.url.uses_tls()) };
         Ok(MakeRustlsConnect::new(client.config().map_err(no_tls)?))
     }
 }

@@ -1,6 +1,6 @@
 //! Sends a message as plain-text mail.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use lettre::{
     message::{
@@ -11,26 +11,20 @@ use lettre::{
         Error,
         authentication::{Credentials, DEFAULT_MECHANISMS},
         client::AsyncSmtpConnection,
-        commands::{Data, Mail as MailFrom, Rcpt},
-        extension::{ClientId, MailParameter},
+        commands::{Data, Rcpt},
+        extension::ClientId,
     },
 };
+use rustls::ClientConfig;
 use secrecy::ExposeSecret;
 use writgate_outbound::TableError;
 use writgate_schema::mail::{check_ehlo_name, domain_of};
-use writgate_tls::{
-    Trust,
-    smtp::{self, NotOpened, Security},
-};
+use writgate_tls::smtp::{self, ConnectError, Security};
 
-use crate::{
-    channel::{ChannelConfig, SEND_TIMEOUT, Undelivered},
-    message::Message,
-    secrets::SecretFile,
-};
+use super::{ChannelConfig, SEND_TIMEOUT, Undelivered, secrets::SecretFile};
+use crate::message::Message;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
-const GOODBYE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Email {
     host: String,
@@ -109,7 +103,7 @@ impl Email {
     }
 
     pub(crate) fn check_files(&self) -> Result<(), Undelivered> {
-        self.tls()?.config().map_err(Undelivered::because)?;
+        self.tls()?;
         self.login().map(drop)
     }
 
@@ -130,8 +124,7 @@ impl Email {
         let mail = mail.body(message.text(MAX_BODY_BYTES)).map_err(Undelivered::because)?;
         let mut session = self.open().await?;
         let refused = hand_over(&mut session, &mail).await?;
-        // The mail is taken, and must not be sent again because the server is slow to take leave.
-        tokio::time::timeout(GOODBYE, session.abort()).await.ok();
+        smtp::close(session).await;
         if refused.is_empty() {
             return Ok(());
         }
@@ -139,9 +132,10 @@ impl Email {
         Err(Undelivered { reached_some: true, ..Undelivered::because(why) })
     }
 
-    fn tls(&self) -> Result<writgate_tls::Client, Undelivered> {
+    fn tls(&self) -> Result<ClientConfig, Undelivered> {
         let ca = self.ca.as_ref().map(SecretFile::roots).transpose()?;
-        Ok(writgate_tls::Client::new(Trust::new(ca, self.security != Security::Plaintext)))
+        let client = writgate_tls::Client::new(ca, self.security != Security::Plaintext);
+        client.config().map_err(Undelivered::because)
     }
 
     fn login(&self) -> Result<Option<Credentials>, Undelivered> {
@@ -150,15 +144,15 @@ impl Email {
     }
 
     async fn open(&self) -> Result<AsyncSmtpConnection, Undelivered> {
-        let (tls, login) = (self.tls()?.config().map_err(Undelivered::because)?, self.login()?);
+        let (tls, login) = (self.tls()?, self.login()?);
         // Relays can refuse a greeting from `[127.0.0.1]`, and take a domain that they send mail for.
         let name = self.ehlo_name.clone().or_else(|| domain_of(self.from.email.as_ref()));
         let hello = name.map(ClientId::Domain).unwrap_or_default();
         let server = (self.host.as_str(), self.port);
         let opened = smtp::connect(server, self.security, tls.into(), &hello, SEND_TIMEOUT).await;
         let mut session = opened.map_err(|error| match error {
-            NotOpened::Smtp(error) => describe(error),
-            NotOpened::Transport(why) => Undelivered::because(why),
+            ConnectError::Smtp(error) => describe(error),
+            ConnectError::Transport(why) => Undelivered::because(why),
         })?;
         if let Some(login) = login {
             session.auth(DEFAULT_MECHANISMS, &login).await.map_err(describe)?;
@@ -172,10 +166,8 @@ async fn hand_over(
     session: &mut AsyncSmtpConnection,
     mail: &lettre::Message,
 ) -> Result<Vec<String>, Undelivered> {
-    let (from, to) = (mail.envelope().from(), mail.envelope().to());
-    let is_ascii = to.iter().chain(from).all(|address| address.to_string().is_ascii());
-    let options = if is_ascii { vec![] } else { vec![MailParameter::SmtpUtfEight] };
-    session.command(MailFrom::new(from.cloned(), options)).await.map_err(describe)?;
+    let to = mail.envelope().to();
+    session.command(smtp::mail_from(mail.envelope())).await.map_err(describe)?;
     let mut refused = Vec::new();
     for address in to {
         let Err(error) = session.command(Rcpt::new(address.clone(), vec![])).await else {

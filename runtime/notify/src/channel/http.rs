@@ -16,23 +16,13 @@ use writgate_outbound::{
     TableError,
     http::{self, is_http},
 };
-use writgate_tls::{Roots, Trust};
+use writgate_tls::Roots;
 
-use crate::{
-    channel::{ChannelConfig, Undelivered},
-    message::Message,
-    payloads,
-    secrets::SecretFile,
-};
+use super::{ChannelConfig, Kind, Undelivered, payloads, secrets::SecretFile};
+use crate::message::Message;
 
 /// The least that Standard Webhooks allows.
 const MIN_SECRET_BYTES: usize = 24;
-
-pub(crate) enum Service {
-    Slack,
-    Ntfy,
-    Webhook,
-}
 
 enum Receiver {
     /// Its URL is the secret.
@@ -57,15 +47,11 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    pub(crate) fn new(
-        service: Service,
-        config: &ChannelConfig,
-        credentials: &Path,
-    ) -> Result<Self, TableError> {
+    pub(crate) fn new(config: &ChannelConfig, credentials: &Path) -> Result<Self, TableError> {
         let [credential, ca] = config.files(credentials)?;
         let url = config.url.clone().filter(is_http);
-        let receiver = match service {
-            Service::Slack => {
+        let receiver = match config.kind {
+            Kind::Slack => {
                 let where_to = "put the incoming webhook's URL into a file in the credentials folder, and name that as `credential`";
                 if config.url.is_some() {
                     return Err(TableError::new(
@@ -77,7 +63,7 @@ impl Http {
                     url: credential.ok_or_else(|| TableError::new("credential", where_to))?,
                 }
             }
-            Service::Ntfy => {
+            Kind::Ntfy => {
                 let parts = url.as_ref().and_then(|url| {
                     let (base, topic) = url.path().trim_end_matches('/').rsplit_once('/')?;
                     Some((url.join(&format!("{base}/")).ok()?, topic.to_owned()))
@@ -90,7 +76,7 @@ impl Http {
                 })?;
                 Receiver::Ntfy { server, topic, token: credential }
             }
-            Service::Webhook => Receiver::Webhook {
+            _ => Receiver::Webhook {
                 url: url.ok_or_else(|| {
                     TableError::new("url", "a webhook needs an http:// or https:// `url`")
                 })?,
@@ -166,7 +152,7 @@ impl Http {
     /// Messages are few, so each gets a client that has the files as they are now.
     fn post(&self, url: Url) -> Result<RequestBuilder, Undelivered> {
         let uses_tls = self.proxy.iter().chain([&url]).any(|url| url.scheme() == "https");
-        let tls = writgate_tls::Client::new(Trust::new(self.roots()?, uses_tls)).config();
+        let tls = writgate_tls::Client::new(self.roots()?, uses_tls).config();
         let mut client = http::client(tls.map_err(Undelivered::because)?);
         if let Some(proxy) = &self.proxy {
             client = client.proxy(Proxy::all(proxy.clone()).map_err(describe)?);

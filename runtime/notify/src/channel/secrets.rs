@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use writgate_outbound::{TableError, credential_path, secret_file};
 use writgate_tls::Roots;
 
-use crate::channel::Undelivered;
+use super::Undelivered;
 
 pub(crate) struct SecretFile(PathBuf);
 
