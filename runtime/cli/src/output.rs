@@ -14,7 +14,7 @@ use miette::{Diagnostic, IntoDiagnostic, Report, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 use writgate_authoring::CaseResult;
-use writgate_client::View;
+use writgate_client::ProposalReply;
 use writgate_core::text::visible;
 use writgate_policy::PolicyErrors;
 use writgate_problem::{Exit, Problem, render};
@@ -37,8 +37,8 @@ impl Output {
     }
 
     /// Prints where a proposal stands, without what it is about.
-    pub(crate) fn outcome(self, view: &View) -> Result<()> {
-        self.result(&view.json, view.brief())
+    pub(crate) fn outcome(self, reply: &ProposalReply) -> Result<()> {
+        self.result(&reply.json, reply.brief())
     }
 
     /// Prints a test run. Finding no case is an error, so that a misspelt filter does not pass.

@@ -15,7 +15,9 @@ use reqwest::{
     blocking::RequestBuilder,
     header::{AUTHORIZATION, HeaderValue},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use writgate_api::{ErrorBody, people::Listing};
 use writgate_config::{Holder, Listen};
 use writgate_core::{
     names::ProposalId,
@@ -25,7 +27,11 @@ use writgate_outbound::{http, secret_file};
 use writgate_problem::{Exit, Problem};
 use writgate_tls::Roots;
 
-pub use self::{mcp::McpBridge, view::View, wait::Wait};
+pub use self::{
+    mcp::McpBridge,
+    view::{ProposalReply, parse},
+    wait::Wait,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// On top of the time that the server is asked to wait.
@@ -98,7 +104,7 @@ impl Options<'_> {
 
 impl Client {
     /// `GET /v1/proposals?query`
-    pub fn list(&self, query: &[(&str, String)]) -> Result<Value, Problem> {
+    pub fn list(&self, query: &Listing) -> Result<Value, Problem> {
         self.send(self.http.get(self.url_of("proposals", &[])).query(query), Wait::NONE)
     }
 
@@ -106,34 +112,47 @@ impl Client {
         self.send(self.http.get(self.url_of("status", &[])), Wait::NONE)
     }
 
-    pub fn show(&self, id: ProposalId, wait: Wait) -> Result<View, Problem> {
-        View::parse(self.send(self.http.get(self.url_of("proposals", &[&id.to_string()])), wait)?)
+    pub fn show(&self, id: ProposalId, wait: Wait) -> Result<ProposalReply, Problem> {
+        ProposalReply::parse(
+            self.send(self.http.get(self.url_of("proposals", &[&id.to_string()])), wait)?,
+        )
     }
 
     /// `POST /v1/proposals`, or with a `path` of id and verb a decision. It is sent once. The outcome
     /// is then waited for, unless it is a person's turn.
-    pub fn post(&self, path: &[&str], body: &Value, wait: Wait) -> Result<View, Problem> {
+    pub fn post(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+        wait: Wait,
+    ) -> Result<ProposalReply, Problem> {
         let started = Instant::now();
-        let view = View::parse(
+        let reply = ProposalReply::parse(
             self.send(self.http.post(self.url_of("proposals", path)).json(body), wait)?,
         )?;
-        Ok(self.follow(view, wait.less(started.elapsed()), View::is_under_way))
+        Ok(self
+            .follow(reply, wait.less(started.elapsed()), |reply| reply.answer.state.is_under_way()))
     }
 
     /// Asks again while `waits` holds and time is left.
-    pub fn follow(&self, mut view: View, wait: Wait, waits: fn(&View) -> bool) -> View {
+    pub fn follow(
+        &self,
+        mut reply: ProposalReply,
+        wait: Wait,
+        waits: fn(&ProposalReply) -> bool,
+    ) -> ProposalReply {
         let started = Instant::now();
-        while waits(&view) && !wait.less(started.elapsed()).is_over() {
+        while waits(&reply) && !wait.less(started.elapsed()).is_over() {
             let asked = Instant::now();
             // A server that is restarting does not unsay what it last said.
-            if let Ok(newer) = self.show(view.proposal_id, wait.less(started.elapsed())) {
-                view = newer;
+            if let Ok(newer) = self.show(reply.proposal_id, wait.less(started.elapsed())) {
+                reply = newer;
             }
-            if waits(&view) {
+            if waits(&reply) {
                 std::thread::sleep(POLL_INTERVAL.saturating_sub(asked.elapsed()));
             }
         }
-        view
+        reply
     }
 
     /// `/v1/RESOURCE/PATH…`
@@ -158,7 +177,9 @@ impl Client {
         match serde_json::from_slice::<Value>(&body) {
             // A proposal that was denied or failed comes with an error status, and is an answer all the same.
             Ok(body) if status.is_success() || body["proposal_id"].is_string() => Ok(body),
-            Ok(body) if body["code"].is_string() => Err(self.refusal(status, body)),
+            Ok(body) if let Ok(error) = ErrorBody::deserialize(&body) => {
+                Err(self.refusal(status, error, body))
+            }
             _ => {
                 let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
                 let message =
@@ -168,23 +189,20 @@ impl Client {
         }
     }
 
-    fn refusal(&self, status: StatusCode, body: Value) -> Problem {
+    fn refusal(&self, status: StatusCode, error: ErrorBody, body: Value) -> Problem {
         let exit = match status.as_u16() {
             _ if body["state"] == "denied" => Exit::Denied,
             400 | 413 | 415 | 422 => Exit::BadInput,
             500.. => Exit::Unreachable,
             _ => Exit::Refused,
         };
-        let text = |value: &Value| visible(value.as_str().unwrap_or_default()).into_owned();
-        let mut message = text(&body["message"]);
-        for field in
-            body["fields"].as_array().into_iter().flatten().map(|field| text(&field["message"]))
-        {
-            if !message.contains(&field) {
+        let mut message = visible(&error.message).into_owned();
+        for field in error.fields.iter().map(|field| visible(&field.message)) {
+            if !message.contains(&*field) {
                 message += &format!("\n{field}");
             }
         }
-        let problem = Problem::new(exit, &text(&body["code"]), message).with_reply(body);
+        let problem = Problem::new(exit, &visible(error.code.as_str()), message).with_reply(body);
         match status {
             StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED => {
                 problem.help(self.which_listener())

@@ -11,6 +11,7 @@ use reqwest::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use writgate_api::ErrorBody;
 use writgate_config::Holder;
 use writgate_problem::{Exit, Problem};
 
@@ -54,7 +55,9 @@ impl Client {
         match serde_json::from_slice::<Value>(&body) {
             _ if status == StatusCode::ACCEPTED => Ok(None),
             Ok(body) if body["jsonrpc"] == "2.0" => Ok(Some(body)),
-            Ok(body) if body["code"].is_string() => Err(self.refusal(status, body)),
+            Ok(body) if let Ok(error) = ErrorBody::deserialize(&body) => {
+                Err(self.refusal(status, error, body))
+            }
             _ => {
                 let message = format!("{} answered {status}, and not with MCP", self.origin());
                 Err(Problem::new(Exit::Error, "unexpected-reply", message))

@@ -5,70 +5,55 @@
 
 use std::fmt;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use writgate_api::{agents::Answer, people::View};
 use writgate_core::{
-    digest::Digest,
     names::ProposalId,
     observation::Check,
-    plan::{Plan, PlannedWrite},
+    plan::PlannedWrite,
+    proposal::{Request, State},
     ruling::Escalation,
     text::{visible, visible_lines},
+    value::Fields,
 };
 use writgate_problem::{Exit, Problem};
 
 const LABEL_WIDTH: usize = 10;
 
-/// An agent is shown less than a person, so most of it is optional.
-#[derive(Deserialize)]
-pub struct View {
+/// The server's reply about one proposal.
+pub struct ProposalReply {
     pub proposal_id: ProposalId,
-    pub state: String,
-    pub intent_hash: Option<Digest>,
-    pub round: Option<u32>,
-    plan: Option<Plan>,
-    #[serde(default)]
-    escalations: Vec<Escalation>,
+    pub answer: Answer,
+    /// `None` in a reply to an agent, which is shown less than a person.
+    pub view: Option<View>,
     /// The whole reply, as `--json` prints it.
-    #[serde(skip)]
     pub json: Value,
 }
 
-impl View {
+impl ProposalReply {
     pub fn parse(json: Value) -> Result<Self, Problem> {
-        let view = Self::deserialize(&json).map_err(|error| {
-            Problem::new(
-                Exit::Error,
-                "unexpected-reply",
-                format!("the server's answer is not a proposal: {error}"),
-            )
-        })?;
-        Ok(Self { json, ..view })
+        let what = "the server's answer is not a proposal";
+        let (proposal_id, answer) = (parse(&json["proposal_id"], what)?, parse(&json, what)?);
+        let view = json.get("agent").map(|_| parse(&json, what)).transpose()?;
+        Ok(Self { proposal_id, answer, view, json })
     }
 
     pub fn exit(&self) -> Exit {
-        match self.state.as_str() {
-            "executed" => Exit::Success,
-            "accepted" => Exit::Accepted,
-            "denied" => Exit::Denied,
-            "failed" => Exit::Failed,
-            "unconfirmed" => Exit::Unconfirmed,
-            _ => Exit::NoOutcomeYet,
+        match self.answer.state {
+            State::Executed => Exit::Success,
+            State::Accepted => Exit::Accepted,
+            State::Denied => Exit::Denied,
+            State::Failed => Exit::Failed,
+            State::Unconfirmed => Exit::Unconfirmed,
+            State::Planning | State::Pending | State::Approved | State::Running => {
+                Exit::NoOutcomeYet
+            }
         }
     }
 
     pub fn has_no_outcome(&self) -> bool {
         self.exit() == Exit::NoOutcomeYet
-    }
-
-    /// It goes on without anyone's doing.
-    pub fn is_under_way(&self) -> bool {
-        self.has_no_outcome() && self.state != "pending"
-    }
-
-    /// A field's text, or nothing. It is not yet safe to print.
-    pub fn text(&self, field: &str) -> &str {
-        self.json[field].as_str().unwrap_or_default()
     }
 
     /// Where the proposal stands, without what it is about.
@@ -77,86 +62,73 @@ impl View {
     }
 
     fn outcome(&self, sheet: &mut Sheet) -> fmt::Result {
+        let Answer { state, code, duplicate, message, observed, .. } = &self.answer;
         sheet.line("Proposal", self.proposal_id)?;
-        let code = Some(self.text("code")).filter(|code| !code.is_empty() && *code != self.state);
-        let duplicate =
-            (self.json["duplicate"] == true).then_some("a duplicate of an earlier proposal");
-        let state: Vec<_> =
-            [Some(self.state.as_str()), code, duplicate].into_iter().flatten().collect();
+        let code = Some(code.as_str()).filter(|code| *code != state.as_str());
+        let duplicate = duplicate.then_some("a duplicate of an earlier proposal");
+        let state: Vec<_> = [Some(state.as_str()), code, duplicate].into_iter().flatten().collect();
         sheet.line("State", state.join(", "))?;
-        sheet.line("Message", self.text("message"))?;
-        sheet.line("Details", self.text("private"))?;
-        sheet.fields("Observed", &self.json["observed"], &[])
-    }
-
-    fn request(&self, sheet: &mut Sheet) -> fmt::Result {
-        for (label, field) in [("Agent", "agent"), ("Action", "action"), ("Summary", "summary")] {
-            sheet.line(label, self.text(field))?;
-        }
-        let risks = texts(&self.json["risk"]);
-        sheet.fields("Params", &self.json["params"], &risks)?;
-        sheet.fields("Facts", &self.json["facts"], &risks)?;
-        sheet.lines("Targets", texts(&self.json["targets"]))?;
-        if let Some(plan) = &self.plan {
-            plan.writes.iter().try_for_each(|write| sheet.write(write))?;
-            sheet.lines(
-                "Expects",
-                plan.expect.iter().map(|each| format!("{} {}", each.name, in_words(&each.check))),
-            )?;
-        }
-        Ok(())
-    }
-
-    fn decision(&self, sheet: &mut Sheet) -> fmt::Result {
-        sheet.line("Rules", texts(&self.json["rules"]).join(", "))?;
-        let needs = self.escalations.iter().map(|each| {
-            format!(
-                "{} (needs {} of {})",
-                each.reason,
-                each.quorum,
-                each.group.as_deref().unwrap_or("anyone")
-            )
-        });
-        sheet.lines("Escalated", needs)?;
-        let votes = self.json["votes"].as_array().into_iter().flatten();
-        sheet.lines(
-            "Approved",
-            votes.map(|vote| format!("by {} at {}", plain(&vote["person"]), plain(&vote["at"]))),
-        )?;
-        sheet.fields("Resolved", &self.json["resolution"], &[])?;
-        for (label, field) in [
-            ("Created", "created_at"),
-            ("Expires", "expires_at"),
-            ("Handler", "handler"),
-            ("Intent", "intent_hash"),
-        ] {
-            sheet.line(label, self.text(field))?;
-        }
-        Ok(())
-    }
-
-    fn claims(&self, sheet: &mut Sheet) -> fmt::Result {
-        if self.text("reason").is_empty() && self.text("source").is_empty() {
-            return Ok(());
-        }
-        writeln!(sheet.0, "\nWhat the agent says, which nobody has checked:")?;
-        sheet.quote("Reason", self.text("reason"))?;
-        for (label, field) in [("Actor", "actor"), ("Session", "session"), ("Turn", "turn")] {
-            sheet.line(label, self.text(field))?;
-        }
-        sheet.quote("Source", self.text("source"))
+        sheet.line("Message", message)?;
+        sheet.lines("Details", self.view.iter().flat_map(|view| &view.private))?;
+        sheet.fields("Observed", observed.as_ref(), &[])
     }
 }
 
+/// Reads a reply as one of the API's types. `otherwise` begins the error's message.
+pub fn parse<T: DeserializeOwned>(json: &Value, otherwise: &str) -> Result<T, Problem> {
+    T::deserialize(json).map_err(|error| {
+        Problem::new(Exit::Error, "unexpected-reply", format!("{otherwise}: {error}"))
+    })
+}
+
 /// All that the server showed.
-impl fmt::Display for View {
+impl fmt::Display for ProposalReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sheet = &mut Sheet(f);
         self.outcome(sheet)?;
-        self.request(sheet)?;
-        self.decision(sheet)?;
-        self.claims(sheet)
+        if let Some(view) = &self.view {
+            request(view, sheet)?;
+            decision(view, sheet)?;
+        }
+        sheet.lines("Intent", self.answer.intent_hash)?;
+        self.view.as_ref().map_or(Ok(()), |view| claims(&view.request, sheet))
     }
+}
+
+fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
+    sheet.line("Agent", &view.agent)?;
+    sheet.line("Action", &view.action)?;
+    sheet.lines("Summary", &view.summary)?;
+    sheet.fields("Params", Some(&view.params), &view.risk)?;
+    sheet.fields("Facts", view.facts.as_ref(), &view.risk)?;
+    sheet.lines("Targets", &view.targets)?;
+    let Some(plan) = &view.plan else { return Ok(()) };
+    plan.writes.iter().try_for_each(|write| sheet.write(write))?;
+    let expects = plan.expect.iter().map(|each| format!("{} {}", each.name, in_words(&each.check)));
+    sheet.lines("Expects", expects)
+}
+
+fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {
+    sheet.line("Rules", view.rules.join(", "))?;
+    let needs = view.escalations.iter().map(|Escalation { reason, quorum, group, .. }| {
+        format!("{reason} (needs {quorum} of {})", group.as_deref().unwrap_or("anyone"))
+    });
+    sheet.lines("Escalated", needs)?;
+    let votes = view.votes.iter().map(|vote| format!("by {} at {}", vote.person, vote.at));
+    sheet.lines("Approved", votes)?;
+    sheet.fields("Resolved", json!(view.resolution).as_object(), &[])?;
+    sheet.line("Created", view.created_at)?;
+    sheet.lines("Expires", view.expires_at)?;
+    sheet.line("Handler", view.handler)
+}
+
+fn claims(request: &Request, sheet: &mut Sheet) -> fmt::Result {
+    writeln!(sheet.0, "\nWhat the agent says, which nobody has checked:")?;
+    sheet.quote("Reason", &request.reason)?;
+    sheet.lines("Actor", &request.actor)?;
+    sheet.lines("Session", &request.session)?;
+    sheet.lines("Turn", &request.turn)?;
+    sheet.quote("Source", request.source.as_deref().unwrap_or_default())
 }
 
 /// Labels on the left and their values on the right. What is empty is left out.
@@ -178,10 +150,10 @@ impl Sheet<'_, '_> {
         values.into_iter().try_for_each(|value| self.line(std::mem::take(&mut label), value))
     }
 
-    fn fields(&mut self, label: &str, fields: &Value, risks: &[&str]) -> fmt::Result {
+    fn fields(&mut self, label: &str, fields: Option<&Fields>, risks: &[String]) -> fmt::Result {
         // The mark stands first, where no value can imitate it.
-        let mark = |name: &str| if risks.contains(&name) { "[risk] " } else { "" };
-        let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let mark = |name| if risks.contains(name) { "[risk] " } else { "" };
+        let fields = fields.into_iter().flatten().filter(|(_, value)| !value.is_null());
         self.lines(label, fields.map(|(name, value)| format!("{}{name} = {value}", mark(name))))
     }
 
@@ -228,14 +200,6 @@ impl Sheet<'_, '_> {
     }
 }
 
-fn texts(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
-}
-
-fn plain(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 fn in_words(check: &Check) -> String {
     match check {
         Check::Equals(value) => format!("is {value}"),
@@ -253,8 +217,6 @@ fn in_words(check: &Check) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -267,12 +229,15 @@ mod tests {
             "params": { hostile: hostile }, "facts": { "a": [hostile] }, "observed": { "a": hostile },
             "plan": { "summary": hostile, "targets": [], "writes": [{ "http": http }, { "mail": mail }],
                       "expect": [{ "name": hostile, "check": { "contains": hostile } }] },
+            "final": false, "attributes": {}, "handler": format!("sha256:{:064}", 0), "round": 1,
+            "created_at": "2030-01-31T12:00:00Z", "updated_at": "2030-01-31T12:00:00Z",
+            "risk": [hostile], "rules": [hostile], "escalations": [], "votes": [],
         });
-        for field in ["code", "message", "summary", "reason", "source", "actor", "session", "turn"]
-        {
+        let claims = ["reason", "source", "actor", "session", "turn"];
+        for field in ["code", "message", "agent", "action", "summary"].into_iter().chain(claims) {
             json[field] = hostile.into();
         }
-        let shown = View::parse(json).unwrap().to_string();
+        let shown = ProposalReply::parse(json).unwrap().to_string();
         assert!(!shown.contains(['\u{1b}', '\u{202e}', '\u{200b}', '\u{e0041}', '\r']), "{shown}");
         assert_eq!(shown.lines().filter(|line| line.starts_with("State")).count(), 1, "{shown}");
     }

@@ -4,9 +4,10 @@
 
 use miette::Result;
 use serde_json::json;
+use writgate_api::people::{Approval, Denial, Finding};
 use writgate_client::Wait;
 use writgate_config::Holder;
-use writgate_core::{digest::Digest, names::ProposalId};
+use writgate_core::{digest::Digest, names::ProposalId, proposal::State};
 use writgate_problem::{Exit, Problem};
 
 use crate::{
@@ -47,17 +48,18 @@ impl Approve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let shown = client.show(self.id, Wait::NONE)?;
-        let Some(hash) = self.intent_hash.or(shown.intent_hash) else {
-            let message = format!("this proposal is {}, and has no plan to approve", shown.state);
+        let (state, shown_round) = (shown.answer.state, shown.view.as_ref().map(|view| view.round));
+        let Some(hash) = self.intent_hash.or(shown.answer.intent_hash) else {
+            let message = format!("this proposal is {state}, and has no plan to approve");
             return Err(Problem::new(Exit::Refused, "not-pending", message).into());
         };
         // What cannot be approved is sent all the same: the server says why, and records the attempt.
-        let may_pass = shown.state == "pending"
-            && shown.intent_hash == Some(hash)
-            && (self.round.is_none() || self.round == shown.round);
+        let may_pass = state == State::Pending
+            && shown.answer.intent_hash == Some(hash)
+            && (self.round.is_none() || self.round == shown_round);
         let asks = may_pass && !self.yes && can_ask();
         // Whoever passes a hash in has decided on an earlier look, not on the round of this one.
-        let round = if self.intent_hash.is_some() && !asks { self.round } else { shown.round };
+        let round = if self.intent_hash.is_some() && !asks { self.round } else { shown_round };
         if asks {
             if !is_confirmed(format_args!("{shown}\nApprove this?")) {
                 to_stderr("Not approved. It is still pending; `writgate deny` ends it.");
@@ -66,18 +68,18 @@ impl Approve {
         } else if may_pass {
             context.output.note(&shown);
         }
-        let view = client.post(
+        let reply = client.post(
             &[&self.id.to_string(), "approve"],
-            &json!({ "intent_hash": hash, "round": round }),
+            &Approval { intent_hash: hash, round },
             self.wait,
         )?;
-        context.output.outcome(&view)?;
-        if view.state == "pending" {
+        context.output.outcome(&reply)?;
+        if reply.answer.state == State::Pending {
             context
                 .output
                 .note("Your vote is recorded. `writgate show` says who must still approve.");
         }
-        Ok(view.exit())
+        Ok(reply.exit())
     }
 }
 
@@ -97,12 +99,9 @@ pub(crate) struct Deny {
 impl Deny {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let view = client.post(
-            &[&self.id.to_string(), "deny"],
-            &json!({ "note": self.note }),
-            Wait::NONE,
-        )?;
-        context.output.outcome(&view)?;
+        let denial = Denial { note: self.note, intent_hash: None };
+        let reply = client.post(&[&self.id.to_string(), "deny"], &denial, Wait::NONE)?;
+        context.output.outcome(&reply)?;
         Ok(Exit::Success)
     }
 }
@@ -127,9 +126,9 @@ pub(crate) struct Recheck {
 impl Recheck {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let view = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
-        context.output.outcome(&view)?;
-        Ok(view.exit())
+        let reply = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
+        context.output.outcome(&reply)?;
+        Ok(reply.exit())
     }
 }
 
@@ -165,23 +164,23 @@ impl Resolve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let shown = client.show(self.id, Wait::NONE)?;
-        let mut finding = json!({ "happened": self.happened, "note": self.note });
-        if self.correct {
-            let Some(at) = shown.json["resolution"]["at"].as_str() else {
-                let message = "nobody has resolved it, so there is nothing to correct";
-                return Err(Problem::new(Exit::Refused, "not-resolved", message).into());
-            };
-            finding["corrects"] = at.into();
+        let resolved_at = shown.view.as_ref().and_then(|view| Some(view.resolution.as_ref()?.at));
+        if self.correct && resolved_at.is_none() {
+            let message = "nobody has resolved it, so there is nothing to correct";
+            return Err(Problem::new(Exit::Refused, "not-resolved", message).into());
         }
+        let corrects = resolved_at.filter(|_| self.correct);
+        let finding = Finding { happened: self.happened, note: self.note, corrects };
         let question = "The agent can then propose it again, and if it has happened after all, it is done twice.\n\
                         Record that it did not happen?";
-        let asks = self.not_happened && shown.state == "unconfirmed" && !self.yes && can_ask();
+        let asks =
+            self.not_happened && shown.answer.state == State::Unconfirmed && !self.yes && can_ask();
         if asks && !is_confirmed(format_args!("{shown}\n{question}")) {
             to_stderr("Nothing was recorded.");
             return Ok(Exit::Unconfirmed);
         }
-        let view = client.post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?;
-        context.output.outcome(&view)?;
+        let reply = client.post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?;
+        context.output.outcome(&reply)?;
         Ok(Exit::Success)
     }
 }

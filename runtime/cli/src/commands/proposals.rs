@@ -2,7 +2,8 @@
 
 use miette::Result;
 use serde_json::json;
-use writgate_client::{View, Wait};
+use writgate_api::people::{Listing, ProposalList, View};
+use writgate_client::{ProposalReply, Wait, parse};
 use writgate_config::Holder;
 use writgate_core::{names::ProposalId, proposal::State, text::excerpt};
 use writgate_problem::Exit;
@@ -48,28 +49,17 @@ pub(crate) struct Proposals {
 impl Proposals {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let state = self.state.map(|state| state.to_lowercase());
-        let filters =
-            [("state", state), ("agent", self.agent), ("action", self.action), ("q", self.search)];
+        let state = self.state.and_then(|state| state.to_lowercase().parse().ok());
+        let Self { agent, action, search: q, before, .. } = self;
+        let mut query = Listing { state, agent, action, q, before, limit: None };
         let wanted = if self.all { usize::MAX } else { self.limit.get() };
-        let mut next = self.before;
         let mut views = Vec::new();
         while views.len() < wanted {
-            let limit = PAGE.min(wanted - views.len());
-            let paging =
-                [("before", next.map(|id| id.to_string())), ("limit", Some(limit.to_string()))];
-            let query: Vec<_> = filters
-                .iter()
-                .cloned()
-                .chain(paging)
-                .filter_map(|(name, value)| Some((name, value?)))
-                .collect();
-            let page = client.list(&query)?;
-            for proposal in page["proposals"].as_array().into_iter().flatten() {
-                views.push(View::parse(proposal.clone())?);
-            }
-            next = page["next"].as_str().and_then(|id| id.parse().ok());
-            if next.is_none() {
+            query.limit = Some(PAGE.min(wanted - views.len()));
+            let page: ProposalList = parse(&client.list(&query)?, "that is no list of proposals")?;
+            views.extend(page.proposals);
+            query.before = page.next;
+            if page.next.is_none() {
                 break;
             }
         }
@@ -78,8 +68,8 @@ impl Proposals {
             context.output.note("No proposals.");
             return Ok(Exit::Success);
         }
-        let proposals: Vec<_> = views.iter().map(|view| &view.json).collect();
-        context.output.result(&json!({ "proposals": proposals, "next": next }), table(&views))?;
+        let next = query.before;
+        context.output.result(&json!({ "proposals": views, "next": next }), table(&views))?;
         if let Some(next) = next {
             context.output.note(format_args!("For older ones, add --before {next}"));
         }
@@ -90,21 +80,12 @@ impl Proposals {
 fn table(views: &[View]) -> Table<6> {
     let mut table = Table::new(["ID", "CREATED (UTC)", "STATE", "AGENT", "ACTION", "SUMMARY"]);
     for view in views {
-        let created =
-            view.text("created_at").split(['.', 'Z']).next().unwrap_or_default().replace('T', " ");
+        let id = view.answer.proposal_id.map(|id| id.to_string()).unwrap_or_default();
+        let created = view.created_at.to_string();
+        let created = created.split(['.', 'Z']).next().unwrap_or_default().replace('T', " ");
         // One that was refused before it was planned has no summary.
-        let summary = Some(view.text("summary"))
-            .filter(|summary| !summary.is_empty())
-            .unwrap_or(view.text("message"));
-        let summary = excerpt(summary, SUMMARY_CHARS);
-        table.row([
-            &view.proposal_id,
-            &created,
-            &view.state,
-            &view.text("agent"),
-            &view.text("action"),
-            &summary,
-        ]);
+        let summary = excerpt(view.summary.as_ref().unwrap_or(&view.answer.message), SUMMARY_CHARS);
+        table.row([&id, &created, &view.answer.state, &view.agent, &view.action, &summary]);
     }
     table
 }
@@ -128,9 +109,10 @@ pub(crate) struct Show {
 impl Show {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, None)?;
-        let view = client.show(self.id, Wait::NONE)?;
-        let view = client.follow(view, self.wait.unwrap_or(Wait::NONE), View::has_no_outcome);
-        context.output.result(&view.json, &view)?;
-        Ok(if self.wait.is_some() { view.exit() } else { Exit::Success })
+        let reply = client.show(self.id, Wait::NONE)?;
+        let reply =
+            client.follow(reply, self.wait.unwrap_or(Wait::NONE), ProposalReply::has_no_outcome);
+        context.output.result(&reply.json, &reply)?;
+        Ok(if self.wait.is_some() { reply.exit() } else { Exit::Success })
     }
 }

@@ -10,7 +10,8 @@ use std::{
 };
 
 use miette::Result;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
+use writgate_api::agents::Submission;
 use writgate_client::Wait;
 use writgate_config::Holder;
 use writgate_core::text::excerpt;
@@ -76,30 +77,28 @@ impl Propose {
             Some(file) => Some(String::from_utf8_lossy(&read(&file)?).into_owned()),
             None => self.source.map(|text| text.to_string_lossy().into_owned()),
         };
-        let mut body =
-            json!({ "action": self.action, "params": params(&self.params)?, "reason": reason });
-        for (field, value) in [
-            ("source", source),
-            ("session", self.session),
-            ("turn", self.turn),
-            ("actor", self.actor),
-            ("target", self.target),
-            ("idempotency_key", self.idempotency_key),
-        ] {
-            if let Some(value) = value {
-                body[field] = value.into();
-            }
-        }
-        let view =
+        let body = Submission {
+            action: self.action,
+            params: params(&self.params)?,
+            reason: reason.into(),
+            source,
+            session: self.session,
+            turn: self.turn,
+            actor: self.actor,
+            target: self.target,
+            agent_id: None,
+            idempotency_key: self.idempotency_key,
+        };
+        let reply =
             self.server.connect(context, Some(Holder::Agent))?.post(&[], &body, self.wait)?;
-        context.output.outcome(&view)?;
-        if view.has_no_outcome() {
+        context.output.outcome(&reply)?;
+        if reply.has_no_outcome() {
             context.output.note(format_args!(
                 "`writgate show {} --wait 10m` waits for it.",
-                view.proposal_id
+                reply.proposal_id
             ));
         }
-        Ok(view.exit())
+        Ok(reply.exit())
     }
 }
 
@@ -154,6 +153,8 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -6,7 +6,7 @@ use miette::Result;
 use writgate_api::status::{Figures, Sighting};
 use writgate_config::Holder;
 use writgate_core::{text::visible, time::Period};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Exit;
 
 use crate::{context::Context, server_options::ServerOptions, table::Table};
 
@@ -24,9 +24,7 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let json = self.server.connect(context, Some(Holder::Person))?.status()?;
-        let status = serde_json::from_value(json.clone()).map_err(|error| {
-            Problem::new(Exit::Error, "unexpected-reply", format!("that is no status: {error}"))
-        })?;
+        let status = writgate_client::parse(&json, "that is no status")?;
         context.output.result(&json, fmt::from_fn(|f| describe(&status, f)))?;
         Ok(Exit::Success)
     }
