@@ -17,7 +17,8 @@ use writgate_core::digest::Digest;
 pub(crate) struct Cache {
     dir: PathBuf,
     engine: Engine,
-    /// Tells apart the code of other versions, processors and memory limits.
+    /// Differs between wasmtime versions, processors and memory limits, whose code is not
+    /// interchangeable.
     engine_key: u64,
 }
 

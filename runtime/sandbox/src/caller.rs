@@ -18,7 +18,7 @@ impl From<&Intent> for Caller {
     }
 }
 
-/// For a command that tries a handler out.
+/// For a command such as `handler test`, which runs a handler without an agent.
 impl From<ProposalId> for Caller {
     fn from(proposal: ProposalId) -> Self {
         Self { proposal, agent: None }

@@ -1,52 +1,35 @@
 //! The wasmtime engine, its pool of instances and its linker, which all handlers share.
 
-use std::{num::NonZero, path::PathBuf, sync::Arc, thread};
+use std::{path::PathBuf, sync::Arc};
 
-use tokio::sync::Semaphore;
 use wasmtime::{
     Config, Enabled, Engine, PoolingAllocationConfig,
     component::{Component, Linker},
 };
-use writgate_core::{
-    action::ActionSpec,
-    budget::{CallMemory, HandlerMemory},
-    caps::Caps,
-    names::AgentName,
-    text::visible,
-};
+use writgate_core::{caps::Caps, text::visible};
 
 use crate::{
     Handler, Package,
     cache::Cache,
     call::{self, Guest},
-    slots::{Slots, max_instances},
-    ticker::Ticker,
+    resources::{Resources, TABLE_ELEMENTS},
+    slots::max_instances,
 };
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 const WASM_PAGE: usize = 64 * KIB;
 
-// What one component may consist of. Python's has a module for each native library.
+// Limits on the parts of one component. Python's has a core module for each native library.
 const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 256;
-pub(crate) const TABLE_ELEMENTS: usize = 64 * 1024;
 
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) caps: Caps,
-    pub(crate) slots: Slots,
-    pub(crate) ticker: Ticker,
-    /// One permit for each guest that may be deep in a long computation at any moment.
-    pub(crate) long_runs: Arc<Semaphore>,
-    memory: HandlerMemory,
-    /// Apart, so that no number of other calls makes a halt wait (P9).
-    memory_for_halts: HandlerMemory,
-    linker: Linker<Guest>,
-    cache: Option<Cache>,
+pub struct Sandbox {
+    resources: Arc<Resources>,
+    linker: Arc<Linker<Guest>>,
+    cache: Option<Arc<Cache>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,28 +45,22 @@ pub enum SandboxError {
 impl Sandbox {
     /// Without `cache_dir`, every load compiles.
     pub fn new(caps: &Caps, cache_dir: Option<PathBuf>) -> Result<Self, SandboxError> {
-        let start = || -> wasmtime::Result<Shared> {
+        let start = || -> wasmtime::Result<Self> {
             let engine = Engine::new(&config(caps))?;
-            let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            Ok(Shared {
-                caps: *caps,
-                slots: Slots::new(caps),
-                memory: HandlerMemory::new(caps.handler_memory_bytes),
-                memory_for_halts: HandlerMemory::new(caps.handler_memory_bytes / 4),
-                ticker: Ticker::start(&engine)?,
-                long_runs: Arc::new(Semaphore::new(cores.div_ceil(2))),
-                linker: call::linker(&engine)?,
-                cache: cache_dir.and_then(|dir| Cache::open(dir, &engine)),
+            Ok(Self {
+                resources: Arc::new(Resources::new(caps, &engine)?),
+                linker: Arc::new(call::linker(&engine)?),
+                cache: cache_dir.and_then(|dir| Cache::open(dir, &engine)).map(Arc::new),
             })
         };
-        start().map(Arc::new).map(Self).map_err(|error| SandboxError::Start(format!("{error:#}")))
+        start().map_err(|error| SandboxError::Start(format!("{error:#}")))
     }
 
     /// Blocks while it compiles, which takes seconds for a large component that is not cached.
     pub fn load(&self, package: &Package) -> Result<Arc<Handler>, SandboxError> {
         let load = || {
-            let linked = self.0.linker.instantiate_pre(&self.compiled(package)?)?;
-            Handler::new(self.0.clone(), linked, package)
+            let linked = self.linker.instantiate_pre(&self.compiled(package)?)?;
+            Handler::new(self.resources.clone(), linked, package)
         };
         load().map(Arc::new).map_err(|error| SandboxError::Load {
             name: package.manifest.name.clone(),
@@ -92,22 +69,15 @@ impl Sandbox {
     }
 
     fn compiled(&self, package: &Package) -> wasmtime::Result<Component> {
-        let cache = self.0.cache.as_ref();
+        let cache = self.cache.as_ref();
         if let Some(component) = cache.and_then(|cache| cache.get(&package.digest)) {
             return Ok(component);
         }
-        let component = Component::from_binary(self.0.linker.engine(), package.bytes())?;
+        let component = Component::from_binary(self.linker.engine(), package.bytes())?;
         if let Some(cache) = cache {
             cache.put(&package.digest, &component);
         }
         Ok(component)
-    }
-}
-
-impl Shared {
-    pub(crate) fn memory_for(&self, agent: Option<AgentName>, action: &ActionSpec) -> CallMemory {
-        let memory = if action.halt { &self.memory_for_halts } else { &self.memory };
-        memory.for_call(agent, action.name.clone())
     }
 }
 
@@ -138,8 +108,8 @@ fn config(caps: &Caps) -> Config {
     let mut config = Config::new();
     config
         .allocation_strategy(pool)
-        // The usual 4 GiB a slot would spare guests their bounds checks, but it needs more address
-        // space than small ARM machines have.
+        // Reserving the usual 4 GiB for each slot would spare guests their bounds checks, but needs
+        // more address space than small ARM machines have.
         .memory_reservation(memory as u64)
         .memory_may_move(false)
         .epoch_interruption(true)

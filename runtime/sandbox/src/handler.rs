@@ -18,14 +18,14 @@ use writgate_schema::{Schema, manifest::Manifest};
 
 use crate::{
     Caller, Package, Reads, Writes,
-    call::{self, Call, Step, records, returns},
-    engine::Shared,
+    call::{self, Call, HandlerStep, records, returns},
     package::Exports,
+    resources::Resources,
     slots::Work,
 };
 
 pub struct Handler {
-    sandbox: Arc<Shared>,
+    resources: Arc<Resources>,
     linked: InstancePre<call::Guest>,
     functions: BTreeMap<&'static str, ComponentExportIndex>,
     digest: Digest,
@@ -44,7 +44,7 @@ pub type Actions = BTreeMap<ActionName, Arc<PinnedAction>>;
 
 impl Handler {
     pub(crate) fn new(
-        sandbox: Arc<Shared>,
+        resources: Arc<Resources>,
         linked: InstancePre<call::Guest>,
         package: &Package,
     ) -> wasmtime::Result<Self> {
@@ -56,7 +56,7 @@ impl Handler {
             .filter_map(|name| Some((name, component.get_export_index(Some(&action?), name)?)))
             .collect();
         Ok(Self {
-            sandbox,
+            resources,
             linked,
             functions,
             digest: package.digest,
@@ -78,7 +78,7 @@ impl Handler {
         &self.schema
     }
 
-    /// It exports `inspect` alone.
+    /// Whether this is a read action's handler, which exports `inspect` alone.
     pub fn is_read(&self) -> bool {
         self.exports.is_read
     }
@@ -90,9 +90,9 @@ impl fmt::Debug for Handler {
     }
 }
 
-/// Each step runs in a fresh instance. A trap or a passed cap is a [`Failure`] like the handler's own.
+/// Each step runs in a fresh instance. A trap or an exceeded cap is returned as a [`Failure`].
 impl PinnedAction {
-    /// The targets that the params alone name. None where the handler does not say.
+    /// The targets that the params alone name. Empty if the handler has no `targets` step.
     pub async fn targets(
         &self,
         agent: Option<&AgentName>,
@@ -105,7 +105,7 @@ impl PinnedAction {
         let proposal = ProposalId::first_at(Timestamp::default());
         let caller = Caller { proposal, agent: agent.cloned() };
         let targets =
-            returns::targets(self.call(caller, Step::Targets, params, None).await?.value)?;
+            returns::targets(self.call(caller, HandlerStep::Targets, params, None).await?.value)?;
         Manifest::check_named_targets(&targets)?;
         Ok(targets)
     }
@@ -117,8 +117,8 @@ impl PinnedAction {
         params: &Fields,
         reads: Arc<dyn Reads>,
     ) -> Result<Fields, Failure> {
-        let schema = self.handler.schema.facts.as_ref().ok_or_else(|| lacks("inspect"))?;
-        let returned = self.call(caller, Step::Inspect(reads), params, None).await?;
+        let schema = self.handler.schema.facts.as_ref().ok_or_else(|| missing_step("inspect"))?;
+        let returned = self.call(caller, HandlerStep::Inspect(reads), params, None).await?;
         let facts = records::lift(schema, returned.value);
         schema.check_facts(facts, &self.spec.settings).map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
@@ -140,9 +140,10 @@ impl PinnedAction {
         let Handler { schema, exports, manifest, .. } = &*self.handler;
         let facts = schema.facts.as_ref().zip(exports.facts.as_ref()).map(|(record, declared)| {
             let lowered = facts.and_then(|facts| records::lower(record, declared, facts));
-            lowered.ok_or_else(|| misfit("facts"))
+            lowered.ok_or_else(|| type_mismatch("facts"))
         });
-        let plan = returns::plan(self.call(caller, Step::Plan, params, facts.transpose()?).await?)?;
+        let plan =
+            returns::plan(self.call(caller, HandlerStep::Plan, params, facts.transpose()?).await?)?;
         manifest.check_plan(&plan)?;
         Ok(plan)
     }
@@ -156,13 +157,13 @@ impl PinnedAction {
     ) -> Result<Receipt, Failure> {
         if self.handler.functions.contains_key("apply") {
             return returns::receipt(
-                self.call(caller, Step::Apply(writes), params, None).await?.value,
+                self.call(caller, HandlerStep::Apply(writes), params, None).await?.value,
             );
         }
-        let (sandbox, Caller { agent, .. }) = (&self.handler.sandbox, caller.into());
-        // The slots also bound the connections to targets.
-        let _slot = sandbox.slots.take(&agent, &self.spec, Work::Writing).await;
-        let memory = sandbox.memory_for(agent, &self.spec);
+        let (resources, Caller { agent, .. }) = (&self.handler.resources, caller.into());
+        // Take a slot although no instance runs: slots also limit the connections to targets.
+        let _slot = resources.slots.take(&agent, &self.spec, Work::Writing).await;
+        let memory = resources.memory_for(agent, &self.spec);
         while writes.send_next(&memory).await?.is_some() {}
         Ok(Receipt::default())
     }
@@ -178,9 +179,10 @@ impl PinnedAction {
             let id = Val::Option(id.clone().map(|id| Box::new(Val::String(id))));
             Box::new(Val::Record(vec![("id".into(), id)]))
         }));
-        let returned = self.call(caller, Step::Observe(reads), params, Some(receipt)).await?;
+        let returned =
+            self.call(caller, HandlerStep::Observe(reads), params, Some(receipt)).await?;
         match returns::observation(returned.value)? {
-            // Values that no read stands behind could only be made up (P4).
+            // A handler that has not read the target could only have made these values up (P4).
             Observation::Values(_) if !returned.has_read => {
                 Err(call::misbehaved("reported values without having read the target"))
             }
@@ -191,32 +193,32 @@ impl PinnedAction {
     async fn call(
         &self,
         caller: impl Into<Caller>,
-        step: Step,
+        step: HandlerStep,
         params: &Fields,
         second: Option<Val>,
     ) -> Result<call::Returned, Failure> {
-        let Handler { sandbox, linked, functions, schema, exports, .. } = &*self.handler;
-        let function = functions.get(step.name()).ok_or_else(|| lacks(step.name()))?;
+        let Handler { resources, linked, functions, schema, exports, .. } = &*self.handler;
+        let function = functions.get(step.name()).ok_or_else(|| missing_step(step.name()))?;
         let params = records::lower(&schema.params, &exports.params, params);
         let arguments: Vec<_> =
-            [params.ok_or_else(|| misfit("params"))?].into_iter().chain(second).collect();
+            [params.ok_or_else(|| type_mismatch("params"))?].into_iter().chain(second).collect();
         let work = match step {
-            Step::Targets | Step::Plan => Work::Computing,
+            HandlerStep::Targets | HandlerStep::Plan => Work::Computing,
             _ if self.handler.is_read() => Work::Reading,
             _ => Work::Writing,
         };
         let call =
-            Call { sandbox, linked, function, action: &self.spec, work, caller: caller.into() };
-        // Boxed, so that the futures of all who await a step stay small.
+            Call { resources, linked, function, action: &self.spec, work, caller: caller.into() };
+        // Boxed, so that the call's large state does not grow every future that awaits a step.
         Box::pin(call.run(step, &arguments)).await
     }
 }
 
-fn lacks(step: &str) -> Failure {
+fn missing_step(step: &str) -> Failure {
     Failure::new(Code::HandlerMismatch, format!("The pinned handler has no `{step}`."))
 }
 
-fn misfit(what: &str) -> Failure {
+fn type_mismatch(what: &str) -> Failure {
     Failure::new(
         Code::HandlerMismatch,
         format!("The {what} are not of the pinned handler's types."),

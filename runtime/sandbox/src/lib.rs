@@ -11,6 +11,7 @@ mod handler;
 mod package;
 mod registry;
 mod released;
+mod resources;
 mod slots;
 mod ticker;
 

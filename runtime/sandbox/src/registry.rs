@@ -28,9 +28,9 @@ pub struct Registry {
 #[derive(Debug)]
 pub struct Registered {
     pub digest: Digest,
-    /// Its name stands for it.
+    /// Whether its name resolves to this version.
     pub latest: bool,
-    /// One damaged file does not hide the others.
+    /// A result for each file, so that one damaged file does not hide the others.
     pub package: Result<Package, RegistryError>,
 }
 
@@ -60,13 +60,13 @@ impl Registry {
         Self { dir: dir.to_owned() }
     }
 
-    /// Its name stands for it from now on. No pin changes, since pins are digests.
+    /// Stores the handler, and makes its name resolve to it. No pin changes, since pins are digests.
     pub fn register(&self, bytes: &[u8], caps: &Caps) -> Result<Package, RegistryError> {
         let package = Package::open(bytes, caps)?;
-        write_whole(&self.file(&package.digest), bytes)?;
+        write_atomically(&self.file(&package.digest), bytes)?;
         // A manifest's name is kebab-case, so it cannot leave the folder.
         let name = self.dir.join("names").join(&package.manifest.name);
-        write_whole(&name, format!("{}\n", package.digest).as_bytes())?;
+        write_atomically(&name, format!("{}\n", package.digest).as_bytes())?;
         Ok(package)
     }
 
@@ -159,7 +159,7 @@ impl Registry {
 }
 
 /// A reader sees the old file or the new one, never a part.
-fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), RegistryError> {
+fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), RegistryError> {
     let write = || {
         let dir = path.parent().unwrap_or(path);
         fs::create_dir_all(dir)?;

@@ -1,7 +1,7 @@
 //! Shares out the pool of instances among agents. A call that finds no room waits its turn.
 //!
-//! A call keeps its slot while it waits for a target. So nobody may hold much of the pool, and
-//! behind it stand two reserves for when several actions hang at once.
+//! A call keeps its slot while it waits for a target. So no action may hold all of the pool, and
+//! there are two reserves for when several actions hang at once: one for any call, one for halts.
 //!
 //! Invariant (P9): no number of other calls makes a halt wait.
 
@@ -15,36 +15,37 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
 };
 
-const FOR_LANES: usize = 128;
-pub(crate) const PER_LANE: usize = 8;
+const RESERVE: usize = 128;
+pub(crate) const RESERVE_PER_CONNECTION: usize = 8;
 const FOR_HALTS: usize = 32;
 
-/// `None` for a command that tries a handler out.
+/// The agent that a slot counts against. `None` for a command such as `handler test`.
 type Holder = Option<AgentName>;
 
 /// How many calls of handlers can be under way at once, the reserves included.
 pub fn max_instances(caps: &Caps) -> usize {
-    caps.instances.saturating_add(FOR_LANES + FOR_HALTS)
+    caps.instances.saturating_add(RESERVE + FOR_HALTS)
 }
 
 pub(crate) struct Slots {
-    common: Divided<ActionName>,
-    for_lanes: Divided<Lane>,
+    common: PartitionedPool<ActionName>,
+    reserve: PartitionedPool<ConnectionWork>,
     for_halts: Pool<Holder>,
 }
 
-/// What hangs together.
+/// Calls with the same connection and kind of work tend to hang together, so they share one quota.
 #[derive(PartialEq, Eq, Hash)]
-struct Lane {
+struct ConnectionWork {
     connection: ConnectionName,
     work: Work,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Work {
-    /// A step without I/O. A proposal needs one to be stored at all, however its target hangs.
+    /// A step without I/O. A proposal needs one before it can be stored, so it must not queue behind
+    /// calls whose target hangs.
     Computing,
-    /// A connection's read actions can have an address of their own.
+    /// Apart from writes, since a connection's read actions can use another address.
     Reading,
     Writing,
 }
@@ -58,19 +59,19 @@ pub(crate) struct Slot {
 impl Slots {
     pub(crate) fn new(caps: &Caps) -> Self {
         Self {
-            common: Divided::new(caps.instances, caps.instances - caps.instances / 3),
-            for_lanes: Divided::new(FOR_LANES, PER_LANE),
+            common: PartitionedPool::new(caps.instances, caps.instances - caps.instances / 3),
+            reserve: PartitionedPool::new(RESERVE, RESERVE_PER_CONNECTION),
             for_halts: Pool::new(FOR_HALTS),
         }
     }
 
     pub(crate) async fn take(&self, agent: &Holder, action: &ActionSpec, work: Work) -> Slot {
-        let lane = Lane { connection: action.connection.clone(), work };
+        let part = ConnectionWork { connection: action.connection.clone(), work };
         tokio::select! {
-            // The reserves are touched last, so that they are still whole when the pool is not.
+            // Try the reserves last, so that they are still free when the common pool is used up.
             biased;
             slot = self.common.take(agent, action.name.clone()) => slot,
-            slot = self.for_lanes.take(agent, lane) => slot,
+            slot = self.reserve.take(agent, part) => slot,
             share = self.for_halts.take(agent, 1), if action.halt => {
                 Slot { _of_all: share, _of_part: None }
             }
@@ -78,14 +79,15 @@ impl Slots {
     }
 }
 
-/// Slots of which each action or lane can have only a part. Agents share each part, and the whole.
-struct Divided<Part> {
+/// A pool in which each part, such as an action, has a cap. Agents share each part, and the whole
+/// pool, fairly.
+struct PartitionedPool<Part> {
     all: Pool<Holder>,
     per_part: usize,
     parts: Mutex<HashMap<Part, Pool<Holder>>>,
 }
 
-impl<Part: Eq + Hash> Divided<Part> {
+impl<Part: Eq + Hash> PartitionedPool<Part> {
     fn new(slots: usize, per_part: usize) -> Self {
         Self { all: Pool::new(slots), per_part, parts: Mutex::default() }
     }

@@ -20,11 +20,11 @@ pub(crate) struct Ticker {
     thread: Unparker,
 }
 
-/// Wakes the thread when it is dropped, after `running`, so that the thread sees that and ends.
+/// Wakes the ticker's thread when dropped. `running` is dropped first, so the thread then ends.
 struct Unparker(Thread);
 
 /// The epoch advances while one of these exists.
-pub(crate) struct Ticking<'a>(&'a AtomicUsize);
+pub(crate) struct TickerHandle<'a>(&'a AtomicUsize);
 
 impl Ticker {
     pub(crate) fn start(engine: &Engine) -> io::Result<Self> {
@@ -42,15 +42,15 @@ impl Ticker {
         Ok(Self { running, thread: Unparker(thread.thread().clone()) })
     }
 
-    pub(crate) fn tick(&self) -> Ticking<'_> {
+    pub(crate) fn tick(&self) -> TickerHandle<'_> {
         self.running.fetch_add(1, Ordering::Release);
         // This is a system call only where the thread is parked, so at most once a tick.
         self.thread.0.unpark();
-        Ticking(&self.running)
+        TickerHandle(&self.running)
     }
 }
 
-impl Drop for Ticking<'_> {
+impl Drop for TickerHandle<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Release);
     }

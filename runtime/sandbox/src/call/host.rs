@@ -15,7 +15,7 @@ use writgate_core::{
 
 pub(super) use self::bindings::Imports;
 use self::bindings::writgate::host::{context, http, log, mail, sql, types, write};
-use super::{Guest, Reads, Step, misbehaved, returns};
+use super::{Guest, HandlerStep, Reads, misbehaved, returns};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -30,7 +30,7 @@ mod bindings {
     });
 }
 
-/// The host keeps them until the call ends, so they need a bound of their own.
+/// The host keeps mail headers until the call ends, so they need a size limit of their own.
 const MAIL_HEADER_BYTES: usize = 64 * 1024;
 
 type Answer<T> = Result<Result<T, types::Failure>>;
@@ -51,7 +51,7 @@ impl Guest {
     fn reads(&mut self) -> Result<Arc<dyn Reads>> {
         self.count_call()?;
         match &self.step {
-            Step::Inspect(reads) | Step::Observe(reads) => Ok(reads.clone()),
+            HandlerStep::Inspect(reads) | HandlerStep::Observe(reads) => Ok(reads.clone()),
             other => Err(misbehaved(&format!("tried to read during `{}`", other.name())).into()),
         }
     }
@@ -90,7 +90,7 @@ impl sql::Host for Guest {
 impl write::Host for Guest {
     async fn send_next(&mut self) -> Answer<Option<write::Sent>> {
         self.count_call()?;
-        let Step::Apply(writes) = &self.step else {
+        let HandlerStep::Apply(writes) = &self.step else {
             return Err(misbehaved(&format!("tried to write during `{}`", self.step.name())).into());
         };
         let sent = self.meter.excluding(writes.send_next(&self.memory.shared)).await;
@@ -101,7 +101,7 @@ impl write::Host for Guest {
 impl mail::Host for Guest {
     fn set_headers(&mut self, index: u32, headers: mail::MailHeaders) -> Result<()> {
         self.count_call()?;
-        if !matches!(self.step, Step::Plan) {
+        if !matches!(self.step, HandlerStep::Plan) {
             let how = format!("tried to change a mail during `{}`", self.step.name());
             return Err(misbehaved(&how).into());
         }
@@ -123,7 +123,7 @@ impl context::Host for Guest {
 
     fn proposal_id(&mut self) -> Result<String> {
         self.count_call()?;
-        if matches!(self.step, Step::Targets) {
+        if matches!(self.step, HandlerStep::Targets) {
             return Err(misbehaved("asked for the proposal's id during `targets`").into());
         }
         Ok(self.proposal.to_string())

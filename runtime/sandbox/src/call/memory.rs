@@ -1,4 +1,4 @@
-//! Ends a guest that asks for more memory than it may have, and has it wait for what calls share.
+//! Ends a guest that exceeds its memory limit, and makes it wait while the shared memory is used up.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use wasmtime::ResourceLimiterAsync;
 use writgate_core::{budget::CallMemory, code::Code, value::Failure};
 
 use super::meter::Meter;
-use crate::engine::TABLE_ELEMENTS;
+use crate::resources::TABLE_ELEMENTS;
 
 /// Counts all of an instance's memories together.
 pub(super) struct MemoryBudget {
@@ -23,7 +23,8 @@ impl MemoryBudget {
     }
 }
 
-// A refusal would only make the guest abort, with no word of why. So these end it and say why.
+// Refusing to grow would make the guest abort without a reason, so these end it with a failure that
+// names the limit.
 #[async_trait]
 impl ResourceLimiterAsync for MemoryBudget {
     async fn memory_growing(
@@ -37,7 +38,8 @@ impl ResourceLimiterAsync for MemoryBudget {
         if self.used > self.limit {
             return exceeded(&format!("{} bytes of memory (`guest_memory_bytes`)", self.limit));
         }
-        // What it starts with is mapped from the component, and costs only where it is written to.
+        // A guest's initial memory is mapped from the component and costs little, so only growth is
+        // counted.
         if now > 0 {
             self.meter.excluding(self.shared.grow(more)).await;
         }

@@ -18,12 +18,12 @@ use writgate_core::{code::Code, time::Period, value::Failure};
 
 use crate::ticker::{TICK, Ticker};
 
-/// A guest that has computed for this long takes turns with its like, which leaves cores for the rest.
+/// A guest that has computed for this long needs a permit to go on, which leaves cores for others.
 const LONG_RUN: Duration = Duration::from_millis(20);
 
 pub(super) struct Meter {
     limit: Period,
-    /// `None` for a halt, which never waits its turn.
+    /// `None` for a halt, which needs no permit.
     long_runs: Option<Arc<Semaphore>>,
     clock: Mutex<Clock>,
 }
@@ -31,17 +31,17 @@ pub(super) struct Meter {
 struct Clock {
     spent: Duration,
     running_since: Option<Instant>,
-    turn: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Meter {
     pub(super) fn start(limit: Period, long_runs: Option<Arc<Semaphore>>) -> Self {
         let clock =
-            Clock { spent: Duration::ZERO, running_since: Some(Instant::now()), turn: None };
+            Clock { spent: Duration::ZERO, running_since: Some(Instant::now()), permit: None };
         Self { limit, long_runs, clock: Mutex::new(clock) }
     }
 
-    /// Awaits something that is not the guest's own doing.
+    /// Stops the guest's clock while it awaits something outside its control.
     pub(super) async fn excluding<T>(&self, wait: impl Future<Output = T>) -> T {
         self.stop();
         let done = wait.await;
@@ -53,7 +53,7 @@ impl Meter {
         let mut clock = self.clock.lock();
         let ran = clock.running_since.take().map(|since| since.elapsed());
         clock.spent += ran.unwrap_or_default();
-        clock.turn = None;
+        clock.permit = None;
     }
 
     /// Runs on the guest's stack, when it notices that the epoch has advanced.
@@ -64,18 +64,18 @@ impl Meter {
         if spent >= self.limit.0 {
             return Err(self.exceeded());
         }
-        // The tick fell while it waited, or as it began.
+        // The guest has hardly run since it started or last waited, so it need not yield yet.
         if ran < TICK / 4 {
             return Ok(UpdateDeadline::Continue(1));
         }
         let meter = self.clone();
         let pause = async move {
-            let next_turn = async {
+            let next_permit = async {
                 tokio::task::yield_now().await;
                 meter.long_runs.clone().filter(|_| spent >= LONG_RUN)?.acquire_owned().await.ok()
             };
-            let turn = meter.excluding(next_turn).await;
-            meter.clock.lock().turn = turn;
+            let permit = meter.excluding(next_permit).await;
+            meter.clock.lock().permit = permit;
         };
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
     }
@@ -95,7 +95,7 @@ impl Meter {
             }
             drop(ticking);
             let mut clock = self.clock.lock();
-            clock.turn = None;
+            clock.permit = None;
             let Some(since) = clock.running_since else { return Poll::Pending };
             let left = self.limit.0.saturating_sub(clock.spent + since.elapsed());
             timer.set(Some(tokio::time::sleep(left)));

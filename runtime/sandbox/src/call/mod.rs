@@ -25,12 +25,12 @@ use writgate_core::{
 };
 
 use self::{memory::MemoryBudget, meter::Meter, wasi::EmptyWasi};
-use crate::{Caller, engine::Shared, slots::Work};
+use crate::{Caller, resources::Resources, slots::Work};
 
-/// The most that a guest can hand over at once, counted as the host's memory that it takes.
-const HANDOVER_BYTES: usize = 2 * 1024 * 1024;
+/// The most that a guest can pass to the host at once, measured in host memory.
+const MAX_TRANSFER_BYTES: usize = 2 * 1024 * 1024;
 
-/// What `inspect` and `observe` reach the target through. A reply needs room in `memory`.
+/// How `inspect` and `observe` read the target. Replies are counted against `memory`.
 #[async_trait]
 pub trait Reads: Send + Sync {
     async fn http(&self, request: HttpRequest, memory: &CallMemory) -> Result<HttpReply, Failure>;
@@ -42,15 +42,15 @@ pub trait Reads: Send + Sync {
     ) -> Result<Vec<NamedValues>, Failure>;
 }
 
-/// What `apply` reaches the target through. The guest supplies no bytes (P2).
+/// How `apply` sends the plan's writes. The guest supplies no bytes (P2).
 #[async_trait]
 pub trait Writes: Send + Sync {
     /// `None` once all of the plan's writes have left.
     async fn send_next(&self, memory: &CallMemory) -> Result<Option<Sent>, Failure>;
 }
 
-/// A step, with the only I/O that it has.
-pub(crate) enum Step {
+/// The function of a handler to call, with the only I/O that it may do.
+pub(crate) enum HandlerStep {
     Targets,
     Inspect(Arc<dyn Reads>),
     Plan,
@@ -58,7 +58,7 @@ pub(crate) enum Step {
     Observe(Arc<dyn Reads>),
 }
 
-impl Step {
+impl HandlerStep {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Targets => "targets",
@@ -72,7 +72,7 @@ impl Step {
 
 /// All that the host holds for one instance.
 pub(crate) struct Guest {
-    step: Step,
+    step: HandlerStep,
     action: ActionName,
     proposal: ProposalId,
     settings: Fields,
@@ -95,7 +95,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
 }
 
 pub(crate) struct Call<'a> {
-    pub(crate) sandbox: &'a Shared,
+    pub(crate) resources: &'a Resources,
     pub(crate) linked: &'a InstancePre<Guest>,
     pub(crate) function: &'a ComponentExportIndex,
     pub(crate) action: &'a ActionSpec,
@@ -113,26 +113,30 @@ pub(crate) struct Returned {
 }
 
 impl Call<'_> {
-    pub(crate) async fn run(self, step: Step, arguments: &[Val]) -> Result<Returned, Failure> {
-        let Self { sandbox, linked, function, action, work, caller } = self;
+    pub(crate) async fn run(
+        self,
+        step: HandlerStep,
+        arguments: &[Val],
+    ) -> Result<Returned, Failure> {
+        let Self { resources, linked, function, action, work, caller } = self;
         let Caller { proposal, agent } = caller;
-        let _slot = sandbox.slots.take(&agent, action, work).await;
-        let shared_memory = sandbox.memory_for(agent, action);
-        let long_runs = (!action.halt).then(|| sandbox.long_runs.clone());
-        let meter = Arc::new(Meter::start(sandbox.caps.guest_cpu, long_runs));
+        let _slot = resources.slots.take(&agent, action, work).await;
+        let shared_memory = resources.memory_for(agent, action);
+        let long_runs = (!action.halt).then(|| resources.long_runs.clone());
+        let meter = Arc::new(Meter::start(resources.caps.guest_cpu, long_runs));
         let guest = Guest {
             step,
             action: action.name.clone(),
             proposal,
             settings: action.settings.clone(),
             host_calls: 0,
-            max_host_calls: sandbox.caps.host_calls,
+            max_host_calls: resources.caps.host_calls,
             has_read: false,
             mail_headers: BTreeMap::new(),
             panic_message: None,
             meter: meter.clone(),
             memory: MemoryBudget::new(
-                sandbox.caps.guest_memory_bytes,
+                resources.caps.guest_memory_bytes,
                 shared_memory,
                 meter.clone(),
             ),
@@ -140,7 +144,7 @@ impl Call<'_> {
         };
         let mut store = Store::new(linked.engine(), guest);
         store.limiter_async(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(HANDOVER_BYTES);
+        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
         store.set_max_component_handles(wasi::MAX_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| store.data().meter.on_tick());
@@ -152,7 +156,7 @@ impl Call<'_> {
             let function = function.ok_or_else(|| misbehaved("does not export the step"))?;
             function.call_async(&mut store, arguments, &mut results).await
         };
-        if let Err(error) = meter.watch(&sandbox.ticker, call).await {
+        if let Err(error) = meter.watch(&resources.ticker, call).await {
             return Err(store.data().explain(&error));
         }
         let [result] = results;
@@ -170,12 +174,12 @@ impl Guest {
         let cause = error.root_cause().to_string();
         // wasmtime does not export this error's type.
         if cause.contains("fuel allocated for hostcalls") {
-            return returns::too_large("what it handed to the host", HANDOVER_BYTES);
+            return returns::too_large("what it handed to the host", MAX_TRANSFER_BYTES);
         }
-        let last_words = self.panic_message.clone().or_else(|| self.wasi.as_ref()?.last_words());
-        let cause = match (error.downcast_ref::<Trap>(), last_words) {
+        let reported = self.panic_message.clone().or_else(|| self.wasi.as_ref()?.stderr_tail());
+        let cause = match (error.downcast_ref::<Trap>(), reported) {
             (Some(Trap::StackOverflow), _) => "its stack overflowed".into(),
-            (_, Some(last_words)) => last_words,
+            (_, Some(reported)) => reported,
             (_, None) => excerpt(&cause, returns::MESSAGE_CHARS),
         };
         let step = self.step.name();

@@ -17,7 +17,7 @@ use super::{Returned, misbehaved};
 pub(crate) const MESSAGE_CHARS: usize = 1000;
 const CODE_CHARS: usize = 64;
 const RECEIPT_BYTES: usize = 1024;
-/// An observation is stored, and is part of every answer about its proposal.
+/// An observation is stored and sent with every answer about its proposal, so it must stay small.
 const OBSERVATION_BYTES: usize = 128 * 1024;
 
 type Lifted<T> = Result<T, Failure>;

@@ -10,7 +10,7 @@ use super::{Guest, returns::MESSAGE_CHARS};
 
 pub(super) const MAX_HANDLES: usize = 1024;
 const STDERR_BYTES: usize = 32 * 1024;
-/// No tick interrupts the host while it makes them.
+/// The most random bytes in one request. The CPU limit cannot interrupt the host while it makes them.
 const RANDOM_BYTES: u64 = 64 * 1024;
 
 pub(super) struct EmptyWasi {
@@ -35,7 +35,7 @@ impl EmptyWasi {
     }
 
     /// The end of what the guest wrote to stderr, where runtimes report an uncaught error.
-    pub(super) fn last_words(&self) -> Option<String> {
+    pub(super) fn stderr_tail(&self) -> Option<String> {
         let written = self.stderr.contents();
         let tail = written.get(written.len().saturating_sub(MESSAGE_CHARS)..)?;
         let tail = String::from_utf8_lossy(tail);

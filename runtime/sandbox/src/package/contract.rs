@@ -143,7 +143,7 @@ impl<'a> Action<'a> {
         self.interface.functions.keys().cloned().collect()
     }
 
-    /// Together these tell one version of an action's types from another.
+    /// The steps' signatures, which identify one version of an action's types.
     pub(super) fn signatures(&self) -> Vec<String> {
         let first = STEPS.iter().filter_map(|name| self.interface.functions.get(*name));
         first.map(|function| types::signature(self.resolve, function)).collect()

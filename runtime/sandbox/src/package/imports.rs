@@ -9,7 +9,8 @@ use super::{
     types::signature,
 };
 
-/// The packages of WASI 0.2 that are linked, to nothing. Python imports them all, used or not.
+/// The WASI 0.2 packages that the host links, with no files or sockets behind them. Python imports
+/// them all, used or not.
 const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
 /// Returns the names of the imports that have functions.

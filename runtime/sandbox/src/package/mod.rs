@@ -23,7 +23,7 @@ pub use self::{
     source::{check_source, check_world_imports, pack},
 };
 
-/// Checked, and not compiled.
+/// A handler that has been checked, but not yet compiled.
 pub struct Package {
     pub digest: Digest,
     pub manifest: Manifest,
@@ -44,7 +44,7 @@ pub(crate) struct Exports {
     pub(crate) is_read: bool,
 }
 
-/// What a component forgets of its WIT, and the types that it was written for.
+/// The doc comments that compiling drops from the WIT, and the signatures that they belong to.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PackedWit {
@@ -89,7 +89,7 @@ impl Package {
             PackError::new(format_args!("the packed WIT is damaged ({error})"), "pack it again")
         })?;
 
-        let (resolve, world) = real_world(&bytes)?;
+        let (resolve, world) = decode_world(&bytes)?;
         let action = Action::exported_by(&resolve, world)?;
         if action.signatures() != wit.signatures {
             return Err(PackError::new(
@@ -106,7 +106,7 @@ impl Package {
         &self.bytes
     }
 
-    /// It exports `inspect` alone.
+    /// Whether this is a read action's handler, which exports `inspect` alone.
     pub fn is_read(&self) -> bool {
         self.exports.is_read
     }
@@ -127,8 +127,8 @@ fn parse_manifest(text: &str) -> Result<Manifest, PackError> {
 }
 
 /// The imports and exports that the component really has.
-fn real_world(component: &[u8]) -> Result<(Resolve, WorldId), PackError> {
-    // The decoder asserts on some valid components that no WIT world describes.
+fn decode_world(component: &[u8]) -> Result<(Resolve, WorldId), PackError> {
+    // The decoder panics on some valid components that no WIT world describes.
     let cause = match panic::catch_unwind(|| wit_component::decode(component)) {
         Ok(Ok(DecodedWasm::Component(resolve, world))) => return Ok((resolve, world)),
         Ok(Ok(DecodedWasm::WitPackage(..))) => "it holds WIT and no code".to_owned(),

@@ -29,12 +29,12 @@ pub fn pack(
         Cow::Borrowed(module_or_component)
     };
     let packed = sections::write(&component, manifest_text, &wit)?;
-    // The limit on its size is each operator's own, and applies when it is registered.
+    // No size limit here: each operator's own limit applies when the handler is registered.
     Ok(Package::open(packed, &Caps { component_bytes: usize::MAX, ..Caps::default() })?.bytes)
 }
 
-/// Finds the faults of a WIT folder and a manifest, which takes no compiler. Returns the schema,
-/// and the names of the steps that the WIT declares.
+/// Checks a WIT folder and a manifest without a compiler. Returns the schema, and the names of the
+/// steps that the WIT declares.
 pub fn check_source(
     wit_dir: &Path,
     manifest_text: &str,
@@ -62,7 +62,8 @@ fn checked_wit(
     Ok((schema, PackedWit { signatures: action.signatures(), docs }))
 }
 
-/// The host package is the binary's own. A copy under `deps`, as other tools need one, is passed over.
+/// Uses the host package that is built into the binary, and ignores the copy under `deps` that other
+/// tools need.
 fn parse_wit(dir: &Path) -> Result<(Resolve, WorldId), PackError> {
     let HostPackage { mut resolve, id: host } = HostPackage::parse()?;
     let host = resolve.packages[host].name.clone();
@@ -113,7 +114,7 @@ fn parse_package(path: &Path) -> Result<UnresolvedPackageGroup, PackError> {
     sources.parse().map_err(|(sources, error)| with_remedy(error.render(&sources)))
 }
 
-/// The parser says where and what. This adds what those who come from other languages need.
+/// Adds a hint to the parser's error for mistakes that come from habits of other languages.
 fn with_remedy(rendered: String) -> PackError {
     let has = |words| rendered.lines().next().is_some_and(|line| line.contains(words));
     let remedy = if has("identifier") && !has("expected") {

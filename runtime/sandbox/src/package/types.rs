@@ -25,7 +25,7 @@ fn unaliased(resolve: &Resolve, mut ty: Type) -> Type {
     ty
 }
 
-/// A type with every name replaced by what it stands for: two types are the same where this is.
+/// A type as text, with every name resolved. Two types are the same if their texts are equal.
 pub(super) fn structure(resolve: &Resolve, ty: Type) -> String {
     let of = |ty: &Type| structure(resolve, *ty);
     let maybe = |ty: &Option<Type>| ty.as_ref().map_or_else(|| "_".into(), of);

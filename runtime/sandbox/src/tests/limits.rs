@@ -4,7 +4,7 @@ use tokio::{sync::watch, task::JoinSet};
 use writgate_core::{code::Code, time::Period};
 
 use super::*;
-use crate::slots::PER_LANE;
+use crate::slots::RESERVE_PER_CONNECTION;
 
 fn with_cpu(limit: Duration) -> Arc<Handler> {
     load(&Caps { guest_cpu: Period(limit), ..Caps::default() })
@@ -97,7 +97,7 @@ impl Reads for Stalled {
 #[tokio::test]
 async fn stalled_actions_leave_room_for_other_connections_and_for_a_halt() {
     // All calls here are one holder's, who gets half of the pool, of an action's part and of a lane's.
-    let (common, per_action, per_lane) = (24, 16, PER_LANE / 2);
+    let (common, per_action, per_lane) = (24, 16, RESERVE_PER_CONNECTION / 2);
     let handler = load(&Caps { instances: 2 * common, ..Caps::default() });
     let stalled =
         Arc::new(Stalled { waiting: watch::Sender::new(0), open: watch::Sender::new(false) });
