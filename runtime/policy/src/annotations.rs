@@ -8,7 +8,7 @@ use writgate_core::{ruling::Escalation, text::visible};
 
 use crate::{
     Principals,
-    errors::{Review, suggest},
+    errors::{RuleDiagnostics, suggest},
     rule::Effect,
 };
 
@@ -19,14 +19,14 @@ pub(crate) fn find<'a>(rule: &'a Template, name: &str) -> Option<&'a Annotation>
     rule.annotations().find(|(key, _)| key.as_ref() == name).map(|(_, annotation)| annotation)
 }
 
-pub(crate) fn refuse_unknown(rule: &Template, review: &mut Review<'_>) {
+pub(crate) fn refuse_unknown(rule: &Template, diagnostics: &mut RuleDiagnostics<'_>) {
     for (key, annotation) in rule.annotations().filter(|(key, _)| !KNOWN.contains(&key.as_ref())) {
         let message = format!("`@{key}` is not an annotation that Writgate knows");
-        review.refuse(annotation.loc.as_ref(), message, suggest(key.as_ref(), KNOWN));
+        diagnostics.refuse(annotation.loc.as_ref(), message, suggest(key.as_ref(), KNOWN));
     }
 }
 
-pub(crate) fn id(rule: &Template, review: &mut Review<'_>) -> Option<String> {
+pub(crate) fn id(rule: &Template, diagnostics: &mut RuleDiagnostics<'_>) -> Option<String> {
     let annotation = find(rule, "id")?;
     let id = annotation.val.trim();
     let fault = if id.is_empty() {
@@ -40,7 +40,7 @@ pub(crate) fn id(rule: &Template, review: &mut Review<'_>) -> Option<String> {
         return Some(id.into());
     };
     let remedy = r#"give the rule a name of its own, like `@id("large-refunds")`"#;
-    review.refuse(annotation.loc.as_ref(), format!("this `@id` {fault}"), remedy);
+    diagnostics.refuse(annotation.loc.as_ref(), format!("this `@id` {fault}"), remedy);
     None
 }
 
@@ -48,11 +48,11 @@ pub(crate) fn effect(
     rule: &Template,
     id: &str,
     principals: &Principals,
-    review: &mut Review<'_>,
+    diagnostics: &mut RuleDiagnostics<'_>,
 ) -> Effect {
     let mut refuse = |names: &[&str], fault: &str, remedy: &str| {
         for (name, annotation) in names.iter().filter_map(|name| Some((name, find(rule, name)?))) {
-            review.refuse(annotation.loc.as_ref(), format!("`@{name}` {fault}"), remedy);
+            diagnostics.refuse(annotation.loc.as_ref(), format!("`@{name}` {fault}"), remedy);
         }
     };
     match (rule.effect(), text(rule, "escalate")) {
@@ -87,8 +87,8 @@ pub(crate) fn effect(
                     "" => format!("The rule `{id}` needs a person"),
                     given => given.into(),
                 },
-                group: group(rule, principals, review),
-                quorum: quorum(rule, review),
+                group: group(rule, principals, diagnostics),
+                quorum: quorum(rule, diagnostics),
             })
         }
     }
@@ -98,25 +98,29 @@ fn text<'a>(rule: &'a Template, name: &str) -> Option<&'a str> {
     find(rule, name).map(|annotation| annotation.val.trim())
 }
 
-fn group(rule: &Template, principals: &Principals, review: &mut Review<'_>) -> Option<String> {
+fn group(
+    rule: &Template,
+    principals: &Principals,
+    diagnostics: &mut RuleDiagnostics<'_>,
+) -> Option<String> {
     let annotation = find(rule, "approvers")?;
     let (at, group) = (annotation.loc.as_ref(), annotation.val.trim());
     if group.is_empty() {
         let remedy = r#"write `@approvers("finance")`, or leave it out to let anyone decide"#;
-        review.refuse(at, "`@approvers` names no group".into(), remedy);
+        diagnostics.refuse(at, "`@approvers` names no group".into(), remedy);
     } else if let Some(known) = principals.groups.as_ref().filter(|known| !known.contains(group)) {
         let hint = suggest(group, known.iter().map(String::as_str));
-        review
+        diagnostics
             .warn(at, &format!("no person is in a group `{group}`, so nobody can approve; {hint}"));
     }
     Some(group.into())
 }
 
-fn quorum(rule: &Template, review: &mut Review<'_>) -> u32 {
+fn quorum(rule: &Template, diagnostics: &mut RuleDiagnostics<'_>) -> u32 {
     let Some(annotation) = find(rule, "quorum") else { return 1 };
     let given = annotation.val.trim();
     given.parse().ok().filter(|quorum| (1..=MAX_QUORUM).contains(quorum)).unwrap_or_else(|| {
-        review.refuse(
+        diagnostics.refuse(
             annotation.loc.as_ref(),
             format!("the quorum `{given}` is not a whole number from 1 to {MAX_QUORUM}"),
             r#"say how many people must approve, like `@quorum("2")`"#,
@@ -125,7 +129,7 @@ fn quorum(rule: &Template, review: &mut Review<'_>) -> u32 {
     })
 }
 
-pub(crate) fn zone(rule: &Template, review: &mut Review<'_>) -> Option<TimeZone> {
+pub(crate) fn zone(rule: &Template, diagnostics: &mut RuleDiagnostics<'_>) -> Option<TimeZone> {
     let annotation = find(rule, "timezone")?;
     let name = annotation.val.trim();
     let zone = TimeZone::get(name).ok();
@@ -136,7 +140,7 @@ pub(crate) fn zone(rule: &Template, review: &mut Review<'_>) -> Option<TimeZone>
         } else {
             suggest(name, known.iter().map(String::as_str))
         };
-        review.refuse(annotation.loc.as_ref(), format!("`{name}` is not a time zone"), remedy);
+        diagnostics.refuse(annotation.loc.as_ref(), format!("`{name}` is not a time zone"), remedy);
     }
     zone
 }

@@ -61,7 +61,7 @@ impl Policies {
         })
     }
 
-    /// What is probably a mistake but does not stop a start, each as `FILE:LINE: message`.
+    /// Likely mistakes that do not keep the gate from starting, each as `FILE:LINE: message`.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -106,7 +106,8 @@ impl Policies {
         self.conclude(intent, matched, failed, not_permitted)
     }
 
-    /// `matched` and `failed` are positions of rules.
+    /// Combines the results of the rules into a ruling. `matched` and `failed` are indexes into
+    /// `rules`.
     pub(crate) fn conclude(
         &self,
         intent: &IntentContent,
@@ -124,8 +125,7 @@ impl Policies {
             .unwrap_or_else(|| ruling(Verdict::Allow, &matched))
     }
 
-    /// Whether it is a write that has no plan.
-    pub(crate) fn is_unread(&self, intent: &IntentContent) -> bool {
+    pub(crate) fn is_unplanned_write(&self, intent: &IntentContent) -> bool {
         intent.plan.is_none() && self.actions.get(&intent.action).is_some_and(|it| !it.is_read)
     }
 

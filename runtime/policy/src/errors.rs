@@ -58,7 +58,7 @@ pub struct PolicyError {
 pub(crate) struct Source<'a> {
     name: &'a str,
     pub(crate) text: Arc<str>,
-    /// The same, safe to print.
+    /// `text`, with control characters replaced so that it is safe to print.
     shown: Arc<str>,
     line_starts: Vec<usize>,
 }
@@ -98,14 +98,14 @@ impl<'a> Source<'a> {
 }
 
 /// Collects what is wrong with one rule.
-pub(crate) struct Review<'a> {
+pub(crate) struct RuleDiagnostics<'a> {
     source: &'a Source<'a>,
     rule: SourceSpan,
     errors: Vec<PolicyError>,
     warnings: Vec<String>,
 }
 
-impl<'a> Review<'a> {
+impl<'a> RuleDiagnostics<'a> {
     pub(crate) fn new(source: &'a Source<'a>, rule: SourceSpan) -> Self {
         Self { source, rule, errors: Vec::new(), warnings: Vec::new() }
     }

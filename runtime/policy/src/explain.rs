@@ -1,4 +1,4 @@
-//! Says what each rule made of an intent, and why.
+//! Explains how each rule evaluated for an intent.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use writgate_core::{intent::IntentContent, ruling::Ruling, time::Timestamp};
 
 use crate::{
     Policies,
-    outlook::{Holds, Partial},
+    outlook::{Partial, Truth},
     request::{EvaluationError, Request},
     rule::{Effect, Path, Rule, action_groups},
 };
@@ -40,7 +40,7 @@ pub enum Outcome {
     Matched,
     /// Its scope names another target.
     OtherTarget,
-    /// With the first part of its clauses that does not hold, as it was written.
+    /// Holds the source text of the first condition that is false.
     Unmet {
         condition: String,
     },
@@ -54,8 +54,8 @@ pub enum Outcome {
 impl Policies {
     /// The ruling is [`Policies::decide`]'s own, so an explanation cannot disagree with it.
     pub fn explain(&self, intent: &IntentContent, now: Timestamp) -> Explanation {
-        let is_unread = self.is_unread(intent);
-        let request = match is_unread {
+        let is_unplanned_write = self.is_unplanned_write(intent);
+        let request = match is_unplanned_write {
             true => self.partial_request(intent, None, now),
             false => self.request(intent, now).ok(),
         };
@@ -63,8 +63,9 @@ impl Policies {
         if let Some((request, targets)) = request {
             let rules: Vec<_> = self.rules.iter().filter(|rule| concerns(rule, intent)).collect();
             for target in &targets {
-                findings
-                    .extend(rules.iter().map(|rule| finding(&request, rule, target, is_unread)));
+                findings.extend(
+                    rules.iter().map(|rule| finding(&request, rule, target, is_unplanned_write)),
+                );
             }
         }
         let ruling = self.decide_stored(intent, now).unwrap_or_else(|| self.decide(intent, now));
@@ -78,10 +79,10 @@ fn concerns(rule: &Rule, intent: &IntentContent) -> bool {
         && rule.scope.actions.as_ref().is_none_or(|named| names.any(|name| named.contains(&name)))
 }
 
-fn finding(request: &Request, rule: &Rule, target: &str, is_unread: bool) -> Finding {
+fn finding(request: &Request, rule: &Rule, target: &str, is_unplanned_write: bool) -> Finding {
     let outcome = match outcome(request, rule, target) {
-        _ if is_unread
-            && Partial::new(request, target, false).rule_holds(rule) == Some(Holds::Maybe) =>
+        _ if is_unplanned_write
+            && Partial::new(request, target, false).rule_holds(rule) == Some(Truth::Maybe) =>
         {
             Outcome::Undecided
         }

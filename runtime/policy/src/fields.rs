@@ -7,7 +7,7 @@ use writgate_schema::{Record, Shape, TextBounds};
 
 use crate::{
     context,
-    errors::{Review, suggest},
+    errors::{RuleDiagnostics, suggest},
     rule::Path,
     vocabulary::{Action, Vocabulary},
 };
@@ -16,25 +16,26 @@ pub(crate) fn check(
     clauses: &Expr,
     covered: &[&Action<'_>],
     vocabulary: &Vocabulary<'_>,
-    review: &mut Review<'_>,
+    diagnostics: &mut RuleDiagnostics<'_>,
 ) {
     let connections = covered.iter().map(|action| action.connection.to_owned()).collect();
     let connection = Shape::Enum(connections);
-    let known = Known { contexts: vocabulary.contexts_of(covered), connection, vocabulary };
+    let known =
+        PossibleShapes { contexts: vocabulary.contexts_of(covered), connection, vocabulary };
     for expr in clauses.subexpressions() {
         match expr.expr_kind() {
             ExprKind::GetAttr { expr: parent, attr } => {
-                known.check_field(expr, parent, &[attr], review);
+                known.check_field(expr, parent, &[attr], diagnostics);
             }
             ExprKind::HasAttr { expr: parent, attr } => {
-                known.check_has(expr, parent, &[attr], review);
+                known.check_has(expr, parent, &[attr], diagnostics);
             }
             ExprKind::ExtHasAttr { expr: parent, attrs } => {
                 let names: Vec<_> = attrs.iter().map(|name| name.as_str()).collect();
-                known.check_has(expr, parent, &names, review);
+                known.check_has(expr, parent, &names, diagnostics);
             }
             ExprKind::Like { expr: field, pattern } => {
-                known.check_like(expr, field, pattern, review)
+                known.check_like(expr, field, pattern, diagnostics)
             }
             ExprKind::BinaryApp {
                 op:
@@ -42,8 +43,8 @@ pub(crate) fn check(
                 arg1,
                 arg2,
             } => {
-                known.check_texts(arg1, arg2, review);
-                known.check_texts(arg2, arg1, review);
+                known.check_texts(arg1, arg2, diagnostics);
+                known.check_texts(arg2, arg1, diagnostics);
             }
             _ => {}
         }
@@ -51,13 +52,13 @@ pub(crate) fn check(
 }
 
 /// The shapes that a rule can meet. A test is refused only if it fails for every one of them.
-struct Known<'a> {
+struct PossibleShapes<'a> {
     contexts: Vec<&'a Shape>,
     connection: Shape,
     vocabulary: &'a Vocabulary<'a>,
 }
 
-impl Known<'_> {
+impl PossibleShapes<'_> {
     fn shapes(&self, path: &Path<'_>) -> Vec<&Shape> {
         match (path.root, path.names.as_slice()) {
             (Var::Resource, ["connection"]) => vec![&self.connection],
@@ -74,18 +75,31 @@ impl Known<'_> {
         }
     }
 
-    fn check_has(&self, at: &Expr, parent: &Expr, names: &[&str], review: &mut Review<'_>) {
+    fn check_has(
+        &self,
+        at: &Expr,
+        parent: &Expr,
+        names: &[&str],
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) {
         let attributes = &self.vocabulary.principals.attributes;
         if let (ExprKind::Var(Var::Principal), [name, ..]) = (parent.expr_kind(), names)
             && !attributes.contains_key(*name)
         {
             let hint = suggest(name, attributes.keys().map(String::as_str));
-            review.warn(at.source_loc(), &format!("no agent has an attribute `{name}`; {hint}"));
+            diagnostics
+                .warn(at.source_loc(), &format!("no agent has an attribute `{name}`; {hint}"));
         }
-        self.check_field(at, parent, names, review);
+        self.check_field(at, parent, names, diagnostics);
     }
 
-    fn check_field(&self, at: &Expr, parent: &Expr, names: &[&str], review: &mut Review<'_>) {
+    fn check_field(
+        &self,
+        at: &Expr,
+        parent: &Expr,
+        names: &[&str],
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) {
         let Some(mut path) = Path::of(parent) else { return };
         for name in names {
             let records: Vec<_> = self.shapes(&path).into_iter().filter_map(record).collect();
@@ -105,13 +119,17 @@ impl Known<'_> {
                 } else {
                     suggest(name, known)
                 };
-                return review.refuse(at.source_loc(), format!("`{path}` has no `{name}`"), remedy);
+                return diagnostics.refuse(
+                    at.source_loc(),
+                    format!("`{path}` has no `{name}`"),
+                    remedy,
+                );
             }
             path.names.push(name);
         }
     }
 
-    fn check_texts(&self, field: &Expr, literal: &Expr, review: &mut Review<'_>) {
+    fn check_texts(&self, field: &Expr, literal: &Expr, diagnostics: &mut RuleDiagnostics<'_>) {
         let Some(path) = Path::of(field) else { return };
         let shapes = self.shapes(&path);
         let items = match literal.expr_kind() {
@@ -120,18 +138,29 @@ impl Known<'_> {
         };
         for item in items {
             let ExprKind::Lit(Literal::String(text)) = item.expr_kind() else { continue };
-            if let Some(remedy) = from_all(&shapes, |shape| why_never(shape, text)) {
+            if let Some(remedy) = objection_of_all(&shapes, |shape| why_never(shape, text)) {
                 let message = format!("`{path}` is never `{text}`");
-                review.refuse(item.source_loc(), message, remedy);
+                diagnostics.refuse(item.source_loc(), message, remedy);
             }
         }
     }
 
-    fn check_like(&self, at: &Expr, field: &Expr, pattern: &Pattern, review: &mut Review<'_>) {
+    fn check_like(
+        &self,
+        at: &Expr,
+        field: &Expr,
+        pattern: &Pattern,
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) {
         let Some(path) = Path::of(field) else { return };
-        if let Some(remedy) = from_all(&self.shapes(&path), |shape| why_never_like(shape, pattern))
+        if let Some(remedy) =
+            objection_of_all(&self.shapes(&path), |shape| why_never_like(shape, pattern))
         {
-            review.refuse(at.source_loc(), format!("`{path}` is never like `{pattern}`"), remedy);
+            diagnostics.refuse(
+                at.source_loc(),
+                format!("`{path}` is never like `{pattern}`"),
+                remedy,
+            );
         }
     }
 }
@@ -143,8 +172,11 @@ fn record(shape: &Shape) -> Option<&Record> {
     }
 }
 
-/// The first objection, if every shape has one.
-fn from_all(shapes: &[&Shape], objection: impl Fn(&Shape) -> Option<String>) -> Option<String> {
+/// The first reason why the test cannot hold, if there is one for every shape.
+fn objection_of_all(
+    shapes: &[&Shape],
+    objection: impl Fn(&Shape) -> Option<String>,
+) -> Option<String> {
     let objections: Option<Vec<_>> = shapes.iter().map(|shape| objection(shape)).collect();
     objections?.into_iter().next()
 }

@@ -1,4 +1,4 @@
-//! Finds the rules whose scope covers a request, at a cost that other rules do not add to.
+//! Finds the rules whose scope covers a request, in a time that does not grow with the other rules.
 //!
 //! Invariant: a rule is left out only where its scope is false. Cedar tests the scope first, so
 //! such a rule could neither match nor fail.
@@ -13,9 +13,9 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     /// Rules' positions, by action, then agent, then target.
-    rules: Keyed<Keyed<Keyed<Vec<usize>>>>,
+    rules: ByName<ByName<ByName<Vec<usize>>>>,
     /// Whether some `permit`'s scope covers them, by action, then agent.
-    permits: Keyed<Keyed<bool>>,
+    permits: ByName<ByName<bool>>,
 }
 
 impl Index {
@@ -50,7 +50,7 @@ impl Index {
         found
     }
 
-    /// The same where the target is not known.
+    /// Like `covering`, for a request whose target is not known yet.
     pub(crate) fn covering_any_target(&self, action: &str, agent: &str) -> Vec<usize> {
         let by_target = self.rules.covering(action).flat_map(|by_agent| by_agent.covering(agent));
         let lists = by_target.flat_map(|keyed| keyed.named.values().chain([&keyed.any]));
@@ -67,14 +67,14 @@ impl Index {
     }
 }
 
-/// What holds for one name, beside what holds for any.
+/// One value for each name, and one for the rules that cover any name.
 #[derive(Debug, Default)]
-struct Keyed<T> {
+struct ByName<T> {
     named: HashMap<String, T>,
     any: T,
 }
 
-impl<T: Default> Keyed<T> {
+impl<T: Default> ByName<T> {
     fn entry(&mut self, name: Option<&str>) -> &mut T {
         match name {
             Some(name) => self.named.entry(name.into()).or_default(),

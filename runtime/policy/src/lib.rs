@@ -35,7 +35,7 @@ pub use crate::{
 
 #[derive(Clone, Debug)]
 pub struct PolicyFile {
-    /// As messages show it. A rule without an `@id` is named after it.
+    /// The file's name as messages show it. A rule without an `@id` is named after it.
     pub name: String,
     pub text: String,
 }

@@ -11,7 +11,7 @@ use writgate_core::text::copying_artefact;
 
 use crate::{
     PolicyError, PolicyErrors, PolicyFile, annotations,
-    errors::{Review, Source},
+    errors::{RuleDiagnostics, Source},
     fields, names,
     rule::{Rule, Scope},
     typecheck::Checker,
@@ -43,9 +43,9 @@ pub(crate) fn read_rules(
         parsed.sort_by_key(|rule| rule.loc().map(|loc| loc.start()));
         for parsed in parsed {
             let span = parsed.loc().map_or((0, 0).into(), |loc| loc.span);
-            let mut review = Review::new(&source, span);
-            rules.extend(reader.read(parsed, source.place(span.offset()), &mut review));
-            let (more_errors, more_warnings) = review.finish();
+            let mut diagnostics = RuleDiagnostics::new(&source, span);
+            rules.extend(reader.read(parsed, source.place(span.offset()), &mut diagnostics));
+            let (more_errors, more_warnings) = diagnostics.finish();
             errors.extend(more_errors);
             warnings.extend(more_warnings);
         }
@@ -84,20 +84,25 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, parsed: &Template, place: String, review: &mut Review<'_>) -> Option<Rule> {
+    fn read(
+        &mut self,
+        parsed: &Template,
+        place: String,
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) -> Option<Rule> {
         if let Some(slot) = parsed.slots().next() {
-            review.refuse(
+            diagnostics.refuse(
                 slot.loc.as_ref(),
                 format!("`{}` makes this a template, and nothing links templates", slot.id),
                 r#"name the agent or target in the rule, like `principal == Agent::"bot"`"#,
             );
             return None;
         }
-        annotations::refuse_unknown(parsed, review);
-        let id = self.unique_id(parsed, &place, review);
+        annotations::refuse_unknown(parsed, diagnostics);
+        let id = self.unique_id(parsed, &place, diagnostics);
         let rule = Rule {
-            effect: annotations::effect(parsed, &id, self.vocabulary.principals, review),
-            zone: annotations::zone(parsed, review),
+            effect: annotations::effect(parsed, &id, self.vocabulary.principals, diagnostics),
+            zone: annotations::zone(parsed, diagnostics),
             scope: Scope::of(parsed),
             condition: parsed.condition(),
             clauses: parsed.non_scope_constraints().cloned(),
@@ -105,16 +110,21 @@ impl Reader<'_> {
             place,
         };
         let covered = self.vocabulary.covered_by(&rule.scope);
-        names::check(&rule, parsed, &covered, self.vocabulary, review);
+        names::check(&rule, parsed, &covered, self.vocabulary, diagnostics);
         if let Some(clauses) = rule.clauses.as_ref().filter(|_| !covered.is_empty()) {
-            fields::check(clauses, &covered, self.vocabulary, review);
+            fields::check(clauses, &covered, self.vocabulary, diagnostics);
         }
-        self.checker.check(parsed, &covered, review);
+        self.checker.check(parsed, &covered, diagnostics);
         Some(rule)
     }
 
-    fn unique_id(&mut self, parsed: &Template, place: &str, review: &mut Review<'_>) -> String {
-        let id = annotations::id(parsed, review).unwrap_or_else(|| {
+    fn unique_id(
+        &mut self,
+        parsed: &Template,
+        place: &str,
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) -> String {
+        let id = annotations::id(parsed, diagnostics).unwrap_or_else(|| {
             // Several rules can share a line.
             let mut later = (2..).map(|count| format!("{place}#{count}"));
             let mut id = place.to_owned();
@@ -124,7 +134,7 @@ impl Reader<'_> {
             id
         });
         match self.places.get(&id) {
-            Some(first) => review.refuse(
+            Some(first) => diagnostics.refuse(
                 annotations::find(parsed, "id").and_then(|annotation| annotation.loc.as_ref()),
                 format!("the rule at {first} is already named `{id}`"),
                 "rename one: decisions and votes are recorded under a rule's name",

@@ -4,7 +4,7 @@ use cedar_policy_core::ast::{BinaryOp, EntityUID, Expr, ExprKind, Literal, Templ
 use writgate_core::text::did_you_mean;
 
 use crate::{
-    errors::{Review, suggest},
+    errors::{RuleDiagnostics, suggest},
     rule::{Rule, connection_of, id_of},
     vocabulary::{ACTION, AGENT, Action, TARGET, Vocabulary},
 };
@@ -14,7 +14,7 @@ pub(crate) fn check(
     parsed: &Template,
     covered: &[&Action<'_>],
     vocabulary: &Vocabulary<'_>,
-    review: &mut Review<'_>,
+    diagnostics: &mut RuleDiagnostics<'_>,
 ) {
     for (variable, expected, constraint) in [
         ("principal", AGENT, parsed.principal_constraint().as_inner()),
@@ -22,27 +22,27 @@ pub(crate) fn check(
     ] {
         for found in constraint.iter_entity_type_names().filter(|ty| ty.to_string() != expected) {
             let message = format!("`{variable}` is never of type `{found}`");
-            review.refuse(found.loc(), message, format!("write `{expected}`"));
+            diagnostics.refuse(found.loc(), message, format!("write `{expected}`"));
         }
     }
     for expr in rule.condition.subexpressions() {
         if let Some(uid) = entity(expr) {
-            check_exists(uid, vocabulary, review);
+            check_exists(uid, vocabulary, diagnostics);
         }
     }
     for expr in rule.condition.subexpressions() {
         if let ExprKind::BinaryApp { op: BinaryOp::Eq, arg1, arg2 } = expr.expr_kind() {
             for (one, other) in [(arg1, arg2), (arg2, arg1)] {
                 if let (ExprKind::Var(variable), Some(uid)) = (one.expr_kind(), entity(other))
-                    && !review.has_errors()
+                    && !diagnostics.has_errors()
                 {
-                    check_can_equal(*variable, uid, covered, vocabulary, review);
+                    check_can_equal(*variable, uid, covered, vocabulary, diagnostics);
                 }
             }
         }
     }
-    if rule.scope.target.is_some() && covered.is_empty() && !review.has_errors() {
-        review.refuse(
+    if rule.scope.target.is_some() && covered.is_empty() && !diagnostics.has_errors() {
+        diagnostics.refuse(
             parsed.resource_constraint().as_inner().get_euid().and_then(|uid| uid.loc()),
             "this never matches: none of the rule's actions has such a target".into(),
             "a write's targets are `CONNECTION/ID`, and a read's only target is `CONNECTION`",
@@ -57,17 +57,21 @@ fn entity(expr: &Expr) -> Option<&EntityUID> {
     }
 }
 
-fn check_exists(uid: &EntityUID, vocabulary: &Vocabulary<'_>, review: &mut Review<'_>) {
+fn check_exists(
+    uid: &EntityUID,
+    vocabulary: &Vocabulary<'_>,
+    diagnostics: &mut RuleDiagnostics<'_>,
+) {
     let id = id_of(uid);
     match uid.entity_type().to_string().as_str() {
         // Only a warning, so that removing an agent never keeps the gate from starting.
         AGENT if !vocabulary.agents.contains(id) => {
             let hint = suggest(id, vocabulary.agents.iter().copied());
-            review.warn(uid.loc(), &format!("no agent is named `{id}`; {hint}"));
+            diagnostics.warn(uid.loc(), &format!("no agent is named `{id}`; {hint}"));
         }
         ACTION if id.contains('*') && !vocabulary.has_group(id) => {
             let message = format!("`{id}` is not a group of pinned actions");
-            review.refuse(uid.loc(), message, suggest(id, vocabulary.groups()));
+            diagnostics.refuse(uid.loc(), message, suggest(id, vocabulary.groups()));
         }
         ACTION if !id.contains('*') && !vocabulary.has_action(id) => {
             let pin =
@@ -76,7 +80,7 @@ fn check_exists(uid: &EntityUID, vocabulary: &Vocabulary<'_>, review: &mut Revie
                 Some(question) => format!("{question} If not, {pin}"),
                 None => pin,
             };
-            review.refuse(uid.loc(), format!("the action `{id}` is not pinned"), remedy);
+            diagnostics.refuse(uid.loc(), format!("the action `{id}` is not pinned"), remedy);
         }
         TARGET => {
             let connection = connection_of(id);
@@ -85,9 +89,9 @@ fn check_exists(uid: &EntityUID, vocabulary: &Vocabulary<'_>, review: &mut Revie
                 let message = format!("no pinned action uses a connection `{connection}`");
                 let remedy =
                     format!("a target is `CONNECTION/ID`; {}", suggest(connection, known()));
-                review.refuse(uid.loc(), message, remedy);
+                diagnostics.refuse(uid.loc(), message, remedy);
             } else if id.ends_with(['/', '*']) {
-                review.refuse(
+                diagnostics.refuse(
                     uid.loc(),
                     format!("`{id}` is taken as written: a target's name is not a pattern"),
                     format!(
@@ -107,7 +111,7 @@ fn check_can_equal(
     uid: &EntityUID,
     covered: &[&Action<'_>],
     vocabulary: &Vocabulary<'_>,
-    review: &mut Review<'_>,
+    diagnostics: &mut RuleDiagnostics<'_>,
 ) {
     let id = id_of(uid);
     let why = match variable {
@@ -120,5 +124,5 @@ fn check_can_equal(
         _ => return,
     };
     let message = format!("`{variable}` never equals `{uid}`: {why}");
-    review.refuse(uid.loc(), message, format!("write `{variable} in {uid}`"));
+    diagnostics.refuse(uid.loc(), message, format!("write `{variable} in {uid}`"));
 }

@@ -39,9 +39,9 @@ impl Outlook {
     }
 }
 
-/// In this order, `and` is the lesser of two and `or` the greater.
+/// Three-valued logic. The order makes `and` the minimum of two values, and `or` the maximum.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Holds {
+pub(crate) enum Truth {
     No,
     Maybe,
     Yes,
@@ -57,7 +57,8 @@ pub(crate) struct Partial<'a> {
 }
 
 impl Policies {
-    /// The intent's targets count as unknown while it has none. Its own facts are not looked at.
+    /// Evaluates the rules with `facts` in place of the intent's own. If the intent has no targets
+    /// yet, they count as unknown.
     pub fn outlook(
         &self,
         intent: &IntentContent,
@@ -76,7 +77,7 @@ impl Policies {
                 true => self.index.covering(action, agent, target),
                 false => self.index.covering_any_target(action, agent),
             };
-            let mut permitted = Holds::No;
+            let mut permitted = Truth::No;
             for position in covering {
                 let rule = &self.rules[position];
                 let Some(holds) = partial.rule_holds(rule) else {
@@ -87,23 +88,23 @@ impl Policies {
                     permitted = permitted.max(holds);
                 }
                 match holds {
-                    Holds::Yes => _ = matched.insert(position),
-                    Holds::Maybe => _ = undecided.insert(position),
-                    Holds::No => {}
+                    Truth::Yes => _ = matched.insert(position),
+                    Truth::Maybe => _ = undecided.insert(position),
+                    Truth::No => {}
                 }
             }
-            are_all_permitted &= permitted == Holds::Yes;
-            if permitted == Holds::No {
+            are_all_permitted &= permitted == Truth::Yes;
+            if permitted == Truth::No {
                 not_permitted.get_or_insert(target.as_str());
             }
         }
 
         let possible = matched.union(&undecided).map(|&position| &self.rules[position]);
-        let keeping: Vec<_> = possible.filter(|rule| keeps_targets(rule)).collect();
-        let cover = match (are_all_permitted, keeping.is_empty()) {
+        let hiding: Vec<_> = possible.filter(|rule| hides_targets(rule)).collect();
+        let cover = match (are_all_permitted, hiding.is_empty()) {
             (true, true) => None,
-            (true, false) => Some(cover(Code::Forbidden, keeping)),
-            (false, _) => Some(cover(Code::NotPermitted, keeping)),
+            (true, false) => Some(cover(Code::Forbidden, hiding)),
+            (false, _) => Some(cover(Code::NotPermitted, hiding)),
         };
         let is_decided = are_all_permitted
             && undecided.iter().all(|&at| matches!(self.rules[at].effect, Effect::Permit));
@@ -115,7 +116,7 @@ impl Policies {
     /// [`Self::decide`] for a stored intent, which may have been blocked before its read. `None`
     /// where these rules need that read for their answer.
     pub fn decide_stored(&self, intent: &IntentContent, now: Timestamp) -> Option<Ruling> {
-        match self.is_unread(intent) {
+        match self.is_unplanned_write(intent) {
             true => self.outlook(intent, None, now).ruling,
             false => Some(self.decide(intent, now)),
         }
@@ -142,52 +143,53 @@ impl<'a> Partial<'a> {
     }
 
     /// `None` where the rule cannot be evaluated, whatever the unknown parts are.
-    pub(crate) fn rule_holds(&self, rule: &Rule) -> Option<Holds> {
+    pub(crate) fn rule_holds(&self, rule: &Rule) -> Option<Truth> {
         let (scope, rest) = match &rule.scope.target {
-            _ if self.knows_target => (Holds::Yes, Some(&rule.condition)),
-            None => (Holds::Yes, rule.clauses.as_ref()),
-            Some(named) if connection_of(named) != self.target => return Some(Holds::No),
-            Some(named) if named != self.target => (Holds::Maybe, rule.clauses.as_ref()),
+            _ if self.knows_target => (Truth::Yes, Some(&rule.condition)),
+            None => (Truth::Yes, rule.clauses.as_ref()),
+            Some(named) if connection_of(named) != self.target => return Some(Truth::No),
+            Some(named) if named != self.target => (Truth::Maybe, rule.clauses.as_ref()),
             // A write's target is never the connection itself.
-            Some(_) if rule.scope.exact_target => return Some(Holds::No),
-            Some(_) => (Holds::Yes, rule.clauses.as_ref()),
+            Some(_) if rule.scope.exact_target => return Some(Truth::No),
+            Some(_) => (Truth::Yes, rule.clauses.as_ref()),
         };
         match rest {
             None => Some(scope),
-            Some(rest) if scope == Holds::Yes && self.knows_all_of(rest) => self.known(rule, rest),
+            Some(rest) if scope == Truth::Yes && self.knows_all_of(rest) => self.known(rule, rest),
             Some(rest) => Some(scope.min(self.holds(rule, rest))),
         }
     }
 
-    fn holds(&self, rule: &Rule, expr: &Expr) -> Holds {
+    fn holds(&self, rule: &Rule, expr: &Expr) -> Truth {
         if self.knows_all_of(expr) {
-            // Cedar may never come to the part that fails.
-            return self.known(rule, expr).unwrap_or(Holds::Maybe);
+            // A part that fails counts as unknown, since Cedar may short-circuit before it gets
+            // there.
+            return self.known(rule, expr).unwrap_or(Truth::Maybe);
         }
         let holds = |part: &Expr| self.holds(rule, part);
         match expr.expr_kind() {
             ExprKind::And { left, right } => holds(left).min(holds(right)),
             ExprKind::Or { left, right } => holds(left).max(holds(right)),
             ExprKind::UnaryApp { op: UnaryOp::Not, arg } => match holds(arg) {
-                Holds::No => Holds::Yes,
-                Holds::Maybe => Holds::Maybe,
-                Holds::Yes => Holds::No,
+                Truth::No => Truth::Yes,
+                Truth::Maybe => Truth::Maybe,
+                Truth::Yes => Truth::No,
             },
             ExprKind::If { test_expr, then_expr, else_expr } => {
                 match (holds(test_expr), holds(then_expr), holds(else_expr)) {
-                    (Holds::Yes, then, _) => then,
-                    (Holds::No, _, otherwise) => otherwise,
-                    (Holds::Maybe, then, otherwise) if then == otherwise => then,
-                    _ => Holds::Maybe,
+                    (Truth::Yes, then, _) => then,
+                    (Truth::No, _, otherwise) => otherwise,
+                    (Truth::Maybe, then, otherwise) if then == otherwise => then,
+                    _ => Truth::Maybe,
                 }
             }
-            _ => Holds::Maybe,
+            _ => Truth::Maybe,
         }
     }
 
-    fn known(&self, rule: &Rule, expr: &Expr) -> Option<Holds> {
+    fn known(&self, rule: &Rule, expr: &Expr) -> Option<Truth> {
         let holds = self.request.holds(rule, expr, self.target).ok()?;
-        Some(if holds { Holds::Yes } else { Holds::No })
+        Some(if holds { Truth::Yes } else { Truth::No })
     }
 
     fn knows_all_of(&self, expr: &Expr) -> bool {
@@ -195,9 +197,10 @@ impl<'a> Partial<'a> {
     }
 }
 
-/// Whether the rule keeps an agent from what it forbids. One that gives a `@reason` about facts
-/// alone, such as "this charge is disputed", tells the agent of the target itself.
-fn keeps_targets(rule: &Rule) -> bool {
+/// Whether the agent must learn nothing about the targets that this rule forbids. The exception is a
+/// rule with a `@reason` that tests only facts, such as "this charge is disputed": its author chose
+/// to tell the agent about the target.
+fn hides_targets(rule: &Rule) -> bool {
     let is_about_facts_alone = |clauses: &Expr| {
         reads_facts(clauses) && !reads_target(clauses) && !reads(clauses, Var::Principal, |_| true)
     };

@@ -135,7 +135,8 @@ impl Request {
         let evaluator = Evaluator::new(request, &self.entities, Extensions::all_available());
         let evaluate = || evaluator.interpret(expr, &SlotEnv::new()).map_err(Box::new);
         let value = match evaluate() {
-            // A rule that loads must decide, however large the frames of this build are.
+            // Grow the stack if need be: a rule that loaded must evaluate, however large this build's
+            // frames are.
             Err(error) if matches!(*error, evaluator::EvaluationError::RecursionLimit(_)) => {
                 stacker::grow(LARGE_STACK, evaluate)
             }

@@ -29,13 +29,13 @@ pub(crate) enum Effect {
     Forbid { reason: Option<String> },
 }
 
-/// What a rule's head confines it to. `None` is anything.
+/// The agent, actions and target that a rule's head names. `None` matches anything.
 #[derive(Debug)]
 pub(crate) struct Scope {
     pub(crate) agent: Option<String>,
     /// Actions, and groups of them.
     pub(crate) actions: Option<Vec<String>>,
-    /// A target, or what its targets lie under.
+    /// A target, or an ancestor of the targets that it covers.
     pub(crate) target: Option<String>,
     /// The head says `resource ==`, so nothing under the target is covered.
     pub(crate) exact_target: bool,

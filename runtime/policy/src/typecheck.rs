@@ -18,7 +18,7 @@ use miette::Diagnostic;
 
 use crate::{
     Principals,
-    errors::{Review, suggest},
+    errors::{RuleDiagnostics, suggest},
     rule::id_of,
     vocabulary::Action,
 };
@@ -36,9 +36,14 @@ impl<'a> Checker<'a> {
         Self { schema, principals, requests: requests.collect() }
     }
 
-    pub(crate) fn check(&self, rule: &Template, covered: &[&Action<'_>], review: &mut Review<'_>) {
+    pub(crate) fn check(
+        &self,
+        rule: &Template,
+        covered: &[&Action<'_>],
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) {
         for error in Validator::validate_entity_types(self.schema, rule) {
-            self.report(rule, &error, review);
+            self.report(rule, &error, diagnostics);
         }
         let typechecker = Typechecker::new(self.schema, ValidationMode::Strict);
         let (mut can_match, mut failed) = (false, false);
@@ -54,29 +59,34 @@ impl<'a> Checker<'a> {
                     errors
                 }
             };
-            errors.iter().for_each(|error| self.report(rule, error, review));
+            errors.iter().for_each(|error| self.report(rule, error, diagnostics));
         }
-        // The type checker can fail without a word, as when it runs short of stack.
-        if failed && !review.has_errors() {
-            review.refuse(
+        // The type checker can fail without reporting an error, as when it runs short of stack.
+        if failed && !diagnostics.has_errors() {
+            diagnostics.refuse(
                 None,
                 "Cedar cannot check this rule".into(),
                 "split it into simpler ones",
             );
         }
-        if !can_match && !covered.is_empty() && review.is_clean() {
-            review.warn(None, "this rule can never match");
+        if !can_match && !covered.is_empty() && diagnostics.is_clean() {
+            diagnostics.warn(None, "this rule can never match");
         }
         for warning in confusable_string_checks(std::iter::once(rule)) {
-            review.warn(None, &without_generated_id(rule, &warning.to_string()));
+            diagnostics.warn(None, &without_generated_id(rule, &warning.to_string()));
         }
     }
 
-    fn report(&self, rule: &Template, error: &ValidationError, review: &mut Review<'_>) {
+    fn report(
+        &self,
+        rule: &Template,
+        error: &ValidationError,
+        diagnostics: &mut RuleDiagnostics<'_>,
+    ) {
         let span = error.labels().into_iter().flatten().next().map(|label| *label.inner());
         let remedy = self.remedy(error).or_else(|| error.help().map(|help| help.to_string()));
         let remedy = remedy.map(|remedy| without_generated_id(rule, &remedy));
-        review.refuse_span(span, without_generated_id(rule, &error.to_string()), remedy);
+        diagnostics.refuse_span(span, without_generated_id(rule, &error.to_string()), remedy);
     }
 
     /// A remedy in Writgate's terms, where that says more than Cedar's.

@@ -1,4 +1,4 @@
-//! Finds the rules that let a new action through although nobody wrote them for it.
+//! Finds the rules that permit an action without naming it, so that whoever pins it can be warned.
 
 use crate::{
     Policies,
