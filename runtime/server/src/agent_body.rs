@@ -6,7 +6,8 @@ use writgate_gate::{Gate, Refusal, RequestRoom};
 
 use crate::request;
 
-/// What `parse` makes of the body, and the room to hold for as long as that is kept.
+/// Returns the parsed body and its share of the agent's memory, which the caller holds while it keeps
+/// the body.
 pub(crate) async fn read<T>(
     gate: &Gate,
     agent: &AgentName,

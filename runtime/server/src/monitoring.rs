@@ -29,13 +29,13 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Gives the scrapers as they are now.
+/// Returns the current scrapers, which can change while the process runs.
 type Scrapers = dyn FnMut() -> Roster<()> + Send;
 
 pub struct Monitor {
     store: Store,
     scrapers: Mutex<Box<Scrapers>>,
-    /// Where the process has one, people's keys open `/metrics` too.
+    /// If the process has a gate, people's keys open `/metrics` too.
     gate: Option<Arc<Gate>>,
     last_probe: Mutex<Option<(Instant, bool)>>,
 }

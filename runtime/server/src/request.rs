@@ -26,7 +26,8 @@ use writgate_schema::{
 
 use crate::wire::Refused;
 
-/// Set by the agent's harness, which a model cannot talk into a new turn.
+/// The header that names the turn. The agent's harness sets it, so the model cannot start a new turn
+/// itself.
 const TURN: &str = "writgate-turn";
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that is cut off while it still sends sees a reset in place of the refusal. So this much
@@ -36,6 +37,11 @@ const DISCARD: (u64, Duration) = (8 << 20, Duration::from_millis(500));
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
+/// A value that is not visible ASCII reads as empty.
+pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 pub(crate) fn turn(headers: &HeaderMap) -> Option<Cow<'_, str>> {
@@ -85,7 +91,7 @@ pub(crate) fn wait(uri: &Uri, caps: &Caps) -> Result<Duration, Refusal> {
     parse_wait("wait", &text, caps).map(Option::unwrap_or_default)
 }
 
-/// In seconds or with a unit. A placeholder, such as an empty text, is no wish.
+/// Takes seconds, or a number with a unit. A placeholder, such as an empty text, counts as not given.
 pub(crate) fn parse_wait(
     field: &str,
     text: &str,
@@ -129,12 +135,13 @@ pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> 
     })
 }
 
-/// Programs cut these texts to a length, sometimes inside a character, and none is sent to a target.
+/// The fields in which a broken last character is forgiven: programs truncate them, and none is sent
+/// to a target.
 fn is_prose(field: &str) -> bool {
     ["reason", "source", "note"].iter().any(|prose| field.eq_ignore_ascii_case(prose))
 }
 
-/// Whatever its `Content-Type` says, since `curl -d` calls JSON a form.
+/// Ignores `Content-Type`, since `curl -d` labels JSON as a form.
 pub(crate) fn parse_json(bytes: &[u8], caps: &Caps) -> Result<Value, Refusal> {
     json::parse_with_prose(bytes, caps.nesting, is_prose).map_err(|error| {
         let (cause, cap) = match error {

@@ -17,7 +17,7 @@ use tokio_rustls::{
 };
 use writgate_tls::Identity;
 
-const READ_AGAIN: Duration = Duration::from_secs(2);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Tls(pub(crate) TlsAcceptor);
 
@@ -46,9 +46,10 @@ struct Files {
 impl ResolvesServerCert for Files {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
         let (pair, read_at) = &mut *self.current.lock();
-        if read_at.elapsed() >= READ_AGAIN {
+        if read_at.elapsed() >= RELOAD_INTERVAL {
             *read_at = Instant::now();
-            // A renewal replaces one file before the other.
+            // A renewal replaces one file before the other, so keep the old pair until the new one
+            // loads.
             match Identity::read(&self.certificate, &self.key) {
                 Ok(newer) => *pair = newer,
                 Err(why) => tracing::warn!("the listener keeps its old certificate: {why}"),

@@ -1,4 +1,5 @@
-//! Keeps a listener within its number of connections, at the cost of whoever has the most.
+//! Caps a listener's connections. When it is full, it evicts those of the agent or address that has
+//! the most.
 //!
 //! Invariant: a full listener makes room for each newcomer. It closes an idle connection if it has
 //! one, and cuts a request off only where none has ended for a while.
@@ -23,28 +24,29 @@ use writgate_core::names::AgentName;
 
 /// The time that a connection gets to send its request, however full the listener is.
 const SHORTEST_IDLE: Duration = Duration::from_millis(100);
-/// The same where another holder has more connections. It leaves time for a handshake from afar.
+/// The idle time allowed to an owner that does not have the most connections. It is enough for a
+/// distant client's TLS handshake.
 const USUAL_IDLE: Duration = Duration::from_secs(2);
 /// How long a newcomer waits before a request is cut off for it.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const RECHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Connections {
     max: usize,
-    /// By the order in which they were accepted.
+    /// Keyed by the order in which they were accepted.
     open: Mutex<HashMap<u64, Connection>>,
-    /// The length of `open`, which every response asks for.
+    /// The length of `open`, kept apart so that responses can read it without the lock.
     count: AtomicUsize,
     one_closed: Notify,
 }
 
-/// Every request carries its own as an extension.
+/// One open connection. Each request on it carries a clone as an extension.
 #[derive(Clone)]
 pub(crate) struct Connection(Arc<(Mutex<Usage>, Notify)>);
 
 #[derive(Clone)]
 struct Usage {
-    holder: Holder,
+    owner: Owner,
     /// A request has arrived whole, and has no answer yet.
     is_busy: bool,
     since: Instant,
@@ -52,13 +54,13 @@ struct Usage {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Holder {
+enum Owner {
     Address(IpAddr),
     Agent(AgentName),
 }
 
 /// A connection counts as open while this lives.
-pub(super) struct Admitted {
+pub(super) struct OpenConnection {
     pub connection: Connection,
     all: Arc<Connections>,
     number: u64,
@@ -75,22 +77,22 @@ impl Connections {
     }
 
     /// Returns once there is room for the connection with this number.
-    pub(super) async fn admit(self: &Arc<Self>, number: u64, peer: IpAddr) -> Admitted {
+    pub(super) async fn admit(self: &Arc<Self>, number: u64, peer: IpAddr) -> OpenConnection {
         let began = Instant::now();
         while self.count.load(Ordering::Relaxed) >= self.max {
             self.close_one(began.elapsed() >= LONGEST_WAIT);
-            let _ = tokio::time::timeout(LOOK_AGAIN, self.one_closed.notified()).await;
+            let _ = tokio::time::timeout(RECHECK_INTERVAL, self.one_closed.notified()).await;
         }
-        let holder = Holder::Address(peer);
-        let usage = Usage { holder, is_busy: false, since: Instant::now(), is_cut_off: false };
+        let owner = Owner::Address(peer);
+        let usage = Usage { owner, is_busy: false, since: Instant::now(), is_cut_off: false };
         let connection = Connection(Arc::new((Mutex::new(usage), Notify::new())));
         self.open.lock().insert(number, connection.clone());
         self.count.fetch_add(1, Ordering::Relaxed);
-        Admitted { connection, all: self.clone(), number }
+        OpenConnection { connection, all: self.clone(), number }
     }
 
-    /// Then no connection is kept alive after its response, so that clients which are never idle
-    /// take turns with newcomers.
+    /// While this holds, the listener turns keep-alive off, so that clients which are never idle take
+    /// turns with new ones.
     pub(super) fn is_nearly_full(&self) -> bool {
         self.count.load(Ordering::Relaxed) >= self.max - self.max / 8
     }
@@ -102,9 +104,9 @@ impl Connections {
         let mut all: Vec<_> = open.values().map(|each| (each.0.0.lock().clone(), each)).collect();
         all.sort_unstable_by_key(|(usage, _)| usage.since);
         let mut counts = HashMap::new();
-        all.iter().for_each(|(usage, _)| *counts.entry(&usage.holder).or_insert(0) += 1);
+        all.iter().for_each(|(usage, _)| *counts.entry(&usage.owner).or_insert(0) += 1);
         let most = counts.values().max();
-        let has_most = |usage: &Usage| counts.get(&usage.holder) == most;
+        let has_most = |usage: &Usage| counts.get(&usage.owner) == most;
         let is_idle = |usage: &Usage, time| !usage.is_busy && usage.since.elapsed() >= time;
         let oldest = |fits: &dyn Fn(&Usage) -> bool| all.iter().find(|(usage, _)| fits(usage));
         let chosen = oldest(&|usage| has_most(usage) && is_idle(usage, SHORTEST_IDLE))
@@ -117,7 +119,7 @@ impl Connections {
     }
 }
 
-impl Drop for Admitted {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.all.open.lock().remove(&self.number);
         self.all.count.fetch_sub(1, Ordering::Relaxed);
@@ -129,7 +131,7 @@ impl Connection {
     /// From now on, the request's connection counts as the agent's and not as its address's.
     pub(crate) fn assign(request: &Extensions, agent: &AgentName) {
         if let Some(connection) = request.get::<Self>() {
-            connection.0.0.lock().holder = Holder::Agent(agent.clone());
+            connection.0.0.lock().owner = Owner::Agent(agent.clone());
         }
     }
 
@@ -138,7 +140,8 @@ impl Connection {
         (usage.is_busy, usage.since) = (is_busy, Instant::now());
     }
 
-    /// Returns when it must close. A request that arrived since it was chosen saves it.
+    /// Returns when the connection must close. One that was chosen as idle stays open if a request
+    /// has arrived since.
     pub(super) async fn evicted(&self) {
         loop {
             self.0.1.notified().await;
@@ -149,20 +152,21 @@ impl Connection {
         }
     }
 
-    /// A connection stays idle until its request is whole, so that a slow body holds no place.
-    pub(super) fn busy_after(&self, body: Incoming) -> Arriving {
+    /// A connection counts as idle until its request's body is complete, so that a slow body can be
+    /// evicted.
+    pub(super) fn track_body(&self, body: Incoming) -> TrackedBody {
         self.set_busy(body.is_end_stream());
-        Arriving { body, connection: self.clone() }
+        TrackedBody { body, connection: self.clone() }
     }
 }
 
 /// A request's body, which marks its connection as busy when it ends.
-pub(super) struct Arriving {
+pub(super) struct TrackedBody {
     body: Incoming,
     connection: Connection,
 }
 
-impl Body for Arriving {
+impl Body for TrackedBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -199,7 +203,7 @@ mod tests {
             let mut usage = admitted.connection.0.0.lock();
             usage.since -= 2 * SHORTEST_IDLE;
             if number > 0 {
-                (usage.holder, usage.is_busy) = (Holder::Agent("hog".parse().unwrap()), true);
+                (usage.owner, usage.is_busy) = (Owner::Agent("hog".parse().unwrap()), true);
             }
             drop(usage);
             open.push(admitted);

@@ -25,7 +25,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::connections::Connection;
-use self::connections::{Admitted, Connections};
+use self::connections::{Connections, OpenConnection};
 use crate::Tls;
 
 const BACKLOG: u32 = 4096;
@@ -36,7 +36,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// How long requests that have begun get to finish.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(8);
-const ACCEPT_AGAIN: Duration = Duration::from_millis(50);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 pub struct Listener {
     socket: TcpListener,
@@ -95,7 +95,7 @@ async fn accept(socket: &TcpListener, address: SocketAddr) -> (TcpStream, Socket
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!(%error, %address, "a connection cannot be accepted");
                 }
-                tokio::time::sleep(ACCEPT_AGAIN).await;
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }
@@ -111,7 +111,7 @@ struct Server {
 }
 
 impl Server {
-    async fn serve(self: Arc<Self>, stream: TcpStream, admitted: Admitted, watcher: Watcher) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, admitted: OpenConnection, watcher: Watcher) {
         let connection = &admitted.connection;
         let serve = async {
             let Some(Tls(acceptor)) = &self.tls else {
@@ -146,7 +146,7 @@ impl Server {
         let (connection, connections) = (connection.clone(), self.connections.clone());
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(connection.clone());
-            let response = router.call(request.map(|body| connection.busy_after(body)));
+            let response = router.call(request.map(|body| connection.track_body(body)));
             let (connection, connections) = (connection.clone(), connections.clone());
             async move {
                 let Ok(mut response) = response.await;

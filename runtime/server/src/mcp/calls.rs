@@ -31,7 +31,7 @@ pub(super) struct Call {
     pub gate: Arc<Gate>,
     pub agent: Agent,
     pub turn: Option<String>,
-    /// Taken by the one request that this is made for.
+    /// The tool's arguments. A `Call` serves one request, which takes them.
     pub arguments: Mutex<Option<Result<Value, Refusal>>>,
 }
 
@@ -109,11 +109,11 @@ impl Call {
         };
         let id = request::proposal_id(&id)?;
         let proposal = self.gate.check(self.agent.clone(), id, wait.unwrap_or_default()).await?;
-        // Unless it is asked to, it waits for Writgate but not for a person.
+        // By default, wait while Writgate is working on it, but not while it waits for a person.
         match wait {
             None if proposal.state().is_under_way() => {
                 match self.gate.check(self.agent.clone(), id, self.default_wait()).await {
-                    // It did not ask for the wait, so it is not refused for having none left.
+                    // The agent did not ask to wait, so it is not refused for having too many waits.
                     Err(refusal) if refusal.cause == Cause::Busy => Ok(proposal),
                     checked => checked,
                 }
@@ -122,7 +122,8 @@ impl Call {
         }
     }
 
-    /// An agent that reaches for a tool such as `approve` is worth an operator's notice.
+    /// Refuses an unknown tool and audits it: operators should know if an agent tries one such as
+    /// `approve`.
     async fn refuse_tool(&self, name: &str, arguments: Value) -> ErrorData {
         let message = format!(
             "There is no tool `{}`. Nothing was done. The tools are {PROPOSE} and {CHECK}.",

@@ -12,13 +12,15 @@ use writgate_gate::Refusal;
 
 use crate::request;
 
-/// Clients describe themselves in `_meta`, which the cap on a proposal's nesting is not about.
+/// The envelope's own nesting limit. Clients describe themselves in `_meta`, where `caps.nesting`
+/// does not apply.
 const ENVELOPE_NESTING: usize = 32;
 
 pub(super) struct Message {
     /// The message, with `{}` for its arguments.
     pub envelope: Value,
-    /// What is wrong with them goes back as a tool's result, which the model gets to read.
+    /// The arguments, or their error. That goes back as a tool's result, which the model gets to
+    /// read.
     pub arguments: Result<Value, Refusal>,
 }
 

@@ -52,7 +52,8 @@ const WAIT: &str = "wait_seconds";
 const DEFAULT_WAIT: Duration = Duration::from_secs(3);
 /// Where a harness that cannot set the `Writgate-Turn` header names the turn.
 const TURN_META: &str = "writgate/turn";
-/// Read beyond `request_bytes`, so that a call that is somewhat too large is told so as a result.
+/// How much more than `request_bytes` is read, so that a call that is slightly too large is refused
+/// in a tool's result.
 const ENVELOPE_BYTES: usize = 64 * 1024;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -146,7 +147,8 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        // `sites` has checked it, and can name the remedy.
+        // Turn off rmcp's own check of `Host`: `sites` has made it, with an error that names the
+        // remedy.
         .disable_allowed_hosts();
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(call.clone()), sessions, config);

@@ -68,7 +68,7 @@ fn guidance(answer: &Answer) -> &'static str {
             "NOT CONFIRMED YET. It is being carried out. Call check_proposal with the proposal_id \
              before you say that it is done; do not propose it again."
         }
-        // It never got as far as policy.
+        // The attempt was refused before policy was asked.
         State::Denied if answer.intent_hash.is_none() => {
             "DENIED. Nothing was done. If you mistook the action's name or a parameter, correct it \
              and propose again. Otherwise tell the user why, and do not work around it."
@@ -128,7 +128,8 @@ fn result(state: Option<State>, guidance: &str, body: Value, is_error: bool) -> 
     result
 }
 
-/// A model reads characters that the person who watches it cannot see.
+/// Makes hidden characters visible: a model would read them, while the person who watches it would
+/// not.
 fn made_visible(value: Value) -> Value {
     match value {
         Value::String(text) => visible_lines(&text).into(),

@@ -92,7 +92,7 @@ fn object(required: &[&str], properties: Value) -> Map<String, Value> {
     keywords.into_iter().map(|(keyword, value)| (keyword.into(), value)).collect()
 }
 
-/// Refusals have it too, since some clients check every result against it.
+/// The schema of every result. Refusals fit it too, since some clients check every result against it.
 fn result_schema() -> Map<String, Value> {
     let text = |description: &str| json!({ "type": "string", "description": description });
     let flag = |description: &str| json!({ "type": "boolean", "description": description });

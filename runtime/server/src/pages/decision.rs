@@ -1,6 +1,6 @@
 //! One proposal: all that a person needs to decide it, their decision, and what came of it.
 //!
-//! Invariant (P7): the approve form carries the hash and the round of what stands on its page.
+//! Invariant (P7): the approve form carries the intent hash and the round that its page shows.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -18,18 +18,19 @@ use writgate_gate::{LaterWrite, Setup, Shown};
 use writgate_store::{AuditRecord, Filter};
 
 use super::{
-    frame::{Frame, Page, go_to, render, with_query},
+    error::Page,
+    frame::{Frame, redirect, render, with_query},
     lists::Row,
-    text::{Quoted, roughly},
-    timeline::Step,
+    text::{Quoted, rough_duration},
+    timeline::TimelineEntry,
     values::{Change, Entry, Write, entries, plain},
-    visitor::{Posted, Visitor},
+    visitor::{PostedForm, Visitor},
 };
 use crate::request::proposal_id;
 
-/// How long a click waits for the outcome. After that, the page follows it.
+/// How long a form waits for the outcome before it redirects. After that, the page polls.
 pub(super) const OUTCOME_WAIT: Duration = Duration::from_secs(2);
-const LATELY_SHOWN: usize = 5;
+const RECENT_SHOWN: usize = 5;
 const MAX_HEADLINE_CHARS: usize = 80;
 
 #[derive(Template)]
@@ -38,7 +39,7 @@ struct DecisionPage<'a> {
     frame: Frame,
     proposal: &'a Proposal,
     row: Row,
-    /// Its sentence is too long for a headline's type.
+    /// The summary is too long for the headline's font size.
     is_long: bool,
     waited: String,
     expires: Option<Timestamp>,
@@ -46,36 +47,36 @@ struct DecisionPage<'a> {
     risks: Vec<Entry>,
     params: Vec<Entry>,
     change: Change,
-    /// When the target showed what `change` has as before.
+    /// When the "before" values of `change` were read from the target.
     read_at: Timestamp,
     later_write: Option<LaterWrite>,
     observed: Vec<Entry>,
     reason: Quoted,
     source: Option<Quoted>,
-    questions: Vec<Question>,
-    /// Who approved it in this round, and no longer counts.
+    questions: Vec<EscalationProgress>,
+    /// Those who approved it in this round, but whose votes no longer count.
     lapsed: BTreeSet<&'a str>,
     /// Someone approved it in an earlier round.
     is_asked_again: bool,
     /// The approval of the person who is looking is all that it still needs.
     is_last_vote: bool,
-    turn: Turn,
+    controls: Controls,
     /// A pause that would end it as soon as it is approved.
     is_paused: bool,
     max_note: usize,
     attributes: Vec<(&'a String, String)>,
     /// Session, turn and actor, as the agent gave them.
     claims: Vec<(&'static str, Quoted)>,
-    lately: Vec<Row>,
+    recent: Vec<Row>,
     agent_history: String,
-    steps: Vec<Step>,
+    steps: Vec<TimelineEntry>,
     missing_steps: usize,
     writes: Vec<Write>,
 }
 
 /// What the person who is looking can do.
 #[derive(Clone, Copy, PartialEq)]
-enum Turn {
+enum Controls {
     Decide,
     /// They have approved, and can still deny while others have not.
     HasApproved,
@@ -93,7 +94,7 @@ enum Turn {
 }
 
 /// One reason why people must decide, and how far they are.
-struct Question {
+struct EscalationProgress {
     rule: String,
     reason: String,
     group: Option<String>,
@@ -144,23 +145,23 @@ impl Outcome {
     }
 }
 
-fn turn(proposal: &Proposal, person: &Person, setup: &Setup) -> Turn {
+fn controls(proposal: &Proposal, person: &Person, setup: &Setup) -> Controls {
     let record = proposal.record();
     let is_theirs = record.may_be_decided_by(person);
     let may_resolve = is_theirs || record.escalations.is_empty();
     match proposal.stage() {
-        Stage::Pending { .. } if !is_theirs => Turn::NotTheirs,
-        Stage::Pending { .. } if setup.has_approved(proposal, person) => Turn::HasApproved,
-        Stage::Pending { .. } => Turn::Decide,
+        Stage::Pending { .. } if !is_theirs => Controls::NotTheirs,
+        Stage::Pending { .. } if setup.has_approved(proposal, person) => Controls::HasApproved,
+        Stage::Pending { .. } => Controls::Decide,
         Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(finding), .. }) => {
             if may_resolve {
-                Turn::Correct { happened: finding.happened, at: finding.at }
+                Controls::Correct { happened: finding.happened, at: finding.at }
             } else {
-                Turn::Nothing
+                Controls::Nothing
             }
         }
-        Stage::Unconfirmed(_) => Turn::Check { may_resolve },
-        _ => Turn::Nothing,
+        Stage::Unconfirmed(_) => Controls::Check { may_resolve },
+        _ => Controls::Nothing,
     }
 }
 
@@ -177,10 +178,10 @@ fn voters(records: &[AuditRecord]) -> impl Iterator<Item = &str> {
     votes.filter_map(|record| record.link.subject.person.as_deref())
 }
 
-fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
+fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<EscalationProgress> {
     let questions = proposal.record().escalations.iter().map(|escalation| {
         let answering = votes.iter().filter(|vote| escalation.may_be_decided_by(&vote.person));
-        Question {
+        EscalationProgress {
             rule: escalation.rule.clone(),
             reason: escalation.reason.clone(),
             group: escalation.group.clone(),
@@ -198,8 +199,8 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         (proposal.intent(), proposal.record(), &proposal.record().request);
     let agent = &*intent.agent.name;
     let by_agent =
-        |audience| Filter { agent: Some(agent.into()), ..Filter::of(audience, LATELY_SHOWN + 1) };
-    let lately = gate.list(person, by_agent).await?.proposals;
+        |audience| Filter { agent: Some(agent.into()), ..Filter::of(audience, RECENT_SHOWN + 1) };
+    let recent = gate.list(person, by_agent).await?.proposals;
     let records = gate.timeline(&proposal).await?;
     let (frame, setup) = (visitor.frame().await?, gate.setup());
 
@@ -210,7 +211,8 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
     let asked = records.iter().rposition(|record| record.link.event == Event::Escalated);
     let (earlier_rounds, this_round) = records.split_at(asked.unwrap_or(0));
     let has_lapsed = |name: &&str| is_pending && votes.iter().all(|vote| vote.person.name != *name);
-    // The first decision on this intent followed its read of the target at once.
+    // The target was read just before the first decision on this intent, so that entry dates the
+    // read.
     let read = records.iter().find(|record| {
         matches!(record.link.event, Event::Escalated | Event::Granted)
             && record.link.subject.intent_hash == Some(intent.hash())
@@ -223,7 +225,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         [("acts for", &request.actor), ("session", &request.session), ("turn", &request.turn)];
     let claims =
         claims.into_iter().filter_map(|(name, text)| Some((name, Quoted::value(text.as_ref()?))));
-    let others = lately.iter().filter(|other| other.id() != proposal.id()).take(LATELY_SHOWN);
+    let others = recent.iter().filter(|other| other.id() != proposal.id()).take(RECENT_SHOWN);
     let is_paused = frame.pauses.iter().any(|pause| pause.refusal(intent).is_some());
     let (row, attributes) = (Row::of(&proposal, person, &setup), intent.agent.attributes.iter());
     render(&DecisionPage {
@@ -231,7 +233,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         is_long: row.sentence.chars().count() > MAX_HEADLINE_CHARS,
         row,
         attributes: attributes.map(|(name, value)| (name, plain(&value.clone().into()))).collect(),
-        waited: roughly(frame.now.since(record.created_at)),
+        waited: rough_duration(frame.now.since(record.created_at)),
         expires: proposal.stage().due().filter(|_| is_pending),
         outcome: Outcome::of(&proposal),
         risks,
@@ -246,33 +248,33 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
         lapsed: voters(this_round).filter(has_lapsed).collect(),
         is_asked_again: is_pending && voters(earlier_rounds).next().is_some(),
         is_last_vote: is_last_vote(&proposal, &votes, person),
-        turn: turn(&proposal, person, &setup),
+        controls: controls(&proposal, person, &setup),
         is_paused: record.kind != Kind::Read && (is_paused || frame.stopped.is_some()),
         max_note: setup.caps.reason_chars,
         claims: claims.collect(),
-        lately: others.map(|other| Row::of(other, person, &setup)).collect(),
+        recent: others.map(|other| Row::of(other, person, &setup)).collect(),
         agent_history: with_query("/history", &[("agent", agent)]),
-        steps: Step::all(&records, record.kind),
+        steps: TimelineEntry::all(&records, record.kind),
         missing_steps: proposal.timeline().len() - records.len(),
         writes: intent.plan.iter().flat_map(|plan| &plan.writes).map(Write::of).collect(),
         frame,
     })
 }
 
-pub(super) fn back_to(visitor: &Visitor, id: ProposalId) -> Page {
-    Ok(go_to(&visitor.gate, &format!("/proposals/{id}")))
+pub(super) fn redirect_to_proposal(visitor: &Visitor, id: ProposalId) -> Page {
+    Ok(redirect(&visitor.gate, &format!("/proposals/{id}")))
 }
 
-pub(super) async fn approve(Path(id): Path<String>, Posted(visitor, form): Posted) -> Page {
+pub(super) async fn approve(Path(id): Path<String>, PostedForm(visitor, form): PostedForm) -> Page {
     let id = proposal_id(&id)?;
     let shown =
         Shown { intent_hash: form.required("intent_hash")?, round: form.optional("round")? };
     visitor.gate.approve(&visitor.person, id, shown, OUTCOME_WAIT).await?;
-    back_to(&visitor, id)
+    redirect_to_proposal(&visitor, id)
 }
 
-pub(super) async fn deny(Path(id): Path<String>, Posted(visitor, form): Posted) -> Page {
+pub(super) async fn deny(Path(id): Path<String>, PostedForm(visitor, form): PostedForm) -> Page {
     let id = proposal_id(&id)?;
     visitor.gate.deny(&visitor.person, id, form.given("note")).await?;
-    back_to(&visitor, id)
+    redirect_to_proposal(&visitor, id)
 }

@@ -13,12 +13,13 @@ use writgate_core::{
 use writgate_gate::{Cause, Finding, Refusal};
 
 use super::{
-    decision::{OUTCOME_WAIT, back_to},
+    decision::{OUTCOME_WAIT, redirect_to_proposal},
+    error::Page,
     flash::Flash,
-    frame::{Frame, Page, go_with, render},
+    frame::{Frame, redirect_with, render},
     lists::Row,
     text::in_utc,
-    visitor::Posted,
+    visitor::PostedForm,
 };
 use crate::request::proposal_id;
 
@@ -35,27 +36,28 @@ struct ConfirmPage {
     max_note: usize,
 }
 
-pub(super) async fn recheck(Path(id): Path<String>, Posted(visitor, _): Posted) -> Page {
+pub(super) async fn recheck(Path(id): Path<String>, PostedForm(visitor, _): PostedForm) -> Page {
     let id = proposal_id(&id)?;
     let proposal = visitor.gate.recheck(&visitor.person, id, OUTCOME_WAIT).await?;
     let Stage::Unconfirmed(Doubt { follow_up, .. }) = proposal.stage() else {
-        return back_to(&visitor, id);
+        return redirect_to_proposal(&visitor, id);
     };
     let at = proposal.updated_at();
     let notice = match follow_up {
-        FollowUp::Resolved(_) => return back_to(&visitor, id),
+        FollowUp::Resolved(_) => return redirect_to_proposal(&visitor, id),
         FollowUp::Reread { at: due, .. } if *due <= at => {
             format!("A further read was asked for at {}. Its result will stand here.", in_utc(at))
         }
         _ => format!("A further read, tried at {}, did not settle it.", in_utc(at)),
     };
-    Ok(go_with(&visitor.gate, Flash::notice(&format!("/proposals/{id}"), notice)))
+    Ok(redirect_with(&visitor.gate, Flash::notice(&format!("/proposals/{id}"), notice)))
 }
 
-pub(super) async fn resolve(Path(id): Path<String>, Posted(visitor, form): Posted) -> Page {
+pub(super) async fn resolve(Path(id): Path<String>, PostedForm(visitor, form): PostedForm) -> Page {
     let (id, gate, person) = (proposal_id(&id)?, &visitor.gate, &visitor.person);
     let (happened, corrects): (bool, _) = (form.required("happened")?, form.optional("corrects")?);
-    // This finding lets the agent do it again, so a wrong one can pay twice.
+    // Ask for confirmation: after "it did not happen" the agent may repeat the write, so a mistake
+    // can pay twice.
     if !happened && form.given("confirmed").is_none() {
         let (proposal, setup) = (gate.show(person, id, Duration::ZERO).await?, gate.setup());
         let Stage::Unconfirmed(Doubt { cause, follow_up, .. }) = proposal.stage() else {
@@ -73,5 +75,5 @@ pub(super) async fn resolve(Path(id): Path<String>, Posted(visitor, form): Poste
         });
     }
     gate.resolve(person, id, Finding { happened, note: form.given("note"), corrects }).await?;
-    back_to(&visitor, id)
+    redirect_to_proposal(&visitor, id)
 }

@@ -12,7 +12,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use writgate_gate::Gate;
 
-use super::visitor::{Input, Jar};
+use super::{cookies::CookieJar, input::Input};
 
 const COOKIE: &str = "writgate_flash";
 const PURPOSE: &str = "flash 1";
@@ -32,11 +32,11 @@ pub(super) struct Flash {
     fields: BTreeMap<String, String>,
 }
 
-/// Where a request's form leaves what was typed, in case it is then refused.
+/// Holds what was typed into the request's form, so that it can be given back if the form is refused.
 #[derive(Clone, Default)]
-pub(super) struct Typed(Arc<OnceLock<BTreeMap<String, String>>>);
+pub(super) struct FormDraft(Arc<OnceLock<BTreeMap<String, String>>>);
 
-impl Typed {
+impl FormDraft {
     pub(super) fn keep(&self, form: &Input) {
         let names = NOTES.into_iter().chain(CHOICES);
         self.0.get_or_init(|| {
@@ -51,7 +51,7 @@ impl Typed {
 }
 
 impl Flash {
-    /// `to` may have a query.
+    /// A notice for the page at the path `to`, which may have a query.
     pub(super) fn notice(to: &str, text: String) -> Self {
         let page = to.split(['?', '#']).next().unwrap_or_default().into();
         Self { page, notice: Some(text), ..Self::default() }
@@ -61,8 +61,8 @@ impl Flash {
         Self { is_warning: true, ..Self::notice(to, text) }
     }
 
-    /// Keeps what an earlier one, which has not been shown yet, has for the same page.
-    pub(super) fn after(self, earlier: Option<Self>) -> Self {
+    /// Merges in an earlier flash for the same page that has not been shown yet.
+    pub(super) fn merged_with(self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier.filter(|earlier| earlier.page == self.page) else {
             return self;
         };
@@ -78,7 +78,7 @@ impl Flash {
         NOTES.iter().find_map(|name| self.fields.get(*name)).map_or("", String::as_str)
     }
 
-    pub(super) fn read(gate: &Gate, jar: &Jar) -> Option<Self> {
+    pub(super) fn read(gate: &Gate, jar: &CookieJar) -> Option<Self> {
         gate.setup().login.open(PURPOSE, &jar.get(COOKIE)?, gate.now())
     }
 
@@ -87,12 +87,12 @@ impl Flash {
         sealed.filter(|sealed| sealed.len() <= MAX_SEALED_BYTES)
     }
 
-    /// Whether its note has room in the cookie. Without that, the rest goes on alone.
+    /// Whether it fits into a cookie. If it does not, [`Self::send`] leaves out the note.
     pub(super) fn fits(&self, gate: &Gate) -> bool {
         self.seal(gate).is_some()
     }
 
-    pub(super) fn send(mut self, gate: &Gate, jar: &Jar, response: &mut Response) {
+    pub(super) fn send(mut self, gate: &Gate, jar: &CookieJar, response: &mut Response) {
         let sealed = self.seal(gate).or_else(|| {
             self.fields.retain(|name, _| !NOTES.contains(&name.as_str()));
             self.seal(gate)
@@ -102,7 +102,7 @@ impl Flash {
         }
     }
 
-    pub(super) fn clear(jar: &Jar, response: &mut Response) {
+    pub(super) fn clear(jar: &CookieJar, response: &mut Response) {
         jar.set(response, COOKIE, "", Duration::ZERO);
     }
 }

@@ -13,9 +13,9 @@ use writgate_core::{code::Code, digest::Digest, pause::Pause, time::Timestamp, v
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
+    error::Page,
     flash::Flash,
     text::{Ago, Lines, Quoted},
-    trouble::Trouble,
 };
 
 /// Name, type and content.
@@ -25,34 +25,34 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
-/// It stands in the assets' URLs, so that browsers can keep them for good.
+/// A digest of the assets. It is part of their URLs, so that browsers can cache them forever.
 static ASSETS_VERSION: LazyLock<String> =
     LazyLock::new(|| Digest::of_parts(&ASSETS.map(|(.., content)| content.as_bytes())).short());
 
 pub(super) struct Frame {
-    /// What stands before every path.
+    /// The path prefix of `public_url`, which every link starts with.
     pub root: String,
     pub now: Timestamp,
     /// Empty before a login.
     pub person: String,
-    /// Goes into every form, and shows that the form is ours.
+    /// The CSRF token that every form carries.
     pub token: String,
     pub stopped: Option<Failure>,
     pub pauses: Vec<Pause>,
     pub flash: Flash,
-    /// The note in `flash` will not reach its form again.
+    /// The note in `flash` does not fit into the cookie, so its form will not get it back.
     pub is_note_too_long: bool,
 }
 
 impl Frame {
-    pub(super) fn bare(gate: &Gate) -> Self {
+    pub(super) fn anonymous(gate: &Gate) -> Self {
         let (person, token, stopped, pauses, flash, is_note_too_long) = Default::default();
         let (root, now) = (root(gate), gate.now());
         Self { root, now, person, token, stopped, pauses, flash, is_note_too_long }
     }
 
-    /// For a page that stands between a form and its next try.
-    pub(super) fn showing(self, gate: &Gate, flash: Flash) -> Self {
+    /// For an error or login page that interrupts a form.
+    pub(super) fn with_flash(self, gate: &Gate, flash: Flash) -> Self {
         Self { is_note_too_long: !flash.note().is_empty() && !flash.fits(gate), flash, ..self }
     }
 
@@ -77,7 +77,7 @@ pub(super) fn root(gate: &Gate) -> String {
     gate.setup().public_url.as_ref().map(|url| url.prefix().into()).unwrap_or_default()
 }
 
-/// Leaves out what has no value.
+/// Appends a query, without the pairs whose value is empty.
 pub(super) fn with_query(path: &str, pairs: &[(&str, &str)]) -> String {
     let given = pairs.iter().filter(|(_, value)| !value.is_empty());
     match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
@@ -86,18 +86,16 @@ pub(super) fn with_query(path: &str, pairs: &[(&str, &str)]) -> String {
     }
 }
 
-pub(super) fn go_to(gate: &Gate, path: &str) -> Response {
+pub(super) fn redirect(gate: &Gate, path: &str) -> Response {
     Redirect::to(&format!("{}{path}", root(gate))).into_response()
 }
 
-/// Goes to the page of a notice.
-pub(super) fn go_with(gate: &Gate, flash: Flash) -> Response {
-    let mut response = go_to(gate, &flash.page);
+/// Redirects to the page that shows this flash.
+pub(super) fn redirect_with(gate: &Gate, flash: Flash) -> Response {
+    let mut response = redirect(gate, &flash.page);
     response.extensions_mut().insert(flash);
     response
 }
-
-pub(super) type Page = Result<Response, Trouble>;
 
 pub(super) fn render(page: &impl Template) -> Page {
     let html = page.render().map_err(|error| {

@@ -17,16 +17,18 @@ use writgate_gate::{Counted, Refusal, Setup, Unseen};
 use writgate_store::Filter;
 
 use super::{
+    error::Page,
     flash::Flash,
-    frame::{Frame, Page, go_to, go_with, render, with_query},
+    frame::{Frame, redirect, redirect_with, render, with_query},
+    input::{Input, invalid},
     text::label,
     values::headline,
-    visitor::{Input, Posted, Visitor, invalid},
+    visitor::{PostedForm, Visitor},
 };
 
 const PAGE: usize = 50;
 /// How many pages of `unconfirmed` proposals are looked through for those that nobody has resolved.
-const MAX_PAGES_SIFTED: usize = 8;
+const MAX_PAGES_SEARCHED: usize = 8;
 const MAX_MESSAGE_CHARS: usize = 200;
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -95,7 +97,7 @@ impl Row {
 #[derive(Default)]
 struct Listing {
     rows: Vec<Row>,
-    /// Those that are not what a role signed.
+    /// The proposals that fail their signature check.
     tampered: Vec<ProposalId>,
     next: Option<ProposalId>,
 }
@@ -143,8 +145,8 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
     let latest =
         |audience| Filter { state: Some(State::Unconfirmed), ..Filter::of(audience, PAGE) };
     let unconfirmed = gate.list(person, latest).await?.proposals;
-    // A store can hold many mails from before the state `accepted`, and a warning that is always on
-    // is not read.
+    // Do not warn of `cannot-check`: a store from 0.1.0 can hold many such mails, and people stop
+    // reading a warning that is always on.
     let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != Code::CannotCheck;
     render(&InboxPage {
         pending: gate.pending(person).await?,
@@ -159,7 +161,7 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
     })
 }
 
-pub(super) async fn deny_all(Posted(visitor, form): Posted) -> Page {
+pub(super) async fn deny_all(PostedForm(visitor, form): PostedForm) -> Page {
     let agent: AgentName = form.required("agent")?;
     let (count, through) = (form.required("count")?, form.required("through")?);
     let Visitor { gate, person, .. } = &visitor;
@@ -173,12 +175,12 @@ pub(super) async fn deny_all(Posted(visitor, form): Posted) -> Page {
             "You denied {denied} of the {count} proposals from {agent}. The other {rest} had ended or changed meanwhile."
         ),
     };
-    Ok(go_with(gate, Flash::notice("/", notice)))
+    Ok(redirect_with(gate, Flash::notice("/", notice)))
 }
 
 async fn unresolved(visitor: &Visitor, after: Option<ProposalId>) -> Result<Listing, Refusal> {
     let mut listing = Listing { next: after, ..Listing::default() };
-    for _ in 0..MAX_PAGES_SIFTED {
+    for _ in 0..MAX_PAGES_SEARCHED {
         let (state, after) = (Some(State::Unconfirmed), listing.next);
         let newest = |audience| Filter { state, after, ..Filter::of(audience, PAGE) };
         let mut page = visitor.gate.list(&visitor.person, newest).await?;
@@ -232,7 +234,7 @@ struct Choice {
 pub(super) async fn history(visitor: Visitor, uri: Uri) -> Page {
     let (Visitor { gate, person, .. }, query) = (&visitor, Input::of_query(&uri));
     if let Ok(id) = query.text("q").parse::<ProposalId>() {
-        return Ok(go_to(gate, &format!("/proposals/{id}")));
+        return Ok(redirect(gate, &format!("/proposals/{id}")));
     }
     let (state, after) = (query.optional("state")?, start_of(&query)?);
     let filter = |audience| Filter {
@@ -247,7 +249,7 @@ pub(super) async fn history(visitor: Visitor, uri: Uri) -> Page {
     listing.add(gate.list(person, filter).await?, &visitor);
 
     let setup = gate.setup();
-    // What was asked for stays a choice, even if the config no longer has it.
+    // Keep the selected value among the options, even if the config no longer has it.
     let choice = |name: &'static str, label, known: Vec<String>| Choice {
         name,
         label,

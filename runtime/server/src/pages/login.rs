@@ -1,4 +1,4 @@
-//! The ways in, and the way out.
+//! Logging in with a key, a link or a provider, and logging out.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,16 +13,18 @@ use writgate_core::{code::Code, digest::Digest, text::excerpt};
 use writgate_gate::{Cause, Gate, Refusal, Session};
 
 use super::{
+    cookies::CookieJar,
+    error::{Page, PageError},
     flash::Flash,
-    frame::{Frame, Page, go_to, render, with_query},
+    frame::{Frame, redirect, render, with_query},
+    input::Input,
     oidc::{Attempt, Provider, SignedOn},
-    trouble::Trouble,
-    visitor::{Input, Jar, Posted, SESSION_COOKIE, Visitor},
+    visitor::{PostedForm, SESSION_COOKIE, Visitor},
 };
 
 const ATTEMPT: &str = "sign-on 1";
 const ATTEMPT_LIFE: Duration = Duration::from_secs(15 * 60);
-/// With the rest of an attempt, it must fit into a cookie.
+/// The longest `next` path. It must fit into the cookie of a sign-on attempt.
 const MAX_NEXT_BYTES: usize = 1024;
 
 #[derive(Template)]
@@ -37,17 +39,18 @@ struct LoginPage {
 impl LoginPage {
     fn new(gate: &Gate, next: &str) -> Self {
         let setup = gate.setup();
-        // At `public_url`, since the provider returns there and must find the cookie.
+        // Link to `public_url`, since the provider redirects there and the cookie must be on that
+        // host.
         let public_url = setup.public_url.as_ref().filter(|_| setup.login.oidc.is_some());
         let sign_on =
             public_url.map(|url| with_query(&format!("{url}/login/oidc"), &[("next", next)]));
-        Self { frame: Frame::bare(gate), next: next.into(), sign_on, error: None }
+        Self { frame: Frame::anonymous(gate), next: next.into(), sign_on, error: None }
     }
 }
 
-pub(super) fn ask(gate: &Gate, next: &str, flash: Flash) -> Page {
+pub(super) fn page(gate: &Gate, next: &str, flash: Flash) -> Page {
     render(&LoginPage {
-        frame: Frame::bare(gate).showing(gate, flash),
+        frame: Frame::anonymous(gate).with_flash(gate, flash),
         ..LoginPage::new(gate, next)
     })
 }
@@ -67,22 +70,22 @@ fn next_of(input: &Input) -> &str {
     if is_own { next } else { "/" }
 }
 
-fn enter(gate: &Gate, headers: &HeaderMap, session: &Session, next: &str) -> Response {
-    let mut response = go_to(gate, next);
-    Jar::new(gate, headers).set(&mut response, SESSION_COOKIE, &session.token, session.life);
+fn start_session(gate: &Gate, headers: &HeaderMap, session: &Session, next: &str) -> Response {
+    let mut response = redirect(gate, next);
+    CookieJar::new(gate, headers).set(&mut response, SESSION_COOKIE, &session.token, session.life);
     response
 }
 
 pub(super) async fn form(
     State(gate): State<Arc<Gate>>,
-    visitor: Result<Visitor, Trouble>,
+    visitor: Result<Visitor, PageError>,
     Extension(flash): Extension<Flash>,
     uri: Uri,
 ) -> Page {
     let query = Input::of_query(&uri);
     match visitor {
-        Ok(_) => Ok(go_to(&gate, next_of(&query))),
-        Err(_) => ask(&gate, next_of(&query), flash),
+        Ok(_) => Ok(redirect(&gate, next_of(&query))),
+        Err(_) => page(&gate, next_of(&query), flash),
     }
 }
 
@@ -93,7 +96,7 @@ pub(super) async fn with_key(
 ) -> Page {
     let (key, next) = (form.text("key"), next_of(&form));
     let error = match gate.log_in_with_key(key).await {
-        Ok(session) => return Ok(enter(&gate, &headers, &session, next)),
+        Ok(session) => return Ok(start_session(&gate, &headers, &session, next)),
         Err(refusal) if refusal.cause != Cause::Unauthenticated => return Err(refusal.into()),
         Err(_) if key.starts_with("wga_") => "That is an agent's key. A person's starts with wgp_.",
         Err(_) => "That key is unknown, or no longer valid.",
@@ -103,20 +106,21 @@ pub(super) async fn with_key(
 
 pub(super) async fn with_link(
     State(gate): State<Arc<Gate>>,
-    visitor: Result<Visitor, Trouble>,
+    visitor: Result<Visitor, PageError>,
     headers: HeaderMap,
     uri: Uri,
 ) -> Page {
     let query = Input::of_query(&uri);
     match gate.log_in_with_ticket(query.text("ticket")).await {
-        Ok(session) => Ok(enter(&gate, &headers, &session, next_of(&query))),
-        // Whoever it has logged in may well follow it again.
-        Err(_) if visitor.is_ok() => Ok(go_to(&gate, next_of(&query))),
+        Ok(session) => Ok(start_session(&gate, &headers, &session, next_of(&query))),
+        // A person who is logged in already may open the same link again.
+        Err(_) if visitor.is_ok() => Ok(redirect(&gate, next_of(&query))),
         Err(refusal) => refuse(&gate, next_of(&query), refusal.message),
     }
 }
 
-/// One for each attempt, so that logins in two tabs do not undo each other.
+/// The cookie's name differs for each attempt, so that logins in two tabs do not overwrite each
+/// other.
 fn attempt_cookie(state: &str) -> String {
     format!("writgate_login_{}", Digest::of(state).short())
 }
@@ -135,7 +139,7 @@ pub(super) async fn to_provider(
     let sealed = setup.login.seal(ATTEMPT, &attempt, gate.now() + ATTEMPT_LIFE);
     let (name, sealed) = (attempt_cookie(&attempt.state), sealed.map_err(Refusal::from)?);
     let mut response = Redirect::to(url.as_str()).into_response();
-    Jar::new(&gate, &headers).set(&mut response, &name, &sealed, ATTEMPT_LIFE);
+    CookieJar::new(&gate, &headers).set(&mut response, &name, &sealed, ATTEMPT_LIFE);
     Ok(response)
 }
 
@@ -144,7 +148,8 @@ pub(super) async fn from_provider(
     headers: HeaderMap,
     uri: Uri,
 ) -> Page {
-    let (setup, query, jar) = (gate.setup(), Input::of_query(&uri), Jar::new(&gate, &headers));
+    let (setup, query, jar) =
+        (gate.setup(), Input::of_query(&uri), CookieJar::new(&gate, &headers));
     let state = query.text("state");
     let cookie = attempt_cookie(state);
     let attempt =
@@ -170,12 +175,12 @@ pub(super) async fn from_provider(
     };
     let mut response = match logged_in.await {
         Ok((session, caveat)) => {
-            let mut response = enter(&gate, &headers, &session, &attempt.next);
+            let mut response = start_session(&gate, &headers, &session, &attempt.next);
             if let Some(caveat) = caveat {
                 let earlier = Flash::read(&gate, &jar);
                 response
                     .extensions_mut()
-                    .insert(Flash::warning(&attempt.next, caveat).after(earlier));
+                    .insert(Flash::warning(&attempt.next, caveat).merged_with(earlier));
             }
             response
         }
@@ -185,10 +190,10 @@ pub(super) async fn from_provider(
     Ok(response)
 }
 
-pub(super) async fn log_out(headers: HeaderMap, Posted(visitor, _): Posted) -> Page {
+pub(super) async fn log_out(headers: HeaderMap, PostedForm(visitor, _): PostedForm) -> Page {
     let Visitor { gate, session, .. } = visitor;
     gate.log_out(&session.unwrap_or_default()).await?;
-    let mut response = go_to(&gate, "/login");
-    Jar::new(&gate, &headers).set(&mut response, SESSION_COOKIE, "", Duration::ZERO);
+    let mut response = redirect(&gate, "/login");
+    CookieJar::new(&gate, &headers).set(&mut response, SESSION_COOKIE, "", Duration::ZERO);
     Ok(response)
 }

@@ -1,4 +1,5 @@
-//! Finishes every answer of the pages: turns a refusal into a page, and adds the security headers.
+//! Runs around every page: turns a refusal into an error page, carries the flash cookie, and adds the
+//! security headers.
 //!
 //! Invariant: a form that is not taken says so, and gives back what was typed into it.
 
@@ -11,18 +12,19 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use writgate_gate::{Gate, Refusal};
+use writgate_gate::Gate;
 
 use super::{
-    flash::{Flash, Typed},
-    frame::{Frame, go_to, render, with_query},
+    cookies::CookieJar,
+    error::PageError,
+    flash::{Flash, FormDraft},
+    frame::{Frame, redirect, render, with_query},
     login,
-    visitor::Jar,
 };
-use crate::wire::Refused;
 
-/// pages.js sends it when it fetches a page in the background, where nobody would read a notice.
-const FOLLOWING: &str = "writgate-following";
+/// pages.js sends this header when it polls a page. A poll must not use up a notice that nobody would
+/// see.
+const POLLING_HEADER: &str = "writgate-following";
 
 const HEADERS: [(&str, &str); 7] = [
     (
@@ -39,35 +41,16 @@ const HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
-/// A refusal, which [`finish`] turns into a page.
-#[derive(Clone)]
-pub(super) struct Trouble {
-    status: StatusCode,
-    message: String,
-}
-
-impl From<Refusal> for Trouble {
-    fn from(refusal: Refusal) -> Self {
-        Self { message: refusal.message.clone(), status: Refused(refusal).into_response().status() }
-    }
-}
-
-impl IntoResponse for Trouble {
-    fn into_response(self) -> Response {
-        (self.status, axum::Extension(self)).into_response()
-    }
-}
-
 #[derive(Template)]
-#[template(path = "trouble.html")]
-struct TroublePage<'a> {
+#[template(path = "error.html")]
+struct ErrorPage<'a> {
     frame: Frame,
     title: &'static str,
     message: String,
     back: &'a str,
 }
 
-impl Trouble {
+impl PageError {
     fn into_page(self, gate: &Gate, flash: Flash, back: &str) -> Response {
         let title = match self.status {
             StatusCode::NOT_FOUND => "Not found",
@@ -75,12 +58,12 @@ impl Trouble {
             StatusCode::FORBIDDEN => "Not allowed",
             _ => "That did not work",
         };
-        let frame = Frame::bare(gate).showing(gate, flash);
-        (self.status, render(&TroublePage { frame, title, message: self.message, back }))
+        let frame = Frame::anonymous(gate).with_flash(gate, flash);
+        (self.status, render(&ErrorPage { frame, title, message: self.message, back }))
             .into_response()
     }
 
-    fn after_a_visit(self, gate: &Gate, flash: Flash, uri: &Uri) -> Response {
+    fn respond_to_get(self, gate: &Gate, flash: Flash, uri: &Uri) -> Response {
         match self.status {
             StatusCode::UNAUTHORIZED => {
                 to_login(gate, uri.path_and_query().map_or("/", |asked| asked.as_str()))
@@ -89,23 +72,24 @@ impl Trouble {
         }
     }
 
-    fn after_a_form(self, gate: &Gate, typed: &Typed, uri: &Uri) -> Response {
+    fn respond_to_post(self, gate: &Gate, draft: &FormDraft, uri: &Uri) -> Response {
         // A form posts to a path just below the page that it stands on.
         let (page, verb) = uri.path().rsplit_once('/').unwrap_or_default();
         let page = if page.is_empty() { "/" } else { page };
-        let Some(mut kept) = typed.for_page(page).filter(|_| verb != "logout") else {
+        let Some(mut kept) = draft.for_page(page).filter(|_| verb != "logout") else {
             return match self.status {
                 StatusCode::UNAUTHORIZED => to_login(gate, page),
                 _ => self.into_page(gate, Flash::default(), page),
             };
         };
         let mut response = if self.status == StatusCode::UNAUTHORIZED {
-            (kept.notice, kept.is_warning) = (Some(not_done(verb)), true);
-            // A note that no cookie holds can be given back only in this very answer.
+            (kept.notice, kept.is_warning) = (Some(not_done_notice(verb)), true);
+            // A note too long for the cookie would be lost in a redirect, so show the login page with
+            // it now.
             match kept.fits(gate) {
                 true => to_login(gate, page),
                 false => {
-                    (StatusCode::FORBIDDEN, login::ask(gate, page, kept.clone())).into_response()
+                    (StatusCode::FORBIDDEN, login::page(gate, page, kept.clone())).into_response()
                 }
             }
         } else {
@@ -117,10 +101,10 @@ impl Trouble {
 }
 
 fn to_login(gate: &Gate, next: &str) -> Response {
-    go_to(gate, &with_query("/login", &[("next", if next == "/" { "" } else { next })]))
+    redirect(gate, &with_query("/login", &[("next", if next == "/" { "" } else { next })]))
 }
 
-fn not_done(verb: &str) -> String {
+fn not_done_notice(verb: &str) -> String {
     let what = match verb {
         "approve" => "approval was not recorded",
         "deny" | "deny-all" => "denial was not recorded",
@@ -142,18 +126,19 @@ pub(super) async fn finish(
     next: Next,
 ) -> Response {
     let (is_form, uri) = (request.method() == Method::POST, request.uri().clone());
-    let (headers, typed) = (request.headers().clone(), Typed::default());
-    let jar = Jar::new(&gate, &headers);
-    let flash = Flash::read(&gate, &jar).filter(|_| !is_form && !headers.contains_key(FOLLOWING));
+    let (headers, draft) = (request.headers().clone(), FormDraft::default());
+    let jar = CookieJar::new(&gate, &headers);
+    let flash =
+        Flash::read(&gate, &jar).filter(|_| !is_form && !headers.contains_key(POLLING_HEADER));
     let has_arrived = flash.as_ref().is_some_and(|flash| flash.page == uri.path());
     let flash = flash.filter(|_| has_arrived || uri.path() == "/login").unwrap_or_default();
     request.extensions_mut().insert(flash.clone());
-    request.extensions_mut().insert(typed.clone());
+    request.extensions_mut().insert(draft.clone());
 
     let mut response = next.run(request).await;
-    response = match response.extensions_mut().remove::<Trouble>() {
-        Some(trouble) if is_form => trouble.after_a_form(&gate, &typed, &uri),
-        Some(trouble) => trouble.after_a_visit(&gate, flash, &uri),
+    response = match response.extensions_mut().remove::<PageError>() {
+        Some(error) if is_form => error.respond_to_post(&gate, &draft, &uri),
+        Some(error) => error.respond_to_get(&gate, flash, &uri),
         None => response,
     };
     match response.extensions_mut().remove::<Flash>() {

@@ -2,27 +2,31 @@
 //!
 //! Invariant: no GET decides anything, since mail scanners follow links.
 //!
-//! Invariant: every button that decides stands in the templates' `decisive` macro, so that it takes
-//! no tap that was aimed at whatever stood there before.
+//! Invariant: every button that decides uses the templates' `decisive` macro, so that it ignores a
+//! tap that was meant for whatever was in its place a moment before.
 
+mod cookies;
 mod decision;
+mod error;
 mod finding;
 mod flash;
 mod frame;
+mod input;
 mod lists;
 mod login;
+mod middleware;
 mod oidc;
 mod status;
 mod text;
 mod timeline;
-mod trouble;
 mod values;
 mod visitor;
 
 use std::sync::Arc;
 
 use axum::{
-    Router, middleware,
+    Router,
+    middleware::from_fn_with_state,
     routing::{get, post},
 };
 use writgate_gate::Gate;
@@ -47,6 +51,6 @@ pub(crate) fn router(gate: Arc<Gate>) -> Router {
         .route("/login/callback", get(login::from_provider))
         .route("/logout", post(login::log_out))
         .route("/assets/{name}", get(frame::asset))
-        .route_layer(middleware::from_fn_with_state(gate.clone(), trouble::finish))
+        .route_layer(from_fn_with_state(gate.clone(), middleware::finish))
         .with_state(gate)
 }

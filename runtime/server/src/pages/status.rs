@@ -8,11 +8,13 @@ use writgate_core::pause::PauseScope;
 use writgate_gate::Refusal;
 
 use super::{
+    error::Page,
     flash::Flash,
-    frame::{Frame, Page, go_to, go_with, render},
-    text::{grouped, in_utc, roughly},
+    frame::{Frame, redirect, redirect_with, render},
+    input::{Input, invalid},
+    text::{in_utc, rough_duration, with_thousands},
     values::plain,
-    visitor::{Input, Posted, Visitor, invalid},
+    visitor::{PostedForm, Visitor},
 };
 
 /// The chart's height, and the distance from one day to the next, in its own units.
@@ -51,13 +53,17 @@ impl StatusPage {
                 y: CHART_HEIGHT - height,
                 height,
                 is_idle: day.proposed == 0,
-                title: format!("{date}: {} of {}", grouped(&day.escalated), grouped(&day.proposed)),
+                title: format!(
+                    "{date}: {} of {}",
+                    with_thousands(&day.escalated),
+                    with_thousands(&day.proposed)
+                ),
             }
         });
         bars.collect()
     }
 
-    /// Never rounded to none or all.
+    /// Never rounds to 0% or 100%.
     fn percent(&self, part: &u64, rest: u64) -> String {
         let share = *part as f64 * 100.0 / (part + rest).max(1) as f64;
         match share {
@@ -69,10 +75,10 @@ impl StatusPage {
 
     fn oldest_age(&self) -> Option<String> {
         let oldest = self.status.pending.oldest.as_ref()?;
-        Some(roughly(Duration::from_secs(oldest.age_seconds)))
+        Some(rough_duration(Duration::from_secs(oldest.age_seconds)))
     }
 
-    /// Whether the form that was not taken had chosen this.
+    /// Whether this option was selected in the form that was just refused.
     fn was_chosen(&self, kind: &str, name: &str) -> bool {
         self.frame.flash.field("scope").split_once(':') == Some((kind, name))
     }
@@ -110,22 +116,22 @@ pub(super) async fn show(visitor: Visitor) -> Page {
     })
 }
 
-pub(super) async fn pause(Posted(visitor, form): Posted) -> Page {
+pub(super) async fn pause(PostedForm(visitor, form): PostedForm) -> Page {
     let pause = visitor.gate.pause(&visitor.person, scope_of(&form)?, form.given("reason")).await?;
     if pause.repeats.is_empty() {
-        return Ok(go_to(&visitor.gate, "/status"));
+        return Ok(redirect(&visitor.gate, "/status"));
     }
     let notice = format!(
         "{} had already paused {}. Your pause was added to that one.",
         pause.by, pause.scope
     );
-    Ok(go_with(&visitor.gate, Flash::notice("/status", notice)))
+    Ok(redirect_with(&visitor.gate, Flash::notice("/status", notice)))
 }
 
-pub(super) async fn resume(Posted(visitor, form): Posted) -> Page {
+pub(super) async fn resume(PostedForm(visitor, form): PostedForm) -> Page {
     visitor
         .gate
         .resume(&visitor.person, scope_of(&form)?, Some(form.required("audit_id")?))
         .await?;
-    Ok(go_to(&visitor.gate, "/status"))
+    Ok(redirect(&visitor.gate, "/status"))
 }

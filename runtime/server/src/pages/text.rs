@@ -33,7 +33,8 @@ pub(super) struct Quoted {
 }
 
 impl Quoted {
-    /// A line break in a value can change its meaning, so it is shown too, but not as an alarm.
+    /// A line break can change a value's meaning, so it is shown, though not marked as a hidden
+    /// character.
     pub(super) fn value(text: &str) -> Self {
         Self { text: text.into(), is_prose: false }
     }
@@ -90,9 +91,9 @@ impl fmt::Display for Ago {
         let Self { at, now } = *self;
         let words = match now.since(at) {
             _ if at > now && at.since(now) < MINUTE => "in less than a minute".into(),
-            _ if at > now => format!("in {}", roughly(at.since(now))),
+            _ if at > now => format!("in {}", rough_duration(at.since(now))),
             past if past < MINUTE => "just now".into(),
-            past => format!("{} ago", roughly(past)),
+            past => format!("{} ago", rough_duration(past)),
         };
         write!(f, "<time datetime=\"{at}\" title=\"{}\">{words}</time>", in_utc(at))
     }
@@ -104,7 +105,7 @@ pub(super) fn in_utc(at: Timestamp) -> String {
     format!("{} UTC", text.split('.').next().unwrap_or_default().replace('T', " "))
 }
 
-pub(super) fn roughly(length: Duration) -> String {
+pub(super) fn rough_duration(length: Duration) -> String {
     match length.as_secs() / 60 {
         0 => "<1 min".into(),
         minutes @ ..120 => format!("{minutes} min"),
@@ -114,7 +115,7 @@ pub(super) fn roughly(length: Duration) -> String {
 }
 
 /// Such as `1,250`.
-pub(super) fn grouped(number: &u64) -> String {
+pub(super) fn with_thousands(number: &u64) -> String {
     let digits = number.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     groups.collect::<Vec<_>>().join(",")

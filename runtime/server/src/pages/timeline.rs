@@ -5,7 +5,7 @@ use writgate_store::AuditRecord;
 
 use super::text::{in_utc, label};
 
-pub(super) struct Step {
+pub(super) struct TimelineEntry {
     pub at: Timestamp,
     pub clock: String,
     pub audit_id: u64,
@@ -13,7 +13,7 @@ pub(super) struct Step {
     pub sentence: String,
 }
 
-impl Step {
+impl TimelineEntry {
     pub(super) fn all(records: &[AuditRecord], kind: Kind) -> Vec<Self> {
         let steps = records.iter().enumerate();
         steps.map(|(index, record)| Self::of(record, &records[..index], kind)).collect()

@@ -9,7 +9,7 @@ use writgate_schema::Record;
 
 use super::text::{Quoted, label};
 
-/// Longer values are set in ordinary type, even where they are marked `@risk`.
+/// Longer values keep the normal font size, even if they are marked `@risk`.
 const MAX_LARGE_CHARS: usize = 48;
 
 pub(super) struct Entry {
@@ -22,7 +22,7 @@ pub(super) struct Entry {
     pub description: String,
     pub is_risk: bool,
     pub is_short: bool,
-    /// Now and afterwards differ.
+    /// The plan changes this value.
     pub changes: bool,
 }
 
@@ -116,7 +116,7 @@ impl Change {
                 None => further.push(entry),
             }
         }
-        // Such a fact is a param in its normal form, and nothing that is there now.
+        // Such a fact only repeats a param in its normal form, and says nothing of the target now.
         facts.retain(|name, _| !name.starts_with("new_"));
         before.extend(entries(&facts, facts_schema, intent));
         after.extend(further);
