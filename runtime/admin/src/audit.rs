@@ -15,7 +15,7 @@ use writgate_core::{
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
 };
-use writgate_problem::{Exit, Problem, Warn};
+use writgate_problem::{FileResult, Problem, Warn};
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 /// How long an export that follows the log waits before it asks an unavailable store again.
@@ -23,8 +23,8 @@ const TRY_AGAIN: Duration = Duration::from_secs(1);
 
 pub(crate) fn broken(first_bad: AuditId, why: &LinkError) -> Problem {
     let message = format!("the audit log is broken at entry {first_bad}: {why}");
-    let problem = Problem::new(Exit::Error, "audit-broken", message)
-        .with_reply(json!({ "first_bad": first_bad }));
+    let problem =
+        Problem::other("audit-broken", message).with_reply(json!({ "first_bad": first_bad }));
     match why {
         LinkError::Signature(SignatureError::UnknownKey { .. }) => problem.help(
             "if that key was yours, put its line back into the key file, below the current one",
@@ -46,7 +46,7 @@ pub async fn verify(store: &Store, files: &[PathBuf]) -> Result<(Head, Vec<Check
 }
 
 fn read_checkpoints(path: &Path, keys: &Keyring) -> Result<Vec<Checkpoint>, Problem> {
-    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    let text = fs::read_to_string(path).or_cannot("read", path)?;
     let bad = |message| {
         Problem::bad_input("bad-checkpoint", message)
             .help("each line must be what `writgate audit checkpoint` printed for this store")

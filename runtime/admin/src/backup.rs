@@ -4,7 +4,7 @@ use std::{fs::File, path::Path};
 
 use writgate_config::{StoreConfig, files};
 use writgate_core::{keys::Keyring, names::ProposalId};
-use writgate_problem::{Exit, Problem, Warn};
+use writgate_problem::{FileResult, Problem, Warn};
 use writgate_store::{Restored, StoreError, Survey, Verdict};
 
 use crate::audit;
@@ -15,8 +15,7 @@ const MAX_LISTED: usize = 20;
 /// Returns how many proposals and how many audit entries the new file `path` holds.
 pub async fn back_up(config_path: &Path, path: &Path) -> Result<(usize, u64), Problem> {
     if path.symlink_metadata().is_ok() {
-        let message = format!("{} already exists; it was left as it is", path.display());
-        Err(Problem::bad_input("already-exists", message).help("name a new file"))?;
+        return Err(Problem::already_exists(path).help("name a new file"));
     }
     let config = StoreConfig::load_alone(config_path)?;
     let store = config.open_existing()?;
@@ -75,7 +74,7 @@ fn refusal(error: StoreError) -> Problem {
 }
 
 async fn survey(path: &Path, keys: Keyring) -> Result<(writgate_store::Backup, Survey), Problem> {
-    File::open(path).map_err(|error| Problem::file("read", path, &error))?;
+    File::open(path).or_cannot("read", path)?;
     let unreadable = |error| {
         let why = match error {
             StoreError::Foreign => "it is not a Writgate backup".into(),
@@ -94,8 +93,7 @@ fn check_intact(survey: &Survey) -> Result<u64, Problem> {
     match &survey.audit {
         Verdict::Broken { first_bad, why } => Err(audit::broken(*first_bad, why)),
         Verdict::Whole(end) if survey.untrusted.is_empty() => Ok(end.id),
-        Verdict::Whole(_) => Err(Problem::new(
-            Exit::Error,
+        Verdict::Whole(_) => Err(Problem::other(
             "store-tampered",
             format!(
                 "these proposals are not what was signed: {}",

@@ -51,8 +51,8 @@ pub async fn check(
     writgate_gate::outdated_pins(&actions).iter().map(ToString::to_string).for_each(&mut warn);
     let (mut counts, mut identities) = (Vec::new(), None);
     if has(Role::Gate) {
-        counts.push(("agents", config.agents().members().count()));
-        counts.push(("people", config.people().members().count()));
+        counts.push(("agents", config.tables.agents.len()));
+        counts.push(("people", config.tables.people.len()));
     }
     counts.push(("connections", config.tables.connections.len()));
     counts.push(("guards", config.tables.guards.len()));

@@ -9,7 +9,7 @@ use writgate_core::{
     digest::Digest,
     time::{Period, Timestamp},
 };
-use writgate_problem::{Problem, Warn};
+use writgate_problem::{FileResult, Problem, Warn};
 
 const KEY_ID_DIGITS: usize = 12;
 
@@ -53,11 +53,11 @@ pub fn add(
     writgate_config::edit(config, |document| {
         let members = members(document, holder)?;
         if members.contains_key(name) {
-            return Err(Problem::bad_input(
-                "already-exists",
-                format!("there is already {} named `{name}`", holder.one()),
-            )
-            .help(format!("`writgate {} rotate {name}` gives a further key", holder.command())));
+            let message = format!("there is already {} named `{name}`", holder.with_article());
+            return Err(Problem::bad_input("already-exists", message).help(format!(
+                "`writgate {} rotate {name}` gives a further key",
+                holder.command()
+            )));
         }
         members.insert(name, Item::Table(table));
         Ok(key)
@@ -114,11 +114,9 @@ pub fn revoke(
         let Some(index) = keys.iter().position(|key| id_of(key).as_deref() == Some(key_id)) else {
             // What was typed is not repeated: it may be the key itself.
             let ids: Vec<_> = keys.iter().filter_map(id_of).collect();
-            return Err(Problem::bad_input(
-                "unknown-key",
-                format!("`{name}` has no key with that id"),
-            )
-            .help(format!("the ids of its keys are [{}]", ids.join(", "))));
+            let message = format!("`{name}` has no key with that id");
+            return Err(Problem::bad_input("unknown-key", message)
+                .help(format!("the ids of its keys are [{}]", ids.join(", "))));
         };
         let removed = keys.remove(index);
         left = keys.len();
@@ -159,7 +157,7 @@ fn record_revoked(
     })?;
     let marked = Paths::load_alone(config).and_then(|Paths { state, .. }| {
         let marked = keys.iter().try_for_each(|key| writgate_config::mark_revoked(&state, key));
-        marked.map_err(|error| Problem::file("write to", &state, &error))
+        marked.or_cannot("write to", &state)
     });
     if let Err(problem) = marked {
         warn(format!(

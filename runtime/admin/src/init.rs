@@ -21,7 +21,7 @@ use writgate_core::{
     caps::Caps,
     keys::{Key, Keyring, Role},
 };
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 
 const CONFIG: &str = r#"# Connections, actions, guards and limits go at the end of this file, as further tables.
 # `writgate check` finds mistakes.
@@ -82,11 +82,8 @@ pub fn create_store(config: &StoreConfig) -> Result<bool, Problem> {
 /// Creates the project around the config file `config`, and returns its handlers' names.
 pub fn create_project(config: &Path, layout: &Layout) -> Result<Vec<String>> {
     let taken = || {
-        Problem::bad_input(
-            "already-exists",
-            format!("{} already exists; it was left as it is", config.display()),
-        )
-        .help("`writgate check` tries it; for a new project, name another folder")
+        Problem::already_exists(config)
+            .help("`writgate check` tries it; for a new project, name another folder")
     };
     if config.symlink_metadata().is_ok() {
         return Err(taken().into());
@@ -140,7 +137,7 @@ fn create_for_two_users(paths: &Paths) -> Result<(), Problem> {
     files::create_folder(&paths.state, Readers::Anyone)?;
     // Set-group-id, so that the files which one role creates are the other's too.
     fs::set_permissions(&paths.state, Permissions::from_mode(0o2770))
-        .map_err(|error| Problem::file("share", &paths.state, &error))
+        .or_cannot("share", &paths.state)
 }
 
 /// Keeps a key that is there.
@@ -159,8 +156,7 @@ fn create_key(paths: &Paths, role: Role) -> Result<(), Problem> {
 
 fn keep_out_of_git(gitignore: &Path, patterns: &[&str]) -> Result<(), Problem> {
     files::create(gitignore, b"", Readers::Anyone)?;
-    let mut text =
-        fs::read_to_string(gitignore).map_err(|error| Problem::file("read", gitignore, &error))?;
+    let mut text = fs::read_to_string(gitignore).or_cannot("read", gitignore)?;
     for &pattern in patterns {
         if !text.lines().any(|line| line == pattern) {
             let start = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use writgate_config::Config;
+use writgate_config::{Config, Tables};
 use writgate_core::pause::PauseScope;
 use writgate_problem::{Problem, Warn};
 
@@ -17,28 +17,21 @@ pub fn check_name(config: &Path, scope: &PauseScope, warn: Warn) -> Result<(), P
         }
     };
     if let PauseScope::Action(name) = scope
-        && config
-            .packages()
-            .iter()
-            .flatten()
-            .any(|(spec, package)| spec.name == *name && package.is_read())
+        && let Ok(pinned) = config.packages()
+        && pinned.iter().any(|(spec, package)| spec.name == *name && package.is_read())
     {
         let message = format!("nothing was paused: `{name}` only reads, and a pause stops writes");
         return Err(
             Problem::bad_input("unknown-name", message).help("forbid it in the policy, and reload")
         );
     }
-    let tables = &config.tables;
+    let Tables { agents, actions, connections, .. } = &config.tables;
     let (what, name, known): (_, &str, Vec<&str>) = match scope {
         PauseScope::Everything => return Ok(()),
-        PauseScope::Agent(name) => {
-            ("agent", name, tables.agents.keys().map(|name| &**name).collect())
-        }
-        PauseScope::Action(name) => {
-            ("action", name, tables.actions.keys().map(|name| &**name).collect())
-        }
+        PauseScope::Agent(name) => ("agent", name, agents.keys().map(|it| &**it).collect()),
+        PauseScope::Action(name) => ("action", name, actions.keys().map(|it| &**it).collect()),
         PauseScope::Connection(name) => {
-            ("connection", name, tables.connections.keys().map(|name| &**name).collect())
+            ("connection", name, connections.keys().map(|it| &**it).collect())
         }
     };
     if known.contains(&name) {

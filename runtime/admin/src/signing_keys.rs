@@ -15,7 +15,7 @@ use writgate_config::{
     key_file, public_file, random, read_keys,
 };
 use writgate_core::keys::{KeyFile, Keyring, Role};
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -70,8 +70,7 @@ pub async fn change(
 
 fn find_secrets(given: &[PathBuf], credentials: &Path) -> Result<Vec<Secret>, Problem> {
     let folders = match given {
-        [] => with_subfolders(credentials)
-            .map_err(|error| Problem::file("read the folder", credentials, &error))?,
+        [] => with_subfolders(credentials).or_cannot("read the folder", credentials)?,
         given => given.to_vec(),
     };
     // A folder that cannot be searched may hold a copy, which would be left behind.

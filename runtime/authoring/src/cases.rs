@@ -11,7 +11,7 @@ use writgate_core::{
     text::{excerpt, visible},
     value::Fields,
 };
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 
 const FORMAT: i64 = 1;
 /// How much of a value a difference shows.
@@ -23,7 +23,7 @@ pub(crate) fn read(path: &Path) -> Result<Source, Problem> {
     struct Head {
         format: Option<Value>,
     }
-    let saved = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    let saved = fs::read_to_string(path).or_cannot("read", path)?;
     let source = Source::with_code(path, &saved, "bad-cases");
     match source.parse::<Head>()?.format {
         Some(format) if format == FORMAT => Ok(source),

@@ -9,15 +9,11 @@ use crate::output::Output;
 
 /// The global options.
 pub(crate) struct Context {
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     pub output: Output,
 }
 
 impl Context {
-    pub(crate) fn new(config: Option<PathBuf>, output: Output) -> Self {
-        Self { config, output }
-    }
-
     pub(crate) fn config_path(&self) -> &Path {
         self.config.as_deref().unwrap_or(Path::new(FILE_NAME))
     }

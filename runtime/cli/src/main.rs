@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let output = Output { json: cli.json };
-    let context = Context::new(cli.config, output);
+    let context = Context { config: cli.config, output };
     cli.command.run(&context).unwrap_or_else(|report| output.fail(&report)).into()
 }
 

@@ -64,11 +64,9 @@ impl Output {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 READER_LEFT.store(true, Ordering::Relaxed)
             }
-            Err(error) => Err(Problem::new(
-                Exit::Error,
-                "output",
-                format!("cannot write the result: {error}"),
-            ))?,
+            Err(error) => {
+                Err(Problem::other("output", format!("cannot write the result: {error}")))?
+            }
             Ok(()) => {}
         }
         Ok(())

@@ -1,9 +1,10 @@
 //! The options of every command that talks to a running server.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use writgate_client::{Client, Options};
 use writgate_config::Holder;
+use writgate_core::time::{BadPeriod, Period};
 use writgate_problem::Problem;
 
 use crate::context::Context;
@@ -39,4 +40,10 @@ impl ServerOptions {
         };
         options.connect(needs)
     }
+}
+
+/// For `--wait`: seconds, as the API takes them, or a length of time with its unit.
+pub(crate) fn seconds(text: &str) -> Result<Duration, BadPeriod> {
+    let period = text.parse().or_else(|error| format!("{text}s").parse().map_err(|_| error));
+    period.map(|Period(period)| period)
 }

@@ -2,7 +2,6 @@
 
 mod mcp;
 mod view;
-mod wait;
 
 use std::{
     fs,
@@ -17,26 +16,31 @@ use reqwest::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use writgate_api::{ErrorBody, people::Listing};
+use writgate_api::{
+    ErrorBody,
+    people::{Listing, ProposalList, View},
+};
 use writgate_config::{Holder, Listen};
 use writgate_core::{
     names::ProposalId,
     text::{root_cause, visible},
 };
 use writgate_outbound::{http, secret_file};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{Exit, FileResult, Problem};
 use writgate_tls::Roots;
 
 pub use self::{
     mcp::McpBridge,
     view::{ProposalReply, parse},
-    wait::Wait,
 };
 
+const PAGE: usize = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// On top of the time that the server is asked to wait.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The server answers at once while a person is deciding.
+/// The longest wait in one request: well inside the server's default cap and most proxies' idle time-out.
+const MAX_WAIT_SECONDS: u64 = 20;
+/// The pause between two requests for a pending proposal, which the server answers without waiting.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Which server to ask, and with which key.
@@ -66,11 +70,8 @@ impl Options<'_> {
         if let (Some(holder), Some(needs)) = (holder, needs)
             && holder != needs
         {
-            let message = format!(
-                "this command needs {}'s key, and was given {}'s",
-                needs.one(),
-                holder.one()
-            );
+            let (needed, given) = (needs.with_article(), holder.with_article());
+            let message = format!("this command needs {needed}'s key, and was given {given}'s");
             return Err(
                 Problem::new(Exit::Refused, "wrong-key", message).help(needs.how_to_get_a_key())
             );
@@ -80,7 +81,7 @@ impl Options<'_> {
         let url = self.url(holder.or(needs).unwrap_or(Holder::Agent))?;
         let uses_tls = url.scheme() == "https";
         let ca = self.ca_file.filter(|_| uses_tls).map(roots).transpose()?;
-        let no_client = |why| Problem::new(Exit::Error, "no-client", why);
+        let no_client = |why| Problem::other("no-client", why);
         let http = http::client_for(&url, ca).map_err(no_client)?.connect_timeout(CONNECT_TIMEOUT);
         let http = reqwest::blocking::ClientBuilder::from(http).build();
         let http = http.map_err(|error| no_client(root_cause(&error)))?;
@@ -103,49 +104,67 @@ impl Options<'_> {
 }
 
 impl Client {
-    /// `GET /v1/proposals?query`
-    pub fn list(&self, query: &Listing) -> Result<Value, Problem> {
-        self.send(self.http.get(self.url_of("proposals", &[])).query(query), Wait::NONE)
+    /// Up to `wanted` proposals, and the id to go on from if there are more.
+    pub fn list(
+        &self,
+        mut query: Listing,
+        wanted: usize,
+    ) -> Result<(Vec<View>, Option<ProposalId>), Problem> {
+        let mut views = Vec::new();
+        while views.len() < wanted {
+            query.limit = Some(PAGE.min(wanted - views.len()));
+            let request = self.http.get(self.url_of(&["proposals"])).query(&query);
+            let page: ProposalList =
+                parse(&self.send(request, Duration::ZERO)?, "that is no list of proposals")?;
+            views.extend(page.proposals);
+            query.before = page.next;
+            if page.next.is_none() {
+                break;
+            }
+        }
+        Ok((views, query.before))
     }
 
     pub fn status(&self) -> Result<Value, Problem> {
-        self.send(self.http.get(self.url_of("status", &[])), Wait::NONE)
+        self.send(self.http.get(self.url_of(&["status"])), Duration::ZERO)
     }
 
-    pub fn show(&self, id: ProposalId, wait: Wait) -> Result<ProposalReply, Problem> {
-        ProposalReply::parse(
-            self.send(self.http.get(self.url_of("proposals", &[&id.to_string()])), wait)?,
-        )
+    pub fn show(&self, id: ProposalId, wait: Duration) -> Result<ProposalReply, Problem> {
+        let url = self.url_of(&["proposals", &id.to_string()]);
+        ProposalReply::parse(self.send(self.http.get(url), wait)?)
     }
 
-    /// `POST /v1/proposals`, or with a `path` of id and verb a decision. It is sent once. The outcome
-    /// is then waited for, unless it is a person's turn.
+    /// Sends a new proposal, or with an id and a verb such as `approve` a decision. It is sent once.
+    /// Then this waits for the outcome, unless a person must decide first.
     pub fn post(
         &self,
-        path: &[&str],
+        about: Option<(ProposalId, &str)>,
         body: &impl Serialize,
-        wait: Wait,
+        wait: Duration,
     ) -> Result<ProposalReply, Problem> {
         let started = Instant::now();
-        let reply = ProposalReply::parse(
-            self.send(self.http.post(self.url_of("proposals", path)).json(body), wait)?,
-        )?;
-        Ok(self
-            .follow(reply, wait.less(started.elapsed()), |reply| reply.answer.state.is_under_way()))
+        let url = match about {
+            Some((id, verb)) => self.url_of(&["proposals", &id.to_string(), verb]),
+            None => self.url_of(&["proposals"]),
+        };
+        let reply = ProposalReply::parse(self.send(self.http.post(url).json(body), wait)?)?;
+        let left = wait.saturating_sub(started.elapsed());
+        Ok(self.follow(reply, left, |reply| reply.answer.state.is_under_way()))
     }
 
     /// Asks again while `waits` holds and time is left.
     pub fn follow(
         &self,
         mut reply: ProposalReply,
-        wait: Wait,
+        wait: Duration,
         waits: fn(&ProposalReply) -> bool,
     ) -> ProposalReply {
         let started = Instant::now();
-        while waits(&reply) && !wait.less(started.elapsed()).is_over() {
+        let left = || wait.saturating_sub(started.elapsed());
+        while waits(&reply) && !left().is_zero() {
             let asked = Instant::now();
-            // A server that is restarting does not unsay what it last said.
-            if let Ok(newer) = self.show(reply.proposal_id, wait.less(started.elapsed())) {
+            // If the server cannot answer, as during a restart, its last answer stands.
+            if let Ok(newer) = self.show(reply.proposal_id, left()) {
                 reply = newer;
             }
             if waits(&reply) {
@@ -155,17 +174,17 @@ impl Client {
         reply
     }
 
-    /// `/v1/RESOURCE/PATH…`
-    fn url_of(&self, resource: &str, path: &[&str]) -> Url {
+    /// `/v1/PATH…`
+    fn url_of(&self, path: &[&str]) -> Url {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["v1", resource]).extend(path);
+            segments.pop_if_empty().push("v1").extend(path);
         }
         url
     }
 
-    fn send(&self, mut request: RequestBuilder, wait: Wait) -> Result<Value, Problem> {
-        let seconds = wait.seconds_for_one_request();
+    fn send(&self, mut request: RequestBuilder, wait: Duration) -> Result<Value, Problem> {
+        let seconds = wait.as_secs().min(MAX_WAIT_SECONDS);
         if seconds > 0 {
             request = request.query(&[("wait", seconds)]);
         }
@@ -215,7 +234,7 @@ impl Client {
         let Some(holder) = self.holder else {
             return "the key starts with neither wga_ (an agent's) nor wgp_ (a person's)".into();
         };
-        let (one, origin, table) = (holder.one(), self.origin(), holder.table());
+        let (one, origin, table) = (holder.with_article(), self.origin(), holder.table());
         format!(
             "{one}'s key works only on the listener at `listen.{table}` in the config; check that {origin} is that one"
         )
@@ -224,22 +243,18 @@ impl Client {
     fn unreachable(&self, error: &reqwest::Error) -> Problem {
         let (origin, cause) = (self.origin(), root_cause(error));
         if error.is_connect() {
-            Problem::new(
-                Exit::Unreachable,
-                "unreachable",
-                format!("cannot reach {origin}: {cause}"),
+            let message = format!("cannot reach {origin}: {cause}");
+            Problem::new(Exit::Unreachable, "unreachable", message).help(
+                match cause.contains("certificate") {
+                    true => "this command takes its `ca` as --ca-file, or in WRITGATE_CA_FILE",
+                    false => "start `writgate serve`, or set WRITGATE_URL to where it listens",
+                },
             )
-            .help(match cause.contains("certificate") {
-                true => "this command takes its `ca` as --ca-file, or in WRITGATE_CA_FILE",
-                false => "start `writgate serve`, or set WRITGATE_URL to where it listens",
-            })
         } else {
-            Problem::new(
-                Exit::Unreachable,
-                "no-reply",
-                format!("no answer came from {origin}: {cause}"),
+            let message = format!("no answer came from {origin}: {cause}");
+            Problem::new(Exit::Unreachable, "no-reply", message).help(
+                "the request may have been taken; `writgate proposals` shows what became of it",
             )
-            .help("the request may have been taken; `writgate proposals` shows what became of it")
         }
     }
 
@@ -258,15 +273,13 @@ fn authorization(key: &str) -> Result<HeaderValue, Problem> {
 }
 
 fn roots(path: &Path) -> Result<Roots, Problem> {
-    let pem = fs::read(path).map_err(|error| Problem::file("read", path, &error))?;
+    let pem = fs::read(path).or_cannot("read", path)?;
     Roots::parse(path.display(), &pem).map_err(|why| Problem::bad_input("bad-ca", why))
 }
 
 fn read_key(file: Option<&Path>, needs: Option<Holder>) -> Result<String, Problem> {
     let key = match file {
-        Some(path) => {
-            secret_file::read_token(path).map_err(|error| Problem::file("read", path, &error))?
-        }
+        Some(path) => secret_file::read_token(path).or_cannot("read", path)?,
         None => std::env::var("WRITGATE_KEY").unwrap_or_default(),
     };
     match key.trim_start_matches('\u{feff}').trim() {

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_api::ErrorBody;
 use writgate_config::Holder;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use super::{Client, authorization, read_key};
 
@@ -60,7 +60,7 @@ impl Client {
             }
             _ => {
                 let message = format!("{} answered {status}, and not with MCP", self.origin());
-                Err(Problem::new(Exit::Error, "unexpected-reply", message))
+                Err(Problem::other("unexpected-reply", message))
             }
         }
     }

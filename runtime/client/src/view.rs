@@ -76,9 +76,8 @@ impl ProposalReply {
 
 /// Reads a reply as one of the API's types. `otherwise` begins the error's message.
 pub fn parse<T: DeserializeOwned>(json: &Value, otherwise: &str) -> Result<T, Problem> {
-    T::deserialize(json).map_err(|error| {
-        Problem::new(Exit::Error, "unexpected-reply", format!("{otherwise}: {error}"))
-    })
+    T::deserialize(json)
+        .map_err(|error| Problem::other("unexpected-reply", format!("{otherwise}: {error}")))
 }
 
 /// All that the server showed.

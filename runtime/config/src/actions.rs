@@ -135,11 +135,8 @@ impl Config {
     ) -> Result<(&ActionTable, &ConnectionConfig), Problem> {
         let Some(table) = self.tables.actions.get(action) else {
             let known = self.tables.actions.keys().map(|name| &**name);
-            return Err(Problem::bad_input(
-                "unknown-name",
-                format!("the config has no action `{action}`"),
-            )
-            .suggest(
+            let message = format!("the config has no action `{action}`");
+            return Err(Problem::bad_input("unknown-name", message).suggest(
                 action,
                 known,
                 format!("add a table [actions.\"{action}\"] with its `connection`"),
@@ -148,11 +145,12 @@ impl Config {
         let name = &table.connection;
         let connection = self.tables.connections.get(name).ok_or_else(|| {
             let known = self.tables.connections.keys().map(|name| &**name);
-            self.problem(
-                &["actions", action, "connection"],
-                format!("there is no connection `{name}`"),
+            let message = format!("there is no connection `{name}`");
+            self.problem(&["actions", action, "connection"], message).suggest(
+                name,
+                known,
+                format!("add a table [connections.{name}]"),
             )
-            .suggest(name, known, format!("add a table [connections.{name}]"))
         })?;
         Ok((table, connection))
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toml_edit::DocumentMut;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use super::{
     Config,
@@ -48,9 +48,7 @@ pub fn edit<T>(
             "{} was saved by another program just now; nothing was changed",
             path.display()
         );
-        return Err(
-            Problem::new(Exit::Error, "config-changed", message).help("run the command again")
-        );
+        return Err(Problem::other("config-changed", message).help("run the command again"));
     }
     files::replace(path, text.as_bytes())?;
     Ok(result)

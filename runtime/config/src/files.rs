@@ -12,34 +12,23 @@ use std::{
 };
 
 use tempfile::NamedTempFile;
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 
+/// Who may read a new file. The value is the mode of a folder; a file lacks its `x` bits.
 #[derive(Clone, Copy)]
 pub enum Readers {
-    Owner,
+    Owner = 0o700,
     /// As far as the umask lets them.
-    Anyone,
+    Anyone = 0o777,
 }
 
 pub fn create_folder(path: &Path, readers: Readers) -> Result<(), Problem> {
-    let mode = match readers {
-        Readers::Owner => 0o700,
-        Readers::Anyone => 0o777,
-    };
-    DirBuilder::new()
-        .recursive(true)
-        .mode(mode)
-        .create(path)
-        .map_err(|error| Problem::file("create", path, &error))
+    DirBuilder::new().recursive(true).mode(readers as u32).create(path).or_cannot("create", path)
 }
 
 /// Creates a file. If one is there already, leaves it as it is and returns false.
 pub fn create(path: &Path, content: &[u8], readers: Readers) -> Result<bool, Problem> {
-    let mode = match readers {
-        Readers::Owner => 0o600,
-        Readers::Anyone => 0o666,
-    };
-    let created = draft(path, content, mode).and_then(|draft| {
+    let created = draft(path, content, readers as u32 & 0o666).and_then(|draft| {
         draft.persist_noclobber(path)?;
         File::open(folder_of(path))?.sync_all()
     });
@@ -62,7 +51,7 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<(), Problem> {
         draft.persist(&path)?;
         File::open(folder_of(&path))?.sync_all()
     };
-    replace().map_err(|error| Problem::file("write", path, &error))
+    replace().or_cannot("write", path)
 }
 
 /// Waits until no other command is changing `path`, and keeps them out while the result lives.
@@ -73,7 +62,7 @@ pub fn lock(path: &Path) -> Result<File, Problem> {
         folder.lock()?;
         Ok(folder)
     };
-    lock().map_err(|error| Problem::file("lock", path, &error))
+    lock().or_cannot("lock", path)
 }
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -92,7 +81,7 @@ fn draft(beside: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> 
 /// A folder's entries in the order of their names, without hidden ones such as an editor's lock files.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
     let listed = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let listed = listed.map_err(|error| Problem::file("read the folder", folder, &error))?;
+    let listed = listed.or_cannot("read the folder", folder)?;
     let shown =
         listed.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let mut paths: Vec<_> = shown.map(fs::DirEntry::path).collect();

@@ -15,6 +15,7 @@ impl Holder {
             .find(|holder| key.starts_with(holder.prefix()))
     }
 
+    /// The start of their keys.
     pub fn prefix(self) -> &'static str {
         match self {
             Self::Agent => "wga_",
@@ -32,6 +33,7 @@ impl Holder {
         }
     }
 
+    /// The `writgate` command that manages them.
     pub fn command(self) -> &'static str {
         match self {
             Self::Agent => "agent",
@@ -40,7 +42,7 @@ impl Holder {
         }
     }
 
-    pub fn one(self) -> &'static str {
+    pub fn with_article(self) -> &'static str {
         match self {
             Self::Agent => "an agent",
             Self::Person => "a person",
@@ -49,10 +51,7 @@ impl Holder {
     }
 
     pub fn how_to_get_a_key(self) -> String {
-        format!(
-            "`writgate {} add NAME` prints a key; it starts with {}",
-            self.command(),
-            self.prefix()
-        )
+        let (command, prefix) = (self.command(), self.prefix());
+        format!("`writgate {command} add NAME` prints a key; it starts with {prefix}")
     }
 }

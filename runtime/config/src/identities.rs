@@ -166,14 +166,6 @@ impl Config {
             scrapers: scrapers.clone(),
         }
     }
-
-    pub fn agents(&self) -> Roster<Agent> {
-        agents(&self.tables.agents)
-    }
-
-    pub fn people(&self) -> Roster<Person> {
-        people(&self.tables.people)
-    }
 }
 
 impl IdentityTables {

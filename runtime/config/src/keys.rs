@@ -17,7 +17,7 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString};
 use writgate_core::keys::{Key, KeyError, Keyring, Role};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use super::Paths;
 
@@ -142,7 +142,7 @@ impl Paths {
 pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], Problem> {
     let mut bytes = [0; LENGTH];
     getrandom::fill(&mut bytes).map_err(|error| {
-        Problem::new(Exit::Error, "no-randomness", format!("cannot get random bytes: {error}"))
+        Problem::other("no-randomness", format!("cannot get random bytes: {error}"))
     })?;
     Ok(bytes)
 }

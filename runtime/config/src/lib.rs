@@ -36,8 +36,8 @@ use writgate_core::{
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
 use writgate_gate::{Access, AdvisorConfig, PublicUrl};
 use writgate_identity::{Oidc, workload::IssuerConfig};
-use writgate_problem::{Exit, Problem};
-use writgate_sandbox::{Sandbox, SandboxError};
+use writgate_problem::Problem;
+use writgate_sandbox::Sandbox;
 
 pub use self::{
     actions::ActionTable,
@@ -65,46 +65,30 @@ pub struct Config {
     source: Source,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Tables {
     /// `false` stops every write.
     #[serde(default = "enabled_by_default")]
     pub enabled: bool,
     pub public_url: Option<PublicUrl>,
-    #[serde(default)]
     pub listen: Listen,
-    #[serde(default)]
     paths: PathsTable,
-    #[serde(default)]
     pub store: StoreTable,
-    #[serde(default)]
     pub caps: Caps,
-    #[serde(default)]
     pub timing: Timing,
-    #[serde(default)]
     pub agents: BTreeMap<AgentName, AgentTable>,
-    #[serde(default)]
     issuers: BTreeMap<String, IssuerConfig>,
     advisor: Option<AdvisorConfig>,
-    #[serde(default)]
     pub people: BTreeMap<Label, PersonTable>,
-    #[serde(default)]
     pub access: Access,
     oidc: Option<Oidc>,
-    #[serde(default)]
     pub scrapers: BTreeMap<Label, ScraperTable>,
-    #[serde(default)]
     revoked: revoked::RevokedTable,
-    #[serde(default)]
     pub notify: Vec<writgate_notify::ChannelConfig>,
-    #[serde(default)]
     pub connections: BTreeMap<ConnectionName, ConnectionConfig>,
-    #[serde(default)]
     pub guards: BTreeMap<String, GuardConfig>,
-    #[serde(default)]
     pub actions: BTreeMap<ActionName, ActionTable>,
-    #[serde(default)]
     pub limits: Vec<Limit>,
 }
 
@@ -164,15 +148,9 @@ impl Config {
             config.channels(None).map(drop),
             config.principals().map(drop),
             config.egress().map(drop),
-            Problem::all(
-                config
-                    .tables
-                    .actions
-                    .keys()
-                    .filter_map(|action| config.connection_of(action).err()),
-            ),
         ];
-        Problem::all(checks.into_iter().filter_map(Result::err))?;
+        let actions = config.tables.actions.keys().map(|name| config.connection_of(name).map(drop));
+        Problem::all(checks.into_iter().chain(actions).filter_map(Result::err))?;
         Ok(config)
     }
 
@@ -189,10 +167,7 @@ impl Config {
     pub fn egress(&self) -> Result<Egress, Problem> {
         let Tables { connections, guards, caps, .. } = &self.tables;
         Egress::new(connections, guards, self.paths.credentials(), caps).map_err(|error| {
-            self.problem(
-                &error.table.iter().map(String::as_str).collect::<Vec<_>>(),
-                &error.message,
-            )
+            self.problem(&Vec::from_iter(error.table.iter().map(String::as_str)), &error.message)
         })
     }
 
@@ -216,7 +191,7 @@ impl Config {
     /// With split roles, it keeps its compiled code under the service's name.
     pub fn sandbox_of(&self, service: Option<&str>) -> Result<Sandbox, Problem> {
         Sandbox::new(&self.tables.caps, self.paths.cache_of(service))
-            .map_err(|error: SandboxError| Problem::new(Exit::Error, "no-sandbox", error))
+            .map_err(|error| Problem::other("no-sandbox", error))
     }
 
     /// People write 0 to mean "no limit", and would get a gate that lets nothing through.

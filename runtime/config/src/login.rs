@@ -6,7 +6,7 @@ use url::Url;
 use writgate_core::{keys::Key, names::is_file_name};
 use writgate_identity::{Login, Logins, Oidc};
 use writgate_outbound::{http::is_protected, secret_file};
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 use writgate_tls::Roots;
 
 use super::{Config, Label, identities::PersonTable, keys::bad_key_file, source::Source};
@@ -20,8 +20,7 @@ impl Config {
     pub fn login(&self) -> Result<(Login, Option<String>), Problem> {
         let oidc = self.oidc()?;
         if let Some(secret) = oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref()) {
-            secret_file::read(secret)
-                .map_err(|error| Problem::file("read the client secret", secret, &error))?;
+            secret_file::read(secret).or_cannot("read the client secret", secret)?;
         }
         if let Some(ca) = oidc.as_ref().and_then(|oidc| oidc.ca.as_ref()) {
             Roots::read(ca).map_err(|why| self.problem(&["oidc", "ca"], why))?;
@@ -48,14 +47,10 @@ impl Config {
     pub(super) fn oidc(&self) -> Result<Option<Oidc>, Problem> {
         let Some(mut oidc) = self.tables.oidc.clone() else { return Ok(None) };
         if self.tables.public_url.is_none() {
-            return Err(self
-                .problem(
-                    &["oidc"],
-                    "single sign-on needs `public_url`, to which the provider returns",
-                )
-                .help(
-                    "put `public_url = \"https://writgate.example.com\"` above the first table",
-                ));
+            let message = "single sign-on needs `public_url`, to which the provider returns";
+            return Err(self.problem(&["oidc"], message).help(
+                "put `public_url = \"https://writgate.example.com\"` above the first table",
+            ));
         }
         if !Url::parse(&oidc.issuer).is_ok_and(|url| is_protected(&url)) {
             return Err(self

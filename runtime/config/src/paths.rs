@@ -153,11 +153,9 @@ impl Paths {
         let exposed =
             trusted.iter().filter(|(_, path)| absolute(path).starts_with(absolute(&self.state)));
         Problem::all(exposed.map(|(key, _)| {
+            let message = format!("`{key}` is inside `state`, which both roles write to");
             source
-                .problem(
-                    &["paths", key],
-                    format!("`{key}` is inside `state`, which both roles write to"),
-                )
+                .problem(&["paths", key], message)
                 .help("with `split = true`, keep it in a folder that neither role can change")
         }))
     }

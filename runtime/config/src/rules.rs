@@ -10,7 +10,7 @@ use std::{
 use miette::Result;
 use writgate_core::{action::ActionSpec, limits::Limit};
 use writgate_policy::{ActionSchema, Policies, PolicyFile, Principals};
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 use writgate_sandbox::{Actions, Package, PinnedAction};
 
 use super::Config;
@@ -47,7 +47,8 @@ impl Config {
         let principals = Principals::of(&agents.collect::<Vec<_>>()).map_err(|conflict| {
             self.problem(&["agents", &conflict.agent, "attributes", &conflict.attribute], &conflict)
         })?;
-        let groups = self.people().members().flat_map(|person| person.groups.clone()).collect();
+        let groups = self.tables.people.values().flat_map(|person| &person.groups);
+        let groups = groups.map(ToString::to_string).collect();
         // A login provider can bring groups that the config does not know.
         Ok(Principals { groups: self.tables.oidc.is_none().then_some(groups), ..principals })
     }
@@ -113,8 +114,7 @@ pub fn policy_files(folder: &Path) -> Result<Vec<PolicyFile>, Problem> {
     let within = folder.parent().unwrap_or(Path::new(""));
     let read = |path: PathBuf| {
         let name = path.strip_prefix(within).unwrap_or(&path).display().to_string();
-        let text =
-            fs::read_to_string(&path).map_err(|error| Problem::file("read", &path, &error))?;
+        let text = fs::read_to_string(&path).or_cannot("read", &path)?;
         Ok(PolicyFile { name, text })
     };
     files::list(folder)?.into_iter().filter(|path| is_policy(path)).map(read).collect()

@@ -53,11 +53,10 @@ impl Config {
         taken.extend([SIGNING_KEY, LOGIN_KEY, gate.as_str(), executor.as_str()]);
         let shared = self.service_secrets().into_iter().filter(|(_, name)| taken.contains(name));
         let problems = shared.map(|(keys, name)| {
-            self.problem(
-                &keys.iter().map(String::as_str).collect::<Vec<_>>(),
-                format!("`{name}` is a connection's credential or one of Writgate's own keys"),
-            )
-            .help("give this service a secret of its own")
+            let message =
+                format!("`{name}` is a connection's credential or one of Writgate's own keys");
+            self.problem(&keys.iter().map(String::as_str).collect::<Vec<_>>(), message)
+                .help("give this service a secret of its own")
         });
         problems.collect()
     }

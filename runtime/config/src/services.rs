@@ -52,10 +52,8 @@ impl Config {
         let mut names_by_url = BTreeMap::new();
         for (name, issuer) in &tables.issuers {
             if let Some(other) = names_by_url.insert(&issuer.url, name) {
-                let problem = self.problem(
-                    &["issuers", name, "url"],
-                    format!("[issuers.{other}] has this URL too"),
-                );
+                let message = format!("[issuers.{other}] has this URL too");
+                let problem = self.problem(&["issuers", name, "url"], message);
                 problems.push(problem.help("keep one of them; `audience` can be a list"));
             }
         }

@@ -1,3 +1,5 @@
+use writgate_sandbox::{Package, shipped};
+
 use super::*;
 
 const CONFIG: &str = r#"
@@ -27,12 +29,14 @@ connection = "dns"
 settings = { zones = ["example.com"] }
 "#;
 
+fn powerdns() -> Package {
+    let mut shipped = shipped().flat_map(|bytes| Package::open(bytes, &Caps::default()));
+    shipped.find(|package| package.manifest.name == "powerdns-record").unwrap()
+}
+
 #[test]
 fn the_setup_digest_changes_with_meaning_and_not_with_spelling() {
-    let packages = writgate_sandbox::shipped()
-        .map(|bytes| writgate_sandbox::Package::open(bytes, &Caps::default()));
-    let package =
-        packages.flatten().find(|package| package.manifest.name == "powerdns-record").unwrap();
+    let package = powerdns();
     let setup = |path: &str, text: &str| {
         let config = Config::parse(Source::new(Path::new(path), text)).unwrap();
         config.spec(&"dns.update".parse().unwrap(), &package).unwrap().binding.setup
@@ -74,9 +78,7 @@ fn the_setup_digest_changes_with_meaning_and_not_with_spelling() {
 /// Stored proposals hold this digest, so whatever changes it voids them all at the next upgrade.
 #[test]
 fn the_setup_digest_of_a_config_is_the_same_in_every_release() {
-    let mut packages = writgate_sandbox::shipped()
-        .flat_map(|bytes| writgate_sandbox::Package::open(bytes, &Caps::default()));
-    let mut package = packages.find(|package| package.manifest.name == "powerdns-record").unwrap();
+    let mut package = powerdns();
     // A later version of the handler has another pin, and may have more settings.
     package.manifest.settings.retain(|name, _| name == "zones");
     let keys = r#"client_certificate = "me"

@@ -3,13 +3,7 @@
 //! Invariant: nothing else in the file takes effect this way, and a file with a mistake in those
 //! tables can only take keys away.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
 
 use writgate_core::{
     identity::{KeyHash, Roster},
@@ -17,10 +11,10 @@ use writgate_core::{
 };
 use writgate_identity::{Identities, IdentitySource, Logins, Oidc, workload::Workload};
 use writgate_policy::Principals;
-use writgate_problem::{Problem, render};
+use writgate_problem::{FileResult, Problem, render};
 
 use super::{
-    Config,
+    AgentTable, Config,
     identities::{IdentityTables, Label},
     login::logins,
     revoked::{REVOKED_TABLE, RevokedKeys, RevokedTable},
@@ -54,23 +48,8 @@ struct FileWatch {
     revoked: Arc<RevokedKeys>,
 }
 
-#[derive(PartialEq)]
-struct Stamp {
-    inode: u64,
-    size: u64,
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        Some(Self {
-            inode: file.ino(),
-            size: file.len(),
-            changed: (file.ctime(), file.ctime_nsec()),
-        })
-    }
-}
+/// A file's inode, size and time of change, in seconds and nanoseconds. An edit changes one of them.
+type Stamp = (u64, u64, i64, i64);
 
 impl Config {
     /// It opens the issuers' files.
@@ -93,7 +72,7 @@ impl Config {
     fn watch_file(&self, revoked: Arc<RevokedKeys>) -> Result<FileWatch, Problem> {
         let (path, state) = (self.source.path.clone(), self.paths.state.clone());
         let read = revoked.read_files(&self.source, &state);
-        read.map_err(|error| Problem::file("read", &state, &error))?;
+        read.or_cannot("read", &state)?;
         Ok(FileWatch { path, state, seen: None, revoked })
     }
 }
@@ -101,7 +80,11 @@ impl Config {
 impl FileWatch {
     /// The config, if it has changed. The keys that it or a marker revokes are then taken in.
     fn changed(&mut self) -> Option<Source> {
-        let stamp = Stamp::of(&self.path).filter(|stamp| Some(stamp) != self.seen.as_ref())?;
+        let file = fs::metadata(&self.path).ok()?;
+        let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        if self.seen == Some(stamp) {
+            return None;
+        }
         let is_first_look = self.seen.replace(stamp).is_none();
         let read = fs::read(&self.path).and_then(|bytes| {
             let source = Source::new(&self.path, &String::from_utf8_lossy(&bytes));
@@ -215,11 +198,11 @@ impl IdentityWatch {
     fn check_types(
         &self,
         name: &AgentName,
-        table: &super::identities::AgentTable,
+        table: &AgentTable,
         source: &Source,
     ) -> Result<(), Problem> {
         let own = Principals::of([&table.as_policy_sees(name)]).map(|own| own.attributes);
-        for (attribute, new) in own.unwrap_or_else(|_| BTreeMap::new()) {
+        for (attribute, new) in own.unwrap_or_default() {
             if let Some(old) =
                 self.principals.attributes.get(&attribute).filter(|old| old.kind != new.kind)
             {

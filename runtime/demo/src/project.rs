@@ -16,7 +16,7 @@ use writgate_config::{
 };
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};
 use writgate_node::{Node, Options};
-use writgate_problem::Problem;
+use writgate_problem::FileResult;
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 use super::payments::Payments;
@@ -67,7 +67,7 @@ pub struct Project {
 impl Project {
     pub async fn start() -> Result<Self> {
         let folder = TempDir::with_prefix("writgate-demo-")
-            .map_err(|error| Problem::file("create a folder in", &std::env::temp_dir(), &error))?;
+            .or_cannot("create a folder in", &std::env::temp_dir())?;
         let config = folder.path().join(writgate_config::FILE_NAME);
         init::create_project(&config, &init::Layout::default())?;
         let paths = PathsTable::default().beside(&config);
@@ -83,16 +83,13 @@ impl Project {
         let tables = tables(&agent, &person, handler.digest, &payments.url);
         files::replace(&config, tables.as_bytes())?;
 
-        let options =
-            Options { config: config.clone(), role: None, reads_only: false, metrics: None };
-        let node = Node::start(options.clone(), options.load(None)?)?;
+        let node = Node::start(Options { config: config.clone(), ..Options::default() })?;
         let [agents, people] =
             node.urls().ok_or_else(|| miette!("the demo's server has no listeners"))?;
-        let config = Config::load(&config)?;
         Ok(Self {
             agent: Caller::new(agents, agent)?,
             person: Caller::new(people, person)?,
-            store: config.open_store(config.paths.keyring()?)?,
+            store: Config::load(&config)?.store()?.open_existing()?,
             payments,
             node,
             tables,
@@ -121,7 +118,7 @@ impl Project {
 
     pub(super) fn switch_guard(&self, state: &str) -> Result<()> {
         let path = self.path(GUARD_FILE);
-        Ok(fs::write(&path, state).map_err(|error| Problem::file("write", &path, &error))?)
+        Ok(fs::write(&path, state).or_cannot("write", &path)?)
     }
 
     /// Does what an attacker could do who can write to the store and has no signing key.

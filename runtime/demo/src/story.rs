@@ -7,7 +7,7 @@ use miette::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 use writgate_core::audit::Event;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_store::Verdict;
 
 use super::project::{Project, REFUND, Reply};
@@ -204,8 +204,7 @@ fn require(holds: bool, expected: &str, found: &Value) -> Result<()> {
 
 fn differs(expected: &str, found: &Value) -> Problem {
     let message = format!("the story needs {expected}, and what came back is {found}");
-    Problem::new(Exit::Error, "demo-differs", message)
-        .help("this is a fault in Writgate; please report it")
+    Problem::other("demo-differs", message).help("this is a fault in Writgate; please report it")
 }
 
 fn text(value: &Value) -> String {

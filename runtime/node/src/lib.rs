@@ -17,7 +17,7 @@ use writgate_core::{
 use writgate_executor::Executor;
 use writgate_gate::Gate;
 use writgate_notify::Notifier;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::{Colocated, Store};
@@ -29,7 +29,7 @@ use crate::descriptors::MaxConnections;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How a process was started. A reload changes none of it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub config: PathBuf,
     /// `None` runs both.
@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 /// All that a start or a reload reads from files. It takes effect whole or not at all.
-pub struct Loaded {
+struct Loaded {
     config: Config,
     keys: Keyring,
     kept: Kept,
@@ -50,7 +50,7 @@ pub struct Loaded {
 
 /// What a reload takes over from the running process.
 #[derive(Clone)]
-pub struct Kept {
+struct Kept {
     /// Unless the caps have changed.
     sandbox: (Caps, Sandbox),
     revoked: Arc<RevokedKeys>,
@@ -74,7 +74,7 @@ impl Options {
     }
 
     /// Blocks while it compiles handlers.
-    pub fn load(&self, kept: Option<Kept>) -> Result<Loaded> {
+    fn load(&self, kept: Option<Kept>) -> Result<Loaded> {
         let (running, revoked) = kept.map(|kept| (kept.sandbox, kept.revoked)).unzip();
         let revoked = revoked.unwrap_or_default();
         let config = Config::load_for(&self.config, self.role)?;
@@ -166,9 +166,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// Must be called inside a tokio runtime.
-    pub fn start(options: Options, loaded: Loaded) -> Result<Self> {
-        let Loaded { config, keys, kept, gate, executor } = loaded;
+    /// Blocks while it compiles handlers. Must be called inside a tokio runtime.
+    pub fn start(options: Options) -> Result<Self> {
+        let Loaded { config, keys, kept, gate, executor } = options.load(None)?;
         let listen = config.tables.listen.clone();
         // First, so that a second server on the same ports touches nothing.
         let listeners = match gate {
@@ -261,7 +261,7 @@ impl Node {
     async fn reload_whole(&mut self) -> Result<()> {
         let (options, kept) = (self.options.clone(), self.kept.clone());
         let loaded = tokio::task::spawn_blocking(move || options.load(Some(kept))).await;
-        let loaded = loaded.map_err(|error| Problem::new(Exit::Error, "reload", error))??;
+        let loaded = loaded.map_err(|error| Problem::other("reload", error))??;
         if loaded.config.tables.listen != self.listen {
             tracing::warn!("[listen] has changed, which takes a restart");
         }

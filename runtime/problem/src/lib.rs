@@ -12,7 +12,8 @@ use writgate_core::text::{did_you_mean, visible_in_place, visible_lines};
 
 pub use self::exit::Exit;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.message)]
 pub struct Problem(Box<Parts>);
 
 #[derive(Debug)]
@@ -41,8 +42,18 @@ impl Problem {
         }))
     }
 
+    /// Neither the user's input nor the server is known to be at fault.
+    pub fn other(code: &str, message: impl fmt::Display) -> Self {
+        Self::new(Exit::Error, code, message)
+    }
+
     pub fn bad_input(code: &str, message: impl fmt::Display) -> Self {
         Self::new(Exit::BadInput, code, message)
+    }
+
+    pub fn already_exists(path: &Path) -> Self {
+        let message = format!("{} already exists; it was left as it is", path.display());
+        Self::bad_input("already-exists", message)
     }
 
     /// "cannot `verb` `path`: `error`"
@@ -112,13 +123,16 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
-    }
+pub trait FileResult<T> {
+    /// Turns the error into "cannot `verb` `path`: …".
+    fn or_cannot(self, verb: &str, path: &Path) -> Result<T, Problem>;
 }
 
-impl std::error::Error for Problem {}
+impl<T> FileResult<T> for io::Result<T> {
+    fn or_cannot(self, verb: &str, path: &Path) -> Result<T, Problem> {
+        self.map_err(|error| Problem::file(verb, path, &error))
+    }
+}
 
 impl Diagnostic for Problem {
     fn code(&self) -> Option<Box<dyn fmt::Display + '_>> {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 use writgate_core::{caps::Caps, digest::Digest};
-use writgate_problem::{Problem, Warn};
+use writgate_problem::{FileResult, Problem, Warn};
 use writgate_sandbox::Package;
 use writgate_schema::manifest::Manifest;
 
@@ -33,7 +33,7 @@ pub fn pack(code: &Path, folder: &Path, output: Option<PathBuf>) -> Result<Packe
     let any_size = Caps { component_bytes: usize::MAX, ..Caps::default() };
     let package = packed.and_then(|bytes| Package::open(bytes, &any_size))?;
     let file = output.unwrap_or_else(|| folder.join(format!("{}.wasm", package.manifest.name)));
-    fs::write(&file, package.bytes()).map_err(|error| Problem::file("write", &file, &error))?;
+    fs::write(&file, package.bytes()).or_cannot("write", &file)?;
     let (Package { manifest, digest, .. }, file) = (package, file.to_string_lossy().into());
     Ok(Packed { name: manifest.name, version: manifest.version, digest, file })
 }

@@ -6,7 +6,7 @@ use miette::Result;
 use writgate_config::files::{
     Readers, {self},
 };
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 use writgate_sandbox::HOST_WIT;
 use writgate_schema::manifest::Manifest;
 
@@ -33,8 +33,7 @@ pub fn create(folder: &Path, language: Language) -> Result<String, Problem> {
 }
 
 fn name_of(folder: &Path) -> Result<String, Problem> {
-    let whole =
-        std::path::absolute(folder).map_err(|error| Problem::file("use", folder, &error))?;
+    let whole = std::path::absolute(folder).or_cannot("use", folder)?;
     let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
     Manifest::check_name(&name).map_err(|message| Problem::bad_input("bad-name", message))?;
     Ok(name)
@@ -47,11 +46,7 @@ fn require_empty(folder: &Path) -> Result<(), Problem> {
         Err(error) if error.kind() != io::ErrorKind::NotADirectory => {
             Err(Problem::file("read the folder", folder, &error))
         }
-        _ => Err(Problem::bad_input(
-            "already-exists",
-            format!("{} already exists; it was left as it is", folder.display()),
-        )
-        .help("choose another name, or an empty folder")),
+        _ => Err(Problem::already_exists(folder).help("choose another name, or an empty folder")),
     }
 }
 

@@ -85,16 +85,9 @@ fn planned_by_another(
 ) -> writgate_store::Result<Vec<ProposalId>> {
     let mut ids = Vec::new();
     for state in [State::Pending, State::Approved] {
-        let mut filter = Filter {
-            audience: Audience::Everything,
-            state: Some(state),
-            agent: None,
-            action: Some(action.into()),
-            search: None,
-            oldest_first: true,
-            after: None,
-            limit: PAGE,
-        };
+        let (state, action) = (Some(state), Some(action.into()));
+        let mut filter =
+            Filter { state, action, oldest_first: true, ..Filter::of(Audience::Everything, PAGE) };
         loop {
             let page = view.list(&filter)?;
             let stranded =

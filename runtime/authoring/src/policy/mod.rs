@@ -12,7 +12,7 @@ use miette::Result;
 use writgate_config::{Config, packaged_schema, policy_files};
 use writgate_core::{action::ActionSpec, intent::IntentContent, names::ActionName};
 use writgate_policy::{Policies, PolicyFile};
-use writgate_problem::{Problem, Warn};
+use writgate_problem::{FileResult, Problem, Warn};
 use writgate_sandbox::Package;
 
 pub use self::{
@@ -92,6 +92,6 @@ impl<'a> Project<'a> {
 }
 
 fn single(path: &Path) -> Result<PolicyFile, Problem> {
-    let text = fs::read_to_string(path).map_err(|error| Problem::file("read", path, &error))?;
+    let text = fs::read_to_string(path).or_cannot("read", path)?;
     Ok(PolicyFile { name: path.display().to_string(), text })
 }

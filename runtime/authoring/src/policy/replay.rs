@@ -49,14 +49,9 @@ impl<'a> Replay<'a> {
         only: Selection,
     ) -> Result<Self, Problem> {
         let next_page = Some(Filter {
-            audience: Audience::Everything,
-            state: None,
             agent: only.agent.map(|name| name.to_string()),
             action: only.action.map(|name| name.to_string()),
-            search: None,
-            oldest_first: false,
-            after: None,
-            limit: PAGE,
+            ..Filter::of(Audience::Everything, PAGE)
         });
         let store = project.config.store()?.open_existing()?;
         let oldest = ProposalId::first_at(only.since.unwrap_or_default());

@@ -7,7 +7,6 @@ use serde_json::json;
 use writgate_admin::audit;
 use writgate_config::StoreConfig;
 use writgate_core::audit::AuditId;
-use writgate_problem::Exit;
 use writgate_store::Store;
 
 use crate::{context::Context, output::Output};
@@ -45,7 +44,7 @@ Examples:
 }
 
 impl AuditCommand {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let config = StoreConfig::load_alone(context.config_path())?;
         let (store, as_json) = (config.open_existing()?, Output { json: true });
         match self {
@@ -55,8 +54,7 @@ impl AuditCommand {
                 audit::export(&store, &config, after, follow, emit, &context.warn()).await
             }
             Self::Checkpoint => as_json.result(&audit::checkpoint(&store).await?, ""),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }
 

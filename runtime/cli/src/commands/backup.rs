@@ -8,7 +8,6 @@ use writgate_admin::backup::{
     listed, {self},
 };
 use writgate_config::StoreConfig;
-use writgate_problem::Exit;
 use writgate_store::Restored;
 
 use crate::context::Context;
@@ -40,7 +39,7 @@ pub(crate) struct Restore {
 }
 
 impl Backup {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let path = &self.file;
         let (proposals, entries) = backup::back_up(context.config_path(), path).await?;
         context.output.result(
@@ -51,12 +50,12 @@ impl Backup {
             ),
         )?;
         context.output.note("It holds no keys. Restoring it needs the keys that signed it.");
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
 impl Restore {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self { file, replace, accept_damage } = self;
         let config = StoreConfig::load_alone(context.config_path())?;
         let (proposals, restored) =
@@ -83,6 +82,6 @@ impl Restore {
             "What happened after the backup is forgotten, and so is what it used of any limit.\n\
              Check the targets, then run `writgate resume`.",
         );
-        Ok(Exit::Success)
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use writgate_admin::check::{Checked, check};
 use writgate_config::Config;
 use writgate_core::keys::Role;
 use writgate_egress::{Finding, Verdict};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_sandbox::Actions;
 
 use super::serve::RoleName;
@@ -29,7 +29,7 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let only = self.role.map(Role::from);
         let config = Config::load_for(context.config_path(), only)?;
         let Checked { actions, counts, voided, warnings, findings } =
@@ -53,14 +53,11 @@ impl Check {
             text += &format!(", {name} {count}");
         }
         context.output.result(&report, text + ".")?;
-        match failures {
-            0 => Ok(Exit::Success),
-            _ => Err(Problem::new(
-                Exit::Error,
-                "online-check-failed",
-                format!("{failures} of the online checks failed"),
-            ))?,
+        if failures > 0 {
+            let message = format!("{failures} of the online checks failed");
+            Err(Problem::other("online-check-failed", message))?;
         }
+        Ok(())
     }
 }
 
@@ -73,12 +70,8 @@ fn action_table(actions: &Actions) -> Table<4> {
             _ => "write",
         };
         let manifest = action.handler.manifest();
-        table.row([
-            name,
-            &kind,
-            &action.spec.connection,
-            &format_args!("{} {}", manifest.name, manifest.version),
-        ]);
+        let handler = format!("{} {}", manifest.name, manifest.version);
+        table.row([name, &kind, &action.spec.connection, &handler]);
     }
     table
 }

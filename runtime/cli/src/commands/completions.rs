@@ -2,7 +2,6 @@
 
 use clap::CommandFactory;
 use miette::Result;
-use writgate_problem::Exit;
 
 use crate::{Cli, context::Context};
 
@@ -17,11 +16,10 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         // The generator panics where it cannot write, so it is not given stdout.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "writgate", &mut script);
-        context.output.line(String::from_utf8_lossy(&script).trim_end())?;
-        Ok(Exit::Success)
+        context.output.line(String::from_utf8_lossy(&script).trim_end())
     }
 }

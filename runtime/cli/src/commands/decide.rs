@@ -2,10 +2,11 @@
 //!
 //! Invariant (P2): an approval sends the hash that was shown, here or to whoever passed it in.
 
+use std::time::Duration;
+
 use miette::Result;
 use serde_json::json;
 use writgate_api::people::{Approval, Denial, Finding};
-use writgate_client::Wait;
 use writgate_config::Holder;
 use writgate_core::{digest::Digest, names::ProposalId, proposal::State};
 use writgate_problem::{Exit, Problem};
@@ -13,7 +14,7 @@ use writgate_problem::{Exit, Problem};
 use crate::{
     context::Context,
     output::{can_ask, is_confirmed, to_stderr},
-    server_options::ServerOptions,
+    server_options::{ServerOptions, seconds},
 };
 
 /// Approve a pending proposal with a person's key, and wait for the outcome
@@ -38,8 +39,8 @@ pub(crate) struct Approve {
     #[arg(long, short)]
     yes: bool,
     /// How long to wait for the outcome
-    #[arg(long, default_value = "30", value_name = "SECONDS")]
-    wait: Wait,
+    #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
+    wait: Duration,
     #[command(flatten)]
     server: ServerOptions,
 }
@@ -47,7 +48,7 @@ pub(crate) struct Approve {
 impl Approve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let shown = client.show(self.id, Wait::NONE)?;
+        let shown = client.show(self.id, Duration::ZERO)?;
         let (state, shown_round) = (shown.answer.state, shown.view.as_ref().map(|view| view.round));
         let Some(hash) = self.intent_hash.or(shown.answer.intent_hash) else {
             let message = format!("this proposal is {state}, and has no plan to approve");
@@ -68,11 +69,8 @@ impl Approve {
         } else if may_pass {
             context.output.note(&shown);
         }
-        let reply = client.post(
-            &[&self.id.to_string(), "approve"],
-            &Approval { intent_hash: hash, round },
-            self.wait,
-        )?;
+        let approval = Approval { intent_hash: hash, round };
+        let reply = client.post(Some((self.id, "approve")), &approval, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.answer.state == State::Pending {
             context
@@ -97,12 +95,11 @@ pub(crate) struct Deny {
 }
 
 impl Deny {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let denial = Denial { note: self.note, intent_hash: None };
-        let reply = client.post(&[&self.id.to_string(), "deny"], &denial, Wait::NONE)?;
-        context.output.outcome(&reply)?;
-        Ok(Exit::Success)
+        let reply = client.post(Some((self.id, "deny")), &denial, Duration::ZERO)?;
+        context.output.outcome(&reply)
     }
 }
 
@@ -117,8 +114,8 @@ pub(crate) struct Recheck {
     /// The proposal's id
     id: ProposalId,
     /// How long to wait for the read
-    #[arg(long, default_value = "20", value_name = "SECONDS")]
-    wait: Wait,
+    #[arg(long, default_value = "20", value_name = "SECONDS", value_parser = seconds)]
+    wait: Duration,
     #[command(flatten)]
     server: ServerOptions,
 }
@@ -126,7 +123,7 @@ pub(crate) struct Recheck {
 impl Recheck {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let reply = client.post(&[&self.id.to_string(), "recheck"], &json!({}), self.wait)?;
+        let reply = client.post(Some((self.id, "recheck")), &json!({}), self.wait)?;
         context.output.outcome(&reply)?;
         Ok(reply.exit())
     }
@@ -163,7 +160,7 @@ pub(crate) struct Resolve {
 impl Resolve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let shown = client.show(self.id, Wait::NONE)?;
+        let shown = client.show(self.id, Duration::ZERO)?;
         let resolved_at = shown.view.as_ref().and_then(|view| Some(view.resolution.as_ref()?.at));
         if self.correct && resolved_at.is_none() {
             let message = "nobody has resolved it, so there is nothing to correct";
@@ -179,7 +176,7 @@ impl Resolve {
             to_stderr("Nothing was recorded.");
             return Ok(Exit::Unconfirmed);
         }
-        let reply = client.post(&[&self.id.to_string(), "resolve"], &finding, Wait::NONE)?;
+        let reply = client.post(Some((self.id, "resolve")), &finding, Duration::ZERO)?;
         context.output.outcome(&reply)?;
         Ok(Exit::Success)
     }

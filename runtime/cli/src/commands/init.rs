@@ -6,7 +6,6 @@ use miette::Result;
 use serde_json::json;
 use writgate_admin::init;
 use writgate_config::Config;
-use writgate_problem::Exit;
 
 use crate::context::Context;
 
@@ -71,7 +70,7 @@ fn absolute(path: &str) -> std::io::Result<String> {
 }
 
 impl Init {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let config = self.folder.map_or_else(
             || context.config_path().into(),
             |folder| folder.join(writgate_config::FILE_NAME),
@@ -90,11 +89,11 @@ impl Init {
             ),
         )?;
         context.output.note(if split { NEXT_STEPS_SPLIT } else { NEXT_STEPS });
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
-fn create_store(config: &Path, context: &Context) -> Result<Exit> {
+fn create_store(config: &Path, context: &Context) -> Result<()> {
     let config = Config::load(config)?.store()?;
     let created = init::create_store(&config)?;
     let location = config.location();
@@ -102,6 +101,5 @@ fn create_store(config: &Path, context: &Context) -> Result<Exit> {
     context.output.result(
         &json!({ "store": location, "created": created }),
         format_args!("{said} {location}."),
-    )?;
-    Ok(Exit::Success)
+    )
 }

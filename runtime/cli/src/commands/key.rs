@@ -7,7 +7,6 @@ use serde_json::json;
 use writgate_admin::signing_keys::{
     Change, Operation, {self},
 };
-use writgate_problem::Exit;
 
 use crate::context::Context;
 
@@ -46,7 +45,7 @@ pub(crate) struct Place {
 }
 
 impl KeyCommand {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let (operation, place, done, next) = match self {
             Self::Rotate { stage: true, place } => {
                 (Operation::Stage, place, "staged", ", and then run `writgate key rotate`")
@@ -65,6 +64,6 @@ impl KeyCommand {
             "Give these files to every `writgate serve` that has a copy, send each SIGHUP{next}.\n\
              Where systemd hands over the keys (LoadCredential), restart in place of SIGHUP."
         ));
-        Ok(Exit::Success)
+        Ok(())
     }
 }

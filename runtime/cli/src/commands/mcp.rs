@@ -10,7 +10,6 @@ use std::{
 use miette::{IntoDiagnostic, Result};
 use writgate_client::McpBridge;
 use writgate_config::Holder;
-use writgate_problem::Exit;
 
 use crate::{context::Context, server_options::ServerOptions};
 
@@ -36,7 +35,7 @@ pub(crate) struct Mcp {
 }
 
 impl Mcp {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let client = self.server.connect(context, Some(Holder::Agent))?;
         let bridge = McpBridge::new(client);
         let forward = |line| {
@@ -58,7 +57,7 @@ impl Mcp {
                     in_flight.push(scope.spawn(move || forward(line)));
                 }
             }
-            Ok(Exit::Success)
+            Ok(())
         })
     }
 }

@@ -76,40 +76,42 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// A command that reports an outcome returns its own exit code. Any other succeeds or fails.
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Demo(command) => command.run(context),
+            Self::Demo(command) => return command.run(context),
             Self::Init(command) => command.run(context),
             Self::Check(command) => block_on(command.run(context)),
-            Self::Serve(command) => command.run(context),
+            Self::Serve(command) => return command.run(context),
 
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),
             Self::Scraper(command) => command.run(context),
-            Self::Notify(command) => command.run(context),
+            Self::Notify(command) => block_on(command.run(context)),
 
-            Self::Handler(command) => command.run(context),
+            Self::Handler(command) => return command.run(context),
 
-            Self::Propose(command) => command.run(context),
+            Self::Propose(command) => return command.run(context),
             Self::Proposals(command) => command.run(context),
-            Self::Show(command) => command.run(context),
-            Self::Approve(command) => command.run(context),
+            Self::Show(command) => return command.run(context),
+            Self::Approve(command) => return command.run(context),
             Self::Deny(command) => command.run(context),
-            Self::Recheck(command) => command.run(context),
-            Self::Resolve(command) => command.run(context),
+            Self::Recheck(command) => return command.run(context),
+            Self::Resolve(command) => return command.run(context),
             Self::Mcp(command) => command.run(context),
 
             Self::Status(command) => command.run(context),
-            Self::Pause(command) => command.run(context),
-            Self::Resume(command) => command.run(context),
-            Self::Policy(command) => block_on(command.run(context)),
+            Self::Pause(command) => block_on(command.run(context)),
+            Self::Resume(command) => block_on(command.run(context)),
+            Self::Policy(command) => return block_on(command.run(context)),
             Self::Audit(command) => block_on(command.run(context)),
             Self::Backup(command) => block_on(command.run(context)),
             Self::Restore(command) => block_on(command.run(context)),
             Self::Key(command) => block_on(command.run(context)),
 
             Self::Completions(command) => command.run(context),
-        }
+        }?;
+        Ok(Exit::Success)
     }
 }
 

@@ -6,9 +6,8 @@ use miette::Result;
 use serde_json::json;
 use writgate_config::Config;
 use writgate_core::keys::Role;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
-use super::block_on;
 use crate::{context::Context, table::Table};
 
 #[derive(clap::Subcommand)]
@@ -24,7 +23,7 @@ pub(crate) enum NotifyCommand {
 }
 
 impl NotifyCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self::Test { name } = self;
         let config = Config::load_for(context.config_path(), Some(Role::Gate))?;
         let mut channels = config.channels(None)?;
@@ -40,7 +39,7 @@ impl NotifyCommand {
         let (mut table, mut results) = (Table::new(["CHANNEL", "RESULT"]), Vec::new());
         let mut failures = 0;
         for channel in &channels {
-            let sent = block_on(async { Ok(channel.send_test(SystemTime::now().into()).await) })?;
+            let sent = channel.send_test(SystemTime::now().into()).await;
             let error = sent.err().map(|failure| failure.to_string());
             failures += usize::from(error.is_some());
             table.row([&channel.name(), &error.as_deref().unwrap_or("sent")]);
@@ -48,13 +47,10 @@ impl NotifyCommand {
                 .push(json!({ "name": channel.name(), "sent": error.is_none(), "error": error }));
         }
         context.output.result(&json!({ "channels": results }), table)?;
-        match failures {
-            0 => Ok(Exit::Success),
-            _ => Err(Problem::new(
-                Exit::Error,
-                "not-sent",
-                format!("{failures} of the channels did not take it"),
-            ))?,
+        if failures > 0 {
+            let message = format!("{failures} of the channels did not take it");
+            Err(Problem::other("not-sent", message))?;
         }
+        Ok(())
     }
 }

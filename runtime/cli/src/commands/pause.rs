@@ -1,7 +1,5 @@
 //! `writgate pause` and `resume`: set the flag in the store itself, so that they need no server.
 
-use std::fmt::Write;
-
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
 use writgate_config::StoreConfig;
@@ -10,7 +8,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
     pause::PauseScope,
 };
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_store::Tx;
 
 use crate::{context::Context, table::Table};
@@ -90,9 +88,9 @@ impl Scope {
 }
 
 impl Pause {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         if self.list {
-            return change(context, |_, _, _| Ok(String::new()));
+            return change(context, |_, _, _| Ok(String::new())).await;
         }
         let scope = self.scope.parse()?;
         if !self.force {
@@ -101,11 +99,12 @@ impl Pause {
         change(context, move |tx, by, role| {
             Ok(format!("Paused {}. Reads go on.", tx.pause(scope, by, self.reason, role)?.scope))
         })
+        .await
     }
 }
 
 impl Resume {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let named = self.scope.parse()?;
         change(context, move |tx, by, role| {
             let mut said = String::new();
@@ -119,14 +118,15 @@ impl Resume {
                 said
             })
         })
+        .await
     }
 }
 
 /// Runs `job`, which says what it did, and shows the pauses that hold afterwards.
-fn change(
+async fn change(
     context: &Context,
     job: impl FnOnce(&mut Tx, &str, Role) -> writgate_store::Result<String> + Send + 'static,
-) -> Result<Exit> {
+) -> Result<()> {
     let config = StoreConfig::load_alone(context.config_path())?;
     let keys = config.paths.keyring()?;
     // Either role's user can stop writes, and signs the audit entry with the key that it has.
@@ -134,7 +134,7 @@ fn change(
     let store = config.open(keys)?;
     let by = writgate_admin::operator();
     let changed = store.write_urgently(move |tx| Ok((job(tx, &by, role)?, tx.pauses()?)));
-    let (said, pauses) = super::block_on(async { Ok(changed.await.map_err(Problem::from)?) })?;
+    let (said, pauses) = changed.await.map_err(Problem::from)?;
 
     let mut text = if said.is_empty() { said } else { format!("{}\n", said.trim_end()) };
     if pauses.is_empty() {
@@ -142,22 +142,18 @@ fn change(
     } else {
         let mut table = Table::new(["PAUSED", "SINCE", "BY", "REASON"]);
         for pause in &pauses {
-            table.row([
-                &pause.scope,
-                &pause.at,
-                &pause.by,
-                &pause.reason.as_deref().unwrap_or_default(),
-            ]);
+            let reason = pause.reason.as_deref().unwrap_or_default();
+            table.row([&pause.scope, &pause.at, &pause.by, &reason]);
             for again in &pause.repeats {
                 let reason = again.reason.as_deref().unwrap_or_default();
                 table.row([&"and again", &again.at, &again.by, &reason]);
             }
         }
-        write!(text, "{table}").into_diagnostic()?;
+        text += &table.to_string();
     }
     context.output.result(&json!({ "pauses": pauses, "store": config.location() }), text)?;
     // It may be a copy of the project, while the one that serves is in another folder.
-    if !super::block_on(async { Ok(store.is_in_use().await.unwrap_or(true)) })? {
+    if !store.is_in_use().await.unwrap_or(true) {
         let config = std::path::absolute(context.config_path()).into_diagnostic()?;
         context.output.warn(format_args!(
             "no server is running on this store, which {} names; one that runs with another config \
@@ -165,5 +161,5 @@ fn change(
             config.display()
         ));
     }
-    Ok(Exit::Success)
+    Ok(())
 }

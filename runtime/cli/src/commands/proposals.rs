@@ -1,16 +1,21 @@
 //! `writgate proposals` and `show`: list proposals, a page at a time, or show one.
 
+use std::time::Duration;
+
 use miette::Result;
 use serde_json::json;
-use writgate_api::people::{Listing, ProposalList, View};
-use writgate_client::{ProposalReply, Wait, parse};
+use writgate_api::people::{Listing, View};
+use writgate_client::ProposalReply;
 use writgate_config::Holder;
 use writgate_core::{names::ProposalId, proposal::State, text::excerpt};
 use writgate_problem::Exit;
 
-use crate::{context::Context, server_options::ServerOptions, table::Table};
+use crate::{
+    context::Context,
+    server_options::{ServerOptions, seconds},
+    table::Table,
+};
 
-const PAGE: usize = 100;
 const SUMMARY_CHARS: usize = 100;
 
 /// List proposals with a person's key, the newest first
@@ -47,33 +52,22 @@ pub(crate) struct Proposals {
 }
 
 impl Proposals {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let state = self.state.and_then(|state| state.to_lowercase().parse().ok());
         let Self { agent, action, search: q, before, .. } = self;
-        let mut query = Listing { state, agent, action, q, before, limit: None };
+        let query = Listing { state, agent, action, q, before, limit: None };
         let wanted = if self.all { usize::MAX } else { self.limit.get() };
-        let mut views = Vec::new();
-        while views.len() < wanted {
-            query.limit = Some(PAGE.min(wanted - views.len()));
-            let page: ProposalList = parse(&client.list(&query)?, "that is no list of proposals")?;
-            views.extend(page.proposals);
-            query.before = page.next;
-            if page.next.is_none() {
-                break;
-            }
-        }
-
+        let (views, next) = client.list(query, wanted)?;
         if views.is_empty() && !context.output.json {
             context.output.note("No proposals.");
-            return Ok(Exit::Success);
+            return Ok(());
         }
-        let next = query.before;
         context.output.result(&json!({ "proposals": views, "next": next }), table(&views))?;
         if let Some(next) = next {
             context.output.note(format_args!("For older ones, add --before {next}"));
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
@@ -100,8 +94,8 @@ pub(crate) struct Show {
     /// The proposal's id
     id: ProposalId,
     /// Wait this long for an outcome, also while a person decides, and let the exit code say which
-    #[arg(long, value_name = "SECONDS")]
-    wait: Option<Wait>,
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    wait: Option<Duration>,
     #[command(flatten)]
     server: ServerOptions,
 }
@@ -109,9 +103,9 @@ pub(crate) struct Show {
 impl Show {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, None)?;
-        let reply = client.show(self.id, Wait::NONE)?;
+        let reply = client.show(self.id, Duration::ZERO)?;
         let reply =
-            client.follow(reply, self.wait.unwrap_or(Wait::NONE), ProposalReply::has_no_outcome);
+            client.follow(reply, self.wait.unwrap_or_default(), ProposalReply::has_no_outcome);
         context.output.result(&reply.json, &reply)?;
         Ok(if self.wait.is_some() { reply.exit() } else { Exit::Success })
     }

@@ -7,17 +7,20 @@ use std::{
         Read, {self},
     },
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use miette::Result;
 use serde_json::{Map, Value};
 use writgate_api::agents::Submission;
-use writgate_client::Wait;
 use writgate_config::Holder;
 use writgate_core::text::excerpt;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{Exit, FileResult, Problem};
 
-use crate::{context::Context, server_options::ServerOptions};
+use crate::{
+    context::Context,
+    server_options::{ServerOptions, seconds},
+};
 
 /// The server has the real cap; this one only keeps the parser's stack safe.
 const MAX_NESTING: usize = 100;
@@ -62,8 +65,8 @@ pub(crate) struct Propose {
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// How long to wait for the outcome. It returns at once if a person must decide
-    #[arg(long, default_value = "30", value_name = "SECONDS")]
-    wait: Wait,
+    #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
+    wait: Duration,
 
     #[command(flatten)]
     server: ServerOptions,
@@ -90,7 +93,7 @@ impl Propose {
             idempotency_key: self.idempotency_key,
         };
         let reply =
-            self.server.connect(context, Some(Holder::Agent))?.post(&[], &body, self.wait)?;
+            self.server.connect(context, Some(Holder::Agent))?.post(None, &body, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.has_no_outcome() {
             context.output.note(format_args!(
@@ -108,7 +111,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Problem> {
         true => io::stdin().read_to_end(&mut piped).map(|_| piped),
         false => fs::read(path),
     };
-    bytes.map_err(|error| Problem::file("read", path, &error))
+    bytes.or_cannot("read", path)
 }
 
 fn parse_json(json: impl AsRef<[u8]>, what: &str) -> Result<Value, Problem> {
@@ -129,11 +132,8 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
     let mut params = Map::new();
     for argument in arguments {
         let Some((name, value)) = argument.split_once('=') else {
-            return Err(Problem::bad_input(
-                "usage",
-                format!("`{}` is not NAME=VALUE", excerpt(argument, 60)),
-            )
-            .help(
+            let message = format!("`{}` is not NAME=VALUE", excerpt(argument, 60));
+            return Err(Problem::bad_input("usage", message).help(
                 "give the params as pairs like ttl=300, or as one JSON object in single quotes",
             ));
         };
@@ -142,10 +142,8 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
             None => (name, value.into()),
         };
         if params.insert(name.into(), value).is_some() {
-            return Err(Problem::bad_input(
-                "duplicate-key",
-                format!("`{}` is given twice", excerpt(name, 60)),
-            ));
+            let message = format!("`{}` is given twice", excerpt(name, 60));
+            return Err(Problem::bad_input("duplicate-key", message));
         }
     }
     Ok(params.into())

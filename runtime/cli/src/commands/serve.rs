@@ -67,10 +67,9 @@ impl Serve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         start_logging(&self.log, context.output)?;
         allow_many_connections();
-        let role = self.role.map(Role::from);
         let options = Options {
             config: context.config_path().into(),
-            role,
+            role: self.role.map(Role::from),
             reads_only: self.reads_only,
             metrics: self.metrics,
         };
@@ -95,7 +94,7 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
         }
     };
 
-    let mut node = Node::start(options.clone(), options.load(None)?)?;
+    let mut node = Node::start(options)?;
     announce(&node, output)?;
     loop {
         tokio::select! {
@@ -115,16 +114,12 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
 
 fn announce(node: &Node, output: Output) -> Result<()> {
     let metrics = node.metrics_address.map(|address| format!("http://{address}"));
-    match node.urls() {
-        Some([agents, people]) => output.result(
-            &json!({ "agents": agents, "people": people, "metrics": metrics }),
-            format_args!("Agents: {agents}\nPeople: {people}"),
-        ),
-        None => output.result(
-            &json!({ "agents": null, "people": null, "metrics": metrics }),
-            "The executor is ready.",
-        ),
-    }
+    let (agents, people) = node.urls().map(|[agents, people]| (agents, people)).unzip();
+    let text = match agents.as_ref().zip(people.as_ref()) {
+        Some((agents, people)) => format!("Agents: {agents}\nPeople: {people}"),
+        None => "The executor is ready.".into(),
+    };
+    output.result(&json!({ "agents": agents, "people": people, "metrics": metrics }), text)
 }
 
 fn start_logging(filter: &str, output: Output) -> Result<(), Problem> {

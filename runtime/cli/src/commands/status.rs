@@ -6,7 +6,6 @@ use miette::Result;
 use writgate_api::status::{Figures, Sighting};
 use writgate_config::Holder;
 use writgate_core::{text::visible, time::Period};
-use writgate_problem::Exit;
 
 use crate::{context::Context, server_options::ServerOptions, table::Table};
 
@@ -22,11 +21,10 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let json = self.server.connect(context, Some(Holder::Person))?.status()?;
         let status = writgate_client::parse(&json, "that is no status")?;
-        context.output.result(&json, fmt::from_fn(|f| describe(&status, f)))?;
-        Ok(Exit::Success)
+        context.output.result(&json, fmt::from_fn(|f| describe(&status, f)))
     }
 }
 

@@ -34,6 +34,7 @@ pub(super) struct Marker {
 }
 
 /// While it lives, commands know that a server runs on its store.
+#[derive(Default)]
 pub struct Serving {
     _lock: Option<File>,
 }
@@ -100,12 +101,5 @@ impl Marker {
     pub(super) fn serve(self) -> io::Result<Serving> {
         self.file.lock_shared()?;
         Ok(Serving { _lock: Some(self.file) })
-    }
-}
-
-impl Serving {
-    /// For a server whose state folder cannot take a marker.
-    pub(super) fn unmarked() -> Self {
-        Self { _lock: None }
     }
 }

@@ -9,7 +9,7 @@ use std::{fs::File, time::Duration};
 use serde::Deserialize;
 use writgate_core::{keys::Keyring, names::is_file_name, time::Period};
 use writgate_problem::Problem;
-use writgate_store::{PostgresLogin, PostgresUrl, Store};
+use writgate_store::{PostgresLogin, PostgresUrl};
 
 pub use self::marker::Serving;
 use super::{Config, Paths, source::Source};
@@ -46,11 +46,6 @@ impl Config {
     pub fn store(&self) -> Result<StoreConfig, Problem> {
         StoreConfig::new(&self.tables.store, self.paths.clone(), &self.source)
     }
-
-    /// For a command: see [`StoreConfig::open`].
-    pub fn open_store(&self, keys: Keyring) -> Result<Store, Problem> {
-        self.store()?.open(keys)
-    }
 }
 
 impl StoreConfig {
@@ -82,10 +77,8 @@ impl StoreConfig {
         };
         // Not with its line, which may hold a password.
         let url: PostgresUrl = url.parse().map_err(|why| {
-            Problem::bad_input(
-                "bad-config",
-                format!("`url` in [store] of {}: {why}", source.path.display()),
-            )
+            let message = format!("`url` in [store] of {}: {why}", source.path.display());
+            Problem::bad_input("bad-config", message)
         })?;
         if table.ca.is_some() && !url.uses_tls() {
             return Err(fault(

@@ -72,7 +72,7 @@ impl StoreConfig {
         let serving = marked.and_then(Marker::serve).unwrap_or_else(|error| {
             let folder = self.paths.state.display();
             tracing::info!(%folder, %error, "the state folder cannot record which store is served");
-            Serving::unmarked()
+            Serving::default()
         });
         if self.retention.is_some()
             && let Err(error) = store.clear_unused_space()

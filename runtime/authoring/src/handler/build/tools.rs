@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{FileResult, Problem};
 
 use super::Language;
 
@@ -17,8 +17,7 @@ pub(super) struct Toolchain {
 
 impl Toolchain {
     pub(super) fn in_folder(folder: &Path, language: Language) -> Result<Self, Problem> {
-        let folder =
-            fs::canonicalize(folder).map_err(|error| Problem::file("use", folder, &error))?;
+        let folder = fs::canonicalize(folder).or_cannot("use", folder)?;
         Ok(Self { folder, language })
     }
 
@@ -71,7 +70,7 @@ impl Toolchain {
             "node" => "install Node.js 20.19 or 22.12 or later from https://nodejs.org, then ",
             _ => "",
         };
-        Problem::new(Exit::Error, "missing-tool", format!("`{what}` is not installed"))
+        Problem::other("missing-tool", format!("`{what}` is not installed"))
             .help(format!("{first}run `{}`{place}", self.language.install()))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use writgate_problem::Problem;
+use writgate_problem::{FileResult, Problem};
 
 use super::Language;
 
@@ -11,7 +11,7 @@ const STEPS: [&str; 5] = ["targets", "inspect", "plan", "apply", "observe"];
 /// `declared` are the steps of the WIT's `action`.
 pub(super) fn check(folder: &Path, language: Language, declared: &[String]) -> Result<(), Problem> {
     let (file, path) = (language.source(), folder.join(language.source()));
-    let source = fs::read(&path).map_err(|error| Problem::file("read", &path, &error))?;
+    let source = fs::read(&path).or_cannot("read", &path)?;
     let source = String::from_utf8_lossy(&source);
     Problem::all(STEPS.into_iter().filter_map(|step| {
         let line = lone_definition(&source, step)?;

@@ -39,7 +39,7 @@ enum LanguageName {
 }
 
 impl New {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let lang = match self.lang {
             LanguageName::Rust => Language::Rust,
             LanguageName::Python => Language::Python,
@@ -61,7 +61,7 @@ impl New {
             "Next, in that folder:\n  {}\n  writgate handler build\n  writgate handler test",
             lang.install()
         ));
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
@@ -82,7 +82,7 @@ pub(crate) struct Build {
 }
 
 impl Build {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let announce = |source: &str| context.output.note(format_args!("Compiling {source}"));
         print_packed(context, &handler::build(&self.folder, self.output, announce)?)
     }
@@ -109,15 +109,14 @@ pub(crate) struct Pack {
 }
 
 impl Pack {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         print_packed(context, &handler::pack(&self.code, &self.dir, self.output)?)
     }
 }
 
-fn print_packed(context: &Context, packed: &Packed) -> Result<Exit> {
+fn print_packed(context: &Context, packed: &Packed) -> Result<()> {
     let Packed { name, version, digest, file } = packed;
-    context.output.result(packed, format_args!("Packed {name} {version} into {file}\n{digest}"))?;
-    Ok(Exit::Success)
+    context.output.result(packed, format_args!("Packed {name} {version} into {file}\n{digest}"))
 }
 
 /// Run a handler's cases in the sandbox, with no server or credential

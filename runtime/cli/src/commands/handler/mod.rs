@@ -30,13 +30,14 @@ impl HandlerCommand {
             Self::New(command) => command.run(context),
             Self::Build(command) => command.run(context),
             Self::Pack(command) => command.run(context),
-            Self::Test(command) => block_on(command.run(context)),
+            Self::Test(command) => return block_on(command.run(context)),
             Self::Register(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
             Self::List(command) => command.run(context),
             Self::Pin(command) => block_on(command.run(context)),
             Self::Unpin(command) => block_on(command.run(context)),
             Self::Upgrade(command) => block_on(command.run(context)),
-        }
+        }?;
+        Ok(Exit::Success)
     }
 }

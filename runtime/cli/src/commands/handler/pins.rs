@@ -6,7 +6,7 @@ use writgate_authoring::pins::{
     Pinned, Unpinned, Upgraded, title, {self},
 };
 use writgate_core::names::ActionName;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use crate::context::Context;
 
@@ -60,7 +60,7 @@ pub(crate) struct Upgrade {
 }
 
 impl Pin {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self { action, handler, dry_run } = self;
         let Pinned { package: new, previous, changes, stranded } =
             pins::pin(context.config()?, &action, &handler, dry_run, &context.warn()).await?;
@@ -90,12 +90,12 @@ impl Pin {
                 context.output.note(format!("To roll back: writgate handler pin {action} {old}"));
             }
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
 impl Unpin {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let action = self.action;
         let Unpinned { previous, stranded, fault } =
             pins::unpin(context.config()?, &action, &context.warn()).await?;
@@ -113,12 +113,12 @@ impl Unpin {
         if let Some(old) = previous {
             context.output.note(format!("To undo this: writgate handler pin {action} {old}"));
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
 impl Upgrade {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Upgraded { upgrades, tests, is_applied, registered } =
             pins::upgrade(&context.config()?, &self.actions, self.dry_run, &context.warn()).await?;
         let results = tests.as_deref().unwrap_or_default();
@@ -160,10 +160,10 @@ impl Upgrade {
         tests?;
         if failures > 0 {
             let message = format!("{failures} of the policy's tests fail with the successors");
-            Err(Problem::new(Exit::Error, "policy-tests-failed", message).help(
+            Err(Problem::other("policy-tests-failed", message).help(
                 "mend the rules or their cases, or name only the actions that they do not concern",
             ))?;
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }

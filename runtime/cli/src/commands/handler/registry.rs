@@ -6,7 +6,7 @@ use miette::Result;
 use serde_json::json;
 use writgate_authoring::{handler, handler::Profile};
 use writgate_core::caps::Caps;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 use writgate_sandbox::{Package, Registered};
 
 use crate::{context::Context, table::Table};
@@ -28,7 +28,7 @@ pub(crate) struct Register {
 }
 
 impl Register {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let config = context.config()?;
         let (registry, caps) = (config.paths.registry(), &config.tables.caps);
         let register = |bytes: &[u8]| {
@@ -41,7 +41,7 @@ impl Register {
         };
         let Some(file) = self.file else {
             writgate_sandbox::shipped().try_for_each(register)?;
-            return Ok(Exit::Success);
+            return Ok(());
         };
         let package = handler::open(&file, caps)?;
         // Only compiling shows whether its code is valid and fits the limits.
@@ -52,7 +52,7 @@ impl Register {
         register(package.bytes())?;
         let name = &package.manifest.name;
         context.output.note(format_args!("Next: writgate handler pin ACTION {name}"));
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
@@ -68,10 +68,9 @@ pub(crate) struct Inspect {
 }
 
 impl Inspect {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let profile = Profile::of(&self.open(context)?);
-        context.output.result(&profile, &profile)?;
-        Ok(Exit::Success)
+        context.output.result(&profile, &profile)
     }
 
     fn open(&self, context: &Context) -> Result<Package, Problem> {
@@ -100,7 +99,7 @@ const SHORT_DIGEST: usize = 19;
 pub(crate) struct List {}
 
 impl List {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         let config = context.config()?;
         let registered =
             config.paths.registry().list(&config.tables.caps).map_err(Problem::from)?;
@@ -133,7 +132,6 @@ impl List {
                 "pinned_to": pinned,
             }));
         }
-        context.output.result(&json!({ "handlers": handlers }), table)?;
-        Ok(Exit::Success)
+        context.output.result(&json!({ "handlers": handlers }), table)
     }
 }

@@ -6,7 +6,7 @@ use miette::Result;
 use toml_edit::{Array, InlineTable, Table, Value};
 use writgate_config::{Holder, Label};
 use writgate_core::names::AgentName;
-use writgate_problem::{Exit, Problem};
+use writgate_problem::Problem;
 
 use self::keys::{Lifetime, Revoke, Rotate};
 use crate::context::Context;
@@ -67,16 +67,14 @@ pub(crate) enum PersonCommand {
 }
 
 impl AgentCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Add { name, attributes, lifetime } => {
                 let mut given = InlineTable::new();
                 for (attribute, value) in attributes {
                     if given.insert(&attribute, value).is_some() {
-                        Err(Problem::bad_input(
-                            "usage",
-                            format!("the attribute `{attribute}` is given twice"),
-                        ))?;
+                        let message = format!("the attribute `{attribute}` is given twice");
+                        Err(Problem::bad_input("usage", message))?;
                     }
                 }
                 let table = Table::from_iter((!given.is_empty()).then_some(("attributes", given)));
@@ -86,13 +84,12 @@ impl AgentCommand {
             Self::Remove { name } => keys::remove(context, Holder::Agent, &name),
             Self::Rotate(command) => command.run(context, Holder::Agent),
             Self::Revoke(command) => command.run(context, Holder::Agent),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }
 
 impl PersonCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Add { name, groups, logins, key_only, lifetime } => {
                 let groups: Array = groups.into_iter().map(|group| group.0).collect();
@@ -106,8 +103,7 @@ impl PersonCommand {
             Self::Remove { name } => keys::remove(context, Holder::Person, &name),
             Self::Rotate(command) => command.run(context, Holder::Person),
             Self::Revoke(command) => command.run(context, Holder::Person),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }
 
@@ -131,7 +127,7 @@ pub(crate) enum ScraperCommand {
 }
 
 impl ScraperCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Add { name, lifetime } => {
                 keys::add(context, Holder::Scraper, &name.0, Table::new(), &lifetime)
@@ -140,8 +136,7 @@ impl ScraperCommand {
             Self::Remove { name } => keys::remove(context, Holder::Scraper, &name),
             Self::Rotate(command) => command.run(context, Holder::Scraper),
             Self::Revoke(command) => command.run(context, Holder::Scraper),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }
 

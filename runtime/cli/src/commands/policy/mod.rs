@@ -24,10 +24,11 @@ impl PolicyCommand {
     pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
         let config = context.config()?;
         match self {
-            Self::Test(command) => command.run(context, &config).await,
+            Self::Test(command) => return command.run(context, &config).await,
             Self::Explain(command) => command.run(context, &config).await,
             Self::Replay(command) => command.run(context, &config).await,
-        }
+        }?;
+        Ok(Exit::Success)
     }
 }
 
@@ -104,7 +105,7 @@ pub(crate) struct Explain {
 }
 
 impl Explain {
-    async fn run(self, context: &Context, config: &Config) -> Result<Exit> {
+    async fn run(self, context: &Context, config: &Config) -> Result<()> {
         let project = Project::load(config)?;
         let policies = project.policies(self.policy.as_deref(), &context.warn())?;
         let explained = match self.subject.parse() {
@@ -116,8 +117,7 @@ impl Explain {
             Ok(id) => project.explain_stored(&policies, id, self.at).await,
             Err(_) => project.explain(&policies, self.hypothetical()?).await,
         }?;
-        context.output.result(&explained, &explained)?;
-        Ok(Exit::Success)
+        context.output.result(&explained, &explained)
     }
 
     fn hypothetical(&self) -> Result<Hypothetical<'_>, Problem> {

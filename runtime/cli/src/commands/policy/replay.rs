@@ -1,6 +1,6 @@
 //! `writgate policy replay`
 
-use std::{fmt, path::PathBuf, str::FromStr, time::SystemTime};
+use std::{fmt, path::PathBuf, time::SystemTime};
 
 use miette::Result;
 use writgate_authoring::policy::{
@@ -11,7 +11,6 @@ use writgate_core::{
     names::{ActionName, AgentName},
     time::{Period, Timestamp},
 };
-use writgate_problem::Exit;
 
 use crate::{context::Context, table::Table};
 
@@ -35,8 +34,8 @@ pub(crate) struct Replay {
     #[arg(long, value_name = "PATH")]
     against: Option<PathBuf>,
     /// Only proposals since then, like 30d or 2030-01-31T00:00:00Z
-    #[arg(long, value_name = "WHEN")]
-    since: Option<Since>,
+    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    since: Option<Timestamp>,
     /// Only this agent's
     #[arg(long, value_name = "NAME")]
     agent: Option<AgentName>,
@@ -48,27 +47,19 @@ pub(crate) struct Replay {
     all: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Since(Timestamp);
-
-impl FromStr for Since {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let ago = text.parse().map(|Period(ago)| Timestamp::from(SystemTime::now()) - ago);
-        let time = ago.ok().or(text.parse().ok()).or(format!("{text}T00:00Z").parse().ok());
-        time.map(Self).ok_or("write it like 30d, 2030-01-31 or 2030-01-31T12:00:00Z")
-    }
+fn past_time(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = text.parse().map(|Period(ago)| Timestamp::from(SystemTime::now()) - ago);
+    let time = ago.ok().or(text.parse().ok()).or(format!("{text}T00:00Z").parse().ok());
+    time.ok_or("write it like 30d, 2030-01-31 or 2030-01-31T12:00:00Z")
 }
 
 impl Replay {
-    pub(super) async fn run(self, context: &Context, config: &Config) -> Result<Exit> {
+    pub(super) async fn run(self, context: &Context, config: &Config) -> Result<()> {
         let (project, output) = (Project::load(config)?, context.output);
         let load = |path| project.policies(path, &context.warn());
         let candidate = load(self.candidate.as_deref())?;
         let baseline = self.against.as_deref().map(|path| load(Some(path))).transpose()?;
-        let since = self.since.map(|Since(time)| time);
-        let only = Selection { since, agent: self.agent, action: self.action };
+        let only = Selection { since: self.since, agent: self.agent, action: self.action };
         let mut replay = policy::Replay::new(&project, candidate, baseline, only)?;
         let (mut totals, mut newest) = (Totals::default(), Vec::new());
         while !output.reader_left()
@@ -85,8 +76,7 @@ impl Replay {
         if self.all && !output.json && totals.changed() > 0 {
             output.line("")?;
         }
-        output.result(&totals.to_json(&newest), fmt::from_fn(|f| describe(&totals, &newest, f)))?;
-        Ok(Exit::Success)
+        output.result(&totals.to_json(&newest), fmt::from_fn(|f| describe(&totals, &newest, f)))
     }
 }
 
