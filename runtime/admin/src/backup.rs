@@ -25,9 +25,7 @@ pub async fn back_up(config_path: &Path, path: &Path) -> Result<(usize, u64), Pr
     let not_written = format!("{} was not written", path.display());
     store.back_up(draft.path()).await.map_err(|error| Problem::from(error).help(not_written))?;
     draft.persist_noclobber(path).map_err(|failed| cannot_create(failed.error))?;
-    File::open(files::folder_of(path))
-        .and_then(|folder| folder.sync_all())
-        .map_err(cannot_create)?;
+    File::open(files::folder_of(path)).and_then(|it| it.sync_all()).map_err(cannot_create)?;
 
     let (_, survey) = survey(path, config.paths.keyring()?).await?;
     let entries = check_intact(&survey).map_err(|problem| {
@@ -93,13 +91,13 @@ fn check_intact(survey: &Survey) -> Result<u64, Problem> {
     match &survey.audit {
         Verdict::Broken { first_bad, why } => Err(audit::broken(*first_bad, why)),
         Verdict::Whole(end) if survey.untrusted.is_empty() => Ok(end.id),
-        Verdict::Whole(_) => Err(Problem::other(
-            "store-tampered",
-            format!(
-                "these proposals are not what was signed: {}",
-                listed(&survey.untrusted).join(", ")
-            ),
-        )),
+        Verdict::Whole(_) => {
+            let ids = listed(&survey.untrusted).join(", ");
+            Err(Problem::other(
+                "store-tampered",
+                format!("these proposals are not what was signed: {ids}"),
+            ))
+        }
     }
 }
 

@@ -230,9 +230,7 @@ fn check_credentials(config: &Config) -> Result<(), Problem> {
     });
     Problem::all(named.filter_map(|(connection, name)| {
         let problem = config.problem(&["connections", connection], credentials.check(name).err()?);
-        Some(problem.help(format!(
-            "its file is {}",
-            config.paths.credentials_of(Role::Executor).join(name).display()
-        )))
+        let file = config.paths.credentials_of(Role::Executor).join(name);
+        Some(problem.help(format!("its file is {}", file.display())))
     }))
 }

@@ -40,89 +40,141 @@ impl NewKey {
     }
 }
 
-/// `table` has the new member's settings other than `keys`.
-pub fn add(
-    config: &Path,
-    holder: Holder,
-    name: &str,
-    mut table: Table,
-    expires: Option<Timestamp>,
-) -> Result<NewKey, Problem> {
-    let key = NewKey::new(holder, name, expires)?;
-    table.insert("keys", toml_edit::value(Array::from_iter([key.entry()])));
-    writgate_config::edit(config, |document| {
-        let members = members(document, holder)?;
-        if members.contains_key(name) {
-            let message = format!("there is already {} named `{name}`", holder.with_article());
-            return Err(Problem::bad_input("already-exists", message).help(format!(
-                "`writgate {} rotate {name}` gives a further key",
-                holder.command()
-            )));
-        }
-        members.insert(name, Item::Table(table));
-        Ok(key)
-    })
+/// An agent, a person or a scraper in the config file `config`.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub config: &'a Path,
+    pub holder: Holder,
+    pub name: &'a str,
 }
 
-/// Removes a member, and revokes all their keys.
-pub fn remove(config: &Path, holder: Holder, name: &str, warn: Warn) -> Result<(), Problem> {
-    record_revoked(config, holder, name, warn, |document| {
-        let keys = keys_of(document, holder, name).ok();
-        let hashes = keys.iter().flat_map(|keys| keys.iter()).filter_map(hash).collect();
-        let members = members(document, holder)?;
-        members.remove(name).map(|_| hashes).ok_or_else(|| unknown(holder, name, members))
-    })
-}
+impl Member<'_> {
+    /// `table` has the new member's settings other than `keys`.
+    pub fn add(self, mut table: Table, expires: Option<Timestamp>) -> Result<NewKey, Problem> {
+        let key = NewKey::new(self.holder, self.name, expires)?;
+        table.insert("keys", toml_edit::value(Array::from_iter([key.entry()])));
+        writgate_config::edit(self.config, |document| {
+            let members = self.members(document)?;
+            if members.contains_key(self.name) {
+                let (Self { holder, name, .. }, command) = (self, self.holder.command());
+                let message = format!("there is already {} named `{name}`", holder.with_article());
+                return Err(Problem::bad_input("already-exists", message)
+                    .help(format!("`writgate {command} rotate {name}` gives a further key")));
+            }
+            members.insert(self.name, Item::Table(table));
+            Ok(key)
+        })
+    }
 
-/// Adds a key. With an `overlap`, the old keys expire after that time at the latest.
-pub fn rotate(
-    config: &Path,
-    holder: Holder,
-    name: &str,
-    overlap: Option<Period>,
-    expires: Option<Timestamp>,
-) -> Result<NewKey, Problem> {
-    let key = NewKey::new(holder, name, expires)?;
-    writgate_config::edit(config, |document| {
-        let keys = keys_of(document, holder, name)?;
-        if let Some(Period(overlap)) = overlap {
-            let end = Timestamp::from(SystemTime::now()) + overlap;
-            for old in keys.iter_mut().filter_map(Value::as_inline_table_mut) {
-                if expiry(old).is_none_or(|expires| expires > end) {
-                    old.insert("expires", end.to_string().into());
-                    old.fmt();
+    /// Removes a member, and revokes all their keys.
+    pub fn remove(self, warn: Warn) -> Result<(), Problem> {
+        self.record_revoked(warn, |document| {
+            let keys = self.keys(document).ok();
+            let hashes = keys.iter().flat_map(|keys| keys.iter()).filter_map(hash).collect();
+            let members = self.members(document)?;
+            members.remove(self.name).map(|_| hashes).ok_or_else(|| self.unknown(members))
+        })
+    }
+
+    /// Adds a key. With an `overlap`, the old keys expire after that time at the latest.
+    pub fn rotate(
+        self,
+        overlap: Option<Period>,
+        expires: Option<Timestamp>,
+    ) -> Result<NewKey, Problem> {
+        let key = NewKey::new(self.holder, self.name, expires)?;
+        writgate_config::edit(self.config, |document| {
+            let keys = self.keys(document)?;
+            if let Some(Period(overlap)) = overlap {
+                let end = Timestamp::from(SystemTime::now()) + overlap;
+                for old in keys.iter_mut().filter_map(Value::as_inline_table_mut) {
+                    if expiry(old).is_none_or(|expires| expires > end) {
+                        old.insert("expires", end.to_string().into());
+                        old.fmt();
+                    }
                 }
             }
-        }
-        keys.push(key.entry());
-        Ok(key)
-    })
-}
+            keys.push(key.entry());
+            Ok(key)
+        })
+    }
 
-/// Returns how many keys the member has left.
-pub fn revoke(
-    config: &Path,
-    holder: Holder,
-    name: &str,
-    key_id: &str,
-    warn: Warn,
-) -> Result<usize, Problem> {
-    let mut left = 0;
-    record_revoked(config, holder, name, warn, |document| {
-        let keys = keys_of(document, holder, name)?;
-        let id_of = |key: &Value| hash(key).as_ref().map(id);
-        let Some(index) = keys.iter().position(|key| id_of(key).as_deref() == Some(key_id)) else {
-            // What was typed is not repeated: it may be the key itself.
-            let ids: Vec<_> = keys.iter().filter_map(id_of).collect();
-            let message = format!("`{name}` has no key with that id");
-            return Err(Problem::bad_input("unknown-key", message)
-                .help(format!("the ids of its keys are [{}]", ids.join(", "))));
-        };
-        let removed = keys.remove(index);
-        left = keys.len();
-        Ok(Vec::from_iter(hash(&removed)))
-    })?;
-    Ok(left)
+    /// Returns how many keys the member has left.
+    pub fn revoke(self, key_id: &str, warn: Warn) -> Result<usize, Problem> {
+        let mut left = 0;
+        self.record_revoked(warn, |document| {
+            let keys = self.keys(document)?;
+            let id_of = |key: &Value| hash(key).as_ref().map(id);
+            let Some(index) = keys.iter().position(|key| id_of(key).as_deref() == Some(key_id))
+            else {
+                // What was typed is not repeated: it may be the key itself.
+                let ids: Vec<_> = keys.iter().filter_map(id_of).collect();
+                let message = format!("`{}` has no key with that id", self.name);
+                return Err(Problem::bad_input("unknown-key", message)
+                    .help(format!("the ids of its keys are [{}]", ids.join(", "))));
+            };
+            let removed = keys.remove(index);
+            left = keys.len();
+            Ok(Vec::from_iter(hash(&removed)))
+        })?;
+        Ok(left)
+    }
+
+    /// `take_out` removes keys from the config, and returns their hashes. They are then recorded as revoked.
+    fn record_revoked(
+        self,
+        warn: Warn,
+        take_out: impl FnOnce(&mut DocumentMut) -> Result<Vec<Digest>, Problem>,
+    ) -> Result<(), Problem> {
+        let owner = format!("{} {}", self.holder.command(), self.name);
+        let keys = writgate_config::edit(self.config, |document| {
+            let keys = take_out(document)?;
+            for key in &keys {
+                let table = document.entry(REVOKED_TABLE).or_insert_with(toml_edit::table);
+                let table =
+                    table.as_table_like_mut().ok_or_else(|| misshapen(REVOKED_TABLE, "table"))?;
+                table.insert(&key.to_string(), toml_edit::value(&owner));
+            }
+            Ok(keys)
+        })?;
+        let marked = Paths::load_alone(self.config).and_then(|Paths { state, .. }| {
+            let marked = keys.iter().try_for_each(|key| writgate_config::mark_revoked(&state, key));
+            marked.or_cannot("write to", &state)
+        });
+        if let Err(problem) = marked {
+            warn(format!(
+                "until a gate has read this config, an earlier one would undo this: {problem}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn keys(self, document: &mut DocumentMut) -> Result<&mut Array, Problem> {
+        let members = self.members(document)?;
+        if !members.contains_key(self.name) {
+            return Err(self.unknown(members));
+        }
+        let member = members.get_mut(self.name).and_then(Item::as_table_like_mut);
+        let member = member.ok_or_else(|| misshapen(self.name, "table"))?;
+        let keys = member.entry("keys").or_insert(toml_edit::value(Array::new()));
+        // `[[agents.NAME.keys]]` is another way to write the same list.
+        keys.make_value();
+        keys.as_array_mut().ok_or_else(|| misshapen("keys", "list"))
+    }
+
+    fn members(self, document: &mut DocumentMut) -> Result<&mut dyn TableLike, Problem> {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let members = document.entry(self.holder.table()).or_insert(Item::Table(implicit));
+        members.as_table_like_mut().ok_or_else(|| misshapen(self.holder.table(), "table"))
+    }
+
+    fn unknown(self, members: &dyn TableLike) -> Problem {
+        let (name, command) = (self.name, self.holder.command());
+        let known = members.iter().map(|(name, _)| name);
+        Problem::bad_input("unknown-name", format!("the config has no {command} named `{name}`"))
+            .suggest(name, known, format!("`writgate {command} list` shows the names"))
+    }
 }
 
 fn expiry(key: &InlineTable) -> Option<Timestamp> {
@@ -134,71 +186,6 @@ fn expiry(key: &InlineTable) -> Option<Timestamp> {
 
 fn hash(key: &Value) -> Option<Digest> {
     key.as_inline_table()?.get("hash")?.as_str()?.parse().ok()
-}
-
-/// `take_out` removes keys from the config, and returns their hashes. They are then recorded as revoked.
-fn record_revoked(
-    config: &Path,
-    holder: Holder,
-    name: &str,
-    warn: Warn,
-    take_out: impl FnOnce(&mut DocumentMut) -> Result<Vec<Digest>, Problem>,
-) -> Result<(), Problem> {
-    let keys = writgate_config::edit(config, |document| {
-        let keys = take_out(document)?;
-        for key in &keys {
-            let table = document.entry(REVOKED_TABLE).or_insert_with(toml_edit::table);
-            let table =
-                table.as_table_like_mut().ok_or_else(|| misshapen(REVOKED_TABLE, "table"))?;
-            table
-                .insert(&key.to_string(), toml_edit::value(format!("{} {name}", holder.command())));
-        }
-        Ok(keys)
-    })?;
-    let marked = Paths::load_alone(config).and_then(|Paths { state, .. }| {
-        let marked = keys.iter().try_for_each(|key| writgate_config::mark_revoked(&state, key));
-        marked.or_cannot("write to", &state)
-    });
-    if let Err(problem) = marked {
-        warn(format!(
-            "until a gate has read this config, an earlier one would undo this: {problem}"
-        ));
-    }
-    Ok(())
-}
-
-fn keys_of<'a>(
-    document: &'a mut DocumentMut,
-    holder: Holder,
-    name: &str,
-) -> Result<&'a mut Array, Problem> {
-    let members = members(document, holder)?;
-    if !members.contains_key(name) {
-        return Err(unknown(holder, name, members));
-    }
-    let member = members.get_mut(name).and_then(Item::as_table_like_mut);
-    let member = member.ok_or_else(|| misshapen(name, "table"))?;
-    let keys = member.entry("keys").or_insert(toml_edit::value(Array::new()));
-    // `[[agents.NAME.keys]]` is another way to write the same list.
-    keys.make_value();
-    keys.as_array_mut().ok_or_else(|| misshapen("keys", "list"))
-}
-
-fn members(document: &mut DocumentMut, holder: Holder) -> Result<&mut dyn TableLike, Problem> {
-    let mut implicit = Table::new();
-    implicit.set_implicit(true);
-    let members = document.entry(holder.table()).or_insert(Item::Table(implicit));
-    members.as_table_like_mut().ok_or_else(|| misshapen(holder.table(), "table"))
-}
-
-fn unknown(holder: Holder, name: &str, members: &dyn TableLike) -> Problem {
-    let command = holder.command();
-    Problem::bad_input("unknown-name", format!("the config has no {command} named `{name}`"))
-        .suggest(
-            name,
-            members.iter().map(|(name, _)| name),
-            format!("`writgate {command} list` shows the names"),
-        )
 }
 
 fn misshapen(key: &str, shape: &str) -> Problem {

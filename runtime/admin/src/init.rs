@@ -110,9 +110,8 @@ pub fn create_project(config: &Path, layout: &Layout) -> Result<Vec<String>> {
     files::create(&paths.policies.join("rules.cedar"), POLICY.as_bytes(), Readers::Anyone)?;
     let mut handlers = Vec::new();
     for component in writgate_sandbox::shipped() {
-        handlers.push(
-            paths.registry().register(component, &Caps::default()).into_diagnostic()?.manifest.name,
-        );
+        let package = paths.registry().register(component, &Caps::default()).into_diagnostic()?;
+        handlers.push(package.manifest.name);
     }
     // Last, so that an `init` that was cut short can be run again.
     if files::create(config, layout.config().as_bytes(), Readers::Anyone)? {

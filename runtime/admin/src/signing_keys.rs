@@ -137,14 +137,13 @@ impl Secret {
 
 async fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<(), Problem> {
     let store = config.open(Keyring::new(Vec::new(), Vec::new()))?;
-    match store.scan(move |view| view.unfinished_signed_with(&keys)).await?.len() {
-        0 => Ok(()),
-        count => Err(Problem::bad_input(
-            "key-in-use",
-            format!(
-                "nothing was retired: earlier keys have signed {count} of the unfinished proposals"
-            ),
-        )
-        .help("wait until they have ended, or pass --force, which ends them `unconfirmed`")),
+    let count = store.scan(move |view| view.unfinished_signed_with(&keys)).await?.len();
+    if count == 0 {
+        return Ok(());
     }
+    let message = format!(
+        "nothing was retired: earlier keys have signed {count} of the unfinished proposals"
+    );
+    Err(Problem::bad_input("key-in-use", message)
+        .help("wait until they have ended, or pass --force, which ends them `unconfirmed`"))
 }

@@ -8,7 +8,7 @@ mod table;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use writgate_problem::{Exit, Problem};
 
 use crate::{commands::Command, context::Context, output::Output};
@@ -62,6 +62,13 @@ fn main() -> ExitCode {
     let output = Output { json: cli.json };
     let context = Context { config: cli.config, output };
     cli.command.run(&context).unwrap_or_else(|report| output.fail(&report)).into()
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    // The generator panics where it cannot write, so it is not given stdout.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "writgate", &mut script);
+    String::from_utf8_lossy(&script).trim_end().into()
 }
 
 #[cfg(test)]

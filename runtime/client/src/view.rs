@@ -204,10 +204,8 @@ fn in_words(check: &Check) -> String {
         Check::Equals(value) => format!("is {value}"),
         Check::Between(low, high) => format!("is from {low} to {high}"),
         Check::OneOf(values) => {
-            format!(
-                "is one of {}",
-                values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-            )
+            let values: Vec<_> = values.iter().map(ToString::to_string).collect();
+            format!("is one of {}", values.join(", "))
         }
         Check::Contains(text) => format!("contains {}", Value::from(text.as_str())),
         Check::Absent => "is absent".into(),

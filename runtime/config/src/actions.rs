@@ -81,13 +81,11 @@ impl Config {
         let at = |keys: &[&str], message: String| {
             self.problem(&[&["actions", name], keys].concat(), message)
         };
-        let manifest = &package.manifest;
+        let (manifest, handler) = (&package.manifest, &package.manifest.name);
         if connection.kind() != manifest.connection {
-            let (handler, needs, is) = (&manifest.name, manifest.connection, connection.kind());
-            let message = format!(
-                "`{handler}` needs a connection of kind {needs}, and `{}` is {is}",
-                table.connection
-            );
+            let (name, needs, is) = (&table.connection, manifest.connection, connection.kind());
+            let message =
+                format!("`{handler}` needs a connection of kind {needs}, and `{name}` is {is}");
             return Err(at(&["connection"], message));
         }
         for route in manifest.routes.read.iter().chain(&manifest.routes.write) {
@@ -95,15 +93,13 @@ impl Config {
                 && !connection.statements().any(|name| name == needed)
             {
                 let table = format!("[connections.{}.statements.{needed}]", table.connection);
-                let message = format!("`{}` needs the statement `{needed}`", manifest.name);
+                let message = format!("`{handler}` needs the statement `{needed}`");
                 return Err(at(&["connection"], message).help(format!("add a table {table}")));
             }
         }
         if table.halt && package.is_read() {
-            let message = format!(
-                "`{}` only reads, and a halt is a write that stops something",
-                manifest.name
-            );
+            let message =
+                format!("`{handler}` only reads, and a halt is a write that stops something");
             return Err(at(&["halt"], message)
                 .help("remove `halt`: reads already go on while writes are stopped"));
         }
@@ -136,11 +132,8 @@ impl Config {
         let Some(table) = self.tables.actions.get(action) else {
             let known = self.tables.actions.keys().map(|name| &**name);
             let message = format!("the config has no action `{action}`");
-            return Err(Problem::bad_input("unknown-name", message).suggest(
-                action,
-                known,
-                format!("add a table [actions.\"{action}\"] with its `connection`"),
-            ));
+            let help = format!("add a table [actions.\"{action}\"] with its `connection`");
+            return Err(Problem::bad_input("unknown-name", message).suggest(action, known, help));
         };
         let name = &table.connection;
         let connection = self.tables.connections.get(name).ok_or_else(|| {

@@ -44,10 +44,8 @@ pub fn edit<T>(
     }
     // A text editor does not take the lock.
     if read_as_saved(path)? != saved {
-        let message = format!(
-            "{} was saved by another program just now; nothing was changed",
-            path.display()
-        );
+        let path = path.display();
+        let message = format!("{path} was saved by another program just now; nothing was changed");
         return Err(Problem::other("config-changed", message).help("run the command again"));
     }
     files::replace(path, text.as_bytes())?;

@@ -128,7 +128,7 @@ impl Listen {
         })
     }
 
-    pub fn has_tls(&self, of: Holder) -> bool {
+    pub(crate) fn has_tls(&self, of: Holder) -> bool {
         matches!(self.tls(of), Some(TlsSetting::On { .. }))
     }
 
@@ -189,12 +189,8 @@ impl Config {
 
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let written = toml::Value::deserialize(deserializer)?;
-    let parsed = written
-        .as_str()
-        .and_then(|text| text.trim().replace("localhost:", "127.0.0.1:").parse().ok());
-    parsed.ok_or_else(|| {
-        D::Error::custom(format!(
-            "{written} is not an IP address and a port; write it like \"127.0.0.1:8787\""
-        ))
-    })
+    let text = written.as_str().unwrap_or_default().trim().replace("localhost:", "127.0.0.1:");
+    let help = "write it like \"127.0.0.1:8787\"";
+    let error = |_| D::Error::custom(format!("{written} is not an IP address and a port; {help}"));
+    text.parse().map_err(error)
 }

@@ -32,9 +32,9 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 static OWN: OnceLock<[u8; 32]> = OnceLock::new();
                 let fresh = random()?;
+                let path = path.display();
                 let warning = format!(
-                    "{} is missing, so a login holds only at one gate and until it stops",
-                    path.display()
+                    "{path} is missing, so a login holds only at one gate and until it stops"
                 );
                 (vec![Key::hmac(*OWN.get_or_init(|| fresh))], Some(warning))
             }
@@ -48,9 +48,8 @@ impl Config {
         let Some(mut oidc) = self.tables.oidc.clone() else { return Ok(None) };
         if self.tables.public_url.is_none() {
             let message = "single sign-on needs `public_url`, to which the provider returns";
-            return Err(self.problem(&["oidc"], message).help(
-                "put `public_url = \"https://writgate.example.com\"` above the first table",
-            ));
+            let help = "put `public_url = \"https://writgate.example.com\"` above the first table";
+            return Err(self.problem(&["oidc"], message).help(help));
         }
         if !Url::parse(&oidc.issuer).is_ok_and(|url| is_protected(&url)) {
             return Err(self

@@ -105,7 +105,7 @@ impl Paths {
     }
 
     /// For a process that runs this role.
-    pub fn act_as(&mut self, role: Role) {
+    pub(crate) fn act_as(&mut self, role: Role) {
         self.credentials = self.credentials_of(role);
     }
 

@@ -11,19 +11,19 @@ use miette::Result;
 use writgate_core::{action::ActionSpec, limits::Limit};
 use writgate_policy::{ActionSchema, Policies, PolicyFile, Principals};
 use writgate_problem::{FileResult, Problem};
-use writgate_sandbox::{Actions, Package, PinnedAction};
+use writgate_sandbox::{Actions, Package};
 
 use super::Config;
 use crate::files;
 
 impl Config {
     pub fn policies(&self, actions: &Actions) -> Result<Policies> {
-        let schemas: Vec<_> = actions.values().map(|action| schema_of(action)).collect();
-        Ok(Policies::load(&policy_files(&self.paths.policies)?, &schemas, &self.principals()?)?)
+        let files = policy_files(&self.paths.policies)?;
+        Ok(Policies::load(&files, &schemas_of(actions), &self.principals()?)?)
     }
 
     pub fn limits(&self, actions: &Actions) -> Result<Vec<Limit>, Problem> {
-        self.check_limits(&actions.values().map(|action| schema_of(action)).collect::<Vec<_>>())?;
+        self.check_limits(&schemas_of(actions))?;
         Ok(self.tables.limits.clone())
     }
 
@@ -63,10 +63,9 @@ impl Config {
         Problem::all(self.tables.limits.iter().enumerate().filter_map(|(index, limit)| {
             let at = |key, message| self.problem(&["limits", &index.to_string(), key], message);
             if !names.insert(&limit.name) {
-                return Some(at(
-                    "name",
-                    format!("an earlier limit is named `{}` too; give each its own", limit.name),
-                ));
+                let name = &limit.name;
+                let message = format!("an earlier limit is named `{name}` too; give each its own");
+                return Some(at("name", message));
             }
             writgate_schema::check_limit(limit, &counted)
                 .err()
@@ -88,14 +87,14 @@ impl Config {
     }
 }
 
-fn schema_of(action: &PinnedAction) -> ActionSchema<'_> {
-    let PinnedAction { spec, handler } = action;
-    ActionSchema {
-        name: &spec.name,
-        connection: &spec.connection,
-        schema: handler.schema(),
-        is_read: handler.is_read(),
-    }
+fn schemas_of(actions: &Actions) -> Vec<ActionSchema<'_>> {
+    let schemas = actions.values().map(|action| ActionSchema {
+        name: &action.spec.name,
+        connection: &action.spec.connection,
+        schema: action.handler.schema(),
+        is_read: action.handler.is_read(),
+    });
+    schemas.collect()
 }
 
 /// Of an action whose handler is not compiled.

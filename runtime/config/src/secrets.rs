@@ -6,29 +6,19 @@ use writgate_problem::Problem;
 use super::{Config, LOGIN_KEY, ROLES, SIGNING_KEY, Tables, key_file};
 
 impl Config {
-    /// Each secret that the gate sends to a service, and where the config names it.
-    fn service_secrets(&self) -> Vec<(Vec<String>, &str)> {
+    /// Visits each secret that the gate sends to a service, with the config key that names it.
+    fn each_service_secret<'a>(&'a self, mut visit: impl FnMut(&[&str], &'a str)) {
         let Tables { issuers, advisor, oidc, notify, .. } = &self.tables;
-        let mut secrets = Vec::new();
-        let mut add = |keys: &[&str], name| {
-            let keys: Vec<_> = keys.iter().map(ToString::to_string).collect();
-            secrets.extend(Option::map(name, |name| (keys, name)));
-        };
+        let mut add = |keys: &[&str], name: Option<_>| name.map(|name| visit(keys, name));
         for (name, issuer) in issuers {
             add(&["issuers", name, "credential"], issuer.credential.as_deref());
         }
         for (index, channel) in notify.iter().enumerate() {
             add(&["notify", &index.to_string(), "credential"], channel.secret());
         }
-        add(
-            &["advisor", "credential"],
-            advisor.as_ref().and_then(|table| table.credential.as_deref()),
-        );
-        add(
-            &["oidc", "client_secret"],
-            oidc.as_ref().and_then(|table| table.client_secret.as_ref()?.to_str()),
-        );
-        secrets
+        add(&["advisor", "credential"], advisor.as_ref().and_then(|it| it.credential.as_deref()));
+        let client_secret = oidc.as_ref().and_then(|it| it.client_secret.as_ref()?.to_str());
+        add(&["oidc", "client_secret"], client_secret);
     }
 
     /// The names of the role's secrets, but for its signing key.
@@ -36,7 +26,7 @@ impl Config {
         let mut names = Vec::from_iter(self.tables.store.secret());
         match role {
             Role::Gate => {
-                names.extend(self.service_secrets().into_iter().map(|(_, name)| name));
+                self.each_service_secret(|_, name| names.push(name));
                 names.extend(self.tables.listen.tls_keys().chain([LOGIN_KEY]));
             }
             Role::Executor => {
@@ -51,13 +41,16 @@ impl Config {
         let [gate, executor] = ROLES.map(key_file);
         let mut taken = self.secrets_of(Role::Executor);
         taken.extend([SIGNING_KEY, LOGIN_KEY, gate.as_str(), executor.as_str()]);
-        let shared = self.service_secrets().into_iter().filter(|(_, name)| taken.contains(name));
-        let problems = shared.map(|(keys, name)| {
-            let message =
-                format!("`{name}` is a connection's credential or one of Writgate's own keys");
-            self.problem(&keys.iter().map(String::as_str).collect::<Vec<_>>(), message)
-                .help("give this service a secret of its own")
+        let mut problems = Vec::new();
+        self.each_service_secret(|keys, name| {
+            if taken.contains(&name) {
+                let message =
+                    format!("`{name}` is a connection's credential or one of Writgate's own keys");
+                problems.push(
+                    self.problem(keys, message).help("give this service a secret of its own"),
+                );
+            }
         });
-        problems.collect()
+        problems
     }
 }

@@ -34,11 +34,8 @@ impl Config {
         {
             let problem = self
                 .problem(&["advisor", "approvers"], format!("nobody is in the group `{group}`"));
-            return Err(problem.suggest(
-                group,
-                groups.iter().map(String::as_str),
-                "add a person to it",
-            ));
+            let known = groups.iter().map(String::as_str);
+            return Err(problem.suggest(group, known, "add a person to it"));
         }
         Advisor::new(table, actions, &self.paths.credentials)
             .map(|advisor| Some(Arc::new(advisor)))

@@ -94,24 +94,16 @@ impl Source {
         quote_times(value.get_mut());
         T::deserialize(ValueDeserializer::from(value.clone())).map_err(|error| {
             let span = error.span().unwrap_or_default();
-            let unknown = error
-                .message()
-                .strip_prefix("unknown field `")
-                .and_then(|rest| rest.split('`').next());
-            // Serde reports a table that has a `kind` as a whole; the line of the word itself helps more.
-            let word = error
-                .message()
-                .split('`')
-                .nth(1)
-                .filter(|_| !error.message().starts_with("missing"));
+            let message = error.message();
+            // Serde reports a table that has a `kind` as a whole, so look in it for the word that it quotes.
+            let word = message.split('`').nth(1).filter(|_| !message.starts_with("missing"));
             let exact = word.and_then(|word| find_word(value_at(&value, &span)?, word));
-            let problem = self.problem_in(exact.unwrap_or(span), in_plain_words(error.message()));
-            match unknown {
-                Some("enabled") => {
-                    problem.help("`enabled` belongs at the top of the file, above the first table")
-                }
-                _ => problem,
+            let problem = self.problem_in(exact.unwrap_or(span), in_plain_words(message));
+            if message.starts_with("unknown field `enabled`") {
+                return problem
+                    .help("`enabled` belongs at the top of the file, above the first table");
             }
+            problem
         })
     }
 
@@ -132,11 +124,10 @@ impl Source {
                 DeValue::Table(table) => {
                     table.get_key_value(*key).map(|(key, value)| (key.span(), value))
                 }
-                DeValue::Array(items) => key
-                    .parse()
-                    .ok()
-                    .and_then(|index: usize| items.get(index))
-                    .map(|item| (item.span(), item)),
+                DeValue::Array(items) => {
+                    let item = key.parse().ok().and_then(|index: usize| items.get(index));
+                    item.map(|item| (item.span(), item))
+                }
                 _ => None,
             };
             let Some((next_span, next)) = next else { break };

@@ -72,10 +72,8 @@ pub fn last_build(folder: &Path, warn: Warn) -> Result<PathBuf, Problem> {
     })?;
     let file = folder.join(format!("{}.wasm", manifest.name));
     if let Some(source) = source_newer_than(&file, folder) {
-        warn(format!(
-            "{} has changed since the last build; run `writgate handler build`",
-            source.display()
-        ));
+        let source = source.display();
+        warn(format!("{source} has changed since the last build; run `writgate handler build`"));
     }
     Ok(file)
 }

@@ -79,7 +79,7 @@ impl Profile {
         }
     }
 
-    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
+    pub(crate) fn changes_to(&self, new: &Self) -> Vec<Change> {
         let mut changes = Vec::new();
         if self.description != new.description {
             let [before, after] =
@@ -130,18 +130,10 @@ fn fields(record: &Record, prefix: &str) -> Vec<Entry> {
 }
 
 fn setting((name, setting): (&String, &Setting)) -> Entry {
-    let terms = [
-        Some(setting.kind.to_string()),
-        setting.format.map(|format| format!("each text is {format}")),
-        setting.pattern.as_ref().map(|pattern| format!("must match `{}`", pattern.source)),
-        Some(
-            setting
-                .default
-                .as_ref()
-                .map_or("required".into(), |default| format!("default {default}")),
-        ),
-    ];
-    let terms: Vec<_> = terms.into_iter().flatten().collect();
+    let mut terms = vec![setting.kind.to_string()];
+    terms.extend(setting.format.map(|format| format!("each text is {format}")));
+    terms.extend(setting.pattern.as_ref().map(|it| format!("must match `{}`", it.source)));
+    terms.push(setting.default.as_ref().map_or("required".into(), |it| format!("default {it}")));
     Entry { name: name.clone(), terms: terms.join("; "), description: setting.description.clone() }
 }
 
@@ -194,14 +186,8 @@ impl fmt::Display for Entry {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{} {}: {}\n{}",
-            self.name,
-            visible(&self.version),
-            visible(&self.description),
-            self.digest
-        )?;
+        let [version, description] = [&self.version, &self.description].map(|text| visible(text));
+        writeln!(f, "{} {version}: {description}\n{}", self.name, self.digest)?;
         for (section, entries) in self.sections.iter().filter(|(_, entries)| !entries.is_empty()) {
             writeln!(f, "\n{section}")?;
             for entry in entries {

@@ -6,7 +6,7 @@ use writgate_config::Config;
 use writgate_core::{
     digest::Digest,
     names::{ActionName, ProposalId},
-    proposal::State,
+    proposal::{Proposal, State},
 };
 use writgate_problem::Warn;
 use writgate_store::{Audience, Filter, Queue, View};
@@ -72,46 +72,32 @@ async fn find(
         return Ok(Default::default());
     };
     let action = action.to_string();
-    let found = store.scan(move |view| {
-        Ok([planned_by_another(view, &action, pin)?, read_back_by_another(view, &action, pin)?])
-    });
-    found.await.into_diagnostic()
+    store.scan(move |view| find_in(view, &action, pin)).await.into_diagnostic()
 }
 
-fn planned_by_another(
+/// The proposals that wait for a decision or an executor, and the writes that are being read back.
+fn find_in(
     view: &mut View,
     action: &str,
     pin: Option<Digest>,
-) -> writgate_store::Result<Vec<ProposalId>> {
-    let mut ids = Vec::new();
+) -> writgate_store::Result<[Vec<ProposalId>; 2]> {
+    let stranded =
+        |each: &Proposal| (Some(each.intent().binding.handler) != pin).then(|| each.id());
+    let (mut waiting, mut unconfirmed) = (Vec::new(), Vec::new());
     for state in [State::Pending, State::Approved] {
-        let (state, action) = (Some(state), Some(action.into()));
-        let mut filter =
-            Filter { state, action, oldest_first: true, ..Filter::of(Audience::Everything, PAGE) };
+        let (state, action, all) = (Some(state), Some(action.into()), Audience::Everything);
+        let mut filter = Filter { state, action, oldest_first: true, ..Filter::of(all, PAGE) };
         loop {
             let page = view.list(&filter)?;
-            let stranded =
-                page.proposals.iter().filter(|each| Some(each.intent().binding.handler) != pin);
-            ids.extend(stranded.map(|each| each.id()));
+            waiting.extend(page.proposals.iter().filter_map(stranded));
             filter.after = page.next;
             if filter.after.is_none() {
                 break;
             }
         }
     }
-    Ok(ids)
-}
-
-fn read_back_by_another(
-    view: &mut View,
-    action: &str,
-    pin: Option<Digest>,
-) -> writgate_store::Result<Vec<ProposalId>> {
-    let mut ids = Vec::new();
     for each in view.all_in(Queue::Rereading)?.into_iter().filter(|each| *each.action == *action) {
-        let stranded =
-            view.load(each.id)?.filter(|write| Some(write.intent().binding.handler) != pin);
-        ids.extend(stranded.map(|write| write.id()));
+        unconfirmed.extend(view.load(each.id)?.as_ref().and_then(stranded));
     }
-    Ok(ids)
+    Ok([waiting, unconfirmed])
 }

@@ -97,8 +97,8 @@ async fn test_policy(
     warn: Warn<'_>,
 ) -> Result<Vec<CaseResult>> {
     config.check_rules_with(&pinned)?;
-    let project = Project::with(config, pinned);
-    Ok(project.test(&project.policies(None, warn)?, &project.test_files()?, None).await?.results)
+    let project = Project::with(config, pinned, None, warn)?;
+    Ok(project.test(&project.test_files()?, None).await?.results)
 }
 
 fn shipped(config: &Config) -> Result<Shipped, Problem> {

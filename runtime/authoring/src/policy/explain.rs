@@ -11,7 +11,7 @@ use writgate_core::{
     text::{excerpt, visible},
     time::Timestamp,
 };
-use writgate_policy::{Explanation, Finding, Outcome, Policies};
+use writgate_policy::{Explanation, Finding, Outcome};
 use writgate_problem::{Exit, Problem};
 
 use super::{
@@ -41,7 +41,6 @@ impl Project<'_> {
     /// Without `at`, it is decided at the time when it was proposed.
     pub async fn explain_stored(
         &self,
-        policies: &Policies,
         id: ProposalId,
         at: Option<Timestamp>,
     ) -> Result<Explained, Problem> {
@@ -58,14 +57,10 @@ impl Project<'_> {
             Problem::bad_input("not-comparable", format!("today's policy cannot judge {id}: {why}"))
         })?;
         let at = at.unwrap_or(proposal.record().created_at);
-        Explained::new(policies, intent, at, Decision::recorded(&proposal))
+        self.explain_intent(intent, at, Decision::recorded(&proposal))
     }
 
-    pub async fn explain(
-        &self,
-        policies: &Policies,
-        proposal: Hypothetical<'_>,
-    ) -> Result<Explained, Problem> {
+    pub async fn explain(&self, proposal: Hypothetical<'_>) -> Result<Explained, Problem> {
         let at = proposal.at;
         let intent = Planner::new(self)?.intent(proposal).await.map_err(|error| match error {
             NoIntent::Mistake("facts", message) => Problem::bad_input("bad-facts", message)
@@ -77,35 +72,25 @@ impl Project<'_> {
                 format!("the handler refuses it before policy is asked: {why}"),
             ),
         })?;
-        Explained::new(policies, intent, at, None)
+        self.explain_intent(intent, at, None)
     }
-}
 
-impl Explained {
-    fn new(
-        policies: &Policies,
+    fn explain_intent(
+        &self,
         intent: IntentContent,
         at: Timestamp,
         recorded: Option<Decision>,
-    ) -> Result<Self, Problem> {
-        if policies.decide_stored(&intent, at).is_none() {
+    ) -> Result<Explained, Problem> {
+        if self.policies.decide_stored(&intent, at).is_none() {
             let message = format!("these rules cannot judge {}: {NEEDS_READ}", intent.proposal_id);
             Err(Problem::bad_input("not-comparable", message)
                 .help("give its action and params in place of the id, with --agent and --facts"))?;
         }
-        let Explanation { ruling, findings } = policies.explain(&intent, at);
+        let Explanation { ruling, findings } = self.policies.explain(&intent, at);
         let (decision, reasons) = (Decision::of(&ruling), conclusion(&ruling));
-        let (agent, summary) = (intent.agent.name, intent.plan.map(|plan| plan.summary));
-        Ok(Self {
-            agent,
-            action: intent.action,
-            at,
-            summary,
-            decision,
-            reasons,
-            recorded,
-            findings,
-        })
+        let (agent, action) = (intent.agent.name, intent.action);
+        let summary = intent.plan.map(|plan| plan.summary);
+        Ok(Explained { agent, action, at, summary, decision, reasons, recorded, findings })
     }
 }
 

@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) async fn intent(&mut self, it: Hypothetical<'_>) -> Result<IntentContent, NoIntent> {
-        let Project { config, actions } = self.project;
+        let Project { config, actions, .. } = self.project;
         let agent = self.agent(it.agent, it.attributes)?;
         let Some((spec, package)) = actions.get(it.action) else {
             let hint = did_you_mean(it.action, actions.keys().map(|name| &**name))

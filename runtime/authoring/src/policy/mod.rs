@@ -26,35 +26,29 @@ pub use self::{
 const NEEDS_READ: &str =
     "it was blocked before its target was read, and the answer now depends on that read";
 
-/// The config and its pinned actions, not compiled.
+/// The config, its pinned actions, and the policy to ask. No handler is compiled yet.
 pub struct Project<'a> {
     config: &'a Config,
-    actions: BTreeMap<ActionName, (ActionSpec, Arc<Package>)>,
+    actions: Pinned,
+    pub policies: Policies,
 }
 
+type Pinned = BTreeMap<ActionName, (ActionSpec, Arc<Package>)>;
+
 impl<'a> Project<'a> {
-    pub fn load(config: &'a Config) -> Result<Self, Problem> {
-        Ok(Self::with(config, config.packages()?))
+    /// `rules` is a folder or a file to take in place of the project's policies.
+    pub fn load(config: &'a Config, rules: Option<&Path>, warn: Warn) -> Result<Self> {
+        Self::with(config, config.packages()?, rules, warn)
     }
 
-    pub(crate) fn with(config: &'a Config, pinned: Vec<(ActionSpec, Arc<Package>)>) -> Self {
-        let actions = pinned.into_iter().map(|action| (action.0.name.clone(), action));
-        Self { config, actions: actions.collect() }
-    }
-
-    /// The rules in a folder or a file, or else the project's own, checked as `serve` checks them.
-    pub fn policies(&self, given: Option<&Path>, warn: Warn) -> Result<Policies> {
-        let path = given.unwrap_or(&self.config.paths.policies);
-        let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
-        if given.is_some() && files.is_empty() {
-            let message = format!("{} holds no *.cedar file", path.display());
-            Err(Problem::bad_input("no-policy", message))?;
-        }
-        let schemas: Vec<_> =
-            self.actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();
-        let policies = Policies::load(&files, &schemas, &self.config.principals()?)?;
-        policies.warnings().iter().cloned().for_each(warn);
-        Ok(policies)
+    pub(crate) fn with(
+        config: &'a Config,
+        pinned: Vec<(ActionSpec, Arc<Package>)>,
+        rules: Option<&Path>,
+        warn: Warn,
+    ) -> Result<Self> {
+        let actions = pinned.into_iter().map(|action| (action.0.name.clone(), action)).collect();
+        Ok(Self { config, policies: load_policies(config, &actions, rules, warn)?, actions })
     }
 
     /// A stored intent as today's rules can read it, or why they cannot.
@@ -94,4 +88,24 @@ impl<'a> Project<'a> {
 fn single(path: &Path) -> Result<PolicyFile, Problem> {
     let text = fs::read_to_string(path).or_cannot("read", path)?;
     Ok(PolicyFile { name: path.display().to_string(), text })
+}
+
+/// Checks the rules as `serve` checks them.
+fn load_policies(
+    config: &Config,
+    actions: &Pinned,
+    given: Option<&Path>,
+    warn: Warn,
+) -> Result<Policies> {
+    let path = given.unwrap_or(&config.paths.policies);
+    let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
+    if given.is_some() && files.is_empty() {
+        let message = format!("{} holds no *.cedar file", path.display());
+        Err(Problem::bad_input("no-policy", message))?;
+    }
+    let schemas: Vec<_> =
+        actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();
+    let policies = Policies::load(&files, &schemas, &config.principals()?)?;
+    policies.warnings().iter().cloned().for_each(warn);
+    Ok(policies)
 }

@@ -2,8 +2,9 @@
 //!
 //! It holds one page of history and the totals, so its memory does not grow with the store.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, path::Path};
 
+use miette::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 use writgate_core::{
@@ -14,12 +15,13 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_policy::Policies;
-use writgate_problem::Problem;
+use writgate_problem::{Problem, Warn};
 use writgate_store::{Audience, Filter, Store};
 
 use super::{
     NEEDS_READ, Project,
     decision::{Answer, Decision, was_asked},
+    load_policies,
 };
 
 const PAGE: usize = 200;
@@ -32,8 +34,8 @@ pub struct Selection {
 }
 
 pub struct Replay<'a> {
+    /// Its policy is the candidate.
     project: &'a Project<'a>,
-    candidate: Policies,
     /// The rules to compare with. `None` compares with what was decided at the time.
     baseline: Option<Policies>,
     store: Store,
@@ -44,18 +46,21 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     pub fn new(
         project: &'a Project,
-        candidate: Policies,
-        baseline: Option<Policies>,
+        against: Option<&Path>,
         only: Selection,
-    ) -> Result<Self, Problem> {
+        warn: Warn,
+    ) -> Result<Self> {
+        let Project { config, actions, .. } = project;
+        let baseline =
+            against.map(|path| load_policies(config, actions, Some(path), warn)).transpose()?;
         let next_page = Some(Filter {
             agent: only.agent.map(|name| name.to_string()),
             action: only.action.map(|name| name.to_string()),
             ..Filter::of(Audience::Everything, PAGE)
         });
-        let store = project.config.store()?.open_existing()?;
+        let store = config.store()?.open_existing()?;
         let oldest = ProposalId::first_at(only.since.unwrap_or_default());
-        Ok(Self { project, candidate, baseline, store, oldest, next_page })
+        Ok(Self { project, baseline, store, oldest, next_page })
     }
 
     /// The changes in the next page of history, the newest first, or `None` at the end.
@@ -91,7 +96,7 @@ impl<'a> Replay<'a> {
     fn replay(&self, proposal: &Proposal, totals: &mut Totals) -> Option<Change> {
         let (intent, before) = self.before(proposal).map_err(|why| totals.skip(why)).ok()?;
         let at = proposal.record().created_at;
-        let after = self.candidate.decide_stored(&intent, at).ok_or(NEEDS_READ);
+        let after = self.project.policies.decide_stored(&intent, at).ok_or(NEEDS_READ);
         let after = Decision::of(&after.map_err(|why| totals.skip(why)).ok()?);
         totals.before.count(before.answer);
         totals.after.count(after.answer);

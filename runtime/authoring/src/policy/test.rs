@@ -16,7 +16,7 @@ use writgate_core::{
     time::Timestamp,
     value::{Fields, NamedValues},
 };
-use writgate_policy::{Explanation, Finding, Outcome, Policies};
+use writgate_policy::{Explanation, Finding, Outcome};
 use writgate_problem::Problem;
 
 use super::{
@@ -84,28 +84,21 @@ impl Project<'_> {
         Ok(files)
     }
 
-    /// Runs the cases in `files`, or those whose name holds the text `only`.
-    pub async fn test(
-        &self,
-        policies: &Policies,
-        files: &[PathBuf],
-        only: Option<&str>,
-    ) -> Result<Tested, Problem> {
+    /// Runs the cases in `files`, or only those whose name contains the text `only`.
+    pub async fn test(&self, files: &[PathBuf], only: Option<&str>) -> Result<Tested, Problem> {
         let (mut planner, mut tested) = (Planner::new(self)?, Tested::default());
         for file in files {
-            tested.run_file(file, policies, &mut planner, only).await?;
+            self.test_file(file, only, &mut planner, &mut tested).await?;
         }
         Ok(tested)
     }
-}
 
-impl Tested {
-    async fn run_file(
-        &mut self,
+    async fn test_file(
+        &self,
         path: &Path,
-        policies: &Policies,
-        planner: &mut Planner<'_>,
         only: Option<&str>,
+        planner: &mut Planner<'_>,
+        tested: &mut Tested,
     ) -> Result<(), Problem> {
         let source = cases::read(path)?;
         let File { defaults, case: all, .. } = source.parse()?;
@@ -126,12 +119,9 @@ impl Tested {
             };
             let given_time = case.at.or(defaults.at);
             let at = given_time.unwrap_or_else(|| SystemTime::now().into());
+            let agent = case.agent.as_ref().or(defaults.agent.as_ref());
             let proposal = Hypothetical {
-                agent: case
-                    .agent
-                    .as_ref()
-                    .or(defaults.agent.as_ref())
-                    .ok_or_else(|| lacks("agent"))?,
+                agent: agent.ok_or_else(|| lacks("agent"))?,
                 attributes: case.attributes.as_ref(),
                 action: action.ok_or_else(|| lacks("action"))?,
                 params: over(&defaults.params, &case.params),
@@ -144,15 +134,15 @@ impl Tested {
                     vec![format!("the handler refuses it before policy is asked: {why}")]
                 }
                 Ok(intent) => {
-                    let explanation = policies.explain(&intent, at);
+                    let explanation = self.policies.explain(&intent, at);
                     let matched =
                         explanation.findings.iter().filter(|it| it.outcome == Outcome::Matched);
-                    self.matched.extend(matched.map(|finding| finding.rule.clone()));
+                    tested.matched.extend(matched.map(|finding| finding.rule.clone()));
                     differences(case, &explanation, given_time.is_some())
                 }
             };
             let place = Some(cases::place(&source, &case.name));
-            self.results.push(CaseResult { name: name.clone(), place, differences });
+            tested.results.push(CaseResult { name: name.clone(), place, differences });
         }
         Ok(())
     }

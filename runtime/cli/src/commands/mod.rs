@@ -3,7 +3,6 @@
 mod audit;
 mod backup;
 mod check;
-mod completions;
 mod decide;
 mod demo;
 mod handler;
@@ -72,7 +71,14 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Key(key::KeyCommand),
 
-    Completions(completions::Completions),
+    /// Print the script that completes commands in a shell
+    #[command(after_help = "\
+Examples:
+  writgate completions bash > ~/.local/share/bash-completion/completions/writgate
+  writgate completions fish > ~/.config/fish/completions/writgate.fish")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -109,7 +115,7 @@ impl Command {
             Self::Restore(command) => block_on(command.run(context)),
             Self::Key(command) => block_on(command.run(context)),
 
-            Self::Completions(command) => command.run(context),
+            Self::Completions { shell } => context.output.line(crate::completions(shell)),
         }?;
         Ok(Exit::Success)
     }

@@ -96,10 +96,8 @@ impl Propose {
             self.server.connect(context, Some(Holder::Agent))?.post(None, &body, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.has_no_outcome() {
-            context.output.note(format_args!(
-                "`writgate show {} --wait 10m` waits for it.",
-                reply.proposal_id
-            ));
+            let id = reply.proposal_id;
+            context.output.note(format_args!("`writgate show {id} --wait 10m` waits for it."));
         }
         Ok(reply.exit())
     }

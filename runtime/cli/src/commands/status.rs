@@ -40,11 +40,8 @@ fn describe(status: &writgate_api::status::Status, f: &mut fmt::Formatter<'_>) -
             [(&pause.by, "", pause.at, &pause.reason)].into_iter().chain(repeats)
         {
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            writeln!(
-                f,
-                "{}",
-                visible(&format!("{by} paused {}{again} at {at}{reason}", pause.scope))
-            )?;
+            let line = format!("{by} paused {}{again} at {at}{reason}", pause.scope);
+            writeln!(f, "{}", visible(&line))?;
         }
     }
     for fault in &status.faults {

@@ -52,10 +52,7 @@ impl StoreConfig {
                     .help("nothing was done, since this leaves in doubt which store is meant"));
             }
         }
-        Self::new(
-            &StoreTable { url, credential, ca, timeout, retention: None },
-            paths.clone(),
-            source,
-        )
+        let table = StoreTable { url, credential, ca, timeout, retention: None };
+        Self::new(&table, paths.clone(), source)
     }
 }

@@ -81,10 +81,8 @@ impl StoreConfig {
             Problem::bad_input("bad-config", message)
         })?;
         if table.ca.is_some() && !url.uses_tls() {
-            return Err(fault(
-                "ca",
-                "`ca` is of no use without TLS; remove it, or `sslmode=disable`",
-            ));
+            let message = "`ca` is of no use without TLS; remove it, or `sslmode=disable`";
+            return Err(fault("ca", message));
         }
         let login = PostgresLogin {
             url,

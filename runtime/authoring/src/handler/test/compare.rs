@@ -65,11 +65,8 @@ fn where_given(within: &str, expected: &Value, found: &Value) -> Vec<String> {
 fn compare_writes(expected: &[Write], planned: &[PlannedWrite]) -> Vec<String> {
     if expected.len() != planned.len() {
         let names: String = planned.iter().map(|write| format!("; {write}")).collect();
-        return vec![format!(
-            "writes: expected {}, found {}{names}",
-            expected.len(),
-            planned.len()
-        )];
+        let (expected, found) = (expected.len(), planned.len());
+        return vec![format!("writes: expected {expected}, found {found}{names}")];
     }
     let pairs = expected.iter().zip(planned).enumerate();
     pairs

@@ -280,10 +280,8 @@ pub(super) fn read(path: &Path, manifest: &Manifest) -> Result<Vec<Case>, Proble
                 Some(name) if is_default(name) => vec!["defaults", "settings", name],
                 name => vec!["case", &index, "settings", name.unwrap_or_default()],
             };
-            source.problem(
-                &keys,
-                errors.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("\n"),
-            )
+            let messages: Vec<_> = errors.iter().map(|it| it.message.as_str()).collect();
+            source.problem(&keys, messages.join("\n"))
         })?;
         let before = defaults.before.clone().into_iter().chain(case.before).collect();
         Ok(Case {

@@ -133,10 +133,8 @@ impl Upgrade {
             _ => format!("Policy tests: {passed} passed, {} failed.\n", failed.len()),
         };
         if !registered.is_empty() {
-            text += &format!(
-                "Newly registered, for actions that you add: {}.\n",
-                registered.join(", ")
-            );
+            let names = registered.join(", ");
+            text += &format!("Newly registered, for actions that you add: {names}.\n");
         }
         let back: Vec<_> = (upgrades.iter().filter(|_| is_applied))
             .map(|each| format!("writgate handler pin {} {}", each.action, each.previous))

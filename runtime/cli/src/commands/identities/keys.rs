@@ -4,9 +4,7 @@ use std::{collections::HashSet, time::SystemTime};
 
 use miette::Result;
 use serde_json::json;
-use writgate_admin::identities::{
-    NewKey, id, {self},
-};
+use writgate_admin::identities::{Member, NewKey, id};
 use writgate_config::{Holder, Label};
 use writgate_core::{
     digest::Digest,
@@ -24,25 +22,27 @@ pub(crate) struct Lifetime {
     expires: Option<Timestamp>,
 }
 
-/// Print a further key, once. The old keys go on working until they expire or are revoked
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  writgate agent rotate support-bot --overlap 24h --expires 90d")]
-pub(crate) struct Rotate {
-    name: String,
-    /// Let the old keys expire after this long
-    #[arg(long, value_name = "PERIOD")]
-    overlap: Option<Period>,
-    #[command(flatten)]
-    lifetime: Lifetime,
-}
-
-/// Take back one key, for good
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  writgate agent revoke support-bot 3f1e9a7b2c40")]
-pub(crate) struct Revoke {
-    name: String,
-    /// The key's id, as `list` shows it
-    key_id: String,
+#[derive(clap::Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Print a further key, once. The old keys go on working until they expire or are revoked
+    #[command(
+        after_help = "Example:\n  writgate agent rotate support-bot --overlap 24h --expires 90d"
+    )]
+    Rotate {
+        name: String,
+        /// Let the old keys expire after this long
+        #[arg(long, value_name = "PERIOD")]
+        overlap: Option<Period>,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// Take back one key, for good
+    #[command(after_help = "Example:\n  writgate agent revoke support-bot 3f1e9a7b2c40")]
+    Revoke {
+        name: String,
+        /// The key's id, as `list` shows it
+        key_id: String,
+    },
 }
 
 fn now() -> Timestamp {
@@ -67,34 +67,37 @@ pub(super) fn add(
     table: toml_edit::Table,
     lifetime: &Lifetime,
 ) -> Result<()> {
-    print(context, &identities::add(context.config_path(), holder, name, table, lifetime.expires)?)
+    let member = Member { config: context.config_path(), holder, name };
+    print(context, &member.add(table, lifetime.expires)?)
 }
 
 pub(super) fn remove(context: &Context, holder: Holder, name: &str) -> Result<()> {
-    identities::remove(context.config_path(), holder, name, &context.warn())?;
+    Member { config: context.config_path(), holder, name }.remove(&context.warn())?;
     let text = format!("Removed {}.", visible(name));
     context.output.result(&json!({ "removed": name }), text)?;
     warn_if_broken(context);
     Ok(())
 }
 
-impl Rotate {
+impl KeyCommand {
     pub(super) fn run(self, context: &Context, holder: Holder) -> Result<()> {
-        let Self { name, overlap, lifetime: Lifetime { expires } } = self;
-        print(context, &identities::rotate(context.config_path(), holder, &name, overlap, expires)?)
-    }
-}
-
-impl Revoke {
-    pub(super) fn run(self, context: &Context, holder: Holder) -> Result<()> {
-        let (name, id) = (self.name, self.key_id.trim().to_lowercase());
-        let left = identities::revoke(context.config_path(), holder, &name, &id, &context.warn())?;
-        context.output.result(
-            &json!({ "name": name, "revoked": id, "keys_left": left }),
-            format_args!("Revoked key {id} of {}. Keys left: {left}.", visible(&name)),
-        )?;
-        warn_if_broken(context);
-        Ok(())
+        let (Self::Rotate { name, .. } | Self::Revoke { name, .. }) = &self;
+        let member = Member { config: context.config_path(), holder, name };
+        match &self {
+            Self::Rotate { overlap, lifetime, .. } => {
+                print(context, &member.rotate(*overlap, lifetime.expires)?)
+            }
+            Self::Revoke { key_id, .. } => {
+                let id = key_id.trim().to_lowercase();
+                let left = member.revoke(&id, &context.warn())?;
+                let text = format!("Revoked key {id} of {}. Keys left: {left}.", visible(name));
+                context
+                    .output
+                    .result(&json!({ "name": name, "revoked": id, "keys_left": left }), text)?;
+                warn_if_broken(context);
+                Ok(())
+            }
+        }
     }
 }
 
@@ -110,14 +113,10 @@ fn print(context: &Context, new: &NewKey) -> Result<()> {
 
 /// Editing keys works in a config with a mistake elsewhere, and the operator must hear of that mistake.
 fn warn_if_broken(context: &Context) {
-    if let Err(report) =
-        context.config().map_err(Into::into).and_then(|config| config.check_rules())
-    {
-        let report = writgate_problem::render(report.as_ref());
-        context
-            .output
-            .warn(format_args!("a running gate takes the change, but none starts or reloads until this is mended:\n{report}"));
-    }
+    let loaded = context.config().map_err(Into::into).and_then(|config| config.check_rules());
+    let Err(report) = loaded else { return };
+    let report = writgate_problem::render(report.as_ref());
+    context.output.warn(format_args!("a running gate takes the change, but none starts or reloads until this is mended:\n{report}"));
 }
 
 pub(super) fn list(context: &Context, holder: Holder) -> Result<()> {

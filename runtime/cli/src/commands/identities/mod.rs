@@ -8,7 +8,7 @@ use writgate_config::{Holder, Label};
 use writgate_core::names::AgentName;
 use writgate_problem::Problem;
 
-use self::keys::{Lifetime, Revoke, Rotate};
+use self::keys::{KeyCommand, Lifetime};
 use crate::context::Context;
 
 #[derive(clap::Subcommand)]
@@ -29,11 +29,9 @@ Examples:
     /// List the agents and their keys
     List,
     /// Remove an agent with all its keys
-    Remove {
-        name: String,
-    },
-    Rotate(Rotate),
-    Revoke(Revoke),
+    Remove { name: String },
+    #[command(flatten)]
+    Key(KeyCommand),
 }
 
 #[derive(clap::Subcommand)]
@@ -59,11 +57,9 @@ pub(crate) enum PersonCommand {
     /// List the people and their keys
     List,
     /// Remove a person with all their keys
-    Remove {
-        name: String,
-    },
-    Rotate(Rotate),
-    Revoke(Revoke),
+    Remove { name: String },
+    #[command(flatten)]
+    Key(KeyCommand),
 }
 
 impl AgentCommand {
@@ -82,8 +78,7 @@ impl AgentCommand {
             }
             Self::List => keys::list(context, Holder::Agent),
             Self::Remove { name } => keys::remove(context, Holder::Agent, &name),
-            Self::Rotate(command) => command.run(context, Holder::Agent),
-            Self::Revoke(command) => command.run(context, Holder::Agent),
+            Self::Key(command) => command.run(context, Holder::Agent),
         }
     }
 }
@@ -101,8 +96,7 @@ impl PersonCommand {
             }
             Self::List => keys::list(context, Holder::Person),
             Self::Remove { name } => keys::remove(context, Holder::Person, &name),
-            Self::Rotate(command) => command.run(context, Holder::Person),
-            Self::Revoke(command) => command.run(context, Holder::Person),
+            Self::Key(command) => command.run(context, Holder::Person),
         }
     }
 }
@@ -119,11 +113,9 @@ pub(crate) enum ScraperCommand {
     /// List the scrapers and their keys
     List,
     /// Remove a scraper with all its keys
-    Remove {
-        name: String,
-    },
-    Rotate(Rotate),
-    Revoke(Revoke),
+    Remove { name: String },
+    #[command(flatten)]
+    Key(KeyCommand),
 }
 
 impl ScraperCommand {
@@ -134,8 +126,7 @@ impl ScraperCommand {
             }
             Self::List => keys::list(context, Holder::Scraper),
             Self::Remove { name } => keys::remove(context, Holder::Scraper, &name),
-            Self::Rotate(command) => command.run(context, Holder::Scraper),
-            Self::Revoke(command) => command.run(context, Holder::Scraper),
+            Self::Key(command) => command.run(context, Holder::Scraper),
         }
     }
 }

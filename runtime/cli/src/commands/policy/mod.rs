@@ -55,18 +55,19 @@ pub(crate) struct Test {
 
 impl Test {
     async fn run(self, context: &Context, config: &Config) -> Result<Exit> {
-        let project = Project::load(config)?;
+        let project = Project::load(config, self.policy.as_deref(), &context.warn())?;
         let is_whole = self.files.is_empty() && self.only.is_none();
-        let policies = project.policies(self.policy.as_deref(), &context.warn())?;
         let files = if self.files.is_empty() { project.test_files()? } else { self.files };
         if files.is_empty() {
             let message = format!("{} holds no *{TEST_SUFFIX}", config.paths.policies.display());
             Err(Problem::bad_input("no-cases", message)
                 .help(format!("write the cases for rules.cedar into rules{TEST_SUFFIX}")))?;
         }
-        let tested = project.test(&policies, &files, self.only.as_deref()).await?;
+        let tested = project.test(&files, self.only.as_deref()).await?;
         let exit = context.output.case_results("policy", &tested.results)?;
-        for rule in policies.rule_ids().filter(|id| is_whole && !tested.matched.contains(*id)) {
+        for rule in
+            project.policies.rule_ids().filter(|id| is_whole && !tested.matched.contains(*id))
+        {
             context.output.warn(format_args!("no case matches the rule `{rule}`"));
         }
         Ok(exit)
@@ -106,16 +107,15 @@ pub(crate) struct Explain {
 
 impl Explain {
     async fn run(self, context: &Context, config: &Config) -> Result<()> {
-        let project = Project::load(config)?;
-        let policies = project.policies(self.policy.as_deref(), &context.warn())?;
+        let project = Project::load(config, self.policy.as_deref(), &context.warn())?;
         let explained = match self.subject.parse() {
             Ok(_) if self.agent.is_some() || !self.params.is_empty() || !self.facts.is_empty() => {
                 let message = "a stored proposal has its own agent, params and facts";
                 Err(Problem::bad_input("usage", message)
                     .help("give its id alone, or an action in place of the id"))
             }
-            Ok(id) => project.explain_stored(&policies, id, self.at).await,
-            Err(_) => project.explain(&policies, self.hypothetical()?).await,
+            Ok(id) => project.explain_stored(id, self.at).await,
+            Err(_) => project.explain(self.hypothetical()?).await,
         }?;
         context.output.result(&explained, &explained)
     }

@@ -55,12 +55,10 @@ fn past_time(text: &str) -> Result<Timestamp, &'static str> {
 
 impl Replay {
     pub(super) async fn run(self, context: &Context, config: &Config) -> Result<()> {
-        let (project, output) = (Project::load(config)?, context.output);
-        let load = |path| project.policies(path, &context.warn());
-        let candidate = load(self.candidate.as_deref())?;
-        let baseline = self.against.as_deref().map(|path| load(Some(path))).transpose()?;
+        let (output, warn) = (context.output, &context.warn());
+        let project = Project::load(config, self.candidate.as_deref(), warn)?;
         let only = Selection { since: self.since, agent: self.agent, action: self.action };
-        let mut replay = policy::Replay::new(&project, candidate, baseline, only)?;
+        let mut replay = policy::Replay::new(&project, self.against.as_deref(), only, warn)?;
         let (mut totals, mut newest) = (Totals::default(), Vec::new());
         while !output.reader_left()
             && let Some(changes) = replay.next_page(&mut totals).await?
@@ -100,12 +98,8 @@ fn describe(totals: &Totals, newest: &[Change], f: &mut fmt::Formatter<'_>) -> f
         let rate = format!("{:.1}%", 100.0 * it.escalation_rate());
         answers.row([&name, &it.allow, &it.escalate, &it.block, &rate]);
     }
-    writeln!(
-        f,
-        "{answers}\n{} of {} decisions would change.",
-        totals.changed(),
-        totals.after.total()
-    )?;
+    let (changed, total) = (totals.changed(), totals.after.total());
+    writeln!(f, "{answers}\n{changed} of {total} decisions would change.")?;
     if totals.denied_now_allowed > 0 {
         writeln!(f, "{} that a person denied would be allowed.", totals.denied_now_allowed)?;
     }
