@@ -19,7 +19,7 @@ use writgate_problem::{FileResult, Problem, Warn};
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 /// How long an export that follows the log waits before it asks an unavailable store again.
-const TRY_AGAIN: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) fn broken(first_bad: AuditId, why: &LinkError) -> Problem {
     let message = format!("the audit log is broken at entry {first_bad}: {why}");
@@ -111,7 +111,7 @@ pub async fn export(
             Ok(Verdict::Whole(_)) if follow => is_store_lost = false,
             Ok(Verdict::Whole(_)) | Err(Stop::ReaderLeft) => return Ok(()),
             Ok(Verdict::Broken { first_bad, why }) => {
-                // The key may have been rotated since this began.
+                // The signing key may have been rotated meanwhile: reload it and retry once.
                 if keys_read_for.replace(first_bad) != Some(first_bad) {
                     store.set_keys(config.paths.keyring()?);
                     continue;
@@ -123,7 +123,7 @@ pub async fn export(
                 if !std::mem::replace(&mut is_store_lost, true) {
                     warn(format!("{error}; waiting for it"));
                 }
-                tokio::time::sleep(TRY_AGAIN).await;
+                tokio::time::sleep(RETRY_DELAY).await;
             }
             Err(Stop::Store(error)) => Err(Problem::from(error))?,
             Err(Stop::Output(report)) => return Err(report),

@@ -17,14 +17,18 @@ pub async fn back_up(config_path: &Path, path: &Path) -> Result<(usize, u64), Pr
     if path.symlink_metadata().is_ok() {
         return Err(Problem::already_exists(path).help("name a new file"));
     }
-    let config = StoreConfig::load_alone(config_path)?;
+    let config = StoreConfig::load_lenient(config_path)?;
     let store = config.open_existing()?;
     let cannot_create = |error| Problem::file("create", path, &error);
-    // Only its owner can read it, and it gets its name only when it is whole.
-    let draft = tempfile::NamedTempFile::new_in(files::folder_of(path)).map_err(cannot_create)?;
+    // Write to a temporary file that only its owner can read, and rename it when it is complete.
+    let temporary =
+        tempfile::NamedTempFile::new_in(files::folder_of(path)).map_err(cannot_create)?;
     let not_written = format!("{} was not written", path.display());
-    store.back_up(draft.path()).await.map_err(|error| Problem::from(error).help(not_written))?;
-    draft.persist_noclobber(path).map_err(|failed| cannot_create(failed.error))?;
+    store
+        .back_up(temporary.path())
+        .await
+        .map_err(|error| Problem::from(error).help(not_written))?;
+    temporary.persist_noclobber(path).map_err(|failed| cannot_create(failed.error))?;
     File::open(files::folder_of(path)).and_then(|it| it.sync_all()).map_err(cannot_create)?;
 
     let (_, survey) = survey(path, config.paths.keyring()?).await?;
@@ -51,13 +55,13 @@ pub async fn restore(
                  backup, or pass --accept-damage",
         ))?,
     }
-    // Before `create`: a migration would lock an older server out, though the restore is refused.
-    if let Some(store) = config.open_idle(config.paths.keyring()?)? {
+    // Check before `create` migrates the store: a refused restore must not lock an older server out.
+    if let Some(store) = config.open_if_unserved(config.paths.keyring()?)? {
         store.check_restorable(replace).await.map_err(refusal)?;
     }
     let store = config.create(config.paths.keyring()?)?;
     let restored = store.restore(backup, crate::operator(), replace).await.map_err(refusal)?;
-    config.adopt(&store)?;
+    config.mark_as_served(&store)?;
     Ok((survey.proposals, restored))
 }
 

@@ -91,7 +91,7 @@ pub async fn check(
     Ok(Checked { actions, counts, voided: voided.ok(), warnings, findings })
 }
 
-/// What loads, and is probably not what its author wants.
+/// Warnings about settings that load, but are probably not what the operator meant.
 fn likely_mistakes(config: &Config) -> Result<Vec<String>, Problem> {
     let mut warnings = Vec::new();
     if !config.tables.enabled {
@@ -106,7 +106,7 @@ fn likely_mistakes(config: &Config) -> Result<Vec<String>, Problem> {
                 .into(),
         );
     }
-    for path in config.policy_files_left_out()? {
+    for path in config.ignored_policy_files()? {
         let path = path.display().to_string();
         warnings.push(format!(
             "{} is not loaded: only *.cedar directly in the policies folder is",
@@ -211,7 +211,7 @@ fn exposed_secrets(config: &Config, only: Option<Role>) -> Vec<String> {
             format!("other users can read the credential `{name}`; run `chmod 600 {path}`")
         })
     });
-    // Root can open anything, and may well check a role for its service.
+    // Do not warn root, who can open anything and may be checking on behalf of a service.
     let other = only.map(other_role).filter(|&other| {
         paths.is_split() && paths.can_open_secret_of(other) && !rustix::process::geteuid().is_root()
     });

@@ -107,7 +107,7 @@ impl Member<'_> {
             let id_of = |key: &Value| hash(key).as_ref().map(id);
             let Some(index) = keys.iter().position(|key| id_of(key).as_deref() == Some(key_id))
             else {
-                // What was typed is not repeated: it may be the key itself.
+                // The error does not repeat `key_id`: the user may have typed the key itself.
                 let ids: Vec<_> = keys.iter().filter_map(id_of).collect();
                 let message = format!("`{}` has no key with that id", self.name);
                 return Err(Problem::bad_input("unknown-key", message)
@@ -120,7 +120,7 @@ impl Member<'_> {
         Ok(left)
     }
 
-    /// `take_out` removes keys from the config, and returns their hashes. They are then recorded as revoked.
+    /// Records as revoked the keys that `take_out` removes from the config and returns.
     fn record_revoked(
         self,
         warn: Warn,
@@ -132,12 +132,12 @@ impl Member<'_> {
             for key in &keys {
                 let table = document.entry(REVOKED_TABLE).or_insert_with(toml_edit::table);
                 let table =
-                    table.as_table_like_mut().ok_or_else(|| misshapen(REVOKED_TABLE, "table"))?;
+                    table.as_table_like_mut().ok_or_else(|| wrong_type(REVOKED_TABLE, "table"))?;
                 table.insert(&key.to_string(), toml_edit::value(&owner));
             }
             Ok(keys)
         })?;
-        let marked = Paths::load_alone(self.config).and_then(|Paths { state, .. }| {
+        let marked = Paths::load_lenient(self.config).and_then(|Paths { state, .. }| {
             let marked = keys.iter().try_for_each(|key| writgate_config::mark_revoked(&state, key));
             marked.or_cannot("write to", &state)
         });
@@ -155,18 +155,18 @@ impl Member<'_> {
             return Err(self.unknown(members));
         }
         let member = members.get_mut(self.name).and_then(Item::as_table_like_mut);
-        let member = member.ok_or_else(|| misshapen(self.name, "table"))?;
+        let member = member.ok_or_else(|| wrong_type(self.name, "table"))?;
         let keys = member.entry("keys").or_insert(toml_edit::value(Array::new()));
         // `[[agents.NAME.keys]]` is another way to write the same list.
         keys.make_value();
-        keys.as_array_mut().ok_or_else(|| misshapen("keys", "list"))
+        keys.as_array_mut().ok_or_else(|| wrong_type("keys", "list"))
     }
 
     fn members(self, document: &mut DocumentMut) -> Result<&mut dyn TableLike, Problem> {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let members = document.entry(self.holder.table()).or_insert(Item::Table(implicit));
-        members.as_table_like_mut().ok_or_else(|| misshapen(self.holder.table(), "table"))
+        members.as_table_like_mut().ok_or_else(|| wrong_type(self.holder.table(), "table"))
     }
 
     fn unknown(self, members: &dyn TableLike) -> Problem {
@@ -188,7 +188,7 @@ fn hash(key: &Value) -> Option<Digest> {
     key.as_inline_table()?.get("hash")?.as_str()?.parse().ok()
 }
 
-fn misshapen(key: &str, shape: &str) -> Problem {
+fn wrong_type(key: &str, shape: &str) -> Problem {
     Problem::bad_input("bad-config", format!("`{key}` in the config is not a {shape}"))
         .help("run `writgate check`")
 }

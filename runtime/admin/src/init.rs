@@ -64,18 +64,18 @@ impl Layout {
 
     fn paths_beside(&self, config: &Path) -> Paths {
         let [state, cache] = [&self.state, &self.cache].map(|path| path.as_ref().map(Into::into));
-        PathsTable { split: self.split, state, cache, ..PathsTable::default() }.beside(config)
+        PathsTable { split: self.split, state, cache, ..PathsTable::default() }.relative_to(config)
     }
 }
 
 /// Returns false if the store was there already. Either way, the next `serve` expects this store.
 pub fn create_store(config: &StoreConfig) -> Result<bool, Problem> {
     let no_keys = || Keyring::new(Vec::new(), Vec::new());
-    let (store, created) = match config.open_idle(no_keys())? {
+    let (store, created) = match config.open_if_unserved(no_keys())? {
         Some(store) => (store, false),
         None => (config.create(no_keys())?, true),
     };
-    config.adopt(&store)?;
+    config.mark_as_served(&store)?;
     Ok(created)
 }
 
@@ -113,7 +113,7 @@ pub fn create_project(config: &Path, layout: &Layout) -> Result<Vec<String>> {
         let package = paths.registry().register(component, &Caps::default()).into_diagnostic()?;
         handlers.push(package.manifest.name);
     }
-    // Last, so that an `init` that was cut short can be run again.
+    // Write the config last, so that an `init` that was interrupted can be run again.
     if files::create(config, layout.config().as_bytes(), Readers::Anyone)? {
         Ok(handlers)
     } else {
@@ -129,7 +129,7 @@ fn create_for_two_users(paths: &Paths) -> Result<(), Problem> {
         }
     }
     files::create_folder(&paths.cache.join("reader"), Readers::Owner)?;
-    // One that is there was made by a package or an operator, who has chosen its mode.
+    // An existing state folder keeps its mode: a package or an operator has chosen it.
     if paths.state.exists() {
         return Ok(());
     }
@@ -139,7 +139,7 @@ fn create_for_two_users(paths: &Paths) -> Result<(), Problem> {
         .or_cannot("share", &paths.state)
 }
 
-/// Keeps a key that is there.
+/// Creates the role's signing key unless it exists, and with split roles its public half.
 fn create_key(paths: &Paths, role: Role) -> Result<(), Problem> {
     let key = if paths.is_split() { Key::ed25519(random()?) } else { Key::hmac(random()?) };
     let secret = paths.secret_key(role);

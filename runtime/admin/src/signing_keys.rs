@@ -49,8 +49,8 @@ pub async fn change(
     folders: &[PathBuf],
     operation: Operation,
 ) -> Result<Vec<Change>, Problem> {
-    let config = StoreConfig::load_alone(config_path)?;
-    let _only_one = files::lock(config_path)?;
+    let config = StoreConfig::load_lenient(config_path)?;
+    let _lock = files::lock(config_path)?;
     let mut secrets = find_secrets(folders, &config.paths.credentials_root)?;
     let mut changed = Vec::new();
     for Secret { keys, .. } in &mut secrets {
@@ -116,7 +116,7 @@ fn with_subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Secret {
-    /// The public halves first, so that whoever reloads in between can verify all that is signed.
+    /// Writes the public halves first, so that a process that reloads midway can still verify.
     fn save(mut self, keys: Vec<String>) -> Result<Change, Problem> {
         let public = self.keys.public().to_text();
         if self.public.is_empty() && !public.expose_secret().is_empty() {

@@ -17,7 +17,7 @@ const FORMAT: i64 = 1;
 /// How much of a value a difference shows.
 const SHOWN_CHARS: usize = 160;
 
-/// A TOML file that has this Writgate's `format`.
+/// Reads a file of cases, and refuses one whose `format` this version does not know.
 pub(crate) fn read(path: &Path) -> Result<Source, Problem> {
     #[derive(Deserialize)]
     struct Head {
@@ -47,8 +47,8 @@ pub(crate) fn place<T>(source: &Source, value: &Spanned<T>) -> String {
     format!("{}:{}", file.display(), before.matches('\n').count() + 1)
 }
 
-/// The defaults, with a case's own entries in place of those of the same name.
-pub(crate) fn over(defaults: &Fields, own: &Fields) -> Fields {
+/// A case's own entries, and the defaults for those that it does not give.
+pub(crate) fn with_defaults(defaults: &Fields, own: &Fields) -> Fields {
     defaults.iter().chain(own).map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

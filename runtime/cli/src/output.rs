@@ -119,7 +119,7 @@ pub(crate) fn to_stderr(text: impl fmt::Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
 
-/// JSON may land in a terminal too, so what would hide there is written as a JSON escape.
+/// JSON may be printed to a terminal too, so invisible and control characters are escaped.
 fn json_line(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string(value).into_diagnostic()?;
     let mut line = String::with_capacity(text.len());
@@ -161,7 +161,7 @@ fn describe(diagnostic: &dyn Diagnostic) -> Value {
     error
 }
 
-/// Only a terminal is ever asked a question.
+/// Whether a person is there to answer. A command never asks a question in a script.
 pub(crate) fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }

@@ -1,4 +1,4 @@
-//! Columns for a terminal. Whoever wrote a cell, it stays visible text on its own line.
+//! Columns for a terminal. Cells are escaped, so that an agent's text cannot hide or start a row.
 
 use std::fmt;
 

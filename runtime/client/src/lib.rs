@@ -36,9 +36,9 @@ pub use self::{
 
 const PAGE: usize = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// On top of the time that the server is asked to wait.
+/// How long a reply may take beyond the time that the server is asked to wait.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The longest wait in one request: well inside the server's default cap and most proxies' idle time-out.
+/// For one request: well inside the server's default cap and the idle time-out of most proxies.
 const MAX_WAIT_SECONDS: u64 = 20;
 /// The pause between two requests for a pending proposal, which the server answers without waiting.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -92,7 +92,7 @@ impl Options<'_> {
         let text = match self.url.map(str::trim) {
             Some(url) if !url.is_empty() => url.to_owned(),
             _ => {
-                let listen = self.config.map(Listen::load_alone).transpose()?.unwrap_or_default();
+                let listen = self.config.map(Listen::load_lenient).transpose()?.unwrap_or_default();
                 listen.url(holder, listen.address(holder))
             }
         };
@@ -203,7 +203,7 @@ impl Client {
                 let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
                 let message =
                     format!("{} answered {status}, and not as Writgate's API does", self.origin());
-                Err(Problem::new(exit, "unexpected-reply", message).help(self.which_listener()))
+                Err(Problem::new(exit, "unexpected-reply", message).help(self.listener_hint()))
             }
         }
     }
@@ -224,13 +224,13 @@ impl Client {
         let problem = Problem::new(exit, &visible(error.code.as_str()), message).with_reply(body);
         match status {
             StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED => {
-                problem.help(self.which_listener())
+                problem.help(self.listener_hint())
             }
             _ => problem,
         }
     }
 
-    fn which_listener(&self) -> String {
+    fn listener_hint(&self) -> String {
         let Some(holder) = self.holder else {
             return "the key starts with neither wga_ (an agent's) nor wgp_ (a person's)".into();
         };

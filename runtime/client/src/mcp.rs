@@ -17,7 +17,7 @@ use writgate_problem::Problem;
 
 use super::{Client, authorization, read_key};
 
-/// A call says itself how long it waits, and its client gives up first.
+/// Long, because each MCP call sets its own wait, and the MCP client times out sooner than this.
 const TIMEOUT: Duration = Duration::from_secs(900);
 const VERSION_META: &str = "io.modelcontextprotocol/protocolVersion";
 const INTERNAL_ERROR: i32 = -32603;
@@ -132,7 +132,7 @@ impl McpBridge {
     }
 }
 
-/// Clients show a model the result of a tool, but often not an error.
+/// A failed tool call is answered as a result: MCP clients often hide errors from the model.
 fn failure(method: Option<&str>, problem: &Problem) -> Value {
     if method != Some("tools/call") {
         let error = json!({ "code": INTERNAL_ERROR, "message": problem.to_string() });

@@ -42,7 +42,7 @@ pub fn edit<T>(
     if saved.starts_with(BOM) {
         text.insert(0, BOM);
     }
-    // A text editor does not take the lock.
+    // A text editor does not take the lock, so check that none has saved the file meanwhile.
     if read_as_saved(path)? != saved {
         let path = path.display();
         let message = format!("{path} was saved by another program just now; nothing was changed");

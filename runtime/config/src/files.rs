@@ -18,7 +18,7 @@ use writgate_problem::{FileResult, Problem};
 #[derive(Clone, Copy)]
 pub enum Readers {
     Owner = 0o700,
-    /// As far as the umask lets them.
+    /// Everyone whom the umask allows.
     Anyone = 0o777,
 }
 
@@ -28,8 +28,8 @@ pub fn create_folder(path: &Path, readers: Readers) -> Result<(), Problem> {
 
 /// Creates a file. If one is there already, leaves it as it is and returns false.
 pub fn create(path: &Path, content: &[u8], readers: Readers) -> Result<bool, Problem> {
-    let created = draft(path, content, readers as u32 & 0o666).and_then(|draft| {
-        draft.persist_noclobber(path)?;
+    let created = write_temporary(path, content, readers as u32 & 0o666).and_then(|temporary| {
+        temporary.persist_noclobber(path)?;
         File::open(folder_of(path))?.sync_all()
     });
     match created {
@@ -44,11 +44,11 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<(), Problem> {
     let replace = || {
         let path = fs::canonicalize(path)?;
         let old = fs::metadata(&path)?;
-        let draft = draft(&path, content, 0o600)?;
+        let temporary = write_temporary(&path, content, 0o600)?;
         // Root edits files that a service's user must still be able to read.
-        fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
-        draft.as_file().set_permissions(old.permissions())?;
-        draft.persist(&path)?;
+        fchown(temporary.as_file(), Some(old.uid()), Some(old.gid()))?;
+        temporary.as_file().set_permissions(old.permissions())?;
+        temporary.persist(&path)?;
         File::open(folder_of(&path))?.sync_all()
     };
     replace().or_cannot("write", path)
@@ -57,7 +57,7 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<(), Problem> {
 /// Waits until no other command is changing `path`, and keeps them out while the result lives.
 pub fn lock(path: &Path) -> Result<File, Problem> {
     let lock = || {
-        // The folder's lock, because `replace` puts a new file in the old one's place.
+        // Lock the folder and not the file, because `replace` puts a new file in its place.
         let folder = File::open(folder_of(&fs::canonicalize(path)?))?;
         folder.lock()?;
         Ok(folder)
@@ -69,13 +69,13 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn draft(beside: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut draft = tempfile::Builder::new()
+fn write_temporary(beside: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let mut temporary = tempfile::Builder::new()
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder_of(beside))?;
-    draft.write_all(content)?;
-    draft.as_file().sync_all()?;
-    Ok(draft)
+    temporary.write_all(content)?;
+    temporary.as_file().sync_all()?;
+    Ok(temporary)
 }
 
 /// A folder's entries in the order of their names, without hidden ones such as an editor's lock files.

@@ -20,7 +20,7 @@ use super::{Config, Holder, Tables, source::Source};
 
 const MAX_LABEL_CHARS: usize = 200;
 
-/// These tables of a config, whatever else it has.
+/// The tables that list key holders. Parsing ignores the rest of the config.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct IdentityTables {
@@ -95,7 +95,7 @@ impl AgentTable {
         Agent { name: name.clone(), attributes: self.attributes.clone() }
     }
 
-    /// With a value of the right type for each attribute that a token gives.
+    /// The agent for type-checking policy: each attribute from a token has a value of its type.
     pub(super) fn as_policy_sees(&self, name: &AgentName) -> Agent {
         let mut agent = self.agent(name);
         agent.attributes.extend(self.jwt.iter().flat_map(JwtRule::typed_attributes));

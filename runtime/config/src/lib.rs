@@ -53,7 +53,7 @@ pub use self::{
     revoked::{REVOKED_TABLE, RevokedKeys, mark_revoked},
     rules::{packaged_schema, policy_files},
     source::Source,
-    store::{Serving, StoreConfig, StoreTable},
+    store::{ServerLock, StoreConfig, StoreTable},
     watch::{IdentityWatch, ScraperWatch},
 };
 
@@ -97,8 +97,8 @@ fn enabled_by_default() -> bool {
 }
 
 impl Config {
-    /// Whether a config that cannot be loaded has `enabled = false`, in its place or under a table
-    /// whose keys are not the operator's own to name.
+    /// Whether a config that cannot be loaded has the line `enabled = false`, at the top or misplaced
+    /// in a table. `settings` and `attributes` do not count: an operator may use that key there.
     pub fn says_disabled(path: &Path) -> bool {
         let disables = |(table, line): (&str, &str)| {
             let line =
@@ -112,7 +112,7 @@ impl Config {
     /// Refuses every mistake that the file alone can show.
     pub fn load(path: &Path) -> Result<Self, Problem> {
         let source = Source::read(path)?;
-        // Read as a config without actions, it would end every proposal that waits.
+        // Taking an empty file for a config without actions would deny every waiting proposal.
         if source.text.trim().is_empty() {
             let problem = source.problem(&[], "the config is empty");
             return Err(
@@ -163,7 +163,7 @@ impl Config {
         self.source.problem(keys, message)
     }
 
-    /// It opens no credential until one is used.
+    /// The connections and guards. No credential is opened until a request needs it.
     pub fn egress(&self) -> Result<Egress, Problem> {
         let Tables { connections, guards, caps, .. } = &self.tables;
         Egress::new(connections, guards, self.paths.credentials(), caps).map_err(|error| {
@@ -188,7 +188,7 @@ impl Config {
         self.sandbox_of(None)
     }
 
-    /// With split roles, it keeps its compiled code under the service's name.
+    /// With split roles, the sandbox caches compiled code in the folder named `service`.
     pub fn sandbox_of(&self, service: Option<&str>) -> Result<Sandbox, Problem> {
         Sandbox::new(&self.tables.caps, self.paths.cache_of(service))
             .map_err(|error| Problem::other("no-sandbox", error))

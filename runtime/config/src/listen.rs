@@ -47,7 +47,7 @@ enum Off {
     Off,
 }
 
-/// Without its port, which differs behind a proxy and is no part of the protection.
+/// A host that MCP requests may name. The port is dropped: a proxy changes it, and it protects nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 struct HostName(String);
@@ -102,8 +102,8 @@ impl Default for Listen {
 }
 
 impl Listen {
-    /// From a config that may be broken elsewhere: the server may still run on its last good one.
-    pub fn load_alone(config: &Path) -> Result<Self, Problem> {
+    /// Reads `[listen]` even from a broken config: the server may still run on the last good one.
+    pub fn load_lenient(config: &Path) -> Result<Self, Problem> {
         Source::read(config)?.parse_only("listen")
     }
 

@@ -16,7 +16,7 @@ use crate::random;
 pub const LOGIN_KEY: &str = "login_key";
 
 impl Config {
-    /// Also says what works less well than it could.
+    /// Also returns a warning if the login key is missing.
     pub fn login(&self) -> Result<(Login, Option<String>), Problem> {
         let oidc = self.oidc()?;
         if let Some(secret) = oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref()) {
@@ -69,7 +69,7 @@ impl Config {
     }
 }
 
-/// Whose each login is. Someone who could come in under two names would count twice in a quorum.
+/// Maps each login to its person. Someone with two names would count twice in a quorum.
 pub(super) fn logins(
     oidc: Option<&Oidc>,
     people: &BTreeMap<Label, PersonTable>,

@@ -30,7 +30,7 @@ pub struct PathsTable {
     pub cache: Option<PathBuf>,
 }
 
-/// Folders that can be opened from the current one.
+/// The folders of `[paths]`, resolved so that they can be opened from the current folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths {
     pub policies: PathBuf,
@@ -51,11 +51,11 @@ enum Layout {
     Plain,
     Split,
     /// Split, and a service manager has handed this process its own folder.
-    SplitAndHanded,
+    SplitByServiceManager,
 }
 
 impl PathsTable {
-    pub fn beside(self, config: &Path) -> Paths {
+    pub fn relative_to(self, config: &Path) -> Paths {
         let base = config.parent().unwrap_or(Path::new(""));
         let folder = |given: Option<PathBuf>, default: &str| {
             base.join(given.unwrap_or_else(|| default.into()))
@@ -79,13 +79,13 @@ impl PathsTable {
     }
 
     pub(super) fn resolve(self, config: &Path) -> Paths {
-        let mut paths = self.beside(config);
+        let mut paths = self.relative_to(config);
         if let Some(folder) =
             std::env::var_os("CREDENTIALS_DIRECTORY").filter(|set| !set.is_empty())
         {
             paths.credentials_root = folder.into();
             if paths.is_split() {
-                paths.layout = Layout::SplitAndHanded;
+                paths.layout = Layout::SplitByServiceManager;
             }
         }
         paths.act_as(paths.role_of_user().unwrap_or(Role::Gate));
@@ -94,9 +94,9 @@ impl PathsTable {
 }
 
 impl Paths {
-    /// From a config that may be broken elsewhere: a half-made edit must not keep anyone from
-    /// stopping writes.
-    pub fn load_alone(config: &Path) -> Result<Self, Problem> {
+    /// Reads `[paths]` even if the rest of the config is broken: an unfinished edit must not keep
+    /// anyone from stopping writes.
+    pub fn load_lenient(config: &Path) -> Result<Self, Problem> {
         Ok(Source::read(config)?.parse_only::<PathsTable>("paths")?.resolve(config))
     }
 
@@ -104,7 +104,7 @@ impl Paths {
         self.layout != Layout::Plain
     }
 
-    /// For a process that runs this role.
+    /// Makes `credentials` the folder of this role.
     pub(crate) fn act_as(&mut self, role: Role) {
         self.credentials = self.credentials_of(role);
     }
@@ -112,7 +112,7 @@ impl Paths {
     pub fn credentials_of(&self, role: Role) -> PathBuf {
         match self.layout {
             Layout::Split => self.credentials_root.join(role.as_str()),
-            Layout::Plain | Layout::SplitAndHanded => self.credentials_root.clone(),
+            Layout::Plain | Layout::SplitByServiceManager => self.credentials_root.clone(),
         }
     }
 
@@ -139,7 +139,7 @@ impl Paths {
         Registry::at(&self.registry)
     }
 
-    /// Both roles write to `state`, so either could swap whatever the other finds there.
+    /// Refuses trusted folders in `state`, where one role could replace the other's files.
     pub(super) fn check(&self, source: &Source) -> Result<(), Problem> {
         if !self.is_split() {
             return Ok(());

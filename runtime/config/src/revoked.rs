@@ -1,11 +1,11 @@
-//! Keys that stay dead, whichever version of the config lists them.
+//! Revoked keys, which stay revoked even if an older version of the config comes back.
 //!
-//! A revocation is kept in three places, each for what the others miss. `[revoked]` travels with the
-//! config to other machines. An empty file in the state folder outlasts a checkout that comes before
-//! any gate has read that table. The store tells every process, also one whose config never had it.
+//! A revocation is kept in three places. `[revoked]` travels with the config to other machines. An
+//! empty file in the state folder survives if the config is rolled back before any gate has read
+//! that table. The store tells every process, even one whose config never had the entry.
 //!
-//! Invariant: only a record of its own revokes a key for good. A key that is merely absent, as from a
-//! file that was cut off, works again when it is back.
+//! Invariant: only such a record revokes a key for good. A key that is merely missing from the
+//! config, as from a truncated file, works again when it is back.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -28,9 +28,9 @@ use super::{Config, source::Source};
 pub const REVOKED_TABLE: &str = "revoked";
 const MARKER_PREFIX: &str = ".revoked-";
 /// How long a process can go on taking a key that another machine has revoked.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Each key's hash, with whose it was.
+/// Each revoked key's hash, and who held the key.
 pub(super) type RevokedTable = BTreeMap<Digest, String>;
 
 /// Leaves the key's marker in the state folder.
@@ -41,7 +41,7 @@ pub fn mark_revoked(state: &Path, key: &Digest) -> io::Result<()> {
     }
 }
 
-/// None where the folder is missing or closed to this user.
+/// The keys that have a marker. There are none if the folder is missing or closed to this user.
 fn marked(state: &Path) -> io::Result<Vec<Digest>> {
     use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     let entries = match fs::read_dir(state) {
@@ -57,7 +57,7 @@ fn marked(state: &Path) -> io::Result<Vec<Digest>> {
 }
 
 impl Config {
-    /// Those that this machine's files name. The store may know more.
+    /// The keys that this machine's files revoke. The store may know of more.
     pub fn revoked_keys(&self) -> HashSet<Digest> {
         let marked = marked(&self.paths.state).unwrap_or_default();
         self.tables.revoked.keys().copied().chain(marked).collect()
@@ -74,7 +74,7 @@ pub struct RevokedKeys {
 #[derive(Default)]
 struct Known {
     keys: HashSet<Digest>,
-    /// Those that the store has not been seen to hold, with whose they were.
+    /// The keys that may not be in the store yet, each with its holder if that is known.
     unrecorded: BTreeMap<Digest, Option<String>>,
 }
 
@@ -110,12 +110,12 @@ impl RevokedKeys {
         }
     }
 
-    /// Takes in what other processes have recorded, for ever. A gate also records what it has read.
+    /// Keeps reading the store's revocations. A gate also stores those that it found in files.
     pub async fn follow_store(self: Arc<Self>, store: Store, is_gate: bool) {
         let mut stored = 0;
         loop {
-            let _ = tokio::time::timeout(LOOK_AGAIN, self.to_record.notified()).await;
-            // Each role says for itself that the store is away.
+            let _ = tokio::time::timeout(POLL_INTERVAL, self.to_record.notified()).await;
+            // Only a debug line: the gate and the executor already log that the store is down.
             if is_gate && let Err(error) = self.record(&store).await {
                 tracing::debug!(%error, "revoked keys cannot be recorded yet");
             }

@@ -73,8 +73,8 @@ impl Config {
         }))
     }
 
-    /// What looks like policy and is not loaded. A `forbid` in it would be believed and not hold.
-    pub fn policy_files_left_out(&self) -> Result<Vec<PathBuf>, Problem> {
+    /// Files that look like policy but are not loaded. An operator would wrongly rely on their rules.
+    pub fn ignored_policy_files(&self) -> Result<Vec<PathBuf>, Problem> {
         let mut left_out = Vec::new();
         for path in files::list(&self.paths.policies)?.into_iter().filter(|path| !is_policy(path)) {
             if path.is_dir() {
@@ -97,7 +97,7 @@ fn schemas_of(actions: &Actions) -> Vec<ActionSchema<'_>> {
     schemas.collect()
 }
 
-/// Of an action whose handler is not compiled.
+/// What policy needs to know of an action, without compiling its handler.
 pub fn packaged_schema<'a>(spec: &'a ActionSpec, package: &'a Package) -> ActionSchema<'a> {
     ActionSchema {
         name: &spec.name,

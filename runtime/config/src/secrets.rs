@@ -21,7 +21,7 @@ impl Config {
         add(&["oidc", "client_secret"], client_secret);
     }
 
-    /// The names of the role's secrets, but for its signing key.
+    /// The names of the role's secrets, except its signing key.
     pub fn secrets_of(&self, role: Role) -> Vec<&str> {
         let mut names = Vec::from_iter(self.tables.store.secret());
         match role {

@@ -42,7 +42,7 @@ impl Config {
             .map_err(|TableError { key, message }| self.problem(&["advisor", key], message))
     }
 
-    /// What the file alone can show.
+    /// Finds the mistakes in these tables that show without opening another file.
     pub(super) fn check_services(&self) -> Result<(), Problem> {
         let tables = &self.tables;
         let mut problems = Vec::new();

@@ -22,7 +22,7 @@ pub struct Source {
     pub path: PathBuf,
     /// Without BOM and CRLF, which would otherwise reach multi-line strings and their digests.
     pub text: String,
-    /// The code of its mistakes.
+    /// The error code that a mistake in this file gets.
     code: &'static str,
 }
 
@@ -95,7 +95,7 @@ impl Source {
         T::deserialize(ValueDeserializer::from(value.clone())).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let message = error.message();
-            // Serde reports a table that has a `kind` as a whole, so look in it for the word that it quotes.
+            // Serde blames a table with a `kind` as a whole, so look there for the quoted word.
             let word = message.split('`').nth(1).filter(|_| !message.starts_with("missing"));
             let exact = word.and_then(|word| find_word(value_at(&value, &span)?, word));
             let problem = self.problem_in(exact.unwrap_or(span), in_plain_words(message));
@@ -161,7 +161,7 @@ fn in_plain_words(message: &str) -> String {
     }
 }
 
-/// TOML lets a time stand without quotes. It means the same as with them.
+/// Turns each unquoted TOML time into a string, so that both spellings mean the same.
 fn quote_times(value: &mut DeValue) {
     match value {
         DeValue::Datetime(time) => *value = DeValue::String(time.to_string().into()),

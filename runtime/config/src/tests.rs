@@ -117,7 +117,7 @@ fn paths_are_found_in_a_broken_config_and_never_guessed() {
         ("note = \"\"\"\n[paths]\nstate = \"data\"\n", None),
     ] {
         std::fs::write(&file, text).unwrap();
-        let found = Paths::load_alone(&file).ok().map(|paths| paths.state);
+        let found = Paths::load_lenient(&file).ok().map(|paths| paths.state);
         assert_eq!(found, state.map(|state| folder.path().join(state)), "{text}");
     }
 }

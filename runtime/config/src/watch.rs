@@ -1,7 +1,7 @@
 //! Keeps a running process's agents, people and scrapers in step with the config file.
 //!
-//! Invariant: nothing else in the file takes effect this way, and a file with a mistake in those
-//! tables can only take keys away.
+//! Invariant: no other setting changes without a reload. If those tables have a mistake, keys can
+//! only be removed, never added.
 
 use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
 
@@ -34,7 +34,7 @@ pub struct IdentityWatch {
     principals: Principals,
 }
 
-/// Every role can have scrapers, so it opens nothing that only a gate may.
+/// Watches only `[scrapers]`. An executor uses it too, so it opens none of the gate's files.
 pub struct ScraperWatch {
     file: FileWatch,
     tables: IdentityTables,
@@ -52,7 +52,7 @@ struct FileWatch {
 type Stamp = (u64, u64, i64, i64);
 
 impl Config {
-    /// It opens the issuers' files.
+    /// Opens the files that `[issuers]` names.
     pub fn watch_identities(&self, revoked: Arc<RevokedKeys>) -> Result<IdentityWatch, Problem> {
         Ok(IdentityWatch {
             file: self.watch_file(revoked)?,
@@ -91,7 +91,7 @@ impl FileWatch {
             self.revoked.read_files(&source, &self.state).map(|()| source)
         });
         let read = read.inspect_err(|error| {
-            // As when the process is out of descriptors. A revocation must not be missed for that.
+            // The process may be out of descriptors. Read again next time, or a revocation is missed.
             if !is_first_look {
                 tracing::error!(%error, "the config has changed and cannot be read");
             }
@@ -115,7 +115,7 @@ impl ScraperWatch {
         if let Some(source) = self.file.changed() {
             match IdentityTables::read(&source) {
                 Ok(tables) => self.tables = tables,
-                Err(_) => self.tables.keep_only_what_stands_in(&source.text),
+                Err(_) => self.tables.retain_mentioned_in(&source.text),
             }
         }
         let mut roster = Roster::default();
@@ -143,7 +143,7 @@ impl IdentitySource for IdentityWatch {
                 }
             }
             Err(problem) => {
-                self.tables.keep_only_what_stands_in(&source.text);
+                self.tables.retain_mentioned_in(&source.text);
                 let problem = render(&problem);
                 tracing::error!(
                     "keys that left the config are refused, and no new one is taken\n{problem}"
@@ -194,7 +194,7 @@ impl IdentityWatch {
         Ok((tables, logins))
     }
 
-    /// Cedar finds values of two types unequal, so a `forbid` about the attribute would not hold.
+    /// Refuses an attribute whose type has changed: a `forbid` that compares it would no longer match.
     fn check_types(
         &self,
         name: &AgentName,
@@ -222,7 +222,7 @@ impl IdentityTables {
         Ok(tables)
     }
 
-    fn keep_only_what_stands_in(&mut self, text: &str) {
+    fn retain_mentioned_in(&mut self, text: &str) {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         let text = lines.collect::<String>().to_lowercase();
         let stands = |key: &KeyHash| text.contains(&key.hash.hex());

@@ -1,4 +1,4 @@
-//! `demo --serve`: leaves a few proposals for the reader to decide, and makes a link that logs the reader in.
+//! `demo --serve`: leaves a few proposals for the reader to decide, and makes a login link.
 
 use std::fmt;
 
@@ -43,7 +43,7 @@ pub struct Invitation {
 }
 
 pub async fn invite(project: &mut Project) -> Result<Invitation> {
-    // The story has used the limit up, and it would deny these before anyone saw them.
+    // Remove the limit: the story has used it up, so it would deny these before anyone saw them.
     project.add_guard(false).await?;
     for (charge, amount, reason, source) in PENDING {
         let proposal = json!({

@@ -53,7 +53,7 @@ impl Payments {
         Ok(Self { url, ledger })
     }
 
-    /// By its own check_records, whatever the gate believes.
+    /// The refunds that this service has carried out, whatever the gate has recorded.
     pub(super) fn refunds(&self) -> Vec<Refund> {
         self.ledger.lock().clone()
     }

@@ -1,4 +1,4 @@
-//! The demo's project: a temporary folder, a node that serves it, and the agent and the person who call it.
+//! The demo's project: a temporary folder, a node that serves it, an agent and a person.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -24,7 +24,7 @@ use super::payments::Payments;
 pub(super) const REFUND: &str = "billing.refund.issue";
 const GUARD_FILE: &str = "refunds-open";
 const LINK_LIFE: Duration = Duration::from_secs(24 * 3600);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLICY: &str = r#"@id("support-refunds")
 permit (principal == Agent::"support-bot", action == Action::"billing.refund.issue", resource);
@@ -70,7 +70,7 @@ impl Project {
             .or_cannot("create a folder in", &std::env::temp_dir())?;
         let config = folder.path().join(writgate_config::FILE_NAME);
         init::create_project(&config, &init::Layout::default())?;
-        let paths = PathsTable::default().beside(&config);
+        let paths = PathsTable::default().relative_to(&config);
 
         let token = random_token("demo_")?;
         let payments = Payments::start(&token).await?;
@@ -152,7 +152,7 @@ impl Project {
             }
         };
         let missing = |_| miette!("the audit log never got the entry that the story expects");
-        tokio::time::timeout(PATIENCE, search).await.map_err(missing)?
+        tokio::time::timeout(TIMEOUT, search).await.map_err(missing)?
     }
 
     fn path(&self, file: &str) -> PathBuf {
@@ -202,7 +202,7 @@ pub(super) struct Reply {
 
 impl Caller {
     fn new(url: String, key: String) -> Result<Self> {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT);
         Ok(Self { http: http.build().into_diagnostic()?, url, key })
     }
 

@@ -3,7 +3,7 @@
 use rustix::process::{Resource, getrlimit};
 use writgate_core::caps::Caps;
 
-/// For the store, credentials, compiled handlers, notifications and idle connections to targets.
+/// Reserved for the store, credentials, compiled handlers, notifications and idle connections.
 const OWN: usize = 128;
 const FOR_METRICS: usize = 16;
 
@@ -19,7 +19,7 @@ impl MaxConnections {
     pub(crate) fn of(caps: &Caps, has_executor: bool) -> Self {
         let limit = getrlimit(Resource::Nofile).current;
         let limit = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-        // Whatever talks to a target holds one of the sandbox's instances meanwhile.
+        // Each request to a target holds a sandbox instance, so there are at most that many.
         let for_targets = if has_executor { writgate_sandbox::max_instances(caps) } else { 0 };
         let left = limit.saturating_sub(OWN + FOR_METRICS).saturating_sub(for_targets);
         // People's connections, and those to the advisor, are each a quarter as many as agents'.

@@ -8,7 +8,7 @@ use miette::Result;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use writgate_config::{Config, Holder, Listen, RevokedKeys, Serving, StoreTable};
+use writgate_config::{Config, Holder, Listen, RevokedKeys, ServerLock, StoreTable};
 use writgate_core::{
     caps::Caps,
     keys::{Keyring, Role},
@@ -43,15 +43,15 @@ pub struct Options {
 struct Loaded {
     config: Config,
     keys: Keyring,
-    kept: Kept,
+    reused: Reused,
     gate: Option<writgate_gate::Setup>,
     executor: Option<writgate_executor::Setup>,
 }
 
 /// What a reload takes over from the running process.
 #[derive(Clone)]
-struct Kept {
-    /// Unless the caps have changed.
+struct Reused {
+    /// The sandbox and the caps that it was made with. A reload that changes the caps makes a new one.
     sandbox: (Caps, Sandbox),
     revoked: Arc<RevokedKeys>,
 }
@@ -61,7 +61,7 @@ impl Options {
         self.role.is_none_or(|only| only == role)
     }
 
-    /// The executor that only reads may be a third user, and so has a name of its own.
+    /// Names the cache folder. An executor that only reads may run as a third user, so it has its own.
     fn service(&self) -> Option<&'static str> {
         match self.role? {
             Role::Executor if self.reads_only => Some("reader"),
@@ -74,8 +74,8 @@ impl Options {
     }
 
     /// Blocks while it compiles handlers.
-    fn load(&self, kept: Option<Kept>) -> Result<Loaded> {
-        let (running, revoked) = kept.map(|kept| (kept.sandbox, kept.revoked)).unzip();
+    fn load(&self, reused: Option<Reused>) -> Result<Loaded> {
+        let (running, revoked) = reused.map(|reused| (reused.sandbox, reused.revoked)).unzip();
         let revoked = revoked.unwrap_or_default();
         let config = Config::load_for(&self.config, self.role)?;
         let (caps, timing) = (config.tables.caps, config.tables.timing);
@@ -135,14 +135,14 @@ impl Options {
         Ok(Loaded {
             keys: config.paths.keyring_for(self.role)?,
             config,
-            kept: Kept { sandbox: (caps, sandbox), revoked },
+            reused: Reused { sandbox: (caps, sandbox), revoked },
             gate,
             executor,
         })
     }
 }
 
-/// A role, and the task that works off its share of the agenda.
+/// A role, and the task that does its background work.
 struct Running<T> {
     role: Arc<T>,
     task: JoinHandle<()>,
@@ -152,25 +152,25 @@ pub struct Node {
     options: Options,
     listen: Listen,
     store_table: StoreTable,
-    kept: Kept,
+    reused: Reused,
     store: Store,
-    _serving: Serving,
+    _server_lock: ServerLock,
     gate: Option<Running<Gate>>,
     executor: Option<Running<Executor>>,
     notifier: Option<Running<Notifier>>,
     pub metrics_address: Option<SocketAddr>,
     listeners: Vec<JoinHandle<()>>,
     closing: CancellationToken,
-    /// The agents' and the people's. An executor has neither.
+    /// The addresses of the agents' listener and the people's. An executor has neither.
     addresses: Option<[SocketAddr; 2]>,
 }
 
 impl Node {
     /// Blocks while it compiles handlers. Must be called inside a tokio runtime.
     pub fn start(options: Options) -> Result<Self> {
-        let Loaded { config, keys, kept, gate, executor } = options.load(None)?;
+        let Loaded { config, keys, reused, gate, executor } = options.load(None)?;
         let listen = config.tables.listen.clone();
-        // First, so that a second server on the same ports touches nothing.
+        // Bind first, so that a second server on the same ports fails before it touches the store.
         let listeners = match gate {
             Some(_) => Some([bind(&config, Holder::Agent)?, bind(&config, Holder::Person)?]),
             None => None,
@@ -178,15 +178,15 @@ impl Node {
         let for_metrics = options.metrics.map(bind_for_metrics).transpose()?;
         let (store, serving) = config.store()?.open_to_serve(keys)?;
         store.observe_commits(writgate_metrics::count_commit);
-        kept.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
-        let mut scrapers = config.watch_scrapers(kept.revoked.clone())?;
+        reused.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
+        let mut scrapers = config.watch_scrapers(reused.revoked.clone())?;
         let executor = executor.map(|setup| Executor::new(store.clone(), setup));
         let colocated = executor.clone().map(|executor| executor as Arc<dyn Colocated>);
         let gate = gate.map(|setup| Gate::new(store.clone(), setup, colocated));
 
         let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
         let closing = CancellationToken::new();
-        let revoking = kept.revoked.clone().follow_store(store.clone(), gate.is_some());
+        let revoking = reused.revoked.clone().follow_store(store.clone(), gate.is_some());
         tokio::spawn(closing.clone().run_until_cancelled_owned(revoking));
         if let Some((retention, gate)) = config.store()?.retention.zip(gate.clone()) {
             let erasing = store.clone().enforce_retention(retention, move || gate.longest_window());
@@ -219,9 +219,9 @@ impl Node {
             options,
             listen,
             store_table: config.tables.store.clone(),
-            kept,
+            reused,
             store,
-            _serving: serving,
+            _server_lock: serving,
             closing,
             addresses,
         })
@@ -259,8 +259,8 @@ impl Node {
     }
 
     async fn reload_whole(&mut self) -> Result<()> {
-        let (options, kept) = (self.options.clone(), self.kept.clone());
-        let loaded = tokio::task::spawn_blocking(move || options.load(Some(kept))).await;
+        let (options, reused) = (self.options.clone(), self.reused.clone());
+        let loaded = tokio::task::spawn_blocking(move || options.load(Some(reused))).await;
         let loaded = loaded.map_err(|error| Problem::other("reload", error))??;
         if loaded.config.tables.listen != self.listen {
             tracing::warn!("[listen] has changed, which takes a restart");
@@ -271,7 +271,7 @@ impl Node {
         if let Some((notifier, [_, people])) = self.notifier.as_ref().zip(self.addresses) {
             notifier.role.reload(loaded.config.channels(Some(people))?);
         }
-        self.kept = loaded.kept;
+        self.reused = loaded.reused;
         self.store.set_keys(loaded.keys);
         // The executor first, so that it knows every action that the gate goes on to grant.
         if let Some((executor, setup)) = self.executor.as_ref().zip(loaded.executor) {

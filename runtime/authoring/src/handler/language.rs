@@ -10,7 +10,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// Goes by the source, since a folder may hold another language's tools for its chores.
+    /// Looks for the source file only, since a folder may also hold another language's build files.
     pub(super) fn of(folder: &Path) -> Option<Self> {
         [Self::Rust, Self::Python, Self::Typescript]
             .into_iter()

@@ -32,10 +32,10 @@ enum Section {
 #[derive(Clone, PartialEq, Serialize)]
 struct Entry {
     name: String,
-    /// What the host enforces.
+    /// The bounds or rules that the host enforces.
     #[serde(skip_serializing_if = "String::is_empty")]
     terms: String,
-    /// What the author says. Agents read it, so a change of it is shown too.
+    /// The author's own text. Agents read it, so an upgrade shows changes to it too.
     #[serde(skip_serializing_if = "String::is_empty")]
     description: String,
 }

@@ -45,7 +45,7 @@ pub async fn pin(
     let new = registry.resolve(handler, &caps).map_err(Problem::from)?;
     let spec = config.spec(action, &new)?;
     if let Some(fault) = try_pin(&mut config, action, Some(new.digest)) {
-        // Where they were broken already, this pin may be one step of the repair.
+        // If policy or limits were broken before, allow the pin: it may be part of the repair.
         if try_pin(&mut config, action, previous).is_none() {
             warn(format!(
                 "nothing was pinned: the policy or a limit does not fit {}; change it first",

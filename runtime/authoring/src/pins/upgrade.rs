@@ -109,8 +109,8 @@ fn shipped(config: &Config) -> Result<Shipped, Problem> {
     writgate_sandbox::shipped().map(open).collect()
 }
 
-/// Returns the names that are new. One that the operator gave to a handler of their own stays theirs,
-/// unless an action needs the shipped one.
+/// Registers the shipped handlers, and returns the names that are new. A name that the operator gave
+/// to their own handler is left alone, unless an upgraded action needs the shipped one.
 fn register(
     config: &Config,
     shipped: &Shipped,

@@ -70,8 +70,8 @@ impl Decision {
         Self { answer, approvers, rules: rules.iter().cloned().collect() }
     }
 
-    /// A rule that was only renamed changes nothing.
-    pub(super) fn has_the_effect_of(&self, other: &Self) -> bool {
+    /// Ignores the rules' names, so that renaming a rule does not count as a change.
+    pub(super) fn has_same_effect(&self, other: &Self) -> bool {
         (self.answer, &self.approvers) == (other.answer, &other.approvers)
     }
 

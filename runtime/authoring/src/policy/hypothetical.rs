@@ -23,7 +23,7 @@ use super::Project;
 
 pub struct Hypothetical<'a> {
     pub agent: &'a AgentName,
-    /// In place of the configured ones of the same names.
+    /// These override the agent's configured attributes of the same names.
     pub attributes: Option<&'a NamedValues>,
     pub action: &'a str,
     pub params: Fields,

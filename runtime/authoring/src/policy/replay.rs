@@ -100,7 +100,7 @@ impl<'a> Replay<'a> {
         let after = Decision::of(&after.map_err(|why| totals.skip(why)).ok()?);
         totals.before.count(before.answer);
         totals.after.count(after.answer);
-        if after.has_the_effect_of(&before) {
+        if after.has_same_effect(&before) {
             return None;
         }
         let denied_by = match proposal.stage() {

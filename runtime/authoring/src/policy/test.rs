@@ -111,10 +111,10 @@ impl Project<'_> {
                 |key, message| source.problem(&["case", &index.to_string(), key], message);
             let lacks = |key| mistake(key, format!("the case has no `{key}`, nor has [defaults]"));
             let action = case.action.as_ref().or(defaults.action.as_ref());
-            // Another action has other fields.
+            // A case for another action than the default one has other fields, so it inherits none.
             let inherits = defaults.action.is_none() || action == defaults.action.as_ref();
             let over = |default, own: &Fields| match inherits {
-                true => cases::over(default, own),
+                true => cases::with_defaults(default, own),
                 false => own.clone(),
             };
             let given_time = case.at.or(defaults.at);

@@ -45,7 +45,7 @@ Examples:
 
 impl AuditCommand {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let config = StoreConfig::load_alone(context.config_path())?;
+        let config = StoreConfig::load_lenient(context.config_path())?;
         let (store, as_json) = (config.open_existing()?, Output { json: true });
         match self {
             Self::Verify { checkpoint } => verify(&store, &checkpoint, context.output).await,

@@ -57,7 +57,7 @@ impl Backup {
 impl Restore {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self { file, replace, accept_damage } = self;
-        let config = StoreConfig::load_alone(context.config_path())?;
+        let config = StoreConfig::load_lenient(context.config_path())?;
         let (proposals, restored) =
             backup::restore(&config, &file, replace, accept_damage, &context.warn()).await?;
         let Restored { grants_voided, unconfirmed, pending } = &restored;

@@ -59,7 +59,7 @@ impl Approve {
             && shown.answer.intent_hash == Some(hash)
             && (self.round.is_none() || self.round == shown_round);
         let asks = may_pass && !self.yes && can_ask();
-        // Whoever passes a hash in has decided on an earlier look, not on the round of this one.
+        // A caller who passes a hash decided on what they saw earlier: send their round, not the new one.
         let round = if self.intent_hash.is_some() && !asks { self.round } else { shown_round };
         if asks {
             if !is_confirmed(format_args!("{shown}\nApprove this?")) {

@@ -64,7 +64,7 @@ struct Layout {
     cache: Option<String>,
 }
 
-/// The user means it from the current folder, and the config would read it from its own.
+/// A relative argument starts at the current folder, but in the config it would start at the config's.
 fn absolute(path: &str) -> std::io::Result<String> {
     Ok(std::path::absolute(path)?.to_string_lossy().into())
 }

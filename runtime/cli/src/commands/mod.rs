@@ -121,7 +121,7 @@ impl Command {
     }
 }
 
-/// For a command that has something to wait for.
+/// Runs an async command to its end.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -127,7 +127,7 @@ async fn change(
     context: &Context,
     job: impl FnOnce(&mut Tx, &str, Role) -> writgate_store::Result<String> + Send + 'static,
 ) -> Result<()> {
-    let config = StoreConfig::load_alone(context.config_path())?;
+    let config = StoreConfig::load_lenient(context.config_path())?;
     let keys = config.paths.keyring()?;
     // Either role's user can stop writes, and signs the audit entry with the key that it has.
     let role = keys.signer();
@@ -152,7 +152,7 @@ async fn change(
         text += &table.to_string();
     }
     context.output.result(&json!({ "pauses": pauses, "store": config.location() }), text)?;
-    // It may be a copy of the project, while the one that serves is in another folder.
+    // The operator may be in a copy of the project, while the server runs from another folder.
     if !store.is_in_use().await.unwrap_or(true) {
         let config = std::path::absolute(context.config_path()).into_diagnostic()?;
         context.output.warn(format_args!(

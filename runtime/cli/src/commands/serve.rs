@@ -82,7 +82,7 @@ impl Serve {
 }
 
 async fn serve(options: Options, output: Output) -> Result<Exit> {
-    // Before loading, so that a signal that comes meanwhile is kept and does not kill.
+    // Listen before loading, so that a signal during the start is queued and does not kill the process.
     let listen_for = |kind| signal(kind).into_diagnostic();
     let mut hangup = listen_for(SignalKind::hangup())?;
     let mut terminate = listen_for(SignalKind::terminate())?;
@@ -123,7 +123,7 @@ fn announce(node: &Node, output: Output) -> Result<()> {
 }
 
 fn start_logging(filter: &str, output: Output) -> Result<(), Problem> {
-    // rmcp tells of every request as of a session of its own. A later `rmcp=` in the filter wins.
+    // rmcp logs every request as a new session, so quieten it. A later `rmcp=` in the filter wins.
     let filter = EnvFilter::try_new(format!("rmcp=error,{filter}")).map_err(|error| {
         Problem::bad_input("usage", format!("--log: {error}"))
             .help("write error, warn, info or debug")

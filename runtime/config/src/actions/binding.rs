@@ -1,5 +1,5 @@
-//! What a proposal is bound to beside its pin: all that changes where its requests go, as whom, and
-//! what is in them. A proposal runs only while the digest of this list stays the same.
+//! The settings that a proposal is bound to, beside its pin: all that decide where its requests go,
+//! as whom, and with what content. A proposal runs only while their digest stays the same.
 
 use serde_json::{Value, json};
 use writgate_core::value::Fields;
@@ -9,7 +9,7 @@ use writgate_schema::routes::Route;
 
 use super::ActionTable;
 
-/// A change to it voids every stored proposal. Version 1 is in `first_version`.
+/// Changing this number voids every stored proposal. Version 1 is in `first_version`.
 const VERSION: u32 = 2;
 
 /// `settings` are checked, with the handler's defaults filled in.
@@ -19,7 +19,7 @@ pub(super) fn list(
     connection: &ConnectionConfig,
     package: &Package,
 ) -> Value {
-    // Taken apart in full, so that a new key does not compile until it is listed or left out.
+    // No `..` here, so that a new key does not compile until someone decides whether it is bound.
     let ActionTable { connection: name, halt, settings: _, pin: _ } = table;
     let lane = if package.is_read() { Lane::Read } else { Lane::Write };
     json!({

@@ -1,9 +1,9 @@
 //! Recognises the proposals that were stored with version 1 of the binding, a digest of an action's
 //! settings and of every key of its connection and guards.
 //!
-//! Such a digest cannot be taken apart. So it is worked out for today's config, and for that config
-//! without each set of the keys that do not matter. Where one of them matches, all that matters is
-//! as it was.
+//! A digest does not show which key changed. So this computes it for today's config, and again with
+//! each subset of the harmless keys left out. If a stored digest equals one of these, no key that
+//! matters has changed.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ const OTHER_KEYS: [&str; 8] = [
 ];
 const GUARD_KEYS: [&str; 9] =
     ["kind", "connection", "entity", "path", "pointer", "on", "changed_by", "people", "timeout"];
-/// Each doubles the number of digests.
+/// Each addition that is tried doubles the number of digests to compute.
 const MAX_ADDITIONS: usize = 6;
 
 /// Something in today's config that may have been added since a proposal was stored.

@@ -33,9 +33,9 @@ pub(super) struct Marker {
     file: File,
 }
 
-/// While it lives, commands know that a server runs on its store.
+/// A lock on the marker. While a server holds it, commands can tell that the server is running.
 #[derive(Default)]
-pub struct Serving {
+pub struct ServerLock {
     _lock: Option<File>,
 }
 
@@ -44,7 +44,7 @@ fn key_of(store: &Store) -> String {
 }
 
 impl Marker {
-    /// None where the folder is missing or closed to this user.
+    /// Finds none if the folder is missing or closed to this user.
     pub(super) fn all_in(state: &Path) -> Vec<Self> {
         let entries = fs::read_dir(state).into_iter().flatten().flatten();
         entries.filter_map(|entry| Self::read(entry.path()).ok()).collect()
@@ -66,14 +66,14 @@ impl Marker {
         let (own, others): (Vec<_>, Vec<_>) =
             Self::all_in(state).into_iter().partition(|marker| marker.is_of(store));
         let path = state.join(format!("{PREFIX}{}", key_of(store)));
-        // One that is there may be locked by another role's process, and so has to stay.
+        // An existing marker is not replaced: the other role's process may hold a lock on it.
         if own.is_empty() {
-            let mut draft = tempfile::NamedTempFile::new_in(state)?;
-            writeln!(draft, "{location}")?;
+            let mut temporary = tempfile::NamedTempFile::new_in(state)?;
+            writeln!(temporary, "{location}")?;
             // Whoever may enter the folder may read it, whatever the umask is. It holds no password.
-            draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
+            temporary.as_file().set_permissions(Permissions::from_mode(0o644))?;
+            temporary.as_file().sync_all()?;
+            temporary.persist(&path)?;
             File::open(state)?.sync_all()?;
         }
         others.iter().try_for_each(|other| fs::remove_file(&other.path))?;
@@ -98,8 +98,8 @@ impl Marker {
         }
     }
 
-    pub(super) fn serve(self) -> io::Result<Serving> {
+    pub(super) fn serve(self) -> io::Result<ServerLock> {
         self.file.lock_shared()?;
-        Ok(Serving { _lock: Some(self.file) })
+        Ok(ServerLock { _lock: Some(self.file) })
     }
 }

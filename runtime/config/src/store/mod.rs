@@ -1,6 +1,6 @@
 //! `[store]`, and the one way in which commands open the store.
 
-mod alone;
+mod lenient;
 mod marker;
 mod open;
 
@@ -11,7 +11,7 @@ use writgate_core::{keys::Keyring, names::is_file_name, time::Period};
 use writgate_problem::Problem;
 use writgate_store::{PostgresLogin, PostgresUrl};
 
-pub use self::marker::Serving;
+pub use self::marker::ServerLock;
 use super::{Config, Paths, source::Source};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -75,7 +75,7 @@ impl StoreConfig {
             }))?;
             return Ok(Self { paths, postgres: None, retention });
         };
-        // Not with its line, which may hold a password.
+        // The error does not show the line, because the URL may contain a password.
         let url: PostgresUrl = url.parse().map_err(|why| {
             let message = format!("`url` in [store] of {}: {why}", source.path.display());
             Problem::bad_input("bad-config", message)
@@ -102,7 +102,7 @@ impl StoreConfig {
         }
     }
 
-    /// Whether the files that logging in needs can be read, and with `online` whether it opens.
+    /// Checks that the password and CA files can be read, and with `online` that the store opens.
     pub fn check(&self, online: bool) -> Result<(), Problem> {
         let files = self.postgres.iter().flat_map(|login| [&login.password_file, &login.ca_file]);
         Problem::all(files.flatten().filter_map(|path| {

@@ -11,7 +11,7 @@ use writgate_store::{Opening, Store, StoreError, system_clock};
 
 use super::{
     StoreConfig,
-    marker::{Marker, Serving},
+    marker::{Marker, ServerLock},
 };
 use crate::files::{
     Readers, {self},
@@ -32,30 +32,30 @@ impl StoreConfig {
         })
     }
 
-    /// [`Self::open`], with this user's keys.
+    /// [`Self::open`], with the signing keys that this user can read.
     pub fn open_existing(&self) -> Result<Store, Problem> {
         self.open(self.paths.keyring()?)
     }
 
-    /// `None` before the first `serve`.
+    /// Like [`Self::open`], but returns `None` if no `serve` has created the store yet.
     pub fn open_if_any(&self, keys: Keyring) -> Result<Option<Store>, Problem> {
         self.open_served(&Marker::all_in(&self.paths.state), Opening::AsItIs, keys)
     }
 
     /// Migrates the store, and creates it if nothing was served from this state folder before.
-    pub fn open_to_serve(&self, keys: Keyring) -> Result<(Store, Serving), Problem> {
+    pub fn open_to_serve(&self, keys: Keyring) -> Result<(Store, ServerLock), Problem> {
         if self.postgres.is_some() {
-            // It needs no such folder, and the failure to mark one is logged below.
+            // PostgreSQL works without a state folder. A missing marker is logged below.
             let _ = files::create_folder(&self.paths.state, Readers::Owner);
         } else if !self.paths.state.exists() {
-            // It may be a volume that is not mounted, and two roles need it shared between their users.
+            // Do not create it: it may be an unmounted volume, and split roles need it shared.
             let message = format!("there is no state folder {}", self.paths.state.display());
             let help = "mount it or put it back; for a new store, run `writgate init --store`, and \
                         with split roles let both users write to the folder";
             return Err(Problem::bad_input("no-store", message).help(help));
         }
-        // Two roles that start at once must not each take another store for the first.
-        let _turn = File::open(&self.paths.state).and_then(|state| state.lock().map(|()| state));
+        // Lock the folder, or two roles that start at once could each mark a different store.
+        let _lock = File::open(&self.paths.state).and_then(|state| state.lock().map(|()| state));
         let markers = Marker::all_in(&self.paths.state);
         let no_keys = || Keyring::new(Vec::new(), Vec::new());
         let mut store = self.open_served(&markers, Opening::Migrate, no_keys())?;
@@ -72,7 +72,7 @@ impl StoreConfig {
         let serving = marked.and_then(Marker::serve).unwrap_or_else(|error| {
             let folder = self.paths.state.display();
             tracing::info!(%folder, %error, "the state folder cannot record which store is served");
-            Serving::default()
+            ServerLock::default()
         });
         if self.retention.is_some()
             && let Err(error) = store.clear_unused_space()
@@ -83,7 +83,7 @@ impl StoreConfig {
     }
 
     /// For `restore` and `init --store`: the store as it is, if there is one, while no server runs here.
-    pub fn open_idle(&self, keys: Keyring) -> Result<Option<Store>, Problem> {
+    pub fn open_if_unserved(&self, keys: Keyring) -> Result<Option<Store>, Problem> {
         match Marker::all_in(&self.paths.state).iter().find(|marker| marker.is_served_now()) {
             Some(marker) => Err(Problem::from(StoreError::InUse).help(format!(
                 "stop every `writgate serve` first; one runs on {}",
@@ -101,11 +101,11 @@ impl StoreConfig {
         self.connect(Opening::Create, keys)?.ok_or_else(|| self.problem(StoreError::Missing))
     }
 
-    /// Makes it the store that commands and the next `serve` expect.
-    pub fn adopt(&self, store: &Store) -> Result<(), Problem> {
+    /// Writes the marker, so that commands and the next `serve` expect this store.
+    pub fn mark_as_served(&self, store: &Store) -> Result<(), Problem> {
         let state = &self.paths.state;
         match Marker::set(state, store, &self.location()) {
-            // A folder that cannot be written matters only if it points elsewhere.
+            // Failing to write the marker matters only if an old one names another store.
             Err(error) if Marker::all_in(state).iter().any(|marker| !marker.is_of(store)) => {
                 Err(Problem::file("record the new store in", state, &error))
             }
@@ -119,11 +119,11 @@ impl StoreConfig {
         opening: Opening,
         keys: Keyring,
     ) -> Result<Option<Store>, Problem> {
-        // A config comes to name SQLite by merely losing its `url`, and an old file may still lie there.
+        // A config that loses its `url` line names SQLite, and an old SQLite file may still exist.
         if self.postgres.is_none()
             && let Some(marker) = markers.iter().find(|marker| !marker.is_sqlite())
         {
-            return Err(self.not_the_one(marker));
+            return Err(self.wrong_store(marker));
         }
         let store = self.connect(opening, keys)?;
         let is_another =
@@ -136,7 +136,7 @@ impl StoreConfig {
         match conflict {
             None => Ok(store),
             Some(marker) if store.is_none() && self.is_at(marker) => Err(self.vanished()),
-            Some(marker) => Err(self.not_the_one(marker)),
+            Some(marker) => Err(self.wrong_store(marker)),
         }
     }
 
@@ -167,7 +167,7 @@ impl StoreConfig {
         Problem::bad_input("no-store", message).help(format!("put it back; otherwise {NEW_STORE}"))
     }
 
-    fn not_the_one(&self, marker: &Marker) -> Problem {
+    fn wrong_store(&self, marker: &Marker) -> Problem {
         let (named, served) = (self.location(), &marker.location);
         let (message, help) = match (marker.is_served_now(), self.is_at(marker)) {
             (true, true) => (

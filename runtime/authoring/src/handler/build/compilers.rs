@@ -37,7 +37,7 @@ pub(super) fn rust(tools: &Toolchain) -> Result<PathBuf, Problem> {
     })
 }
 
-/// Libraries' paths stand in panic messages. The author's home has no place in those, or in the digest.
+/// Panic messages contain libraries' paths. These flags keep the author's home out of the component.
 fn hide_cargo_home() -> Vec<String> {
     let home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let home = home.or_else(|| Some(env::home_dir()?.join(".cargo")));
@@ -71,7 +71,7 @@ pub(super) fn typescript(
     steps: &[String],
 ) -> Result<PathBuf, Problem> {
     let build = tools.fresh_build_folder()?;
-    // The other programs are scripts for this one.
+    // Look for Node first: `jco` and `tsc` are Node scripts.
     tools.read(&mut tools.command("node", &["--version"]))?;
     // The SDK's types need all of the host's interfaces, whichever the handler imports.
     for wit in ["wit/deps/host.wit", "wit"] {

@@ -18,7 +18,7 @@ pub fn build(
     on_compile: impl FnOnce(&str),
 ) -> Result<Packed, Problem> {
     let (manifest, wit) = (pack::read_manifest(folder)?, folder.join("wit"));
-    // First, because a compiler takes longer and knows nothing of bounds.
+    // Check the WIT and manifest first: a compiler is slower, and does not check bounds.
     let (schema, steps) = writgate_sandbox::check_source(&wit, &manifest)?;
     let language = Language::of(folder).ok_or_else(|| {
         let sources = "src/lib.rs, src/handler.py or src/handler.ts";

@@ -14,7 +14,7 @@ pub(super) fn check(folder: &Path, language: Language, declared: &[String]) -> R
     let source = fs::read(&path).or_cannot("read", &path)?;
     let source = String::from_utf8_lossy(&source);
     Problem::all(STEPS.into_iter().filter_map(|step| {
-        let line = lone_definition(&source, step)?;
+        let line = unused_definition(&source, step)?;
         let remedy = match (declared.iter().any(|name| name == step), language) {
             (false, _) => format!("declare `{step}` in wit/action.wit, or remove the function"),
             (true, Language::Rust) if step == "apply" => "write `handler!(apply)`".into(),
@@ -28,7 +28,7 @@ pub(super) fn check(folder: &Path, language: Language, declared: &[String]) -> R
 }
 
 /// The line of a top-level function of this name, unless other code mentions it, as a helper.
-fn lone_definition(source: &str, name: &str) -> Option<usize> {
+fn unused_definition(source: &str, name: &str) -> Option<usize> {
     let is_comment = |line: &str| ["//", "/*", "*", "#"].iter().any(|mark| line.starts_with(mark));
     let words = |line| str::split(line, |c: char| !c.is_alphanumeric() && c != '_');
     let mut mentions = source.lines().enumerate().filter(|(_, line)| {

@@ -1,4 +1,4 @@
-//! What every handler is tried with, beside its own cases.
+//! The checks that every handler gets in addition to its own cases.
 
 use std::sync::Arc;
 
@@ -26,17 +26,19 @@ pub(super) async fn edges(harness: &Harness, runs: &[(&Case, Run)]) -> CaseResul
     let edges = record.edges(params, &case.settings, harness.caps.request_bytes);
     let mut differences = Vec::new();
     for edge in &edges {
-        let run = harness
-            .run(&case.settings, &edge.fields, &case.script, Unscripted::GetsTheNearest)
-            .await;
+        let run =
+            harness.run(&case.settings, &edge.fields, &case.script, Unscripted::NearestReply).await;
         let faults = run.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("with {}: {}", edge.what, describe(fault))));
     }
     result(format!("the edges of the bounds break nothing ({} tried)", edges.len()), differences)
 }
 
-/// `None` for a handler that can never be `executed` on a write.
-pub(super) async fn idle_target(harness: &Harness, runs: &[(&Case, Run)]) -> Option<CaseResult> {
+/// Checks that a write without effect is not `executed`. `None` if the handler never confirms a write.
+pub(super) async fn unchanged_target(
+    harness: &Harness,
+    runs: &[(&Case, Run)],
+) -> Option<CaseResult> {
     let plans: Vec<_> = runs.iter().filter_map(|(_, run)| run.trace.plan.as_ref()).collect();
     let expects_nothing = !plans.is_empty() && plans.iter().all(|plan| plan.expect.is_empty());
     if harness.handler.is_read() || expects_nothing {
@@ -53,7 +55,7 @@ pub(super) async fn idle_target(harness: &Harness, runs: &[(&Case, Run)]) -> Opt
             after: Answers::new(),
             writes: case.script.writes.iter().map(accepting).collect(),
         });
-        let idle = harness.run(&case.settings, &case.params, &script, Unscripted::IsNotFound).await;
+        let idle = harness.run(&case.settings, &case.params, &script, Unscripted::NotFound).await;
         let without = format!("without its `after`, \"{}\" ({})", case.name, case.place);
         let faults = idle.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("{without} ends in {}", describe(fault))));

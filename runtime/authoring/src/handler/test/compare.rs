@@ -17,7 +17,7 @@ pub(super) fn differences(case: &Case, run: &Run) -> Vec<String> {
     let Trace { facts, plan, faults, read_after, .. } = &run.trace;
     let unexpected = faults.iter().filter(|fault| expect.code.as_ref() != Some(&fault.code));
     let mut lines: Vec<_> = unexpected.map(|it| format!("{}: {}", it.code, it.message)).collect();
-    // Whatever else differs follows from these.
+    // After a fault, any other difference is only its consequence.
     if !lines.is_empty() {
         return lines;
     }
@@ -71,13 +71,17 @@ fn compare_writes(expected: &[Write], planned: &[PlannedWrite]) -> Vec<String> {
     let pairs = expected.iter().zip(planned).enumerate();
     pairs
         .flat_map(|(index, (expected, planned))| {
-            where_given(&format!("write {}: ", index + 1), &json!(expected), &forms_of(planned))
+            where_given(
+                &format!("write {}: ", index + 1),
+                &json!(expected),
+                &as_case_fields(planned),
+            )
         })
         .collect()
 }
 
 /// A write under each key that a case may describe it by.
-fn forms_of(write: &PlannedWrite) -> Value {
+fn as_case_fields(write: &PlannedWrite) -> Value {
     match write {
         PlannedWrite::Sql(statements) => {
             json!({ "request": write.to_string(), "statements": statements })

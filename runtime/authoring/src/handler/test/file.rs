@@ -164,7 +164,7 @@ impl fmt::Display for Read {
     }
 }
 
-/// At least one. They are given in turn, and the last from then on.
+/// One or more replies to a read. They are given in order, and the last one repeats.
 #[derive(Clone)]
 pub(super) struct Replies(pub Vec<Reply>);
 
@@ -272,7 +272,7 @@ pub(super) fn read(path: &Path, manifest: &Manifest) -> Result<Vec<Case>, Proble
                 source.problem(&["case", &index, "write", &number.to_string(), "reply"], fault)
             })?;
         }
-        let settings = cases::over(&defaults.settings, &case.settings);
+        let settings = cases::with_defaults(&defaults.settings, &case.settings);
         let settings = manifest.check_settings(&settings).map_err(|errors| {
             let is_default =
                 |name| defaults.settings.contains_key(name) && !case.settings.contains_key(name);
@@ -288,7 +288,7 @@ pub(super) fn read(path: &Path, manifest: &Manifest) -> Result<Vec<Case>, Proble
             place: cases::place(&source, &case.name),
             name: case.name.into_inner(),
             settings,
-            params: cases::over(&defaults.params, &case.params),
+            params: cases::with_defaults(&defaults.params, &case.params),
             script: Arc::new(Script { before, after: case.after, writes }),
             writes: case.write,
             expect: case.expect,

@@ -15,7 +15,7 @@ use writgate_sandbox::{Package, Sandbox};
 use self::{run::Harness, script::Unscripted};
 use crate::cases::CaseResult;
 
-/// Runs the cases in the file `path`. Without `only`, a part of a case's name, it adds the automatic checks.
+/// Runs the cases in `path` and the automatic checks, or only the cases whose name contains `only`.
 pub async fn test(
     package: &Package,
     path: &Path,
@@ -29,8 +29,7 @@ pub async fn test(
     let harness = &Harness::new(sandbox.load(package).into_diagnostic()?, caps)?;
     let (mut results, mut runs) = (Vec::new(), Vec::new());
     for case in &cases {
-        let run =
-            harness.run(&case.settings, &case.params, &case.script, Unscripted::IsAFault).await;
+        let run = harness.run(&case.settings, &case.params, &case.script, Unscripted::Fault).await;
         results.push(CaseResult {
             name: case.name.clone(),
             place: Some(case.place.clone()),
@@ -40,7 +39,7 @@ pub async fn test(
     }
     if only.is_none() && !runs.is_empty() {
         results.push(automatic::edges(harness, &runs).await);
-        results.extend(automatic::idle_target(harness, &runs).await);
+        results.extend(automatic::unchanged_target(harness, &runs).await);
     }
     Ok(results)
 }

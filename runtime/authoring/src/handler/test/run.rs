@@ -23,7 +23,7 @@ use super::{
 };
 
 /// The host's codes for a handler that crashed, passed a limit or broke the contract.
-const BREACHES: [Code; 8] = [
+const VIOLATIONS: [Code; 8] = [
     Code::HandlerTrapped,
     Code::HandlerMisbehaved,
     Code::HandlerCallLimit,
@@ -43,11 +43,11 @@ pub(super) struct Harness {
 /// How far a proposal got.
 #[derive(Default)]
 pub(super) struct Trace {
-    /// In their normal form.
+    /// The params after typing, in their normal form.
     pub params: Option<Fields>,
     pub facts: Option<Fields>,
     pub plan: Option<Plan>,
-    /// What is wrong whatever the outcome, each once.
+    /// The faults that fail a case whatever its outcome, without duplicates.
     pub faults: Vec<Failure>,
     /// The keys of `after` that have answered a read.
     pub read_after: BTreeSet<Read>,
@@ -135,14 +135,15 @@ struct Steps {
 }
 
 impl Steps {
-    /// `Err` is an outcome that came early.
+    /// Returns `Err` if the proposal ended before its target was read back.
     async fn run(&mut self, params: &Fields) -> Result<Outcome, Outcome> {
         let (id, handler) = (proposal_id(), self.action.handler.clone());
-        let named =
-            self.record_breach(self.action.targets(None, params).await).map_err(Outcome::Denied)?;
+        let named = self
+            .record_violation(self.action.targets(None, params).await)
+            .map_err(Outcome::Denied)?;
         if handler.schema().facts.is_some() {
             let facts =
-                self.record_breach(self.action.inspect(id, params, self.target.clone()).await);
+                self.record_violation(self.action.inspect(id, params, self.target.clone()).await);
             self.trace.facts = facts.clone().ok();
             match (facts, handler.is_read()) {
                 (Ok(observed), true) => return Ok(Outcome::Executed { observed }),
@@ -152,11 +153,12 @@ impl Steps {
         }
         let plan = self.action.plan(id, params, self.trace.facts.as_ref()).await;
         let plan = plan.and_then(|plan| plan.check_has_targets(&named).map(|()| plan));
-        let plan = self.record_breach(plan).map_err(Outcome::Denied)?;
+        let plan = self.record_violation(plan).map_err(Outcome::Denied)?;
         self.trace.plan = Some(plan.clone());
 
         self.target.log().planned = plan.writes.clone();
-        let applied = self.record_breach(self.action.apply(id, params, self.target.clone()).await);
+        let applied =
+            self.record_violation(self.action.apply(id, params, self.target.clone()).await);
         let fates = self.target.log().fates.clone();
         let delivery = Delivery::of(&plan.writes, &fates, applied.clone().err())?;
         let receipt = applied.ok();
@@ -170,7 +172,7 @@ impl Steps {
                 (log.reads, log.has_more) = (ReadLog::default(), false);
             }
             let seen = self.action.observe(id, params, receipt.as_ref(), self.target.clone()).await;
-            let seen = self.record_breach(seen);
+            let seen = self.record_violation(seen);
             let log = self.target.log();
             let settled = !log.has_more || handler.manifest().settle.is_zero();
             let moment = if settled { Moment::Settled } else { Moment::Settling };
@@ -183,10 +185,10 @@ impl Steps {
         }
     }
 
-    /// A breach in one step counts even where the outcome does not show it.
-    fn record_breach<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+    /// Notes a step that crashed or broke the contract: that fails the case, whatever its outcome.
+    fn record_violation<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
         result.inspect_err(|failure| {
-            if BREACHES.contains(&failure.code) {
+            if VIOLATIONS.contains(&failure.code) {
                 self.target.log().faults.push(failure.clone());
             }
         })

@@ -23,9 +23,9 @@ const EXCERPT_CHARS: usize = 300;
 /// What becomes of a read that the script has no reply for.
 #[derive(Clone, Copy)]
 pub(super) enum Unscripted {
-    IsAFault,
-    IsNotFound,
-    GetsTheNearest,
+    Fault,
+    NotFound,
+    NearestReply,
 }
 
 pub(super) struct Target {
@@ -39,10 +39,10 @@ pub(super) struct Target {
 pub(super) struct Log {
     pub planned: Vec<PlannedWrite>,
     pub fates: Vec<Fate>,
-    /// Reads that the host refused or the script lacks, even if the handler made light of it.
+    /// Reads that the host refused or the script lacks, even if the handler ignored the error.
     pub faults: Vec<Failure>,
     pub reads: ReadLog,
-    /// A read got a reply that others follow.
+    /// Some read has further replies in the script, so reading again may show a change.
     pub has_more: bool,
     /// How often each key of `before` and of `after` has answered.
     pub asked: [BTreeMap<Read, usize>; 2],
@@ -74,14 +74,14 @@ impl Target {
             })
             .max_by_key(|(phase, key, _)| (*phase, key.arguments.len()));
         let found = fitting.or_else(|| match self.unscripted {
-            Unscripted::GetsTheNearest => entries
-                .filter_map(|entry| Some((likeness(entry.1, read)?, entry)))
-                .max_by_key(|(likeness, (phase, ..))| (*likeness, *phase))
+            Unscripted::NearestReply => entries
+                .filter_map(|entry| Some((similarity(entry.1, read)?, entry)))
+                .max_by_key(|(similarity, (phase, ..))| (*similarity, *phase))
                 .map(|(_, entry)| entry),
             _ => None,
         });
         let Some((phase, key, Replies(replies))) = found else {
-            let Unscripted::IsAFault = self.unscripted else {
+            let Unscripted::Fault = self.unscripted else {
                 return Ok(Reply { status: Some(404), ..Reply::default() });
             };
             let table = if in_force.len() == 1 { "`before`" } else { "`after` or `before`" };
@@ -105,7 +105,7 @@ impl Target {
 }
 
 /// How many segments two reads share, if they can be of one route.
-fn likeness(key: &Read, read: &Read) -> Option<usize> {
+fn similarity(key: &Read, read: &Read) -> Option<usize> {
     let [ours, theirs] = [key, read].map(|it| it.route.split('/').collect::<Vec<_>>());
     let same = ours.iter().zip(&theirs).filter(|(a, b)| a == b).count();
     (ours.len() == theirs.len() && same > 0).then_some(same)

@@ -44,7 +44,7 @@ impl Demo {
 
     async fn play(self, output: Output) -> Result<Exit> {
         let mut screen = Terminal::open(output)?;
-        // No way of being stopped may leave the folder behind.
+        // Catch these signals, so that the temporary folder is removed however the demo is stopped.
         let mut signals = Vec::new();
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             signals.push(signal(kind).into_diagnostic()?);

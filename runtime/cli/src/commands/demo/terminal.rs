@@ -77,7 +77,7 @@ impl Terminal {
         if self.output.json {
             return Ok(());
         }
-        // Names and times stay whole.
+        // Wrap only at spaces, so that names and times are not split.
         let wrapping = Options::new(self.width.saturating_sub(margin))
             .word_separator(WordSeparator::AsciiSpace)
             .word_splitter(WordSplitter::NoHyphenation);

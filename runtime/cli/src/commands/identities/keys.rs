@@ -111,7 +111,7 @@ fn print(context: &Context, new: &NewKey) -> Result<()> {
     Ok(())
 }
 
-/// Editing keys works in a config with a mistake elsewhere, and the operator must hear of that mistake.
+/// Keys can be edited even if the config has a mistake elsewhere. This tells the operator of it.
 fn warn_if_broken(context: &Context) {
     let loaded = context.config().map_err(Into::into).and_then(|config| config.check_rules());
     let Err(report) = loaded else { return };

@@ -1,7 +1,7 @@
 //! Finds the store in a config that may be broken elsewhere.
 //!
-//! Invariant (P5): a half-made edit keeps nobody from stopping writes, unless it leaves in doubt
-//! which store is meant. A default is never taken in place of a line that may have gone astray.
+//! Invariant (P5): an unfinished edit keeps nobody from stopping writes, unless it is unclear which
+//! store is meant. If a `url` or `state` line is misplaced, this fails and does not use the default.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::{Paths, PathsTable, Source, Tables};
 
 /// Of `[store]`, only the keys that lead to the store.
 #[derive(Default, Deserialize)]
-struct Whereabouts {
+struct Location {
     url: Option<String>,
     credential: Option<String>,
     ca: Option<String>,
@@ -21,33 +21,33 @@ struct Whereabouts {
 }
 
 impl StoreConfig {
-    pub fn load_alone(config: &Path) -> Result<Self, Problem> {
-        let (source, paths) = (Source::read(config)?, Paths::load_alone(config)?);
+    pub fn load_lenient(config: &Path) -> Result<Self, Problem> {
+        let (source, paths) = (Source::read(config)?, Paths::load_lenient(config)?);
         let markers = Marker::all_in(&paths.state);
         let sqlite_serves = || markers.iter().any(|one| one.is_sqlite() && one.is_served_now());
         match Self::as_written(&source, &paths) {
             Ok(written) if written.postgres.is_none() || !sqlite_serves() => Ok(written),
             Err(problem) if !sqlite_serves() => Err(problem),
-            // Whatever the config says by now, this is the store that serves.
+            // A server is running on the SQLite file, so use that, whatever the config says by now.
             _ => Self::new(&StoreTable::default(), paths, &source),
         }
     }
 
     fn as_written(source: &Source, paths: &Paths) -> Result<Self, Problem> {
-        let Whereabouts { url, credential, ca, timeout } = source.parse_only("store")?;
+        let Location { url, credential, ca, timeout } = source.parse_only("store")?;
         let timeout = timeout.and_then(|timeout| timeout.as_str()?.parse().ok());
         if source.text.trim().is_empty() {
             return Err(source.problem(&[], "the config is empty").help("restore the file"));
         }
         if let Err(mistake) = source.parse::<Tables>() {
             let has_state = source.parse_only::<PathsTable>("paths")?.state.is_some();
-            let is_astray = |(table, line): (&str, &str)| {
+            let is_misplaced = |(table, line): (&str, &str)| {
                 let names_database = line.contains("postgres://") || line.contains("postgresql://");
                 let names_folder = line.split('=').next().is_some_and(|key| key.trim() == "state");
                 url.is_none() && names_database && !table.starts_with("connections")
                     || !has_state && names_folder
             };
-            if source.lines_by_table().any(is_astray) {
+            if source.lines_by_table().any(is_misplaced) {
                 return Err(mistake
                     .help("nothing was done, since this leaves in doubt which store is meant"));
             }
