@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Breaks each promise in turn, and shows that a test then fails.
+"""Breaks each promise in turn, and shows that its tests then fail.
 
 tests/sabotage.py [PROMISE]...    edits the source in place, and puts it back
 tests/sabotage.py --check         only checks that every edit still applies
@@ -20,6 +20,8 @@ class Break(NamedTuple):
     new: str
     # A part of the name of the behavioural test that must fail.
     test: str
+    # Whether the simulator and the model check must fail too.
+    is_simulated: bool = False
 
 
 BREAKS = [
@@ -32,7 +34,7 @@ BREAKS = [
     ),
     Break(
         "P2 take an approval of another intent",
-        "gate/src/approvals.rs",
+        "core/src/lifecycle/gate/votes.rs",
         "shown.intent_hash != proposal.intent().hash()",
         "false",
         "an_approval_holds_only_for_the_intent",
@@ -43,20 +45,23 @@ BREAKS = [
         "now < expires && ledger.mark_spent(id, now)?",
         "now < expires",
         "a_spent_grant_that_is_replayed",
+        is_simulated=True,
     ),
     Break(
         "P3 give a planned write out again",
-        "core/src/grant.rs",
-        "self.taken += 1;",
-        "",
+        "core/src/lifecycle/run.rs",
+        "let index = self.fates.len();",
+        "let index = self.fates.len() / 2;",
         "a_handler_can_write_only_its_plan",
+        is_simulated=True,
     ),
     Break(
         "P4 trust the 200",
-        "executor/src/run.rs",
-        "run.settle(&permit, &delivery, receipt.as_ref())",
-        "async { ReadBack { result: Outcome::Executed { observed: Fields::new() }, retry_at: None } }",
-        "campaign::",
+        "core/src/outcome.rs",
+        "= &seen.difference else",
+        "= seen.difference.as_ref().filter(|_| !is_accepted) else",
+        "what_became_of_a_write_and_what_a_read_shows",
+        is_simulated=True,
     ),
     Break(
         "P4 take a 202 for a write that is done",
@@ -67,10 +72,18 @@ BREAKS = [
     ),
     Break(
         "P5 cache the guard for a plan",
-        "executor/src/apply.rs",
-        "if served.connection.has_guards() {",
-        "if permit.index() == 0 && served.connection.has_guards() {",
+        "core/src/lifecycle/run.rs",
+        "if checks.guards(&self.permit).await? {",
+        "if index == 0 && checks.guards(&self.permit).await? {",
         "a_guard_is_read_between_the_writes",
+    ),
+    Break(
+        "P5 send past a stop or a guard",
+        "core/src/lifecycle/run.rs",
+        "= checked.await {",
+        "= checked.await.or(Ok::<_, Failure>(())) {",
+        "a_pause_holds_before_the_next_write",
+        is_simulated=True,
     ),
     Break(
         "P5 skip a rule that fails, as Cedar would",
@@ -101,29 +114,37 @@ BREAKS = [
         "a_full_disk_refuses_with_503",
     ),
     Break(
+        "P8 let a proposal wait for a person for ever",
+        "core/src/lifecycle/gate/expiry.rs",
+        "deny(proposal, Failure::nobody_decided(), cx)",
+        "Ok(Vec::new())",
+        "campaign::",
+        is_simulated=True,
+    ),
+    Break(
         "P9 stop reads with the writes",
-        "gate/src/admission.rs",
-        "first if kind == Kind::Read =>",
-        "first if matches!(first, First::Read(_)) =>",
-        "the_flag_leaves_reads_alive_between_split_roles",
+        "core/src/lifecycle/gate.rs",
+        "proposal.record().kind != Kind::Read",
+        "true",
+        "enabled_false_stops_writes_after_a_reload",
     ),
     Break(
         "P9 cap halts",
         "gate/src/admission.rs",
-        "if kind == Kind::Halt {\n            return Ok(share_halt",
-        "if false {\n            return Ok(share_halt",
+        "if kind == Kind::Halt {\n            return Ok(shared_halts",
+        "if false {\n            return Ok(shared_halts",
         "halts_run_past_a_used_up_limit",
     ),
     Break(
         "P9 count halts against limits",
-        "gate/src/limits.rs",
+        "core/src/lifecycle/gate/granting.rs",
         "Kind::Read | Kind::Halt",
         "Kind::Read",
         "campaign::",
     ),
     Break(
         "P9 let a halt wait for a read that hangs",
-        "executor/src/inspect.rs",
+        "executor/src/pinned.rs",
         "if action.spec.halt {",
         "if false {",
         "a_halt_leaves_while_the_read_of_its_facts_hangs",
@@ -138,24 +159,33 @@ BREAKS = [
 ]
 
 
-def is_caught(each: Break) -> bool:
+def fails(target: str, test: str) -> bool:
+    cargo = ["cargo", "test", "--locked", "--workspace", "--test", target, test]
+    ran = subprocess.run(
+        cargo, check=False, cwd=RUNTIME, capture_output=True, text=True
+    )
+    if "test result: " not in ran.stdout or "running 0 tests" in ran.stdout:
+        sys.exit(f"{test}: no test ran\n{ran.stderr}")
+    return "test result: FAILED" in ran.stdout
+
+
+def count_misses(each: Break) -> int:
+    tests = [("behaviour", each.test)]
+    if each.is_simulated:
+        tests += [("simulator", "for_every_seed"), ("simulator", "model::")]
     path = RUNTIME / each.file
     whole = path.read_text()
+    missed = 0
     try:
         path.write_text(whole.replace(each.old, each.new))
-        cargo = ["cargo", "test", "--locked", "--workspace", "--test", "behaviour"]
-        ran = subprocess.run(
-            [*cargo, each.test],
-            check=False,
-            cwd=RUNTIME,
-            capture_output=True,
-            text=True,
-        )
+        for target, test in tests:
+            caught = fails(target, test)
+            missed += not caught
+            verdict = "caught" if caught else "MISSED"
+            print(f"{verdict}  {each.what}  ({test})", flush=True)
     finally:
         path.write_text(whole)
-    if "test result: " not in ran.stdout:
-        sys.exit(f"{each.what}: no test ran\n{ran.stderr}")
-    return "test result: FAILED" in ran.stdout
+    return missed
 
 
 def main(arguments: list[str]) -> int:
@@ -165,15 +195,8 @@ def main(arguments: list[str]) -> int:
     if arguments == ["--check"]:
         print(f"All {len(BREAKS)} edits apply.")
         return 0
-    missed = 0
-    for each in BREAKS:
-        if not arguments or each.what.split()[0] in arguments:
-            caught = is_caught(each)
-            missed += not caught
-            print(
-                f"{'caught' if caught else 'MISSED'}  {each.what}  ({each.test})",
-                flush=True,
-            )
+    chosen = [each for each in BREAKS if each.what.startswith(tuple(arguments) or "")]
+    missed = sum(map(count_misses, chosen))
     return 1 if missed else 0
 
 

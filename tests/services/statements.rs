@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
-    grant::SpentGrant,
     plan::{PlannedWrite, SqlStatement},
     proposal::samples,
 };
@@ -76,7 +75,9 @@ impl Bank {
             arguments: serde_json::from_value(json!({ "id": id, "amount": amount })).unwrap(),
             rows: 1,
         };
-        let permit = spent(statements.iter().map(statement).collect()).next_write().unwrap();
+        let permit =
+            samples::cleared("bank", PlannedWrite::Sql(statements.iter().map(statement).collect()))
+                .await;
         let fate = json!(
             self.egress
                 .connection("bank")
@@ -92,17 +93,14 @@ impl Bank {
 
     /// The rows, or the code of the failure.
     async fn read(&self, name: &str, arguments: Value) -> Value {
-        let (permit, bank) = (spent(vec![]).read_permit(), self.egress.connection("bank").unwrap());
+        let (permit, bank) =
+            (samples::spent("bank", vec![]).read_permit(), self.egress.connection("bank").unwrap());
         let arguments = serde_json::from_value(arguments).unwrap();
         let rows = bank
             .read_sql(&permit, Lane::Write, &self.routes, name, &arguments, &CallMemory::unshared())
             .await;
         rows.map_or_else(|failure| json!(failure.code), |rows| json!(rows))
     }
-}
-
-fn spent(statements: Vec<SqlStatement>) -> SpentGrant {
-    samples::spent("bank", vec![PlannedWrite::Sql(statements)])
 }
 
 #[tokio::test]

@@ -162,7 +162,7 @@ async fn voided_by(
     };
     let actions = actions.clone();
     let found = store.scan(move |view| {
-        let mut voided = Voided::by(&actions, view)?;
+        let mut voided = Voided::by(|name| actions.get(name).map(|it| &it.spec), view)?;
         if let Some(identities) = &identities {
             voided.extend(Voided::by_agents(identities, view)?);
         }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     digest::Digest,
     names::{ActionName, ConnectionName},
+    time::Period,
     value::Fields,
 };
 
@@ -40,4 +41,18 @@ pub struct Binding {
     /// The action's settings, its `halt` mark, and those keys of its connection that say where a
     /// request goes, as whom and with what in it. No secret's value is among them.
     pub setup: Digest,
+}
+
+/// What doing an action twice would mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Read,
+    Halt,
+    /// It sets a state, so doing it twice does no harm.
+    Repeatable,
+    /// It creates something, so the same request counts as a duplicate for a while after it ended.
+    Once {
+        remembered_for: Period,
+    },
 }

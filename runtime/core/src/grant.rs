@@ -1,7 +1,7 @@
 //! Signed, one-use permissions, and the proofs that they were checked.
 //!
-//! Invariant (P1, P3): a [`ReadPermit`] or [`WritePermit`] comes only from a verified grant, and a
-//! write permit only from the one spend of it. Egress attaches no credential without one.
+//! Invariant (P1, P3): a [`ReadPermit`] comes only from a verified grant, and a [`SpentGrant`] only
+//! from the one spend of it, once that is on disk. Egress attaches no credential without either.
 
 use std::{fmt, str::FromStr};
 
@@ -11,7 +11,6 @@ use crate::{
     intent::Intent,
     keys::{Keyring, Role, Signature, SignatureError},
     names::ProposalId,
-    plan::PlannedWrite,
     time::Timestamp,
     value::Failure,
 };
@@ -103,7 +102,7 @@ impl From<GrantError> for Failure {
 }
 
 impl Grant {
-    pub fn mint(claims: Claims, keys: &Keyring) -> Result<Self, SignatureError> {
+    pub(crate) fn mint(claims: Claims, keys: &Keyring) -> Result<Self, SignatureError> {
         let signature = keys.sign(Role::Gate, PURPOSE, &[claims.to_string().as_bytes()])?;
         Ok(Self { claims, signature })
     }
@@ -164,6 +163,9 @@ pub trait Ledger {
     fn mark_spent(&mut self, id: GrantId, now: Timestamp) -> Result<bool, Self::Error>;
 
     fn spent_at(&mut self, id: GrantId) -> Result<Option<Timestamp>, Self::Error>;
+
+    /// Runs `action` once the changes so far are on disk, and never otherwise. It must not block.
+    fn after_commit(&mut self, action: Box<dyn FnOnce() + Send>);
 }
 
 /// A grant that the gate signed for this very intent.
@@ -185,18 +187,17 @@ impl VerifiedGrant {
         }
     }
 
-    /// The result may be used only once the ledger's change is on disk.
-    pub fn spend<L: Ledger>(
+    pub fn spend<L: Ledger + ?Sized>(
         self,
         ledger: &mut L,
         now: Timestamp,
-    ) -> Result<Result<SpentGrant, GrantError>, L::Error> {
+    ) -> Result<Result<PendingSpend, GrantError>, L::Error> {
         let Claims { id, scope, expires, .. } = self.claims;
         if scope != Scope::Write {
             return Ok(Err(GrantError::Scope));
         }
         if now < expires && ledger.mark_spent(id, now)? {
-            return Ok(Ok(SpentGrant { intent: self.intent, taken: 0 }));
+            return Ok(Ok(PendingSpend(SpentGrant { permit: ReadPermit { intent: self.intent } })));
         }
         Ok(Err(match ledger.spent_at(id)? {
             Some(at) => GrantError::Spent(at),
@@ -206,29 +207,38 @@ impl VerifiedGrant {
     }
 
     /// A spent grant still covers its own read-backs, however old it is.
-    pub fn into_read_back<L: Ledger>(self, ledger: &mut L) -> Result<Option<ReadPermit>, L::Error> {
+    pub fn into_read_back<L: Ledger + ?Sized>(
+        self,
+        ledger: &mut L,
+    ) -> Result<Option<ReadPermit>, L::Error> {
         let spent = self.claims.scope == Scope::Write && ledger.spent_at(self.claims.id)?.is_some();
         Ok(spent.then_some(ReadPermit { intent: self.intent }))
     }
 }
 
-/// Not `Clone`: each planned write can be taken out once.
+/// A spend that a crash or a failed commit can still undo, so no write may follow from it yet.
+#[derive(Debug)]
+pub struct PendingSpend(SpentGrant);
+
+impl PendingSpend {
+    pub fn after_commit<L: Ledger + ?Sized>(
+        self,
+        ledger: &mut L,
+        run: impl FnOnce(SpentGrant) + Send + 'static,
+    ) {
+        ledger.after_commit(Box::new(move || run(self.0)));
+    }
+}
+
+/// Not `Clone`, so it starts one run.
 #[derive(Debug)]
 pub struct SpentGrant {
-    intent: Intent,
-    taken: usize,
+    pub(crate) permit: ReadPermit,
 }
 
 impl SpentGrant {
     pub fn read_permit(&self) -> ReadPermit {
-        ReadPermit { intent: self.intent.clone() }
-    }
-
-    pub fn next_write(&mut self) -> Option<WritePermit> {
-        let write = self.intent.plan.as_ref()?.writes.get(self.taken)?.clone();
-        let permit = WritePermit { intent: self.intent.clone(), index: self.taken, write };
-        self.taken += 1;
-        Some(permit)
+        self.permit.clone()
     }
 }
 
@@ -240,29 +250,6 @@ pub struct ReadPermit {
 impl ReadPermit {
     pub fn intent(&self) -> &Intent {
         &self.intent
-    }
-}
-
-/// One write of a spent grant's plan. Sending consumes it.
-#[derive(Debug)]
-pub struct WritePermit {
-    intent: Intent,
-    index: usize,
-    write: PlannedWrite,
-}
-
-impl WritePermit {
-    pub fn intent(&self) -> &Intent {
-        &self.intent
-    }
-
-    /// Its place in the plan, from 0.
-    pub fn index(&self) -> usize {
-        self.index
-    }
-
-    pub fn write(&self) -> &PlannedWrite {
-        &self.write
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     digest::Digest,
     identity::Agent,
     names::{ActionName, ConnectionName, ProposalId},
-    plan::Plan,
+    plan::{Plan, PlannedWrite},
     text::excerpt,
     value::{Failure, Fields},
 };
@@ -50,6 +50,11 @@ impl IntentContent {
         targets.sort();
         targets.dedup();
         targets
+    }
+
+    /// None without a plan.
+    pub fn writes(&self) -> &[PlannedWrite] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.writes)
     }
 
     /// The same intent with what was read and planned.

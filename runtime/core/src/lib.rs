@@ -11,6 +11,7 @@ pub mod grant;
 pub mod identity;
 pub mod intent;
 pub mod keys;
+pub mod lifecycle;
 pub mod limits;
 pub mod names;
 pub mod observation;

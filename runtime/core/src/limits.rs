@@ -6,7 +6,11 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::{
-    digest::Digest, intent::IntentContent, names::ActionName, text::did_you_mean, time::Period,
+    digest::Digest,
+    intent::IntentContent,
+    names::ActionName,
+    text::did_you_mean,
+    time::{Period, Timestamp},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -148,6 +152,16 @@ pub struct Charge {
     /// Under a `distinct` limit, the value: charges that share it count once.
     pub item: Option<String>,
     pub amount: u64,
+}
+
+/// Whether a charge fits into its bucket. Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quota {
+    Enough,
+    /// Not before then.
+    Later(Timestamp),
+    /// The charge alone is over the limit.
+    Never,
 }
 
 impl Limit {

@@ -14,10 +14,10 @@ pub use self::{
     reading::{Reading, Seen},
 };
 use crate::{
+    action::Kind,
     code::Code,
     names::ProposalId,
     plan::{Fate, PlannedWrite},
-    proposal::Kind,
     value::{Failure, Fields},
 };
 
@@ -38,9 +38,7 @@ pub enum Delivery {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Executed {
-        observed: Fields,
-    },
+    Executed(Confirmed),
     /// The target took every write. The text says why no read can show more.
     Accepted(String),
     Denied(Failure),
@@ -53,6 +51,17 @@ pub enum Outcome {
         observed: Option<Fields>,
         reread_can_help: bool,
     },
+}
+
+/// What a read showed, where the host has found that it shows the plan. Only [`Delivery::conclude`]
+/// makes one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Confirmed(Fields);
+
+impl Confirmed {
+    pub fn into_observed(self) -> Fields {
+        self.0
+    }
 }
 
 /// When a read-back was made.
@@ -69,10 +78,6 @@ pub enum Moment {
 }
 
 impl Delivery {
-    pub fn after_crash() -> Self {
-        Self::Unknown(Failure::executor_lost())
-    }
-
     /// `fates` has one entry for each write that was tried, in order; only the last can be other
     /// than accepted. `apply_failure` explains a handler that stopped early. Where nothing can have
     /// had an effect, the outcome is known without a read.
@@ -162,7 +167,7 @@ impl Delivery {
             // What a halt was to stop also comes to rest by itself.
             let has_moved = seen.plan_changes_a_fact && kind != Kind::Halt && later_run.is_none();
             if is_accepted || (has_moved || is_own_creation) && !seen.rests_on_absence {
-                return Some(Outcome::Executed { observed: seen.observed });
+                return Some(Outcome::Executed(Confirmed(seen.observed)));
             }
             let read = "a read shows what was planned, but could show that without this write";
             let cause = later_run.map_or_else(|| self.cause(Code::CannotCheck, read), overwritten);

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{identity::Person, value::Failure};
 
+/// The rule that the advisor's escalations carry. No policy rule can have this id.
+pub const ADVISOR: &str = "advisor";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ruling {
     pub verdict: Verdict,
@@ -11,7 +14,21 @@ pub struct Ruling {
     pub rules: Vec<String>,
 }
 
+/// What policy can say of a write while its targets or its facts are not known. It never allows.
+#[derive(Debug, Default)]
+pub struct Outlook {
+    /// Policy's answer, where nothing that is still unknown can change it.
+    pub ruling: Option<Ruling>,
+    /// Where policy may keep a target from the agent: the one answer that stands for a block and
+    /// for every refusal that rests on a read, so that the agent cannot tell them apart.
+    pub mask: Option<Failure>,
+}
+
 impl Ruling {
+    pub fn blocks(&self) -> bool {
+        matches!(self.verdict, Verdict::Block(_))
+    }
+
     /// Adds a reason to ask people. What is blocked stays blocked.
     pub fn escalate(&mut self, escalation: Escalation) {
         let rule = escalation.rule.clone();
@@ -45,7 +62,21 @@ pub struct Escalation {
     pub quorum: u32,
 }
 
+/// An approval answers only what the person was shown.
+pub fn are_answered(needed: &[Escalation], shown: &[Escalation]) -> bool {
+    needed.iter().all(|needed| shown.iter().any(|shown| shown.answers(needed)))
+}
+
 impl Escalation {
+    /// One that a single approval answers.
+    pub fn of_one(
+        rule: impl Into<String>,
+        reason: impl Into<String>,
+        group: Option<String>,
+    ) -> Self {
+        Self { rule: rule.into(), reason: reason.into(), group, quorum: 1 }
+    }
+
     /// Whether approving this one also approves `other`. Only its wording may differ.
     pub fn answers(&self, other: &Self) -> bool {
         self.rule == other.rule && self.group == other.group && self.quorum >= other.quorum

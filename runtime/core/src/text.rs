@@ -4,6 +4,9 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 
+/// How much of a name or an id that an agent wrote is quoted back to it.
+pub const QUOTED_CHARS: usize = 100;
+
 /// Characters that show nothing of their own, or that change how their neighbours show.
 static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(

@@ -128,6 +128,16 @@ impl Failure {
         Self::new(Code::ExecutorLost, "The executor stopped before it recorded what it had sent.")
     }
 
+    pub fn planning_timed_out() -> Self {
+        let message = "It was not planned in time, so it was dropped: no executor is running, or the \
+                       target or the handler is too slow. It will not run later.";
+        Self::new(Code::PlanningTimedOut, message)
+    }
+
+    pub fn nobody_decided() -> Self {
+        Self::new(Code::Expired, "Nobody decided it in time.")
+    }
+
     pub fn superseded() -> Self {
         Self::new(Code::Superseded, "Its target was halted after this was proposed.")
     }

@@ -9,8 +9,9 @@ use futures_util::future::try_join_all;
 use writgate_core::{
     budget::CallMemory,
     code::Code,
-    grant::{ReadPermit, WritePermit},
+    grant::ReadPermit,
     intent::Intent,
+    lifecycle::run::Cleared,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
     value::{Failure, NamedValues},
@@ -75,7 +76,7 @@ impl Connection {
     }
 
     /// The plan names no guard or protected target, and every guard is on, read now (P5).
-    pub async fn check_guards(&self, permit: &WritePermit) -> Result<(), Failure> {
+    pub async fn check_guards(&self, permit: &ReadPermit) -> Result<(), Failure> {
         self.check_intent(permit.intent())?;
         // The whole plan, so that it is refused before its first write and not half-way.
         permit.intent().plan.iter().try_for_each(|plan| self.protected.check_plan(plan))?;
@@ -83,13 +84,13 @@ impl Connection {
         try_join_all(self.guards.iter().map(|guard| guard.check())).await.map(drop)
     }
 
-    /// Sends the permit's write, once. The second value is there when a whole reply came back.
+    /// Sends the write, once. The second value is there when a whole reply came back.
     ///
-    /// The caller has just read stops and guards. Getting a token, a connection or row locks can
+    /// Stops and guards have just been read. Getting a token, a connection or row locks can
     /// take seconds, and then guards and `stops` are read again while the write can still be withheld (P5).
     pub async fn send<C: Check>(
         &self,
-        permit: WritePermit,
+        write: Cleared,
         routes: &Routes,
         socket: Socket,
         memory: &CallMemory,
@@ -100,10 +101,10 @@ impl Connection {
             if began.elapsed() < FRESH {
                 return Ok(());
             }
-            self.check_guards(&permit).await?;
+            self.check_guards(write.permit()).await?;
             stops().await
         };
-        self.try_send(&permit, routes, socket, memory, last_check)
+        self.try_send(&write, routes, socket, memory, last_check)
             .await
             .unwrap_or_else(|failure| (Fate::NotSent(failure), None))
     }
@@ -111,17 +112,17 @@ impl Connection {
     /// `Err` only where nothing of the write has left.
     async fn try_send<C: Check>(
         &self,
-        permit: &WritePermit,
+        cleared: &Cleared,
         routes: &Routes,
         socket: Socket,
         memory: &CallMemory,
         last_check: impl Fn() -> C,
     ) -> Result<(Fate, Option<Sent>), Failure> {
-        let intent = permit.intent();
+        let intent = cleared.permit().intent();
         self.check_intent(intent)?;
-        let id = format!("{}-{}", intent.proposal_id, permit.index());
+        let id = format!("{}-{}", intent.proposal_id, cleared.index());
         // The larger futures are boxed, or every run would be as large as the largest of them.
-        let (fate, sent) = match (&self.transport, permit.write()) {
+        let (fate, sent) = match (&self.transport, cleared.write()) {
             (Transport::Http(http), PlannedWrite::Http(request)) => {
                 let (fate, reply) = http
                     .write(&routes.http_write(request)?, request, &id, socket, memory, last_check)

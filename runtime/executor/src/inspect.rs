@@ -2,119 +2,121 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 use writgate_core::{
     code::Code,
-    grant::{GrantError, ReadPermit},
+    grant::ReadPermit,
     keys::Role,
+    lifecycle::executor::{Context, Event, step},
     names::ProposalId,
-    proposal::{Kind, Proposal, RequestRecord, Stage},
+    proposal::{Kind, Proposal, Stage},
     value::{Failure, Fields},
 };
 use writgate_metrics::Phase;
-use writgate_store::{Result, Tx};
+use writgate_store::{Result, Storage, Transaction, Turn};
 
-use crate::{
-    Executor, Served,
-    apply::or_in_doubt,
-    reads::{HurriedReads, TargetReads},
-    spend::verified_grant,
-};
+use crate::{Action, Executor, Inspection, own_reads::ReadStart, stop_or_doubt};
 
-impl Executor {
-    /// The first read of a proposal. It ends when its grant does, however slow the target is.
-    pub(crate) fn inspect_in_time(
-        self: Arc<Self>,
-        served: Served,
-        proposal: &Proposal,
-    ) -> impl Future<Output = Result<Fields, Failure>> + use<> {
+type Facts = Result<Fields, Failure>;
+
+impl<S: Storage> Executor<S> {
+    /// The first read of a proposal, unless it is not this executor's to do. It ends when its grant
+    /// does, however slow the target is.
+    pub fn inspect(self: &Arc<Self>, proposal: &Proposal) -> Option<BoxFuture<'static, Facts>> {
+        let action = self.setup.load().action_of(proposal)?;
         let (permit, now) = (self.permit_to_inspect(proposal), self.store.now());
         let time_left = proposal.stage().due().unwrap_or(now).since(now);
-        let proposal = proposal.clone();
-        async move {
-            let read = self.read_facts(&served, proposal.record(), permit?);
-            let read = tokio::time::timeout(time_left, read).await;
+        let (executor, proposal) = (self.clone(), proposal.clone());
+        Some(Box::pin(async move {
+            let read = executor.read_facts(&*action, &proposal, permit?);
             let message =
                 "Its target was not read in time, so it was dropped. It will not run later.";
+            let read = tokio::time::timeout(time_left, read).await;
             read.unwrap_or_else(|_| Err(Failure::new(Code::PlanningTimedOut, message)))
+        }))
+    }
+
+    /// Takes what [`Self::inspect`] gave into a proposal, and leaves it to the caller to save.
+    pub fn inspected(&self, proposal: &mut Proposal, facts: Facts) -> Result<()> {
+        let (keys, timing) = (&self.store.keys(), &self.setup.load().timing);
+        let cx = Context { now: self.store.now(), keys, timing, node: &self.node };
+        step(proposal, Event::Inspected(facts), &cx)?;
+        Ok(())
+    }
+
+    /// Claims a stored proposal, and records what `inspection` gives, unless another executor has it.
+    pub fn record_inspection(
+        self: &Arc<Self>,
+        tx: &mut dyn Transaction,
+        mut proposal: Proposal,
+        inspection: BoxFuture<'static, Facts>,
+    ) -> Result<()> {
+        let (id, turn) = (proposal.id(), Turn::of(&proposal));
+        if !tx.claim_inspection(id, &self.node, self.setup.load().timing.lease.0)? {
+            return Ok(());
         }
+        let [spawner, recorder, executor] = [self.clone(), self.clone(), self.clone()];
+        let record = async move {
+            let facts = inspection.await;
+            let recorded =
+                recorder.store.transact(turn, move |tx| match tx.is_current(&proposal)? {
+                    true => executor.step_and_save(tx, &mut proposal, Event::Inspected(facts)),
+                    false => Ok(()),
+                });
+            // Nothing was sent, so a read that is lost only lets the proposal run out of time.
+            if let Err(error) = recorded.await {
+                tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
+            }
+        };
+        tx.after_commit(Box::new(move || spawner.spawn(record)));
+        Ok(())
+    }
+
+    pub(crate) fn claim_inspection(
+        self: &Arc<Self>,
+        tx: &mut dyn Transaction,
+        id: ProposalId,
+    ) -> Result<()> {
+        let Some(mut proposal) = tx.load_to_act(id, Role::Executor)? else { return Ok(()) };
+        let Stage::Inspecting { deadline } = *proposal.stage() else {
+            return tx.refile_if_misplaced(&proposal);
+        };
+        // One whose time has run out is the gate's to end.
+        let Some(inspection) = self.inspect(&proposal).filter(|_| tx.now() < deadline) else {
+            return Ok(());
+        };
+        if proposal.record().kind != Kind::Read
+            && let Some(paused) = stop_or_doubt(&proposal, tx.pause_refusal(proposal.intent()))
+        {
+            let stopped = Event::Stopped { stop: paused, spent_at: None };
+            return self.step_and_save(tx, &mut proposal, stopped);
+        }
+        self.record_inspection(tx, proposal, inspection)
     }
 
     fn permit_to_inspect(&self, proposal: &Proposal) -> Result<ReadPermit, Failure> {
         if proposal.record().kind != Kind::Read {
             self.setup.load().writing.check()?;
         }
-        verified_grant(proposal, &self.store.keys())
-            .and_then(|grant| grant.into_read_permit(self.store.now()))
-            .map_err(GrantError::into)
+        Ok(proposal.verified_grant(&self.store.keys())?.into_read_permit(self.store.now())?)
     }
 
     /// A refusal comes as the agent may hear it.
     pub(crate) async fn read_facts(
         &self,
-        served: &Served,
-        record: &RequestRecord,
+        action: &dyn Action,
+        proposal: &Proposal,
         permit: ReadPermit,
-    ) -> Result<Fields, Failure> {
+    ) -> Facts {
         let _timer = writgate_metrics::time(Phase::Inspect);
-        let reading = self.own_reads.begin(&self.store);
-        let reads = TargetReads::new(served, &permit, &self.store);
-        let facts = inspect(served, &permit, reads.clone()).await;
-        // A halt goes out even where it must do without a read (P9).
-        let facts = match facts {
-            Ok(facts) if served.action.spec.halt => facts,
-            facts => match reads.log().unless_withheld(facts) {
-                Err(cause) if reads.has_heard() => return Err(record.covered(cause)),
-                facts => facts?,
-            },
-        };
-        if !served.action.handler.is_read() {
-            self.own_reads.remember(permit.intent().proposal_id, reading, facts.clone());
+        let start = ReadStart { at: Instant::now(), audit_id: self.store.last_audit_id() };
+        let Inspection { facts, has_heard } = action.inspect(&permit, self.store.clock()).await;
+        let facts = facts
+            .map_err(|cause| if has_heard { proposal.record().masked(cause) } else { cause })?;
+        if !action.is_read() {
+            self.own_reads.remember(proposal.id(), start, facts.clone());
         }
         Ok(facts)
     }
-
-    pub(crate) fn claim_inspection(self: &Arc<Self>, tx: &mut Tx, id: ProposalId) -> Result<()> {
-        let Some(mut proposal) = tx.load_to_act(id, Role::Executor)? else { return Ok(()) };
-        if !matches!(proposal.stage(), Stage::Inspecting { .. }) {
-            return tx.refile_if_misplaced(&proposal);
-        }
-        let setup = self.setup.load();
-        // One whose time has run out is the gate's to end.
-        if proposal.stage().due().is_some_and(|deadline| tx.now() < deadline)
-            && let Some(served) = setup.serve_proposal(&proposal)
-            && tx.claim_inspection(id, &self.node, setup.timing.lease.0)?
-        {
-            // The read for a write uses the write credential, so a pause holds it too.
-            if proposal.record().kind != Kind::Read
-                && let Some(paused) = or_in_doubt(&proposal, tx.pause_refusal(proposal.intent()))
-            {
-                proposal.deny(Role::Executor, paused, tx.now())?;
-                return tx.save(&mut proposal);
-            }
-            self.spawn_after_commit(tx, self.clone().inspect_and_record(served, proposal));
-        }
-        Ok(())
-    }
-
-    async fn inspect_and_record(self: Arc<Self>, served: Served, proposal: Proposal) {
-        let result = self.clone().inspect_in_time(served, &proposal).await;
-        self.store.record_inspection(proposal, result).await;
-    }
-}
-
-async fn inspect(
-    served: &Served,
-    permit: &ReadPermit,
-    reads: Arc<TargetReads>,
-) -> Result<Fields, Failure> {
-    let (action, intent) = (&served.action, permit.intent());
-    if action.spec.halt {
-        let hurried = HurriedReads::new(reads.clone());
-        let facts = action.inspect(intent, &intent.params, hurried.clone()).await;
-        // Where the handler cannot do without the read, a late halt is better than none.
-        if facts.is_ok() || !hurried.gave_up() {
-            return facts;
-        }
-    }
-    action.inspect(intent, &intent.params, reads).await
 }

@@ -1,15 +1,16 @@
 //! Tells other processes, through the store, that this one's runs are still alive.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use parking_lot::Mutex;
 use writgate_core::names::ProposalId;
+use writgate_store::{Storage, Turn};
 
 use crate::Executor;
 
 /// Counted, since a proposal that was planned anew can start again before its first run is gone.
 #[derive(Clone, Default)]
-pub(crate) struct Leases(Arc<Mutex<HashMap<ProposalId, u32>>>);
+pub(crate) struct Leases(Arc<Mutex<BTreeMap<ProposalId, u32>>>);
 
 /// The proposal's lease is renewed for as long as this lives.
 pub(crate) struct Lease {
@@ -38,7 +39,7 @@ impl Drop for Lease {
     }
 }
 
-impl Executor {
+impl<S: Storage> Executor<S> {
     pub(crate) async fn renew_leases(&self) -> Infallible {
         loop {
             let lease = self.setup.load().timing.lease.0;
@@ -49,7 +50,7 @@ impl Executor {
                 continue;
             }
             let node = self.node.clone();
-            let renewal = self.store.write_urgently(move |tx| {
+            let renewal = self.store.transact(Turn::URGENT, move |tx| {
                 let until = tx.now() + lease;
                 held.into_iter().try_for_each(|id| tx.renew_lease(id, &node, until))
             });

@@ -1,95 +1,144 @@
-//! The role that holds the credentials: it inspects, verifies, spends, applies, observes and recovers.
+//! The role that holds the credentials. It drives the lifecycle's steps for an executor: inspect,
+//! spend, apply, observe and recover.
 //!
 //! Invariant (P1, P3): it reaches a target only with a permit from a verified grant, and writes only
 //! in the run that spent that grant. Whatever it finds after a crash is only read back.
 
-mod apply;
-mod drift;
-mod heartbeat;
+mod action;
+mod halts;
 mod inspect;
 mod leases;
-mod observe;
-mod reads;
+mod own_reads;
+mod pinned;
 mod reread;
-mod reread_turns;
 mod run;
+#[cfg(doctest)]
+mod skipped_steps;
 mod spend;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use futures_util::future::BoxFuture;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use writgate_core::{
     action::ActionSpec,
+    audit::Entry,
     caps::{Caps, Timing},
+    code::Code,
+    grant::{GrantError, PendingSpend},
     keys::Role,
+    lifecycle::{
+        Queue,
+        executor::{Context, Effect, Event, step},
+    },
+    names::ActionName,
     pause::Writing,
     proposal::Proposal,
-    value::{Failure, Fields},
+    value::Failure,
 };
-use writgate_egress::{Connection, Egress};
-use writgate_sandbox::{Actions, PinnedAction};
-use writgate_store::{Appointment, Colocated, Queue, Result, Store, Tx, View};
+use writgate_store::{Read, Result, Snapshot, Storage, Store, Transaction, Turn, WorkItem};
 
-use crate::{drift::OwnReads, leases::Leases};
+pub use crate::{
+    action::{Action, Inspection, StopCheck},
+    pinned::pinned_actions,
+};
+use crate::{leases::Leases, own_reads::OwnReads};
 
 /// How long the agenda goes unread when no wake-up comes.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_secs(10);
 
 /// What an executor takes from the config. A reload replaces it whole.
 #[derive(Clone)]
 pub struct Setup {
-    pub actions: Actions,
-    pub egress: Egress,
+    pub actions: BTreeMap<ActionName, Arc<dyn Action>>,
     pub caps: Caps,
     pub timing: Timing,
     pub writing: Writing,
 }
 
-/// An action together with the connection that the same config gave it.
-#[derive(Clone)]
-struct Served {
-    action: Arc<PinnedAction>,
-    connection: Arc<Connection>,
-}
-
 impl Setup {
     /// The action, if work on it is this executor's to do.
-    fn serve(&self, action: &str, is_bound_to: impl Fn(&ActionSpec) -> bool) -> Option<Served> {
-        let action = self.actions.get(action).filter(|action| is_bound_to(&action.spec))?;
+    fn serve(
+        &self,
+        name: &str,
+        is_bound: impl Fn(&ActionSpec) -> bool,
+    ) -> Option<&Arc<dyn Action>> {
+        let action = self.actions.get(name).filter(|action| is_bound(action.spec()))?;
         // Every step of a write needs the write credential, which this process may well lack.
-        if self.writing == Writing::ReadsOnly && !action.handler.is_read() {
-            return None;
-        }
-        let connection = self.egress.connection(&action.spec.connection)?.clone();
-        Some(Served { action: action.clone(), connection })
+        (self.writing != Writing::ReadsOnly || action.is_read()).then_some(action)
     }
 
-    fn serve_proposal(&self, proposal: &Proposal) -> Option<Served> {
-        self.serve(&proposal.intent().action, |spec| spec.has_binding(&proposal.intent().binding))
+    fn action_of(&self, proposal: &Proposal) -> Option<Arc<dyn Action>> {
+        let intent = proposal.intent();
+        self.serve(&intent.action, |spec| spec.has_binding(&intent.binding)).cloned()
     }
 
-    fn keep_own(&self, mut appointments: Vec<Appointment>) -> Vec<Appointment> {
-        appointments
-            .retain(|each| self.serve(&each.action, |spec| each.is_bound_to(spec)).is_some());
-        appointments
-    }
-
-    /// Those that may begin now. An agent's further halts wait for its earlier ones.
+    /// Those of the queue's items that this executor may begin now.
     fn ready(
         &self,
-        view: &mut View,
+        view: &mut dyn Snapshot,
         queue: Queue,
-        waiting: Vec<Appointment>,
-    ) -> Result<Vec<Appointment>> {
-        view.without_surplus_halts(queue, self.caps.halts_per_agent, self.keep_own(waiting))
+        mut waiting: Vec<WorkItem>,
+    ) -> Result<Vec<WorkItem>> {
+        waiting.retain(|each| self.serve(&each.action, |spec| each.is_bound_to(spec)).is_some());
+        if !waiting.is_empty() {
+            let surplus = halts::surplus(view, queue, self.caps.halts_per_agent)?;
+            waiting.retain(|each| !surplus.contains(&each.id));
+        }
+        Ok(waiting)
     }
 }
 
-pub struct Executor {
-    store: Store,
-    /// New at each start, so that no run of an earlier life passes for one of this.
+/// Steps the proposal and carries out the effects, short of saving it and of beginning its run.
+pub fn advance(
+    tx: &mut dyn Transaction,
+    proposal: &mut Proposal,
+    event: Event,
+    (node, timing): (&str, &Timing),
+) -> Result<Option<PendingSpend>> {
+    let now = tx.now();
+    match step(proposal, event, &Context { now, keys: tx.keys(), timing, node })? {
+        Some(Effect::Spend(grant)) => {
+            let spent = grant.spend(tx, now)?;
+            advance(tx, proposal, Event::Spent(spent), (node, timing))
+        }
+        Some(Effect::Run(spend)) => Ok(Some(spend)),
+        Some(Effect::ReportRefusal(refusal, entry)) => {
+            report_refusal(tx, &refusal, &entry).map(|()| None)
+        }
+        None => Ok(None),
+    }
+}
+
+fn report_refusal(tx: &mut dyn Transaction, refusal: &GrantError, entry: &Entry) -> Result<()> {
+    let (proposal_id, code) =
+        (entry.subject.proposal_id.map(tracing::field::display), refusal.code());
+    tracing::warn!(proposal_id, code = code.as_str(), "{refusal}");
+    tx.audit(entry).map(drop)
+}
+
+/// Why the store keeps the proposal's writes from leaving now: a pause, or a later halt.
+pub fn stop_for(view: &mut dyn Snapshot, proposal: &Proposal) -> Result<Option<Failure>> {
+    match view.pause_refusal(proposal.intent())? {
+        None => Ok(view.is_superseded(proposal)?.then(Failure::superseded)),
+        paused => Ok(paused),
+    }
+}
+
+/// A stop that cannot be read refuses too (P5).
+fn stop_or_doubt(proposal: &Proposal, stop: Result<Option<Failure>>) -> Option<Failure> {
+    stop.unwrap_or_else(|error| {
+        tracing::error!(proposal_id = %proposal.id(), %error, "the pause flag cannot be read");
+        let message = "Writgate could not read whether writes are paused.";
+        Some(Failure::new(Code::StoreUnavailable, message))
+    })
+}
+
+pub struct Executor<S = Store> {
+    store: S,
+    /// New at each start, so that no run of an earlier process passes for one of this.
     node: String,
     setup: ArcSwap<Setup>,
     own_reads: OwnReads,
@@ -99,19 +148,19 @@ pub struct Executor {
     draining: CancellationToken,
 }
 
-impl Executor {
+impl<S: Storage> Executor<S> {
     /// Must be called inside a tokio runtime, on which its runs will be spawned.
-    pub fn new(store: Store, setup: Setup) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(store: S, setup: Setup) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            node: store.new_id()?.to_string().replace('-', ""),
             store,
-            node: uuid::Uuid::now_v7().simple().to_string(),
             setup: ArcSwap::from_pointee(setup),
             own_reads: OwnReads::default(),
             leases: Leases::default(),
             runtime: tokio::runtime::Handle::current(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
-        })
+        }))
     }
 
     pub fn setup(&self) -> Arc<Setup> {
@@ -123,25 +172,41 @@ impl Executor {
     }
 
     /// Takes work until [`Self::drain`], and returns once all that it took has been recorded.
-    pub async fn run(self: Arc<Self>) {
+    /// Boxed, since the compiler cannot tell elsewhere that the future is `Send`.
+    pub fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(self.work_until_drained())
+    }
+
+    async fn work_until_drained(self: Arc<Self>) {
         let work = async {
             let take_work = async { tokio::join!(self.take_work(), self.follow_rereads()) };
             self.draining.run_until_cancelled(take_work).await;
             // A spend that is still being committed starts its run before this job is answered.
-            let _ = self.store.write(|_| Ok(())).await;
+            let _ = self.store.transact(Turn::ROUTINE, |_| Ok(())).await;
             self.tasks.close();
             self.tasks.wait().await;
         };
         tokio::select! {
+            biased;
             () = work => {}
             never = self.renew_leases() => match never {},
-            never = self.beat() => match never {},
+            never = self.send_heartbeats() => match never {},
         }
     }
 
     /// Takes no further work. What is left waits in the store for another executor.
     pub fn drain(&self) {
         self.draining.cancel();
+    }
+
+    /// Lets a gate's status and metrics show that no executor runs.
+    async fn send_heartbeats(&self) -> Infallible {
+        loop {
+            let can_write = self.setup.load().writing != Writing::ReadsOnly;
+            // The store logs its own faults, and a missed beat is what the metric is for.
+            let _ = self.store.transact(Turn::ROUTINE, move |tx| tx.beat(can_write)).await;
+            tokio::time::sleep(HEARTBEAT).await;
+        }
     }
 
     async fn take_work(self: &Arc<Self>) {
@@ -151,28 +216,28 @@ impl Executor {
                 tokio::time::sleep(LOOK_AGAIN).await;
             }
             self.own_reads.forget_stale();
-            let _ = tokio::time::timeout(LOOK_AGAIN, self.store.work_for(Role::Executor)).await;
+            let woken = self.store.wakers().work_for(Role::Executor);
+            let _ = tokio::time::timeout(LOOK_AGAIN, woken).await;
         }
     }
 
     async fn look_at_agenda(self: &Arc<Self>) -> Result<()> {
-        let (setup, node) = (self.setup.load_full(), self.node.clone());
-        let look = self.store.read_urgently(move |view| {
+        let (setup, node) = (self.setup(), self.node.clone());
+        let look = self.store.query(Read::Urgent, move |view| {
             let (runnable, inspections) = (view.runnable()?, view.inspections_for(&node)?);
             let runnable = setup.ready(view, Queue::Approved, runnable)?;
             Ok((runnable, setup.ready(view, Queue::Inspecting, inspections)?))
         });
         let (runnable, inspections) = look.await?;
-        let has_runnable =
-            !self.store.claim(Queue::Approved, &self.node, runnable).await?.is_empty();
+        let runnable = self.store.claim(Queue::Approved, &self.node, runnable).await?;
         let inspections = self.store.claim(Queue::Inspecting, &self.node, inspections).await?;
-        if !has_runnable && inspections.is_empty() {
+        if runnable.is_empty() && inspections.is_empty() {
             return Ok(());
         }
         let executor = self.clone();
         // Urgent, since a halt may be among them. There is only ever one such job.
-        let claim = self.store.write_urgently(move |tx| {
-            if has_runnable {
+        let claim = self.store.transact(Turn::URGENT, move |tx| {
+            if !runnable.is_empty() {
                 executor.start_runnable(tx)?;
             }
             inspections.iter().try_for_each(|each| executor.claim_inspection(tx, each.id))
@@ -180,27 +245,18 @@ impl Executor {
         claim.await
     }
 
-    /// Starts the task once the transaction is on disk, and never otherwise.
-    fn spawn_after_commit(&self, tx: &mut Tx, task: impl Future<Output = ()> + Send + 'static) {
-        let (tasks, runtime) = (self.tasks.clone(), self.runtime.clone());
-        tx.after_commit(move || drop(tasks.spawn_on(task, &runtime)));
-    }
-}
-
-impl Colocated for Executor {
-    fn node(&self) -> &str {
-        &self.node
-    }
-
-    fn inspect(
-        self: Arc<Self>,
-        proposal: &Proposal,
-    ) -> Option<BoxFuture<'static, Result<Fields, Failure>>> {
-        let served = self.setup.load().serve_proposal(proposal)?;
-        Some(Box::pin(self.inspect_in_time(served, proposal)))
+    /// Steps the proposal, and saves it if it has moved.
+    fn step_and_save(
+        &self,
+        tx: &mut dyn Transaction,
+        proposal: &mut Proposal,
+        event: Event,
+    ) -> Result<()> {
+        advance(tx, proposal, event, (&self.node, &self.setup.load().timing))?;
+        tx.save(proposal)
     }
 
-    fn save_and_run(self: Arc<Self>, tx: &mut Tx, proposal: &mut Proposal) -> Result<()> {
-        if self.try_to_start(tx, proposal)? { Ok(()) } else { tx.save(proposal) }
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(task, &self.runtime);
     }
 }

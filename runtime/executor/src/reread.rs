@@ -2,29 +2,29 @@
 //!
 //! Invariant (P3): nothing here holds a spent grant, so nothing here can write.
 
+mod turns;
+
 use std::sync::Arc;
 
 use writgate_core::{
     grant::ReadPermit,
     keys::Role,
+    lifecycle::{Queue, executor::Event, run::Delivered},
     names::ProposalId,
-    outcome::{Delivery, Moment},
-    proposal::Stage,
+    outcome::Moment,
 };
-use writgate_store::{Queue, Result, Submitter, Tx};
+use writgate_store::{Result, Storage, Transaction, Turn};
 
 use crate::{
     Executor,
-    observe::ReadBack,
-    run::{Ending, Run, log_outcome},
-    spend::verified_grant,
+    run::{Run, log_outcome},
 };
 
-impl Executor {
+impl<S: Storage> Executor<S> {
     /// Takes on a proposal that is overdue in `queue`, which is `Running` or `Rereading`.
-    pub(crate) fn claim_reread(
+    fn claim_reread(
         self: &Arc<Self>,
-        tx: &mut Tx,
+        tx: &mut dyn Transaction,
         queue: Queue,
         id: ProposalId,
     ) -> Result<()> {
@@ -37,39 +37,35 @@ impl Executor {
             return tx.refile_if_misplaced(&proposal);
         }
         let setup = self.setup.load();
-        let Some(served) = setup.serve_proposal(&proposal) else { return Ok(()) };
-        let Ok(grant) = verified_grant(&proposal, tx.keys()) else { return Ok(()) };
+        let Some(action) = setup.action_of(&proposal) else { return Ok(()) };
+        let Ok(grant) = proposal.verified_grant(tx.keys()) else { return Ok(()) };
         let Some(permit) = grant.into_read_back(tx)? else { return Ok(()) };
         let until = tx.now() + setup.timing.lease.0;
         if tx.take_over(id, queue, Some(&self.node), until)? {
-            let run =
-                Run { _lease: self.leases.hold(id), executor: self.clone(), served, proposal };
-            self.spawn_after_commit(tx, run.reread(permit));
+            let (executor, run) = (self.clone(), self.new_run(action, proposal));
+            tx.after_commit(Box::new(move || executor.spawn(run.reread(permit))));
         }
         Ok(())
     }
 }
 
-impl Run {
+impl<S: Storage> Run<S> {
     async fn reread(self, permit: ReadPermit) {
-        let (delivery, receipt) = match self.proposal.stage() {
-            Stage::Unconfirmed(doubt) => (doubt.delivery.clone(), doubt.receipt.clone()),
-            _ => (Delivery::after_crash(), None),
-        };
-        let ReadBack { result: reading, retry_at } =
-            self.read_back(&permit, receipt.as_ref()).await;
-        let (proposal, timing) = (self.proposal.clone(), self.executor.setup.load().timing);
-        let recorded = self.executor.store.write_for(Submitter::from(&proposal), move |tx| {
+        let (store, delivered) = (&self.executor.store, Delivered::of_earlier_run(&self.proposal));
+        let read = self.action.observe(&permit, delivered.receipt(), store.clock()).await;
+        let (executor, mut proposal) = (self.executor.clone(), self.proposal.clone());
+        let recorded = store.transact(Turn::of(&proposal), move |tx| {
             // Asked after the read, so that a run which began during it counts too.
-            let moment = Moment::Afterwards { later_run: tx.later_run(&proposal)? };
-            let Some(result) = delivery.conclude(reading, proposal.record().kind, moment) else {
-                return Ok(None);
-            };
-            let ending = Ending::Concluded(ReadBack { result, retry_at }, delivery, receipt);
-            tx.is_current(&proposal)?.then(|| ending.record(tx, proposal, &timing)).transpose()
+            let later_run = tx.last_runs(&proposal)?.into_iter().find(|id| *id != proposal.id());
+            if let Some(ending) = delivered.conclude(read, Moment::Afterwards { later_run }, false)
+                && tx.is_current(&proposal)?
+            {
+                executor.step_and_save(tx, &mut proposal, Event::Ended(ending))?;
+            }
+            Ok(proposal)
         });
         match recorded.await {
-            Ok(Some(now)) if now.code() != self.proposal.code() => log_outcome(&now),
+            Ok(now) if now.code() != self.proposal.code() => log_outcome(&now),
             Ok(_) => {}
             // Its lease runs out, and it is read again.
             Err(error) => {

@@ -9,7 +9,7 @@ use writgate_core::{
     proposal::{Doubt, FollowUp, Proposal, Stage, State},
     time::Period,
 };
-use writgate_store::{Audience, AuditRecord, Filter, Page, Result, View};
+use writgate_store::{Audience, AuditRecord, Filter, Page, Result};
 
 use crate::{Gate, Refusal};
 
@@ -84,15 +84,6 @@ pub struct LaterWrite {
     pub id: Option<ProposalId>,
 }
 
-pub(crate) fn load_visible(
-    view: &mut View,
-    audience: &Audience,
-    id: ProposalId,
-) -> Result<Result<Proposal, Refusal>> {
-    let visible = view.load(id)?.filter(|proposal| audience.includes(proposal));
-    Ok(visible.ok_or_else(Refusal::no_such_proposal))
-}
-
 impl Gate {
     pub async fn show(
         &self,
@@ -101,7 +92,9 @@ impl Gate {
         wait: Duration,
     ) -> Result<Proposal, Refusal> {
         let audience = self.setup.load().access.audience(person);
-        let proposal = self.store.read(move |view| load_visible(view, &audience, id)).await??;
+        let found = self.store.read(move |view| view.load(id)).await?;
+        let proposal =
+            found.filter(|it| audience.includes(it)).ok_or_else(Refusal::no_such_proposal)?;
         Ok(self.await_change(proposal, wait).await)
     }
 

@@ -1,11 +1,12 @@
 //! Takes a proposal in.
 //!
-//! With an executor in the same process, a proposal is inspected, planned and judged before it is
-//! first stored, so that decision, grant and spend share one commit. Nothing is answered, and no
-//! write leaves, before that commit (P8).
+//! A new proposal takes every step that needs no transaction before it is first stored. With an
+//! executor in the same process, decision, grant and spend then share one commit. Nothing is
+//! answered, and no write leaves, before that commit (P8).
 
 mod attempt;
 mod in_flight;
+mod shared_halts;
 mod typed;
 
 use std::{sync::Arc, time::Duration};
@@ -15,29 +16,20 @@ use serde_json::Value;
 use writgate_core::{
     audit::AuditId,
     code::Code,
-    grant::Scope,
     identity::Agent,
-    keys::Role,
+    lifecycle::gate::{Context, Event, Judgement, Rules, receive, step, stop},
     names::AgentName,
     proposal::{Kind, Proposal, Stage, State},
-    ruling::Verdict,
     value::{Failure, Fields},
 };
-use writgate_sandbox::PinnedAction;
-use writgate_store::{Colocated, Follower, Result, StoreError, Submitter, Tx};
+use writgate_store::{Follower, Read, Result, Snapshot, Storage, StoreError, Transaction, Turn};
 
 pub(crate) use self::in_flight::Admissions;
 use self::{
-    attempt::{Attempt, Repeat},
-    in_flight::Place,
+    attempt::{Attempt, RetryKey},
     typed::Typed,
 };
-use crate::{
-    Cause, Gate, Refusal, Setup,
-    advisor::Advice,
-    decision::{mint, supersede},
-    planning::{Judged, Judgement, Unjudged},
-};
+use crate::{Cause, Config, Gate, Inspection, Refusal, deciding::pause_of, effects::advance};
 
 /// How long a request is held for its first decision, even without `wait`.
 const GRACE: Duration = Duration::from_millis(500);
@@ -56,18 +48,18 @@ pub struct Duplicate {
     pub audit_id: Option<AuditId>,
 }
 
-/// What is stored with a new proposal.
-enum First {
-    /// It is stored as it stands: ended, or waiting for an executor.
-    AsItStands,
+/// How far a new proposal got without a transaction.
+enum Progress {
+    /// It has ended, or waits for an executor.
+    Waiting,
     /// This process is still reading its target.
-    BeingInspected,
+    Inspecting(Inspection),
     /// The answer to a read action, which policy may no longer allow by now.
-    Read(Result<Fields, Failure>),
-    Decision(Judgement),
+    Answered(Result<Fields, Failure>),
+    Judged(Judgement),
 }
 
-impl Gate {
+impl<S: Storage, C: Config> Gate<S, C> {
     /// Waits up to `wait` for an outcome, or for a person's turn.
     pub async fn propose(
         self: &Arc<Self>,
@@ -82,14 +74,14 @@ impl Gate {
         let Ok(_waiting) = self.begin_wait(&proposal.intent().agent.name) else {
             return Ok(Answer { proposal, duplicate });
         };
-        let (mut follower, proposal) = match follower.filter(|_| duplicate.is_none()) {
+        let (follower, proposal) = match follower.filter(|_| duplicate.is_none()) {
             Some(follower) => (follower, proposal),
             None => self.follow_stored(proposal).await,
         };
         let is_planning = |proposal: &Proposal| proposal.state() == State::Planning;
-        let proposal = self.wait_while(&mut follower, proposal, started + GRACE, is_planning).await;
+        let proposal = self.wait_while(&follower, proposal, started + GRACE, is_planning).await;
         let is_under_way = |proposal: &Proposal| proposal.state().is_under_way();
-        let proposal = self.wait_while(&mut follower, proposal, started + wait, is_under_way).await;
+        let proposal = self.wait_while(&follower, proposal, started + wait, is_under_way).await;
         Ok(Answer { proposal, duplicate })
     }
 
@@ -101,17 +93,18 @@ impl Gate {
         turn: Option<&str>,
     ) -> Result<(Answer, Option<Follower>), Refusal> {
         let setup = self.setup();
-        let typed = match Typed::read(&setup, agent, body, turn, self.store.now()) {
+        let typed = match Typed::read(&*setup, agent, body, turn, self.store.now()) {
             Ok(typed) => typed,
             Err(refused) => return Ok((self.turn_away(refused.0, refused.1).await?, None)),
         };
-        let max = if typed.kind == Kind::Halt { u32::MAX } else { setup.caps.runs_per_agent };
-        let lane = (typed.agent.name.clone(), typed.kind == Kind::Read);
-        let Some(admission) = self.admissions.begin(lane, max) else {
+        let (agent, kind) = (&typed.agent.name, typed.submission.kind);
+        let max = if kind == Kind::Halt { u32::MAX } else { setup.caps().runs_per_agent };
+        let Some(admission) = self.admissions.begin((agent.clone(), kind == Kind::Read), max)
+        else {
             return Ok((self.turn_away(typed.into_attempt(), too_many_runs(max)).await?, None));
         };
-        let halting = match typed.kind {
-            Kind::Halt => Some(self.begin_halt(&typed.agent.name).await),
+        let halting = match kind {
+            Kind::Halt => Some(self.budgets.begin_halt(agent).await),
             _ => None,
         };
         // A task of its own, so that an agent that hangs up cannot leave a read off the record.
@@ -121,8 +114,8 @@ impl Gate {
             gate.admit(setup, typed).await
         });
         let lost = |error| StoreError::Unavailable(format!("an admission was lost: {error}"));
-        let (answer, follower) = admitted.await.map_err(lost)?;
-        Ok((answer?, follower))
+        let (answer, follower) = admitted.await.map_err(lost)??;
+        Ok((answer, Some(follower)))
     }
 
     /// Refuses the attempt, unless it repeats an earlier proposal. No target is read.
@@ -131,8 +124,12 @@ impl Gate {
         attempt: Attempt,
         refusal: Refusal,
     ) -> Result<Answer, Refusal> {
-        let (gate, submitter) = (self.clone(), Submitter::from(&attempt.agent));
-        self.store.write_for(submitter, move |tx| attempt.turn_away(&gate, tx, refusal)).await?
+        let (gate, turn) = (self.clone(), Turn::of_agent(&attempt.agent));
+        let answered = self.store.transact(turn, move |tx| {
+            let retry = attempt.retry_key.as_ref().map(|key| key.find(tx, &attempt.agent));
+            gate.record_answer(tx, &attempt, retry.transpose()?.flatten().unwrap_or(Err(refusal)))
+        });
+        answered.await?
     }
 
     /// Puts a request that could not be handed to [`Self::propose`] into the audit log.
@@ -143,185 +140,121 @@ impl Gate {
         refusal: Refusal,
     ) -> Refusal {
         let (gate, attempt) = (self.clone(), Attempt::untyped(agent, body));
-        let record = move |tx: &mut Tx| attempt.record_refusal(&gate, tx, refusal);
-        self.store.write_for(agent.into(), record).await.unwrap_or_else(Refusal::from)
+        let record = move |tx: &mut dyn Transaction| gate.record_refusal(tx, &attempt, refusal);
+        self.store.transact(Turn::of_agent(agent), record).await.unwrap_or_else(Refusal::from)
     }
 
     async fn admit(
         self: &Arc<Self>,
-        setup: Arc<Setup>,
+        setup: Arc<C>,
         typed: Typed,
-    ) -> (Result<Answer, Refusal>, Option<Follower>) {
-        let action = typed.action.clone();
-        let (named, refused) =
-            match self.name_targets(&setup, &action, &typed.agent.name, &typed.params).await {
-                Ok(named) => (named, None),
-                Err(cause) => (Vec::new(), Some(cause)),
-            };
+    ) -> Result<(Answer, Follower), Refusal> {
+        let (asked, needs_facts) = (&typed.submission, typed.submission.needs_facts);
+        // A guest's own limit does not count the time that it waits for its turn.
+        let naming = setup.targets(&asked.action, &typed.agent.name, &asked.params);
+        let named = tokio::time::timeout(setup.timing().planning.0, naming).await;
+        let named = named.unwrap_or_else(|_| Err(Failure::planning_timed_out()));
         // Its id says where it stands in line, so it gets one only now that it can line up.
-        let id = self.ids.next(self.store.now()).map_err(StoreError::from);
-        let proposal = match id.and_then(|id| typed.into_proposal(id, named)) {
-            Ok(proposal) => proposal,
-            Err(error) => return (Err(error.into()), None),
-        };
+        let id = self.store.new_id()?;
+        let mut proposal = typed.into_proposal(id, named.clone().unwrap_or_default())?;
         let (place, follower) =
-            (self.admissions.line_up(&proposal), self.store.follow(proposal.id()));
-        let answer = self.inspect_and_file(setup, &action, proposal, place, refused).await;
-        (answer, Some(follower))
-    }
+            (self.admissions.line_up(&proposal), self.store.wakers().follow(id));
+        let progress = self.prepare(&setup, &mut proposal, named.map(drop), needs_facts).await?;
 
-    /// `refused` is what the handler said in place of naming its targets.
-    async fn inspect_and_file(
-        self: &Arc<Self>,
-        setup: Arc<Setup>,
-        action: &PinnedAction,
-        mut proposal: Proposal,
-        place: Place,
-        refused: Option<Failure>,
-    ) -> Result<Answer, Refusal> {
-        if let Some(judgement) = self.prepare(&setup, action, &mut proposal, refused).await? {
-            return self.file(setup, proposal, place, First::Decision(judgement)).await;
-        }
-        let executor = self.executor_for(&setup, &proposal).await;
-        let Some(mut inspection) = executor.and_then(|executor| executor.inspect(&proposal)) else {
-            return self.file(setup, proposal, place, First::AsItStands).await;
-        };
-        let Ok(facts) = tokio::time::timeout(GRACE, &mut inspection).await else {
-            let answer = self.file(setup, proposal, place, First::BeingInspected).await?;
-            if answer.duplicate.is_none() && answer.proposal.state() == State::Planning {
-                let (store, proposal) = (self.store.clone(), answer.proposal.clone());
-                self.tasks.spawn(async move {
-                    store.record_inspection(proposal, inspection.await).await
-                });
-            }
-            return Ok(answer);
-        };
-        if proposal.record().kind == Kind::Read {
-            return self.file(setup, proposal, place, First::Read(facts)).await;
-        }
-        proposal.inspected(facts, self.store.now()).map_err(StoreError::from)?;
-        let first = match proposal.stage() {
-            Stage::Inspected { facts, .. } => {
-                First::Decision(self.plan(&setup, action, &proposal, Some(facts)).await)
-            }
-            _ => First::AsItStands,
-        };
-        self.file(setup, proposal, place, first).await
-    }
-
-    /// The executor of this process, if it may read the target before the proposal is stored. Where
-    /// a stop forbids that or cannot be read, the transaction that stores the proposal decides.
-    async fn executor_for(
-        &self,
-        setup: &Arc<Setup>,
-        proposal: &Proposal,
-    ) -> Option<Arc<dyn Colocated>> {
-        let (executor, kind) = (self.executor.clone()?, proposal.record().kind);
-        if self.is_near_a_cap(proposal) {
-            return None;
-        }
-        if kind == Kind::Read {
-            return Some(executor);
-        }
-        let (setup, proposal) = (setup.clone(), proposal.clone());
-        let stop = self.store.read_for(kind, move |view| setup.stop_for(view, &proposal)).await;
-        matches!(stop, Ok(None)).then_some(executor)
-    }
-
-    /// Judges a proposal that needs no read for that. Any other gets its `read` grant.
-    async fn prepare(
-        &self,
-        setup: &Arc<Setup>,
-        action: &PinnedAction,
-        proposal: &mut Proposal,
-        refused: Option<Failure>,
-    ) -> Result<Option<Judgement>> {
-        let (now, keys) = (self.store.now(), self.store.keys());
-        let expires = now + setup.timing.planning.0;
-        if action.handler.is_read() {
-            let judged = self.judge(setup, proposal.intent().clone(), proposal.record()).await;
-            // The advisor can take seconds, in which another policy may have been loaded.
-            if judged.ruling.verdict != Verdict::Allow
-                || matches!(judged.advice, Advice::Objected(_))
-                || !Arc::ptr_eq(setup, &self.setup())
-            {
-                return Ok(Some(Ok(judged)));
-            }
-            proposal.open_round(judged.intent, judged.ruling.rules);
-            proposal.grant(mint(proposal, Scope::Read, expires, &keys)?, now)?;
-            return Ok(None);
-        }
-        if let Err(stop) = setup.writing.check() {
-            return Ok(Some(Err(Unjudged::Stopped(stop))));
-        }
-        if let Some(cause) = refused {
-            return Ok(Some(Err(Unjudged::Stopped(cause))));
-        }
-        if action.handler.schema().facts.is_none() {
-            return Ok(Some(self.plan(setup, action, proposal, None).await));
-        }
-        let mut outlook = setup.policies.outlook(proposal.intent(), None, now);
-        let cover = outlook.cover.take();
-        if let Some(ruling) = outlook.into_block() {
-            let intent = proposal.intent().clone();
-            return Ok(Some(Ok(Judged { intent, ruling, advice: Advice::NotAsked })));
-        }
-        proposal.set_cover(cover);
-        proposal.ask_for_facts(mint(proposal, Scope::Read, expires, &keys)?, now)?;
-        Ok(None)
-    }
-
-    async fn file(
-        self: &Arc<Self>,
-        setup: Arc<Setup>,
-        proposal: Proposal,
-        place: Place,
-        first: First,
-    ) -> Result<Answer, Refusal> {
         place.turn().await;
         let (gate, queued) = (self.clone(), place.queued());
-        let filed = self.store.write_for(Submitter::from(&proposal), move |tx| {
+        let stored = self.store.transact(Turn::of(&proposal), move |tx| {
             drop(place);
-            gate.store_new(tx, &setup, proposal, first)
+            gate.store_new(tx, &setup, proposal, progress)
         });
-        join(filed, async { queued.cancel() }).await.0?
+        Ok((join(stored, async { queued.cancel() }).await.0??, follower))
+    }
+
+    /// Takes the steps that need no transaction.
+    async fn prepare(
+        &self,
+        setup: &Arc<C>,
+        proposal: &mut Proposal,
+        named: Result<(), Failure>,
+        needs_facts: bool,
+    ) -> Result<Progress> {
+        let keys = &self.store.keys();
+        let context = || Context { now: self.store.now(), keys, rules: &**setup };
+        if let Some(judgement) = receive(proposal, named, needs_facts, &context())? {
+            return Ok(Progress::Judged(judgement));
+        }
+        let is_read = proposal.record().kind == Kind::Read;
+        loop {
+            match proposal.stage() {
+                Stage::Admitted | Stage::Inspected { .. } => {
+                    let judgement = self.judge(setup, proposal).await;
+                    // The advisor can take seconds, in which another policy may have been loaded.
+                    if !(is_read && judgement.allows() && Arc::ptr_eq(setup, &self.setup())) {
+                        return Ok(Progress::Judged(judgement));
+                    }
+                    let judged = Event::Judged { judgement, is_outdated: false, pause: None };
+                    step(proposal, judged, &context())?;
+                }
+                Stage::Inspecting { .. } if self.may_inspect_first(setup, proposal).await => {
+                    let local =
+                        self.executor.as_ref().and_then(|it| Some((it, it.inspect(proposal)?)));
+                    let Some((executor, mut inspection)) = local else { break };
+                    match tokio::time::timeout(GRACE, &mut inspection).await {
+                        Ok(answer) if is_read => return Ok(Progress::Answered(answer)),
+                        Ok(facts) => executor.inspected(proposal, facts)?,
+                        Err(_) => return Ok(Progress::Inspecting(inspection)),
+                    }
+                }
+                _ => break,
+            }
+        }
+        Ok(Progress::Waiting)
+    }
+
+    /// Whether an executor in this process may read the target before the proposal is stored. Where
+    /// a stop forbids that or cannot be read, the transaction that stores the proposal decides.
+    async fn may_inspect_first(&self, setup: &Arc<C>, proposal: &Proposal) -> bool {
+        if self.executor.is_none() || self.budgets.is_near_a_cap(proposal) {
+            return false;
+        }
+        let (setup, read, proposal) = (setup.clone(), Read::on_way_of(proposal), proposal.clone());
+        proposal.record().kind == Kind::Read || {
+            let stopped = self.store.query(read, move |view| is_stopped(view, &*setup, &proposal));
+            matches!(stopped.await, Ok(false))
+        }
     }
 
     /// Stores a new proposal, unless an earlier one answers for it or its agent is past a cap.
     fn store_new(
         &self,
-        tx: &mut Tx,
-        setup: &Arc<Setup>,
+        tx: &mut dyn Transaction,
+        setup: &Arc<C>,
         mut proposal: Proposal,
-        first: First,
+        progress: Progress,
     ) -> Result<Result<Answer, Refusal>> {
         if let Some(answer) = self.answer_without_storing(tx, setup, &proposal)? {
-            return Attempt::of_proposal(&proposal).answer(self, tx, answer);
+            return self.record_answer(tx, &Attempt::of_proposal(&proposal), answer);
         }
-        let (kind, is_claimed) = (proposal.record().kind, matches!(first, First::BeingInspected));
-        match first {
-            First::Decision(judgement) => self.decide(tx, &mut proposal, judgement, setup)?,
-            first if kind == Kind::Read => {
-                let today = self.setup();
-                let stands = Arc::ptr_eq(&today, setup) || today.judge_again(tx, &mut proposal)?;
-                if let (true, First::Read(result)) = (stands, first) {
-                    proposal.inspected(result, tx.now())?;
-                }
-            }
-            _ if proposal.stage().is_final() => {}
-            // Otherwise one that waits for an executor would run as soon as the pause is lifted.
-            _ => {
-                if let Some(paused) = tx.pause_refusal(proposal.intent())? {
-                    proposal.deny(Role::Gate, paused, tx.now())?;
-                }
+        let mut inspection = None;
+        if let Progress::Judged(judgement) = progress {
+            self.decide(tx, &mut proposal, judgement, setup)?;
+        } else {
+            let (today, pause) = (self.setup(), pause_of(tx, &proposal)?);
+            let is_outdated = !Arc::ptr_eq(&today, setup);
+            advance(tx, &*today, &mut proposal, Event::Queued { is_outdated, pause })?;
+            match (&self.executor, progress) {
+                _ if !matches!(proposal.stage(), Stage::Inspecting { .. }) => {}
+                (Some(it), Progress::Answered(answer)) => it.inspected(&mut proposal, answer)?,
+                (Some(it), Progress::Inspecting(begun)) => inspection = Some((it, begun)),
+                _ => {}
             }
         }
         if let Err(only_counted) = self.fit_denial(tx, &mut proposal)? {
             return Ok(Err(only_counted));
         }
-        self.save(tx, &mut proposal)?;
-        if let Some(executor) = self.executor.as_ref().filter(|_| is_claimed) {
-            tx.claim_inspection(proposal.id(), executor.node(), setup.timing.lease.0)?;
+        self.start_or_save(tx, &mut proposal)?;
+        if let Some((executor, inspection)) = inspection {
+            executor.record_inspection(tx, proposal.clone(), inspection)?;
         }
         Ok(Ok(Answer { proposal, duplicate: None }))
     }
@@ -330,20 +263,20 @@ impl Gate {
     /// would give.
     fn answer_without_storing(
         &self,
-        tx: &mut Tx,
-        setup: &Setup,
+        tx: &mut dyn Transaction,
+        setup: &C,
         new: &Proposal,
     ) -> Result<Option<Result<Proposal, Refusal>>> {
         let (agent, kind) = (&new.intent().agent.name, new.record().kind);
         if kind == Kind::Halt {
-            return Ok(share_halt(tx, setup, new)?.map(Ok));
+            return Ok(shared_halts::stand_in_for(tx, setup, new)?.map(Ok));
         }
-        let earlier = Repeat::of_proposal(new).map(|repeat| repeat.find(tx, agent));
+        let earlier = RetryKey::of_proposal(new).map(|key| key.find(tx, agent));
         if let Some(earlier) = earlier.transpose()?.flatten() {
             return Ok(Some(earlier));
         }
-        let max = setup.caps.runs_per_agent;
-        let refusal = match self.has_no_run_left(tx, agent, kind, max)? {
+        let max = setup.caps().runs_per_agent;
+        let refusal = match self.budgets.has_no_run_left(tx, agent, kind, max)? {
             true => too_many_runs(max),
             false => match self.room_for_denial(tx, new)? {
                 Ok(()) => return Ok(None),
@@ -351,21 +284,12 @@ impl Gate {
             },
         };
         // A stop is the cause that the agent is told.
-        Ok(setup.stop_for(tx, new)?.is_none().then_some(Err(refusal)))
+        Ok((!is_stopped(tx, setup, new)?).then_some(Err(refusal)))
     }
 }
 
-/// An equal halt whose write has not left, and which then stands for the new one too.
-fn share_halt(tx: &mut Tx, setup: &Setup, new: &Proposal) -> Result<Option<Proposal>> {
-    let Some(equal) = tx.halt_to_share(new)? else { return Ok(None) };
-    if setup.stop_for(tx, new)?.is_some() {
-        return Ok(None);
-    }
-    // One that is not granted yet supersedes when it is.
-    if equal.state() == State::Approved {
-        supersede(tx, &equal)?;
-    }
-    Ok(Some(equal))
+fn is_stopped(view: &mut dyn Snapshot, rules: &dyn Rules, proposal: &Proposal) -> Result<bool> {
+    Ok(stop(proposal, pause_of(view, proposal)?, rules).is_some())
 }
 
 fn too_many_runs(max: u32) -> Refusal {

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_core::{
     intent::Intent,
+    lifecycle::gate::Advice,
     limits::matches,
-    proposal::{Kind, Request},
-    ruling::{Escalation, Ruling, Verdict},
+    proposal::Request,
+    ruling::{ADVISOR, Escalation},
     text::{excerpt, suggest},
     time::Period,
 };
@@ -20,10 +21,6 @@ use writgate_outbound::{
 };
 use writgate_sandbox::Actions;
 
-use crate::Setup;
-
-/// The rule that its escalations carry. No policy rule can have this id.
-pub const ADVISOR: &str = "advisor";
 const REQUEST_VERSION: u32 = 1;
 const MAX_REASON_CHARS: usize = 500;
 /// The agent's request stays open meanwhile, and a stopping gate waits for it.
@@ -91,7 +88,7 @@ impl Advisor {
         })
     }
 
-    fn covers(&self, action: &str) -> bool {
+    pub(crate) fn covers(&self, action: &str) -> bool {
         self.actions.as_ref().is_none_or(|all| all.iter().any(|pattern| matches(pattern, action)))
     }
 
@@ -105,41 +102,11 @@ impl Advisor {
                 "The advisor gave no usable answer, so a person must decide.".into()
             }
         };
-        Advice::Objected(self.escalation(reason))
+        Advice::Objected(self.escalation(&reason))
     }
 
-    fn escalation(&self, reason: String) -> Escalation {
-        Escalation { rule: ADVISOR.into(), reason, group: self.approvers.clone(), quorum: 1 }
-    }
-}
-
-/// What the advisor made of an intent. A reload must not turn either of the others into `Passed`.
-pub(crate) enum Advice {
-    NotAsked,
-    Passed,
-    Objected(Escalation),
-}
-
-impl Setup {
-    /// The advisor sees only what policy allowed, and never holds up a halt (P9).
-    pub(crate) fn advisor_for(
-        &self,
-        intent: &Intent,
-        kind: Kind,
-        ruling: &Ruling,
-    ) -> Option<&Advisor> {
-        let is_wanted = ruling.verdict == Verdict::Allow && kind != Kind::Halt;
-        self.advisor.as_deref().filter(|advisor| is_wanted && advisor.covers(&intent.action))
-    }
-
-    pub(crate) fn heed(&self, advice: Advice, intent: &Intent, kind: Kind, ruling: &mut Ruling) {
-        match (advice, self.advisor_for(intent, kind, ruling)) {
-            (Advice::Objected(objection), _) => ruling.escalate(objection),
-            (Advice::NotAsked, Some(advisor)) => ruling.escalate(advisor.escalation(
-                "The config changed before the advisor could be asked, so a person must decide.".into(),
-            )),
-            _ => {}
-        }
+    pub(crate) fn escalation(&self, reason: &str) -> Escalation {
+        Escalation::of_one(ADVISOR, reason, self.approvers.clone())
     }
 }
 

@@ -5,31 +5,31 @@
 use std::time::Duration;
 
 use writgate_core::{
-    code::Code,
-    identity::Agent,
-    keys::Role,
-    names::ProposalId,
-    proposal::{Proposal, State},
-    value::Failure,
+    identity::Agent, lifecycle::gate::Event, names::ProposalId, proposal::Proposal,
 };
 use writgate_identity::workload::is_same_holder;
-use writgate_store::{Result, Submitter, View};
+use writgate_store::{Read, Result, Snapshot, Storage, Turn};
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Config, Gate, Refusal, effects::advance};
 
-fn load_own(view: &mut View, agent: &Agent, id: ProposalId) -> Result<Result<Proposal, Refusal>> {
+fn load_own(
+    view: &mut dyn Snapshot,
+    agent: &Agent,
+    id: ProposalId,
+) -> Result<Result<Proposal, Refusal>> {
     let own = view.load(id)?.filter(|proposal| is_same_holder(&proposal.intent().agent, agent));
     Ok(own.ok_or_else(Refusal::no_such_proposal))
 }
 
-impl Gate {
+impl<S: Storage, C: Config> Gate<S, C> {
     pub async fn check(
         &self,
         agent: Agent,
         id: ProposalId,
         wait: Duration,
     ) -> Result<Proposal, Refusal> {
-        let proposal = self.store.read(move |view| load_own(view, &agent, id)).await??;
+        let proposal =
+            self.store.query(Read::Quick, move |view| load_own(view, &agent, id)).await??;
         if wait.is_zero() || proposal.stage().is_final() {
             return Ok(proposal);
         }
@@ -38,25 +38,16 @@ impl Gate {
     }
 
     pub async fn withdraw(&self, agent: Agent, id: ProposalId) -> Result<Proposal, Refusal> {
-        let withdrawn = self.store.write_for(Submitter::from(&agent.name), move |tx| {
+        let setup = self.setup();
+        let withdrawn = self.store.transact(Turn::of_agent(&agent.name), move |tx| {
             let mut proposal = match load_own(tx, &agent, id)? {
-                Ok(proposal) if proposal.state() == State::Pending => proposal,
-                Ok(proposal) if proposal.code() != Code::Withdrawn => {
-                    let message = format!(
-                        "Only a pending proposal can be withdrawn, and this one is {}. {}",
-                        proposal.state(),
-                        proposal.message()
-                    );
-                    return Ok(Err(Refusal::new(Cause::Conflict, Code::NotPending, message)));
-                }
-                withdrawn_or_missing => return Ok(withdrawn_or_missing),
+                Ok(proposal) => proposal,
+                missing => return Ok(missing),
             };
-            proposal.deny(
-                Role::Gate,
-                Failure::new(Code::Withdrawn, "The agent withdrew it."),
-                tx.now(),
-            )?;
-            tx.save(&mut proposal).map(|()| Ok(proposal))
+            match advance(tx, &*setup, &mut proposal, Event::Withdrawn)? {
+                Some(refusal) => Ok(Err(refusal.into())),
+                None => tx.save(&mut proposal).map(|()| Ok(proposal)),
+            }
         });
         withdrawn.await?
     }

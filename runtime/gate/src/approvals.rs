@@ -1,48 +1,25 @@
-//! A person's decisions on a pending proposal: approve and deny.
-//!
-//! Invariant (P7): a vote counts only for the intent that the person was shown.
+//! What a person can do with a proposal: approve, deny, have it read again, or say what they found.
 
 mod deny_all;
-mod findings;
 
 use std::{sync::Arc, time::Duration};
 
-use serde::Deserialize;
 use tokio::time::Instant;
 use writgate_core::{
-    audit::Event,
+    audit,
     code::Code,
-    digest::Digest,
     identity::Person,
     keys::Role,
+    lifecycle::gate::{Event, Finding, Shown},
     names::ProposalId,
-    proposal::{Denial, Proposal, Stage, State, Vote},
-    ruling::Escalation,
-    value::Failure,
+    proposal::Proposal,
 };
-use writgate_store::{Result, Tx};
+use writgate_store::{Result, Storage, Transaction, Turn};
 
-pub use self::{deny_all::Counted, findings::Finding};
-use crate::{Cause, Gate, Refusal, Setup, access::load_visible, expiry::nobody_decided};
+pub use self::deny_all::Counted;
+use crate::{Cause, Config, Gate, Refusal, deciding::pause_of, effects::advance};
 
-/// What a person had before them when they approved.
-#[derive(Clone, Copy, Debug)]
-pub struct Shown {
-    pub intent_hash: Digest,
-    /// The same intent comes back in a new round when there are new reasons to ask. Without
-    /// it, a vote counts only while the intent has gained no reason since it was first shown.
-    pub round: Option<u32>,
-}
-
-/// What a decision does to the proposal that it was given.
-enum Step {
-    Save,
-    /// It was already done, so a second click changes nothing.
-    AlreadyDone,
-    Refuse(Refusal),
-}
-
-impl Gate {
+impl<S: Storage, C: Config> Gate<S, C> {
     /// Waits up to `wait` for the outcome, where this vote was the last one needed.
     pub async fn approve(
         self: &Arc<Self>,
@@ -51,52 +28,18 @@ impl Gate {
         shown: Shown,
         wait: Duration,
     ) -> Result<Proposal, Refusal> {
-        let mut follower = self.store.follow(id);
-        let proposal = self.act(person, id, move |tx, setup, person, proposal| {
-            let record = proposal.record();
-            if shown.intent_hash != proposal.intent().hash() {
-                let message = "This is not the plan that you were shown: its intent hash differs. Look at it again, and approve what you see.";
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::IntentChanged, message)));
-            }
-            let has_voted = record.votes.iter().any(|vote| vote.person.is(person));
-            let Stage::Pending { deadline } = *proposal.stage() else {
-                return Ok(if has_voted { Step::AlreadyDone } else { not_pending(proposal) });
-            };
-            if shown.round.is_some_and(|round| round != record.round) {
-                let message = "It has been escalated anew since you saw it. Look at it again.";
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::EscalatedAnew, message)));
-            }
-            if !record.may_be_decided_by(person) {
-                return Ok(not_an_approver());
-            }
-            if shown.round.is_none() && has_gained_a_reason(tx, proposal)? {
-                let message = format!(
-                    "A further reason to ask was added after this plan was first shown, so its hash does not say what you saw. \
-                     Look at it again, and approve it with `round` {}.",
-                    record.round
-                );
-                return Ok(Step::Refuse(Refusal::new(Cause::Conflict, Code::EscalatedAnew, message)));
-            }
-            if tx.now() >= deadline {
-                proposal.deny(Role::Gate, nobody_decided(), tx.now())?;
-                return Ok(Step::Save);
-            }
-            if setup.has_approved(proposal, person) {
-                return Ok(Step::AlreadyDone);
-            }
-            let escalations = record.escalations.clone();
-            let listed_as = setup.identities.people.named(&person.name).cloned();
-            let vote = Vote { person: person.clone(), listed_as, at: tx.now() };
-            proposal.vote(vote, |earlier| setup.still_counts(earlier, &escalations))?;
-            setup.decide_after_vote(tx, proposal).map(|()| Step::Save)
+        let follower = self.store.wakers().follow(id);
+        let approved = self.act(person, id, move |tx, person, proposal| {
+            let may_have_new_reasons = shown.round.is_none() && proposal.record().round > 1;
+            let reasons_shown =
+                if may_have_new_reasons { tx.reasons_shown(proposal)? } else { None };
+            Ok(Event::Approved { person, shown, reasons_shown, pause: pause_of(tx, proposal)? })
         });
-        let (proposal, deadline) = (proposal.await?, Instant::now() + wait);
-        Ok(self
-            .wait_while(&mut follower, proposal, deadline, |now| now.state().is_under_way())
-            .await)
+        let (proposal, deadline) = (approved.await?, Instant::now() + wait);
+        let is_under_way = |now: &Proposal| now.state().is_under_way();
+        Ok(self.wait_while(&follower, proposal, deadline, is_under_way).await)
     }
 
-    /// One denial ends it, whatever votes it has. The agent is given the note.
     pub async fn deny(
         self: &Arc<Self>,
         person: &Person,
@@ -104,58 +47,65 @@ impl Gate {
         note: Option<String>,
     ) -> Result<Proposal, Refusal> {
         let note = self.check_note(note)?;
-        let denied = self.act(person, id, move |tx, _, person, proposal| {
-            match proposal.stage() {
-                Stage::Pending { .. } if proposal.record().may_be_decided_by(person) => {}
-                Stage::Pending { .. } => return Ok(not_an_approver()),
-                Stage::Denied(denial) if denial.person.as_ref() == Some(&person.name) => {
-                    return Ok(Step::AlreadyDone);
-                }
-                _ => return Ok(not_pending(proposal)),
-            }
-            let note = note.map(|note| format!(" Their note: {note}")).unwrap_or_default();
-            let cause = Failure::new(Code::DeniedByPerson, format!("A person denied it.{note}"));
-            let denial = Denial { person: Some(person.name.clone()), ..cause.into() };
-            proposal.deny(Role::Gate, denial, tx.now())?;
-            Ok(Step::Save)
-        });
-        denied.await
+        self.act(person, id, |_, person, _| Ok(Event::Denied { person, note })).await
     }
 
-    /// Takes one step on a proposal that the person may see. One that is refused is audited too.
-    async fn act(
+    /// Has an `unconfirmed` write read again, and waits up to `wait` for that read.
+    pub async fn recheck(
         self: &Arc<Self>,
         person: &Person,
         id: ProposalId,
-        step: impl FnOnce(&mut Tx, &Setup, &Person, &mut Proposal) -> Result<Step> + Send + 'static,
+        wait: Duration,
     ) -> Result<Proposal, Refusal> {
+        let follower = self.store.wakers().follow(id);
+        let asked = self.act(person, id, |_, person, _| Ok(Event::RecheckAsked { person })).await?;
+        let (revision, deadline) = (asked.revision(), Instant::now() + wait);
+        Ok(self.wait_while(&follower, asked, deadline, |now| now.revision() == revision).await)
+    }
+
+    /// Records what a person found at the target of an `unconfirmed` write.
+    pub async fn resolve(
+        self: &Arc<Self>,
+        person: &Person,
+        id: ProposalId,
+        finding: Finding,
+    ) -> Result<Proposal, Refusal> {
+        let finding = Finding { note: self.check_note(finding.note)?, ..finding };
+        self.act(person, id, |_, person, _| Ok(Event::Resolved { person, finding })).await
+    }
+
+    /// Takes one step on a proposal that the person may see. One that is refused is audited too.
+    async fn act<F>(
+        self: &Arc<Self>,
+        person: &Person,
+        id: ProposalId,
+        event: F,
+    ) -> Result<Proposal, Refusal>
+    where
+        F: for<'a> FnOnce(&mut dyn Transaction, &'a Person, &Proposal) -> Result<Event<'a>>,
+        F: Send + 'static,
+    {
         let (gate, person) = (self.clone(), person.clone());
         // People are few, and a flood of proposals must not keep them from deciding.
-        let acted = self.store.write_urgently(move |tx| {
+        let acted = self.store.transact(Turn::URGENT, move |tx| {
             let setup = gate.setup();
-            let mut proposal = match load_visible(tx, &setup.access.audience(&person), id)? {
-                Ok(proposal) => proposal,
-                unseen => return Ok(unseen),
+            let visible = tx.load(id)?.filter(|found| setup.audience(&person).includes(found));
+            let Some(mut proposal) = visible else { return Ok(Err(Refusal::no_such_proposal())) };
+            let event = event(tx, &person, &proposal)?;
+            let Some(refusal) = advance(tx, &*setup, &mut proposal, event)? else {
+                return gate.start_or_save(tx, &mut proposal).map(|()| Ok(proposal));
             };
-            match step(tx, &setup, &person, &mut proposal)? {
-                Step::Save => gate.save(tx, &mut proposal)?,
-                Step::AlreadyDone => {}
-                Step::Refuse(refusal) => {
-                    let mut entry = proposal
-                        .entry(Role::Gate, Event::Refused)
-                        .with("message", &refusal.message);
-                    (entry.subject.code, entry.subject.person) =
-                        (Some(refusal.code.clone()), Some(person.name));
-                    return Ok(Err(Refusal { audit_id: Some(tx.audit(&entry)?), ..refusal }));
-                }
-            }
-            Ok(Ok(proposal))
+            let entry = proposal.entry(Role::Gate, audit::Event::Refused);
+            let mut entry = entry.with("message", &refusal.message);
+            (entry.subject.code, entry.subject.person) =
+                (Some(refusal.code.clone()), Some(person.name));
+            Ok(Err(Refusal { audit_id: Some(tx.audit(&entry)?), ..refusal.into() }))
         });
         acted.await?
     }
 
     pub(crate) fn check_note(&self, note: Option<String>) -> Result<Option<String>, Refusal> {
-        let max = self.setup.load().caps.reason_chars;
+        let max = self.setup.load().caps().reason_chars;
         match note.as_deref().map(str::trim) {
             None | Some("") => Ok(None),
             Some(note) if note.chars().count() <= max => Ok(Some(note.into())),
@@ -165,69 +115,4 @@ impl Gate {
             }
         }
     }
-}
-
-impl Setup {
-    /// While it is pending, the votes that the next one would be added to.
-    pub fn standing_votes<'a>(&self, proposal: &'a Proposal) -> Vec<&'a Vote> {
-        let record = proposal.record();
-        let counts = |vote: &&Vote| {
-            proposal.state() != State::Pending || self.still_counts(vote, &record.escalations)
-        };
-        record.votes.iter().filter(counts).collect()
-    }
-
-    /// Whether a vote of theirs stands, and answers every rule that a new one would.
-    pub fn has_approved(&self, proposal: &Proposal, person: &Person) -> bool {
-        let escalations = &proposal.record().escalations;
-        self.standing_votes(proposal).iter().any(|vote| {
-            let mut theirs = escalations.iter().filter(|each| each.may_be_decided_by(person));
-            vote.person.is(person) && theirs.all(|each| each.may_be_decided_by(&vote.person))
-        })
-    }
-
-    /// A vote lapses when the voter's entry changes, or when they may no longer enter. Where a rule
-    /// names no group, it also lapses when they have become a guest.
-    fn still_counts(&self, vote: &Vote, escalations: &[Escalation]) -> bool {
-        let listed = self.identities.people.named(&vote.person.name);
-        if listed.is_some() || vote.listed_as.is_some() {
-            return listed == vote.listed_as.as_ref();
-        }
-        self.login.oidc.as_ref().is_some_and(|oidc| {
-            let counts_for_a_guest =
-                vote.person.is_guest || escalations.iter().all(|each| each.group.is_some());
-            oidc.names(&vote.person) || counts_for_a_guest && oidc.has_domain_of(&vote.person.name)
-        })
-    }
-}
-
-/// Whether this intent was once put before people without one of its present reasons. Where the
-/// audit log no longer says, it may have been.
-fn has_gained_a_reason(tx: &mut Tx, proposal: &Proposal) -> Result<bool> {
-    let record = proposal.record();
-    if record.round <= 1 {
-        return Ok(false);
-    }
-    let records = tx.timeline(proposal)?;
-    let mut askings = records.iter().filter(|record| {
-        record.link.event == Event::Escalated
-            && record.link.subject.intent_hash == Some(proposal.intent().hash())
-    });
-    let lacks_one = askings.any(|asking| {
-        let shown = asking.detail.get("escalations");
-        let shown = shown.and_then(|shown| Vec::<Escalation>::deserialize(shown).ok());
-        let shown = shown.unwrap_or_default();
-        !record.escalations.iter().all(|needed| shown.iter().any(|each| each.answers(needed)))
-    });
-    Ok(lacks_one || records.len() < proposal.timeline().len())
-}
-
-fn not_pending(proposal: &Proposal) -> Step {
-    let message = format!("It is {}, no longer pending. {}", proposal.state(), proposal.message());
-    Step::Refuse(Refusal::new(Cause::Conflict, Code::NotPending, message))
-}
-
-fn not_an_approver() -> Step {
-    let message = "You are in none of the groups that may decide it.";
-    Step::Refuse(Refusal::new(Cause::Forbidden, Code::NotAnApprover, message))
 }

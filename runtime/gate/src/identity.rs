@@ -10,14 +10,12 @@ use writgate_core::{
     audit::{Entry, Event, Subject},
     code::Code,
     identity::{Agent, Person},
-    intent::IntentContent,
     keys::Role,
-    value::Failure,
 };
 use writgate_identity::workload::{self, Rejection};
-use writgate_store::Result;
+use writgate_store::{Result, Storage, Turn};
 
-use crate::{Cause, Gate, Refusal, Setup};
+use crate::{Cause, Config, Gate, Refusal, Setup};
 
 /// How old the last look at the identities' source may be. No command that revokes a key returns
 /// that fast, and requests that come faster share one look.
@@ -71,13 +69,6 @@ impl Gate {
         }
     }
 
-    pub(crate) fn replace_setup(&self, setup: Setup) {
-        let mut looked_at = self.watch.0.lock();
-        self.setup.store(Arc::new(setup));
-        // A key may have been revoked while this setup was loaded.
-        *looked_at = None;
-    }
-
     pub fn authenticate_person(&self, key: Option<&str>) -> Result<Person, Refusal> {
         self.follow_identities();
         let setup = self.setup.load();
@@ -91,6 +82,15 @@ impl Gate {
         let message = format!("Send {whose} valid key, as `Authorization: Bearer KEY`.");
         Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, message)
     }
+}
+
+impl<S: Storage, C: Config> Gate<S, C> {
+    pub(crate) fn replace_setup(&self, setup: C) {
+        let mut looked_at = self.watch.0.lock();
+        self.setup.store(Arc::new(setup));
+        // A key may have been revoked while this setup was loaded.
+        *looked_at = None;
+    }
 
     pub(crate) async fn audit_unauthenticated(&self) -> Result<()> {
         let count = self.unauthenticated.swap(0, Ordering::Relaxed);
@@ -98,22 +98,13 @@ impl Gate {
             return Ok(());
         }
         let entry = Entry::new(Role::Gate, Event::Unauthenticated, Subject::default());
-        let audited = self.store.write(move |tx| tx.audit(&entry.with("count", count))).await;
+        let audited = self
+            .store
+            .transact(Turn::ROUTINE, move |tx| tx.audit(&entry.with("count", count)))
+            .await;
         if audited.is_err() {
             self.unauthenticated.fetch_add(count, Ordering::Relaxed);
         }
         audited.map(drop)
-    }
-}
-
-impl Setup {
-    /// Whether the agent and the action are still what the intent says they were.
-    pub(crate) fn check_unchanged(&self, intent: &IntentContent) -> Result<(), Failure> {
-        if !self.identities.has_agent(&intent.agent) {
-            let message =
-                "The agent was removed, or its attributes changed, after it proposed this.";
-            return Err(Failure::new(Code::AgentChanged, message));
-        }
-        self.action_of(intent).map(drop).ok_or_else(Failure::action_changed)
     }
 }

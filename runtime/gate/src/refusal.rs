@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use writgate_core::{audit::AuditId, code::Code};
+use writgate_core::{audit::AuditId, code::Code, value::Failure};
 use writgate_schema::FieldError;
 use writgate_store::StoreError;
 
@@ -58,6 +58,14 @@ impl Refusal {
             Code::NotFound,
             "There is no such proposal, or it is not yours to see.",
         )
+    }
+}
+
+/// A step of the lifecycle refuses only for who asks, or for where the proposal stands.
+impl From<Failure> for Refusal {
+    fn from(Failure { code, message, .. }: Failure) -> Self {
+        let cause = if code == Code::NotAnApprover { Cause::Forbidden } else { Cause::Conflict };
+        Self::new(cause, code, message)
     }
 }
 

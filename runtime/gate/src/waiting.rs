@@ -4,18 +4,18 @@ use std::{pin::pin, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until};
 use writgate_core::proposal::Proposal;
-use writgate_store::Follower;
+use writgate_store::{Follower, Read, Storage};
 
-use crate::Gate;
+use crate::{Config, Gate};
 
 /// How long a closing gate still waits for a run, so that most get their outcome.
 const WHILE_CLOSING: Duration = Duration::from_secs(5);
 
-impl Gate {
+impl<S: Storage, C: Config> Gate<S, C> {
     /// Returns the latest that it knows, which stays true where the store fails meanwhile.
     pub(crate) async fn wait_while(
         &self,
-        follower: &mut Follower,
+        follower: &Follower,
         mut proposal: Proposal,
         deadline: Instant,
         goes_on: impl Fn(&Proposal) -> bool,
@@ -26,15 +26,17 @@ impl Gate {
         let patience = if proposal.state().is_under_way() { WHILE_CLOSING } else { Duration::ZERO };
         let mut over = pin!(async {
             tokio::select! {
-                () = sleep_until(deadline) => {}
-                () = async { self.closing.cancelled().await; sleep(patience).await } => {}
-            }
+            biased;
+                            () = sleep_until(deadline) => {}
+                            () = async { self.closing.cancelled().await; sleep(patience).await } => {}
+                        }
         });
         while goes_on(&proposal) {
             let next = tokio::select! {
-                next = follower.after(&proposal) => next.ok(),
-                () = &mut over => None,
-            };
+            biased;
+                            next = follower.after(&self.store, &proposal) => next.ok(),
+                            () = &mut over => None,
+                        };
             let Some(next) = next else { break };
             proposal = next;
         }
@@ -44,8 +46,8 @@ impl Gate {
     /// Begins to follow a proposal that was loaded earlier, and catches up on it.
     pub(crate) async fn follow_stored(&self, known: Proposal) -> (Follower, Proposal) {
         let id = known.id();
-        let follower = self.store.follow(id);
-        let latest = self.store.read(move |view| view.load(id)).await;
+        let follower = self.store.wakers().follow(id);
+        let latest = self.store.query(Read::Quick, move |view| view.load(id)).await;
         (follower, latest.ok().flatten().unwrap_or(known))
     }
 
@@ -55,11 +57,11 @@ impl Gate {
             return known;
         }
         let (state, code) = (known.state(), known.code());
-        let (mut follower, latest) = self.follow_stored(known).await;
+        let (follower, latest) = self.follow_stored(known).await;
         let goes_on = |now: &Proposal| {
             let is_unchanged = now.state() == state && now.code() == code;
             !now.stage().is_final() && (now.state().is_under_way() || is_unchanged)
         };
-        self.wait_while(&mut follower, latest, Instant::now() + wait, goes_on).await
+        self.wait_while(&follower, latest, Instant::now() + wait, goes_on).await
     }
 }

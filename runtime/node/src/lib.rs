@@ -1,6 +1,7 @@
 //! One running Writgate process: its roles and listeners, from start to a clean stop.
 
 mod descriptors;
+mod local_executor;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -20,9 +21,10 @@ use writgate_notify::Notifier;
 use writgate_problem::Problem;
 use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
-use writgate_store::{Colocated, Store};
+use writgate_store::Store;
 
 use crate::descriptors::MaxConnections;
+pub use crate::local_executor::local_executor;
 
 /// How long runs get to finish. With the listeners' time, it stays under the 30 s that Kubernetes
 /// gives by default. A run that is cut off is read back by the next executor.
@@ -120,8 +122,7 @@ impl Options {
         let gate = gate.transpose()?;
         let egress = self.has(Role::Executor).then(|| config.egress()).transpose()?;
         let executor = egress.map(|egress| writgate_executor::Setup {
-            actions,
-            egress,
+            actions: writgate_executor::pinned_actions(&actions, &egress),
             caps,
             timing,
             writing,
@@ -181,15 +182,17 @@ impl Node {
         reused.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
         let mut scrapers = config.watch_scrapers(reused.revoked.clone())?;
         let executor = executor.map(|setup| Executor::new(store.clone(), setup));
-        let colocated = executor.clone().map(|executor| executor as Arc<dyn Colocated>);
-        let gate = gate.map(|setup| Gate::new(store.clone(), setup, colocated));
+        let executor = executor.transpose().map_err(Problem::from)?;
+        let local = executor.clone().map(local_executor);
+        let gate = gate.map(|setup| Gate::new(store.clone(), setup, local));
 
         let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
         let closing = CancellationToken::new();
         let revoking = reused.revoked.clone().follow_store(store.clone(), gate.is_some());
         tokio::spawn(closing.clone().run_until_cancelled_owned(revoking));
         if let Some((retention, gate)) = config.store()?.retention.zip(gate.clone()) {
-            let erasing = store.clone().enforce_retention(retention, move || gate.longest_window());
+            let erasing =
+                store.clone().enforce_retention(retention, move || gate.setup().longest_window());
             tokio::spawn(closing.clone().run_until_cancelled_owned(erasing));
         }
         let channels = addresses.map(|[_, people]| config.channels(Some(people))).transpose()?;

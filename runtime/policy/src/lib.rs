@@ -29,7 +29,6 @@ pub use crate::{
     decide::Policies,
     errors::{PolicyError, PolicyErrors},
     explain::{Explanation, Finding, Outcome},
-    outlook::Outlook,
     principals::{AttributeConflict, AttributeKind, AttributeType, Principals},
 };
 

@@ -9,7 +9,7 @@ use cedar_policy_core::ast::{Expr, ExprKind, UnaryOp, Var};
 use writgate_core::{
     code::Code,
     intent::IntentContent,
-    ruling::{Ruling, Verdict},
+    ruling::{Outlook, Ruling, Verdict},
     time::Timestamp,
     value::{Failure, Fields},
 };
@@ -22,22 +22,6 @@ use crate::{
 
 /// Keeps the answer short where many rules may apply.
 const MAX_RULES_NAMED: usize = 3;
-
-#[derive(Debug, Default)]
-pub struct Outlook {
-    /// Policy's answer, where nothing that is still unknown can change it.
-    pub ruling: Option<Ruling>,
-    /// Where policy may keep a target from the agent: the one answer that stands for a block and
-    /// for every refusal that rests on a read, so that the agent cannot tell them apart.
-    pub cover: Option<Failure>,
-}
-
-impl Outlook {
-    /// The ruling, if it is a block.
-    pub fn into_block(self) -> Option<Ruling> {
-        self.ruling.filter(|ruling| matches!(ruling.verdict, Verdict::Block(_)))
-    }
-}
 
 /// Three-valued logic. The order makes `and` the minimum of two values, and `or` the maximum.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +51,7 @@ impl Policies {
     ) -> Outlook {
         let (action, agent) = (&intent.action, &intent.agent.name);
         let Some((request, targets)) = self.partial_request(intent, facts, now) else {
-            return Outlook { ruling: None, cover: Some(cover(Code::NotPermitted, [])) };
+            return Outlook { ruling: None, mask: Some(mask(Code::NotPermitted, [])) };
         };
         let [mut matched, mut failed, mut undecided] = [(); 3].map(|()| BTreeSet::new());
         let (mut not_permitted, mut are_all_permitted) = (None, true);
@@ -101,16 +85,16 @@ impl Policies {
 
         let possible = matched.union(&undecided).map(|&position| &self.rules[position]);
         let hiding: Vec<_> = possible.filter(|rule| hides_targets(rule)).collect();
-        let cover = match (are_all_permitted, hiding.is_empty()) {
+        let mask = match (are_all_permitted, hiding.is_empty()) {
             (true, true) => None,
-            (true, false) => Some(cover(Code::Forbidden, hiding)),
-            (false, _) => Some(cover(Code::NotPermitted, hiding)),
+            (true, false) => Some(mask(Code::Forbidden, hiding)),
+            (false, _) => Some(mask(Code::NotPermitted, hiding)),
         };
         let is_decided = are_all_permitted
             && undecided.iter().all(|&at| matches!(self.rules[at].effect, Effect::Permit));
         let ruling = self.conclude(intent, matched, failed, not_permitted);
         let is_certain = is_decided || matches!(ruling.verdict, Verdict::Block(_));
-        Outlook { ruling: is_certain.then_some(ruling), cover }
+        Outlook { ruling: is_certain.then_some(ruling), mask }
     }
 
     /// [`Self::decide`] for a stored intent, which may have been blocked before its read. `None`
@@ -233,7 +217,7 @@ fn reads(expr: &Expr, variable: Var, counts: impl Fn(&str) -> bool) -> bool {
     uses > expr.subexpressions().filter(|part| does_not_count(part)).count()
 }
 
-fn cover<'a>(code: Code, rules: impl IntoIterator<Item = &'a Rule>) -> Failure {
+fn mask<'a>(code: Code, rules: impl IntoIterator<Item = &'a Rule>) -> Failure {
     let mut sentences = vec![
         "Policy does not allow this, or its target stands in the way. Only people are told which, \
          since policy keeps some targets from you."

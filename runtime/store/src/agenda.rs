@@ -9,64 +9,37 @@ use std::time::Duration;
 use writgate_core::{
     action::{ActionSpec, Binding},
     digest::Digest,
+    lifecycle::{Filing, Queue},
     names::{ActionName, ProposalId},
-    proposal::{Kind, Proposal, Stage},
+    proposal::{Kind, Proposal},
     time::Timestamp,
 };
 
 use crate::{
     Result, Tx, View,
-    sql::{Row, params},
+    sql::{Cell, Row, params},
 };
 
 /// The most that one look at a queue returns. Whoever takes them looks again.
 const MAX_DUE: u32 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
-    Inspecting,
-    Inspected,
-    Pending,
-    Approved,
-    /// Due when the lease ends.
-    Running,
-    Rereading,
-    /// Final, and kept only so that a duplicate is recognised.
-    Remembered,
-}
-
-impl Queue {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Inspecting => "inspecting",
-            Self::Inspected => "inspected",
-            Self::Pending => "pending",
-            Self::Approved => "approved",
-            Self::Running => "running",
-            Self::Rereading => "rereading",
-            Self::Remembered => "remembered",
-        }
-    }
-
-    /// Where the proposal belongs, and when it is due there.
-    pub fn of(proposal: &Proposal) -> Option<(Self, Timestamp)> {
-        let Some(due) = proposal.stage().due() else {
-            return proposal.remembered_until().map(|until| (Self::Remembered, until));
-        };
-        let queue = match proposal.stage() {
-            Stage::Inspecting { .. } => Self::Inspecting,
-            Stage::Inspected { .. } => Self::Inspected,
-            Stage::Pending { .. } => Self::Pending,
-            Stage::Approved { .. } => Self::Approved,
-            Stage::Running { .. } => Self::Running,
-            _ => Self::Rereading,
-        };
-        Some((queue, due))
+impl From<Queue> for Cell<'_> {
+    fn from(queue: Queue) -> Self {
+        Self::from(match queue {
+            Queue::Inspecting => "inspecting",
+            Queue::Inspected => "inspected",
+            Queue::Pending => "pending",
+            Queue::Approved => "approved",
+            Queue::Running => "running",
+            Queue::Rereading => "rereading",
+            Queue::Remembered => "remembered",
+        })
     }
 }
 
+/// A proposal as the agenda lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Appointment {
+pub struct WorkItem {
     pub id: ProposalId,
     pub action: ActionName,
     binding: String,
@@ -76,7 +49,12 @@ fn binding_key(binding: &Binding) -> String {
     Digest::of_parts(&[binding.handler.as_bytes(), binding.setup.as_bytes()]).short()
 }
 
-impl Appointment {
+impl WorkItem {
+    pub fn of(proposal: &Proposal) -> Self {
+        let (id, intent) = (proposal.id(), proposal.intent());
+        Self { id, action: intent.action.clone(), binding: binding_key(&intent.binding) }
+    }
+
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self { id: row.parsed()?, action: row.parsed()?, binding: row.text()? })
     }
@@ -96,37 +74,32 @@ fn kind_name(kind: Kind) -> &'static str {
 }
 
 impl View<'_> {
-    /// Some of the queue's proposals that were due by then, longest overdue first.
-    pub fn overdue(&mut self, queue: Queue, by: Timestamp) -> Result<Vec<Appointment>> {
+    pub fn overdue(&mut self, queue: Queue, by: Timestamp) -> Result<Vec<WorkItem>> {
         let sql = "SELECT proposal_id, action, binding FROM agenda WHERE queue = ?1 AND due <= ?2 ORDER BY due LIMIT ?3";
-        self.rows(sql, params![queue.as_str(), by, MAX_DUE], Appointment::read)
+        self.rows(sql, params![queue, by, MAX_DUE], WorkItem::read)
     }
 
-    /// All of the queue's proposals, oldest first.
-    pub fn all_in(&mut self, queue: Queue) -> Result<Vec<Appointment>> {
+    pub fn all_in(&mut self, queue: Queue) -> Result<Vec<WorkItem>> {
         let sql =
             "SELECT proposal_id, action, binding FROM agenda WHERE queue = ?1 ORDER BY proposal_id";
-        self.rows(sql, params![queue.as_str()], Appointment::read)
+        self.rows(sql, params![queue], WorkItem::read)
     }
 
-    /// All of the queue's proposals that nobody has claimed: halts first, then the oldest.
-    pub fn unclaimed(&mut self, queue: Queue) -> Result<Vec<Appointment>> {
+    pub fn unclaimed(&mut self, queue: Queue) -> Result<Vec<WorkItem>> {
         let sql =
             "SELECT proposal_id, action, binding FROM agenda WHERE queue = ?1 AND node IS NULL
                    ORDER BY kind <> 'halt', proposal_id";
-        self.rows(sql, params![queue.as_str()], Appointment::read)
+        self.rows(sql, params![queue], WorkItem::read)
     }
 
-    /// The inspections that the node could claim: halts first, then the oldest.
-    pub fn inspections_for(&mut self, node: &str) -> Result<Vec<Appointment>> {
+    pub fn inspections_for(&mut self, node: &str) -> Result<Vec<WorkItem>> {
         let sql = "SELECT proposal_id, action, binding FROM agenda
                    WHERE queue = 'inspecting' AND (node IS NULL OR node <> ?1 AND abandoned <= ?2)
                    ORDER BY kind <> 'halt', proposal_id";
-        self.rows(sql, params![node, self.now], Appointment::read)
+        self.rows(sql, params![node, self.now], WorkItem::read)
     }
 
-    /// The approved proposals whose targets are free: halts first, then the oldest.
-    pub fn runnable(&mut self) -> Result<Vec<Appointment>> {
+    pub fn runnable(&mut self) -> Result<Vec<WorkItem>> {
         let sql = "SELECT proposal_id, action, binding FROM agenda WHERE queue = 'approved' AND NOT EXISTS (
                        SELECT 1 FROM holds AS mine JOIN holds AS other ON other.target = mine.target
                        WHERE mine.proposal_id = agenda.proposal_id AND other.proposal_id <> mine.proposal_id
@@ -139,11 +112,9 @@ impl View<'_> {
                          AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.proposal_id = unnamed.proposal_id)))
                    ORDER BY kind <> 'halt', proposal_id";
         let oldest = self.oldest_awaited();
-        self.rows(sql, params![oldest], Appointment::read)
+        self.rows(sql, params![oldest], WorkItem::read)
     }
 
-    /// How many of the agent's proposals are planning, approved or running: its reads if `kind` is
-    /// a read, and else its writes.
     pub fn runs_of(&mut self, agent: &str, kind: Kind) -> Result<u32> {
         let sql = "SELECT count(*) FROM agenda
                    WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'approved', 'running')
@@ -156,7 +127,6 @@ impl View<'_> {
         Ok(self.row(sql, params![agent], Row::number)?.unwrap_or(0))
     }
 
-    /// Whether the node still has the run: nobody has taken it for crashed.
     pub fn is_leased_to(&mut self, id: ProposalId, node: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM agenda WHERE proposal_id = ?1 AND queue = 'running' AND node = ?2";
         self.exists(sql, params![id, node])
@@ -164,13 +134,11 @@ impl View<'_> {
 
     pub fn is_overdue(&mut self, id: ProposalId, queue: Queue, by: Timestamp) -> Result<bool> {
         let sql = "SELECT 1 FROM agenda WHERE proposal_id = ?1 AND queue = ?2 AND due <= ?3";
-        self.exists(sql, params![id, queue.as_str(), by])
+        self.exists(sql, params![id, queue, by])
     }
 }
 
 impl Tx<'_> {
-    /// Reserves an inspection for the node, unless another has it. Reading twice does no harm, so
-    /// the lease is not renewed.
     pub fn claim_inspection(
         &mut self,
         id: ProposalId,
@@ -182,7 +150,6 @@ impl Tx<'_> {
         self.changes(sql, params![id, node, self.now, self.now + lease])
     }
 
-    /// Puts an overdue proposal off until `lease`, and gives it to the node.
     pub fn take_over(
         &mut self,
         id: ProposalId,
@@ -191,7 +158,7 @@ impl Tx<'_> {
         lease: Timestamp,
     ) -> Result<bool> {
         let sql = "UPDATE agenda SET node = ?3, due = ?4 WHERE proposal_id = ?1 AND queue = ?2 AND due <= ?5";
-        self.changes(sql, params![id, queue.as_str(), node, lease, self.now])
+        self.changes(sql, params![id, queue, node, lease, self.now])
     }
 
     pub fn renew_lease(&mut self, id: ProposalId, node: &str, lease: Timestamp) -> Result<()> {
@@ -199,59 +166,30 @@ impl Tx<'_> {
         self.execute(sql, params![id, node, lease])
     }
 
-    pub(crate) fn update_agenda(&mut self, proposal: &Proposal, is_new: bool) -> Result<()> {
-        let id = proposal.id();
+    pub(crate) fn update_agenda(&mut self, filing: Filing) -> Result<()> {
+        let (proposal, id) = (filing.proposal, filing.proposal.id());
         let Some((queue, due)) = Queue::of(proposal) else {
-            return if is_new {
-                Ok(())
-            } else {
-                self.execute("DELETE FROM agenda WHERE proposal_id = ?1", params![id])
-            };
+            let sql = "DELETE FROM agenda WHERE proposal_id = ?1";
+            return if filing.is_new { Ok(()) } else { self.execute(sql, params![id]) };
         };
-        match queue {
-            Queue::Inspecting | Queue::Approved => self.news.work_for_executor = true,
-            Queue::Rereading => self.news.work_for_executor |= due <= self.now,
-            Queue::Inspected => self.news.work_for_gate = true,
-            Queue::Pending | Queue::Running | Queue::Remembered => {}
-        }
-        let node = match proposal.stage() {
-            Stage::Running { node, .. } => Some(node),
-            _ => None,
-        };
-        let (intent, record) = (proposal.intent(), proposal.record());
-        let has_duplicates = match record.kind {
-            // One that was overtaken stays so.
-            Kind::Repeatable => is_new,
-            // It comes back to the agenda when a person corrects "it did not happen".
-            Kind::Once { .. } => true,
-            // By this, equal halts find the one whose write they can share.
-            Kind::Halt => is_new,
-            Kind::Read => false,
-        };
-        // The record's may be of an earlier release's form.
-        let fingerprint = || if is_new { record.fingerprint } else { intent.fingerprint() };
-        let fingerprint = has_duplicates.then(|| fingerprint().short());
-        let as_sent = record.as_sent.filter(|_| has_duplicates).map(|digest| digest.short());
+        let [fingerprint, as_sent] = filing.fingerprints().map(|each| each.map(|it| it.short()));
         let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
                    ON CONFLICT (proposal_id) DO UPDATE SET queue = ?2, due = ?3, node = ?4";
-        let (agent, action, binding) =
-            (&*intent.agent.name, &*intent.action, binding_key(&intent.binding));
+        let (intent, kind) = (proposal.intent(), kind_name(proposal.record().kind));
+        let (agent, action, node) = (&*intent.agent.name, &*intent.action, filing.node());
+        let binding = binding_key(&intent.binding);
         self.execute(
             sql,
-            params![
-                id,
-                queue.as_str(),
-                due,
-                node,
-                agent,
-                action,
-                binding,
-                kind_name(record.kind),
-                fingerprint,
-                as_sent
-            ],
+            params![id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent],
         )
+    }
+
+    pub fn refile_if_misplaced(&mut self, proposal: &Proposal) -> Result<()> {
+        let sql = "SELECT queue FROM agenda WHERE proposal_id = ?1";
+        let filed = self.row(sql, params![proposal.id()], Row::text)?.map(Cell::from);
+        let belongs = Queue::of(proposal).map(|(queue, _)| queue.into());
+        if filed.is_none() || filed == belongs { Ok(()) } else { self.refile(proposal) }
     }
 
     /// A later proposal names the same target, so asking for this state again is a new request.
@@ -260,7 +198,6 @@ impl Tx<'_> {
         self.execute(sql, params![id])
     }
 
-    /// Removes some of what is no longer needed, and says whether there may be more.
     pub fn tidy(&mut self) -> Result<bool> {
         let sql = "DELETE FROM agenda WHERE proposal_id IN (
                        SELECT proposal_id FROM agenda WHERE queue = 'remembered' AND due <= ?1 LIMIT ?2)";

@@ -1,11 +1,12 @@
 //! Appends to the audit log, and reads it back verified (P8).
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use writgate_core::{
-    audit::{AuditId, Entry, Erasure, Head, Link, LinkError, StoredLink},
+    audit::{AuditId, Entry, Erasure, Event, Head, Link, LinkError, StoredLink},
     checkpoint::Checkpoint,
     digest::Digest,
     proposal::Proposal,
+    ruling::Escalation,
     value::Fields,
 };
 
@@ -93,6 +94,16 @@ impl View<'_> {
         Ok(records)
     }
 
+    pub fn reasons_shown(&mut self, proposal: &Proposal) -> Result<Option<Vec<Vec<Escalation>>>> {
+        let (records, hash) = (self.timeline(proposal)?, Some(proposal.intent().hash()));
+        let askings = records.iter().filter(|AuditRecord { link, .. }| {
+            link.event == Event::Escalated && link.subject.intent_hash == hash
+        });
+        let reasons =
+            askings.map(|asking| Vec::deserialize(asking.detail.get("escalations")?).ok());
+        Ok(reasons.collect::<Option<_>>().filter(|_| records.len() == proposal.timeline().len()))
+    }
+
     /// `None` where it is missing or changed.
     pub fn audit_record(&mut self, id: AuditId) -> Result<Option<AuditRecord>> {
         let Some(stored) = self.audit_entry(id)? else { return Ok(None) };
@@ -157,7 +168,7 @@ impl Tx<'_> {
         self.execute(sql, params![id, entry.event.as_str(), link, signature, detail])?;
         self.count_after_commit(entry)?;
         self.audit_head = Some(head);
-        self.news.audit_grew = true;
+        self.notices.audit_grew = true;
         Ok(id)
     }
 

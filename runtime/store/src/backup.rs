@@ -11,6 +11,7 @@ use std::{
 use writgate_core::{
     audit::{AuditId, Entry, Event, Subject},
     keys::{Keyring, Role},
+    lifecycle::after_restore,
     names::ProposalId,
     pause::PauseScope,
     proposal::State,
@@ -216,7 +217,8 @@ impl Tx<'_> {
             "SELECT proposal_id FROM agenda WHERE queue <> 'remembered' ORDER BY proposal_id";
         for id in self.rows(unfinished, &[], Row::parsed)? {
             let Some(mut proposal) = self.load_to_act(id, Role::Gate)? else { continue };
-            if proposal.restored(now)? {
+            after_restore(&mut proposal, now)?;
+            if proposal.has_moved() {
                 self.save(&mut proposal)?;
                 match proposal.state() {
                     State::Pending => restored.pending.push(id),

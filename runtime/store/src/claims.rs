@@ -6,12 +6,12 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use writgate_core::names::ProposalId;
+use writgate_core::{lifecycle::Queue, names::ProposalId};
 
 use crate::{
-    Appointment, Queue, Result, Store,
+    Result, Store, WorkItem,
     sql::{Row, params},
-    writer::Priority,
+    turns::Priority,
 };
 
 /// How long work waits for an executor that claimed it and died.
@@ -26,13 +26,12 @@ const CLAIM: &str = "
     RETURNING proposal_id, set_config('synchronous_commit', 'off', true)";
 
 impl Store {
-    /// Those of the queue's proposals that no other node is about to take up.
-    pub async fn claim(
+    pub(crate) async fn claim_among_nodes(
         &self,
         queue: Queue,
         node: &str,
-        mut wanted: Vec<Appointment>,
-    ) -> Result<Vec<Appointment>> {
+        mut wanted: Vec<WorkItem>,
+    ) -> Result<Vec<WorkItem>> {
         // On one machine, losing the race costs less than a claim would.
         if wanted.is_empty() || self.shared.engine.is_local() {
             return Ok(wanted);
@@ -41,7 +40,7 @@ impl Store {
         let node = node.to_owned();
         let claimed = self.blocking(Priority::Urgent, move |shared| {
             let now = (shared.clock)();
-            let values = params![node, now + CLAIM_LASTS, queue.as_str(), ids, now];
+            let values = params![node, now + CLAIM_LASTS, queue, ids, now];
             shared.with_connection(|connection| connection.query_alone(CLAIM, values))
         });
         let claimed: HashSet<ProposalId> =

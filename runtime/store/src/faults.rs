@@ -1,4 +1,5 @@
-//! Lets the fault campaign (`tests/behaviour/campaign`) stand at every commit, and move the clock.
+//! Lets the fault campaign (`tests/behaviour/campaign`) stand at every commit, and move the clock,
+//! and the simulator drive a real store.
 //!
 //! Only the `faults` feature compiles it, and only tests turn that on. It is inert unless
 //! `WRITGATE_FAULTS` names the campaign's socket.
@@ -13,9 +14,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use writgate_core::{proposal::Stage, time::Timestamp};
+use writgate_core::{audit::AuditId, proposal::Stage, time::Timestamp};
 
-use crate::{Clock, Result, StoreError, wake::News};
+use crate::{Clock, Result, Store, StoreError, Transaction, Tx, View, wake::Notices};
 
 static CLOCK_OFFSET_MILLIS: AtomicI64 = AtomicI64::new(0);
 static READS_TO_FAIL: AtomicU32 = AtomicU32::new(0);
@@ -37,6 +38,29 @@ fn obey(order: String) {
     }
 }
 
+impl Store {
+    /// One transaction on this thread, at a time that the caller sets. It rolls back unless `job`
+    /// and then `before_commit` succeed. Gives the log's last id, and wakes nobody.
+    pub fn transact_at<T>(
+        &self,
+        now: Timestamp,
+        job: impl FnOnce(&mut dyn Transaction) -> Result<T>,
+        before_commit: impl FnOnce(&Notices) -> Result<()>,
+    ) -> Result<(T, AuditId, Notices)> {
+        self.shared.with_connection(|connection| {
+            connection.begin_write()?;
+            let keys = self.keys();
+            let mut tx = Tx::new(View::new(connection, &keys, now));
+            let done = job(&mut tx).and_then(|result| Ok((result, tx.head()?.id)));
+            let notices = tx.notices;
+            match done.and_then(|done| before_commit(&notices).map(|()| done)) {
+                Ok((result, id)) => connection.commit(&notices).map(|()| Ok((result, id, notices))),
+                Err(error) => connection.rollback().map(|()| Err(error)),
+            }
+        })?
+    }
+}
+
 pub(crate) fn movable(clock: Clock) -> Clock {
     LazyLock::force(&CAMPAIGN);
     Arc::new(move || Timestamp::from_millis(clock().millis() + CLOCK_OFFSET_MILLIS.load(Relaxed)))
@@ -49,18 +73,18 @@ pub(crate) fn before_read() -> Result<()> {
     }
 }
 
-pub(crate) fn before_commit(news: &News) -> Result<()> {
-    ask("before", news).map_err(StoreError::Unavailable)
+pub(crate) fn before_commit(notices: &Notices) -> Result<()> {
+    ask("before", notices).map_err(StoreError::Unavailable)
 }
 
-pub(crate) fn after_commit(news: &News) -> Result<()> {
-    ask("after", news).map_err(StoreError::InDoubt)
+pub(crate) fn after_commit(notices: &Notices) -> Result<()> {
+    ask("after", notices).map_err(StoreError::InDoubt)
 }
 
-fn ask(side: &str, news: &News) -> Result<(), String> {
+fn ask(side: &str, notices: &Notices) -> Result<(), String> {
     let Some(campaign) = &*CAMPAIGN else { return Ok(()) };
     let mut line = format!("{side} {}", std::process::id());
-    for proposal in &news.saved {
+    for proposal in &notices.saved {
         let step = match proposal.stage() {
             Stage::Inspected { .. } => "inspected",
             other => other.state().as_str(),

@@ -5,6 +5,7 @@
 
 use writgate_core::{
     grant::{GrantId, Ledger},
+    limits::Charge,
     time::Timestamp,
 };
 
@@ -14,9 +15,9 @@ use crate::{
 };
 
 impl Tx<'_> {
-    /// Makes the grant spendable. One that was spent before stays spent.
-    pub fn record_grant(&mut self, id: GrantId) -> Result<()> {
-        self.execute("INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING", params![id])
+    pub fn record_grant(&mut self, id: GrantId, charges: &[(Charge, Timestamp)]) -> Result<()> {
+        self.execute("INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING", params![id])?;
+        charges.iter().try_for_each(|(charge, expires)| self.charge(id.proposal, charge, *expires))
     }
 
     /// Withdraws the proposal's unspent grants, up to this one.
@@ -46,5 +47,9 @@ impl Ledger for Tx<'_> {
             params![id],
             Row::time,
         )
+    }
+
+    fn after_commit(&mut self, action: Box<dyn FnOnce() + Send>) {
+        self.notices.actions.push(action);
     }
 }

@@ -140,7 +140,6 @@ impl View<'_> {
         Ok(page)
     }
 
-    /// The agent's proposals of the same action since then that have not begun to run.
     pub fn waiting_like(
         &mut self,
         proposal: &Proposal,

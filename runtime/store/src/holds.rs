@@ -2,6 +2,7 @@
 //!
 //! Invariant: one run at a time writes to a target, and runs take their turns in the order of their
 //! ids. That order is total, so no two can wait for each other. A halt holds nothing and never waits (P9).
+//! The column `grip` holds a [`LockState`].
 
 mod crowding;
 mod last_runs;
@@ -9,8 +10,9 @@ mod last_runs;
 use writgate_core::{
     audit::AuditId,
     digest::Digest,
+    lifecycle::{Filing, LockState},
     names::ProposalId,
-    proposal::{Kind, Proposal, Stage, WAIT_FOR_EARLIER},
+    proposal::{Kind, Proposal, WAIT_FOR_EARLIER},
 };
 
 use crate::{
@@ -22,24 +24,12 @@ use crate::{
 /// slot only cost a read that could have been skipped.
 const TOUCH_SLOTS: u32 = 1024;
 
-#[derive(Clone, Copy)]
-enum Grip {
-    Named = 0,
-    InLine = 1,
-    Locked = 2,
-}
-
 fn slot(target: &str) -> u32 {
     let [a, b, ..] = *Digest::of(target).as_bytes();
     u32::from(u16::from_be_bytes([a, b])) % TOUCH_SLOTS
 }
 
-fn sets_unnamed_targets(proposal: &Proposal) -> bool {
-    proposal.record().kind == Kind::Repeatable && proposal.intent().named_targets.is_empty()
-}
-
 impl View<'_> {
-    /// Whether another proposal runs on one of its targets, or is ahead of it in line for one.
     pub fn must_wait(&mut self, proposal: &Proposal) -> Result<bool> {
         if proposal.record().kind == Kind::Halt {
             return Ok(false);
@@ -55,7 +45,7 @@ impl View<'_> {
     /// Whether the same agent has an earlier proposal of the same action whose targets are not known
     /// yet. It may turn out to set the same state, so it goes first if it is quick.
     fn follows_unnamed(&mut self, proposal: &Proposal) -> Result<bool> {
-        if !sets_unnamed_targets(proposal) {
+        if !proposal.sets_unnamed_targets() {
             return Ok(false);
         }
         let sql = "SELECT 1 FROM agenda AS unnamed
@@ -70,13 +60,11 @@ impl View<'_> {
         ProposalId::first_at(self.now - WAIT_FOR_EARLIER)
     }
 
-    /// Whether a run may have written to one of its targets after that entry was committed.
     pub fn touched_since(&mut self, proposal: &Proposal, audit_id: AuditId) -> Result<bool> {
         let sql = "SELECT 1 FROM touches WHERE slot = ?1 AND audit_id > ?2";
         self.any_target(proposal, |view, target| view.exists(sql, params![slot(target), audit_id]))
     }
 
-    /// Whether a halt was granted for one of its targets after it was proposed.
     pub fn is_superseded(&mut self, proposal: &Proposal) -> Result<bool> {
         if proposal.record().kind == Kind::Halt {
             return Ok(false);
@@ -102,8 +90,6 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
-    /// Supersedes whatever was proposed for the halt's targets until now. Returns the unfinished
-    /// proposals among that. They lose their locks, since no further write of theirs can leave.
     pub fn record_halt(&mut self, halt: &Proposal) -> Result<Vec<ProposalId>> {
         let mut superseded = Vec::new();
         for target in halt.intent().targets() {
@@ -121,48 +107,27 @@ impl Tx<'_> {
             self.mark_overtaken(id)?;
             self.execute("UPDATE holds SET grip = 0 WHERE proposal_id = ?1", params![id])?;
         }
-        self.news.work_for_executor |= !superseded.is_empty();
+        self.notices.work_for_executor |= !superseded.is_empty();
         Ok(superseded)
     }
 
-    /// `replanned` says that the targets may be other than those it holds.
-    pub(crate) fn update_holds(
-        &mut self,
-        proposal: &Proposal,
-        replanned: bool,
-        is_new: bool,
-    ) -> Result<()> {
-        let (id, targets) = (proposal.id(), proposal.intent().targets());
-        let grip = match proposal.stage() {
-            stage if stage.is_final() || proposal.record().kind == Kind::Halt => None,
-            Stage::Running { .. } => Some(Grip::Locked),
-            // It has its place while it is read and planned, also anew after drift, so that a later
-            // write with a quicker read does not land first.
-            Stage::Inspecting { .. } | Stage::Inspected { .. } | Stage::Approved { .. } => {
-                Some(Grip::InLine)
-            }
-            _ => Some(Grip::Named),
-        };
-        if !is_new && (grip.is_none() || replanned) {
+    pub(crate) fn update_holds(&mut self, filing: Filing) -> Result<()> {
+        let Filing { proposal, is_new, is_rewritten } = filing;
+        let (id, targets, lock) = (proposal.id(), proposal.intent().targets(), filing.lock());
+        if !is_new && (lock.is_none() || is_rewritten) {
             self.execute("DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
         }
-        match grip {
-            Some(grip) if replanned => {
-                targets.iter().try_for_each(|target| self.hold(id, target, grip))?
+        match lock {
+            Some(lock) if is_rewritten => {
+                targets.iter().try_for_each(|target| self.hold(id, target, lock))?
             }
-            Some(grip) => self.execute(
-                "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1",
-                params![id, grip as u32],
-            )?,
+            Some(lock) => {
+                let sql = "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1";
+                self.execute(sql, params![id, lock as u32])?
+            }
             None => {}
         }
-        if matches!(
-            proposal.stage(),
-            Stage::Executed { .. }
-                | Stage::Accepted { .. }
-                | Stage::Failed { .. }
-                | Stage::Unconfirmed(_)
-        ) {
+        if filing.has_touched_targets() {
             let audit_id = self.head()?.id;
             for target in &targets {
                 let sql = "INSERT INTO touches (slot, audit_id) VALUES (?1, ?2)
@@ -170,20 +135,15 @@ impl Tx<'_> {
                 self.execute(sql, params![slot(target), audit_id])?;
             }
         }
-        if !is_new && !matches!(grip, Some(Grip::Locked | Grip::InLine)) {
+        if filing.frees_targets() {
             let sql = "SELECT 1 FROM holds WHERE target = ?1 AND grip = 1 LIMIT 1";
-            self.news.work_for_executor |=
+            self.notices.work_for_executor |=
                 self.any_target(proposal, |view, target| view.exists(sql, params![target]))?;
         }
-        // Later proposals may have waited to learn its targets.
-        self.news.work_for_executor |=
-            !is_new && (replanned || targets.is_empty()) && sets_unnamed_targets(proposal);
-        // A new plan may have left a target for which others are in line.
-        self.news.work_for_executor |= replanned && proposal.record().replans > 0;
         Ok(())
     }
 
-    fn hold(&mut self, id: ProposalId, target: &str, grip: Grip) -> Result<()> {
+    fn hold(&mut self, id: ProposalId, target: &str, lock: LockState) -> Result<()> {
         // Each proposal overtakes those before it, so only the latest can still have its fingerprint.
         let sql =
             "SELECT proposal_id FROM holds WHERE target = ?1 ORDER BY proposal_id DESC LIMIT 1";
@@ -192,7 +152,7 @@ impl Tx<'_> {
         }
         self.execute(
             "INSERT INTO holds (target, proposal_id, grip) VALUES (?1, ?2, ?3)",
-            params![target, id, grip as u32],
+            params![target, id, lock as u32],
         )
     }
 }

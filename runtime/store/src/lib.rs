@@ -8,32 +8,32 @@ mod agenda;
 mod audit;
 mod backup;
 mod claims;
-mod colocated;
 mod continuity;
+mod contract;
 #[cfg(feature = "faults")]
 mod faults;
 mod figures;
+mod following;
 mod grants;
 mod halts;
-mod hint;
 mod history;
 mod holds;
+mod ids;
 mod monitoring;
 mod opening;
 mod outboxes;
 mod pauses;
 mod postgres;
 mod proposals;
-mod queues;
 mod refusal_bytes;
 mod rereads;
 mod retention;
 mod revoked_keys;
-mod roles;
 mod schema;
 mod sessions;
 mod sql;
 mod sqlite;
+mod turns;
 mod tx;
 mod usage;
 mod wake;
@@ -47,38 +47,40 @@ use std::{
     time::SystemTime,
 };
 
-pub use agenda::{Appointment, Queue};
+pub use agenda::WorkItem;
 use arc_swap::ArcSwap;
 pub use audit::{AuditRecord, Verdict};
 pub use backup::{Backup, Restored, Survey};
-pub use colocated::Colocated;
+pub use contract::{JobContext, Read, Snapshot, Storage, Transaction};
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
+pub use halts::Halt;
 pub use history::{Audience, Filter, Page};
-pub use monitoring::{CommitReport, CountedEntry, Gauges};
-pub use opening::Opening;
+pub use monitoring::{CommitReport, Gauges};
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};
 pub use refusal_bytes::RefusalBytes;
 pub use rereads::{Reread, Urgency};
 pub use retention::Erased;
-pub use roles::Submitter;
+pub use schema::Opening;
 use tokio::sync::Semaphore;
-pub use tx::{Tx, View};
-pub use usage::Room;
-pub use wake::Follower;
+pub use turns::Turn;
+pub use tx::{CountedEntry, Tx, View};
+pub use wake::{Follower, Notices, Wakers};
 use writgate_core::{
     audit::{AuditId, LinkError},
-    keys::{Keyring, Role, SignatureError},
+    keys::{Keyring, SignatureError},
+    lifecycle::{Queue, StepError},
     names::ProposalId,
     proposal::{IllegalMove, SealError},
     time::Timestamp,
 };
 
 use crate::{
+    ids::Ids,
     schema::LATEST,
     sql::{Connection, Engine},
-    wake::Wakers,
-    writer::{Priority, Writer},
+    turns::Priority,
+    writer::Writer,
 };
 
 /// How many reads wait on the database at once, and how many connections are kept for reading.
@@ -158,6 +160,7 @@ macro_rules! invalid_from {
 }
 invalid_from!(
     IllegalMove,
+    StepError,
     LinkError,
     SealError,
     SignatureError,
@@ -187,6 +190,7 @@ struct Shared {
     urgent_turns_to_read: Arc<Semaphore>,
     keys: ArcSwap<Keyring>,
     clock: Clock,
+    ids: Ids,
     wakers: Arc<Wakers>,
     listen: Once,
     last_audit_id: AtomicU64,
@@ -206,6 +210,7 @@ impl Store {
             urgent_turns_to_read: Arc::new(Semaphore::new(URGENT_READERS)),
             keys: ArcSwap::from_pointee(keys),
             clock,
+            ids: Ids::default(),
             wakers: Arc::default(),
             listen: Once::new(),
             last_audit_id: AtomicU64::new(0),
@@ -227,19 +232,12 @@ impl Store {
         self.shared.keys.store(Arc::new(keys));
     }
 
-    /// An audit id that is known to be committed. It orders events across nodes without a clock.
-    pub fn last_audit_id(&self) -> AuditId {
-        self.shared.last_audit_id.load(Ordering::Acquire)
-    }
-
-    /// Runs `job` in a transaction, and answers once that is on disk. The job runs even if the
-    /// caller stops waiting. It must fail before its first change or not at all, short of a fault
-    /// of the store: a later failure rolls back the other jobs of its transaction too.
+    /// Like [`Storage::transact`], for what only the SQL stores hold.
     pub async fn write<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writer.submit(Priority::Normal, None, job).await
+        self.writer.submit(Turn::ROUTINE, job).await
     }
 
     /// Like [`Self::write`], but ahead of the queue and never turned away (P9).
@@ -247,7 +245,7 @@ impl Store {
         &self,
         job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writer.submit(Priority::Urgent, None, job).await
+        self.writer.submit(Turn::URGENT, job).await
     }
 
     /// Looks a few rows up by key, in one fresh snapshot.
@@ -257,17 +255,6 @@ impl Store {
     ) -> Result<T> {
         // Such a read of a local file takes less time than handing it to another thread.
         if self.shared.engine.is_local() { self.shared.read(job) } else { self.scan(job).await }
-    }
-
-    /// Like [`Self::read`], but not behind other reads (P9).
-    pub async fn read_urgently<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut View) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        if self.shared.engine.is_local() {
-            return self.shared.read(job);
-        }
-        self.blocking(Priority::Urgent, |shared| shared.read(job)).await
     }
 
     /// Like [`Self::read`], for a job that may take a while.
@@ -301,11 +288,59 @@ impl Store {
         });
         task.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
     }
+}
 
-    /// Returns when there may be new work for the role. It is only a hint: look at the agenda now
-    /// and then without it.
-    pub async fn work_for(&self, role: Role) {
-        self.shared.listening().of(role).notified().await;
+impl Storage for Store {
+    fn clock(&self) -> &Clock {
+        &self.shared.clock
+    }
+
+    fn keys(&self) -> Arc<Keyring> {
+        self.shared.keys.load_full()
+    }
+
+    fn new_id(&self) -> Result<ProposalId> {
+        Ok(self.shared.ids.next(self.now())?)
+    }
+
+    fn last_audit_id(&self) -> AuditId {
+        self.shared.last_audit_id.load(Ordering::Acquire)
+    }
+
+    fn wakers(&self) -> &Arc<Wakers> {
+        self.shared.listening()
+    }
+
+    async fn transact<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        job: impl FnOnce(&mut dyn Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.writer.submit(turn, |tx| job(tx)).await
+    }
+
+    async fn query<T: Send + 'static>(
+        &self,
+        read: Read,
+        job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let job = |view: &mut View| job(view);
+        match read {
+            Read::Urgent if !self.shared.engine.is_local() => {
+                self.blocking(Priority::Urgent, |shared| shared.read(job)).await
+            }
+            Read::Quick | Read::Urgent => self.read(job).await,
+            Read::Long => self.scan(job).await,
+        }
+    }
+
+    async fn claim(
+        &self,
+        queue: Queue,
+        node: &str,
+        wanted: Vec<WorkItem>,
+    ) -> Result<Vec<WorkItem>> {
+        self.claim_among_nodes(queue, node, wanted).await
     }
 }
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use writgate_core::{
     audit::{Entry, Event},
-    code::Code,
     proposal::State,
 };
 
 use crate::{
-    Audience, Result, Store, Tx, View,
+    Audience, CountedEntry, Result, Store, Tx, View,
     sql::{Row, params},
 };
 
@@ -20,13 +19,6 @@ pub enum CommitReport {
     /// The entry is now on disk.
     Stored(CountedEntry),
     Failed,
-}
-
-/// An audit entry that metrics count. A missing action is empty.
-pub struct CountedEntry {
-    pub event: Event,
-    pub action: String,
-    pub code: Option<Code>,
 }
 
 /// The store's present state, which is the same for every process.
@@ -70,7 +62,6 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Says that an executor which writes, or one which only reads, is alive.
     pub fn beat(&mut self, can_write: bool) -> Result<()> {
         let sql = "INSERT INTO heartbeats (kind, at) VALUES (?1, ?2) ON CONFLICT (kind) DO UPDATE SET at = ?2";
         self.execute(sql, params![if can_write { "writing" } else { "reading" }, self.now])

@@ -5,20 +5,11 @@ use std::path::Path;
 use writgate_core::keys::Keyring;
 
 use crate::{
-    Clock, PostgresLogin, Result, Store, StoreError, postgres::Postgres, schema::LATEST,
+    Clock, PostgresLogin, Result, Store, StoreError,
+    postgres::Postgres,
+    schema::{LATEST, Opening},
     sqlite::Sqlite,
 };
-
-/// What opening a store may change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
-    /// Nothing, so that an older server which runs on it is not locked out by a mere command.
-    AsItIs,
-    /// Migrates older tables.
-    Migrate,
-    /// Also creates the store if there is none.
-    Create,
-}
 
 impl Store {
     pub fn sqlite(path: &Path, opening: Opening, keys: Keyring, clock: Clock) -> Result<Self> {

@@ -24,14 +24,12 @@ impl View<'_> {
         Ok(self.pauses()?.into_iter().find(|pause| pause.scope == *scope))
     }
 
-    /// Why the intent's writes may not leave now, if a pause covers them.
     pub fn pause_refusal(&mut self, intent: &IntentContent) -> Result<Option<Failure>> {
         Ok(self.pauses()?.iter().find_map(|pause| pause.refusal(intent)))
     }
 }
 
 impl Tx<'_> {
-    /// Where the scope is paused already, this is added to that pause.
     pub fn pause(
         &mut self,
         scope: PauseScope,
@@ -61,7 +59,6 @@ impl Tx<'_> {
         Ok(pause)
     }
 
-    /// Lifts the pause of exactly this scope, and says whether there was one.
     pub fn resume(&mut self, scope: &PauseScope, by: &str, role: Role) -> Result<bool> {
         let was_paused = self.changes(
             "DELETE FROM pauses WHERE scope = ?1",

@@ -1,7 +1,8 @@
 //! Loads and saves proposals.
 //!
 //! Invariant (P7, P8): a proposal comes out only authenticated, and goes in only together with its
-//! audit entries and all that follows from its stage: agenda, holds, grant and charges.
+//! audit entries and all that follows from its stage: agenda, holds, grant and charges. The
+//! columns `docket` and `docket_signature` hold its request record.
 
 use std::sync::Arc;
 
@@ -9,8 +10,9 @@ use writgate_core::{
     audit::{Entry, Event, Subject},
     code::Code,
     keys::{Role, Signature},
+    lifecycle::Filing,
     names::ProposalId,
-    proposal::{Changes, Kind, Proposal, SealError, Sealed, SealedRecord, Stage},
+    proposal::{Changes, Proposal, SealError, Sealed, SealedRecord},
 };
 
 use crate::{Result, StoreError, Tx, View, history, sql::params};
@@ -49,7 +51,6 @@ impl View<'_> {
         opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })
     }
 
-    /// Whether nobody has saved the proposal since it was loaded or saved here.
     pub fn is_current(&mut self, proposal: &Proposal) -> Result<bool> {
         self.exists(
             "SELECT 1 FROM proposals WHERE id = ?1 AND revision = ?2",
@@ -57,7 +58,6 @@ impl View<'_> {
         )
     }
 
-    /// The proposals that are not final, and bear a signature of one of these keys.
     pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<Vec<ProposalId>> {
         let sql = "SELECT id, docket_signature, status_signature FROM agenda JOIN proposals ON id = proposal_id
                    WHERE queue <> 'remembered'";
@@ -81,35 +81,45 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
-    /// Fails with [`StoreError::Conflict`], having changed nothing, unless the proposal is current.
     pub fn save(&mut self, proposal: &mut Proposal) -> Result<()> {
-        let previous = proposal.revision();
+        if !proposal.has_moved() {
+            return Ok(());
+        }
+        let (id, previous) = (proposal.id(), proposal.revision());
         let changes = proposal.seal(self.head()?.id + 1, self.keys())?;
         self.write_row(proposal, previous, &changes)?;
         for entry in &changes.entries {
             self.audit(entry)?;
         }
-        if matches!(proposal.stage(), Stage::Running { .. }) {
+        let filing =
+            Filing { proposal, is_new: previous == 0, is_rewritten: changes.record.is_some() };
+        if filing.node().is_some() {
             self.record_run(proposal)?;
         }
-        let is_new = previous == 0;
-        self.update_agenda(proposal, is_new)?;
-        if !(is_new && proposal.stage().is_final()) {
-            self.update_holds(proposal, changes.record.is_some(), is_new)?;
-        }
-        if !is_new && matches!(proposal.stage(), Stage::Denied(_) | Stage::Pending { .. }) {
+        self.file(filing)?;
+        if filing.voids_grants() {
             self.void_grants(proposal.grant_id())?;
-            self.give_back(proposal.id())?;
+            self.return_charges(id)?;
         }
-        if !is_new && proposal.record().kind == Kind::Halt {
-            self.note_halt_moved(proposal)?;
+        if filing.is_sent_halt() {
+            self.note_halt_sent(id)?;
         }
         if changes.entries.iter().any(|entry| entry.event == Event::Recheck) {
-            self.mark_asked_for(proposal.id())?;
+            self.mark_asked_for(id)?;
         }
-        self.count_denial(proposal, is_new)?;
-        self.news.saved.push(proposal.clone());
+        if let Some((bytes, delays_writes)) = filing.denial_bytes() {
+            self.count_bytes(&proposal.intent().agent.name, bytes, delays_writes)?;
+        }
+        self.notices.saved.push(proposal.clone());
         Ok(())
+    }
+
+    fn file(&mut self, filing: Filing) -> Result<()> {
+        self.notices.work_for_gate |= filing.has_work_for_gate();
+        self.notices.work_for_executor |= filing.has_work_for_executor(self.now);
+        self.update_agenda(filing)?;
+        let never_held = filing.is_new && filing.proposal.stage().is_final();
+        if never_held { Ok(()) } else { self.update_holds(filing) }
     }
 
     fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
@@ -155,8 +165,6 @@ impl Tx<'_> {
         if self.changes(sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
     }
 
-    /// Loads a proposal in order to act on it. One that was tampered with is reported in the audit
-    /// log and taken off the agenda, so that it holds nothing up. The gate ends one whose key was retired.
     pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {
         let loaded = match self.load(id) {
             Err(error) if error.is_of_retired_key() => match self.load_retired(id) {
@@ -190,10 +198,8 @@ impl Tx<'_> {
         Ok(None)
     }
 
-    /// Makes the agenda agree with a proposal that it had in the wrong queue.
     pub fn refile(&mut self, proposal: &Proposal) -> Result<()> {
-        self.update_agenda(proposal, false)?;
-        self.update_holds(proposal, false, false)
+        self.file(Filing { proposal, is_new: false, is_rewritten: false })
     }
 
     fn forget(&mut self, id: ProposalId) -> Result<bool> {

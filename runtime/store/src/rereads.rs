@@ -1,9 +1,12 @@
 //! Finds the writes that are due to be read back, so that no agent's backlog hides another's.
 
-use writgate_core::names::{ActionName, AgentName, ProposalId};
+use writgate_core::{
+    lifecycle::Queue,
+    names::{ActionName, AgentName, ProposalId},
+};
 
 use crate::{
-    Appointment, Queue, Result, Tx, View,
+    Result, Tx, View, WorkItem,
     sql::{Row, params},
 };
 
@@ -13,7 +16,7 @@ const ASKED_FOR: &str = "asked-for";
 const MAX_DUE: u32 = 64;
 
 pub struct Reread {
-    pub appointment: Appointment,
+    pub item: WorkItem,
     pub agent: AgentName,
     pub urgency: Urgency,
 }
@@ -33,7 +36,6 @@ impl Reread {
 }
 
 impl View<'_> {
-    /// Longest overdue first.
     pub fn due_rereads(&mut self) -> Result<Vec<Reread>> {
         let sql = "
             WITH overdue AS (
@@ -43,19 +45,18 @@ impl View<'_> {
             ranked AS (
                 SELECT *, row_number() OVER (PARTITION BY agent, action, binding ORDER BY urgency, due) AS place
                 FROM overdue)
-            SELECT proposal_id, action, binding, agent, urgency FROM ranked WHERE place <= ?3 ORDER BY due";
+            SELECT proposal_id, action, binding, agent, urgency FROM ranked WHERE place <= ?3 ORDER BY due, proposal_id";
         self.rows(sql, params![self.now, ASKED_FOR, MAX_DUE], |row| {
-            let (appointment, agent) = (Appointment::read(row)?, row.parsed()?);
+            let (item, agent) = (WorkItem::read(row)?, row.parsed()?);
             let urgency = match row.number::<u32>()? {
                 0 => Urgency::AskedFor,
                 1 => Urgency::AfterCrash,
                 _ => Urgency::Routine,
             };
-            Ok(Reread { appointment, agent, urgency })
+            Ok(Reread { item, agent, urgency })
         })
     }
 
-    /// The actions of which a new proposal is using its target now, on any node.
     pub fn actions_at_work(&mut self) -> Result<Vec<ActionName>> {
         let sql = "SELECT DISTINCT action FROM agenda WHERE queue IN ('inspecting', 'running') AND due > ?1";
         self.rows(sql, params![self.now], Row::parsed)

@@ -98,7 +98,8 @@ impl Store {
             let old;
             (old, after) = self.scan(move |view| view.charged_before(cutoff, from)).await?;
             if !old.is_empty() {
-                self.write(move |tx| old.into_iter().try_for_each(|id| tx.give_back(id))).await?;
+                self.write(move |tx| old.into_iter().try_for_each(|id| tx.return_charges(id)))
+                    .await?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use writgate_core::{grant::GrantId, names::ProposalId, time::Timestamp};
 use crate::{
     Result, StoreError,
     schema::Version,
-    wake::{News, Wakers},
+    wake::{Notices, Wakers},
 };
 
 pub(crate) trait Engine: Send + Sync {
@@ -48,8 +48,8 @@ pub(crate) trait Connection: Send {
     /// Returns once no other writer of this store, in any process, has a transaction open.
     fn begin_write(&mut self) -> Result<()>;
 
-    /// Returns once the transaction is on disk, and tells other processes the news.
-    fn commit(&mut self, news: &News) -> Result<()>;
+    /// Returns once the transaction is on disk, and tells other processes the notices.
+    fn commit(&mut self, notices: &Notices) -> Result<()>;
 
     fn rollback(&mut self) -> Result<()>;
 

@@ -2,14 +2,25 @@
 
 use std::ops::{Deref, DerefMut};
 
-use writgate_core::{audit::Head, keys::Keyring, time::Timestamp};
+use writgate_core::{
+    audit::{Event, Head},
+    code::Code,
+    keys::Keyring,
+    time::Timestamp,
+};
 
 use crate::{
     Result,
-    monitoring::CountedEntry,
     sql::{Cell, Connection, Row},
-    wake::News,
+    wake::Notices,
 };
+
+/// An audit entry that metrics count. A missing action is empty.
+pub struct CountedEntry {
+    pub event: Event,
+    pub action: String,
+    pub code: Option<Code>,
+}
 
 /// Reads one consistent state of the store.
 pub struct View<'a> {
@@ -70,7 +81,7 @@ pub struct Tx<'a> {
     pub(crate) audit_head: Option<Head>,
     /// Whether the present job has changed anything.
     pub(crate) has_changed: bool,
-    pub(crate) news: News,
+    pub(crate) notices: Notices,
     pub(crate) counted: Vec<CountedEntry>,
 }
 
@@ -80,14 +91,9 @@ impl<'a> Tx<'a> {
             view,
             audit_head: None,
             has_changed: false,
-            news: News::default(),
+            notices: Notices::default(),
             counted: Vec::new(),
         }
-    }
-
-    /// Runs `action` once the transaction is on disk, and never otherwise. It must not block.
-    pub fn after_commit(&mut self, action: impl FnOnce() + Send + 'static) {
-        self.news.actions.push(Box::new(action));
     }
 
     pub(crate) fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<()> {

@@ -9,7 +9,11 @@
 
 use std::{ops::Range, time::Duration};
 
-use writgate_core::{limits::Charge, names::ProposalId, time::Timestamp};
+use writgate_core::{
+    limits::{Charge, Quota},
+    names::ProposalId,
+    time::Timestamp,
+};
 
 use crate::{
     Result, Tx, View,
@@ -35,16 +39,6 @@ const SUM: &str = "
         SELECT total FROM limit_totals WHERE bucket = ?1 AND span = 134217728 AND start >= ?5
     ) AS stretches";
 
-/// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Room {
-    Enough,
-    /// Not before then.
-    Later(Timestamp),
-    /// The charge alone is over the limit.
-    Never,
-}
-
 /// The totals of one span that start in a range.
 struct Stretch {
     span: i64,
@@ -58,9 +52,9 @@ fn first_starts(since: Timestamp) -> [i64; 4] {
 }
 
 impl View<'_> {
-    pub fn room_for(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Room> {
+    pub fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
         if charge.amount > max {
-            return Ok(Room::Never);
+            return Ok(Quota::Never);
         }
         let since = self.now - window + Duration::from_millis(1);
         let starts @ [a, b, c, d] = first_starts(since);
@@ -68,9 +62,9 @@ impl View<'_> {
             self.row(SUM, params![&charge.bucket, a, b, c, d], Row::number)?.unwrap_or(0);
         let excess = (used + charge.amount).saturating_sub(max);
         if excess == 0 || self.latest_of_item(charge)?.is_some_and(|at| at >= since) {
-            return Ok(Room::Enough);
+            return Ok(Quota::Enough);
         }
-        Ok(Room::Later(self.time_of_reaching(excess, &charge.bucket, starts)? + window))
+        Ok(Quota::Later(self.time_of_reaching(excess, &charge.bucket, starts)? + window))
     }
 
     /// The time of the charge with which those from `starts` on add up to `amount`.
@@ -119,7 +113,12 @@ impl View<'_> {
 
 impl Tx<'_> {
     /// Counts the charge from now on. Retention keeps it at least until it `expires`.
-    pub fn charge(&mut self, id: ProposalId, charge: &Charge, expires: Timestamp) -> Result<()> {
+    pub(crate) fn charge(
+        &mut self,
+        id: ProposalId,
+        charge: &Charge,
+        expires: Timestamp,
+    ) -> Result<()> {
         let (Charge { bucket, item, amount }, now) = (charge, self.now);
         let latest = self.latest_of_item(charge)?;
         if latest < Some(now) {
@@ -130,8 +129,7 @@ impl Tx<'_> {
         self.execute(sql, params![id, bucket, item.as_ref(), *amount, now, expires])
     }
 
-    /// Takes back all that the proposal was charged.
-    pub fn give_back(&mut self, id: ProposalId) -> Result<()> {
+    pub fn return_charges(&mut self, id: ProposalId) -> Result<()> {
         let sql = "SELECT bucket, item, amount, at FROM limit_charges WHERE proposal_id = ?1";
         let charges = self.rows(sql, params![id], |row| {
             let (bucket, item, amount) = (row.text()?, row.optional_text()?, row.number()?);

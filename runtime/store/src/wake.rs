@@ -2,58 +2,76 @@
 //!
 //! A wake-up is only a hint: whoever waits also looks at the store now and then.
 
+pub(crate) mod hint;
+
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use writgate_core::{keys::Role, names::ProposalId, proposal::Proposal};
 
-use crate::{Result, Store, hint::Hint};
+use self::hint::Hint;
 
 /// How long a follower goes without a look of its own.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 /// What a transaction has to tell once it is on disk.
 #[derive(Default)]
-pub(crate) struct News {
-    pub(crate) saved: Vec<Proposal>,
-    pub(crate) work_for_gate: bool,
-    pub(crate) work_for_executor: bool,
-    pub(crate) audit_grew: bool,
-    pub(crate) actions: Vec<Box<dyn FnOnce() + Send>>,
+pub struct Notices {
+    pub saved: Vec<Proposal>,
+    pub work_for_gate: bool,
+    pub work_for_executor: bool,
+    pub audit_grew: bool,
+    pub actions: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 /// The latest revision that was heard of.
 #[derive(Clone, Default)]
-struct Heard {
-    revision: u32,
+pub(crate) struct Heard {
+    pub revision: u32,
     /// `None` where another process saved it.
-    proposal: Option<Proposal>,
+    pub proposal: Option<Proposal>,
 }
 
+/// Not tokio's `watch`, which wakes its receivers in a random order that no seed could fix.
 #[derive(Default)]
-pub(crate) struct Wakers {
+pub(crate) struct Followed {
+    pub latest: Mutex<Heard>,
+    pub changed: Notify,
+}
+
+/// Those who wait in one process.
+#[derive(Default)]
+pub struct Wakers {
     gate: Notify,
     executor: Notify,
     pub(crate) audit: Notify,
-    followed: Mutex<HashMap<ProposalId, watch::Sender<Heard>>>,
+    followed: Mutex<HashMap<ProposalId, (usize, Arc<Followed>)>>,
 }
 
 impl Wakers {
-    pub(crate) fn of(&self, role: Role) -> &Notify {
+    /// Returns when there may be new work for the role.
+    pub async fn work_for(&self, role: Role) {
         match role {
-            Role::Gate => &self.gate,
-            Role::Executor => &self.executor,
+            Role::Gate => self.gate.notified().await,
+            Role::Executor => self.executor.notified().await,
         }
     }
 
+    pub fn follow(self: &Arc<Self>, id: ProposalId) -> Follower {
+        let mut all = self.followed.lock();
+        let (followers, followed) = all.entry(id).or_default();
+        *followers += 1;
+        Follower { wakers: self.clone(), id, followed: followed.clone() }
+    }
+
     /// Of this process's own commit.
-    pub(crate) fn announce(&self, news: News) {
-        news.actions.into_iter().for_each(|action| action());
-        self.tell_followers(news.saved.into_iter().map(|proposal| {
+    pub fn announce(&self, notices: Notices) {
+        notices.actions.into_iter().for_each(|action| action());
+        self.tell_followers(notices.saved.into_iter().map(|proposal| {
             (proposal.id(), Heard { revision: proposal.revision(), proposal: Some(proposal) })
         }));
-        self.wake(news.work_for_gate, news.work_for_executor, news.audit_grew);
+        self.wake(notices.work_for_gate, notices.work_for_executor, notices.audit_grew);
     }
 
     /// Of another process's commit.
@@ -72,15 +90,13 @@ impl Wakers {
     fn tell_followers(&self, changes: impl Iterator<Item = (ProposalId, Heard)>) {
         let followed = self.followed.lock();
         for (id, heard) in changes {
-            let Some(followers) = followed.get(&id) else { continue };
-            // News of two processes can arrive out of order.
-            followers.send_if_modified(|latest| {
-                let is_later = heard.revision > latest.revision;
-                if is_later {
-                    *latest = heard;
-                }
-                is_later
-            });
+            let Some((_, followed)) = followed.get(&id) else { continue };
+            let mut latest = followed.latest.lock();
+            // The notices of two processes can arrive out of order.
+            if heard.revision > latest.revision {
+                *latest = heard;
+                followed.changed.notify_waiters();
+            }
         }
     }
 
@@ -99,55 +115,17 @@ impl Wakers {
 
 /// Hears of every change to one proposal from the moment that it is made.
 pub struct Follower {
-    store: Store,
-    changes: watch::Receiver<Heard>,
-    // Declared after the receiver, so that it is dropped after it.
-    subscription: Subscription,
-}
-
-struct Subscription {
     wakers: Arc<Wakers>,
-    id: ProposalId,
+    pub(crate) id: ProposalId,
+    pub(crate) followed: Arc<Followed>,
 }
 
-impl Store {
-    pub fn follow(&self, id: ProposalId) -> Follower {
-        let wakers = self.shared.listening().clone();
-        let changes = wakers.followed.lock().entry(id).or_default().subscribe();
-        Follower { store: self.clone(), changes, subscription: Subscription { wakers, id } }
-    }
-}
-
-impl Follower {
-    /// Waits for a revision later than that of `known`. Dropping the future loses nothing.
-    pub async fn after(&mut self, known: &Proposal) -> Result<Proposal> {
-        let id = self.subscription.id;
-        loop {
-            let heard = match tokio::time::timeout(LOOK_AGAIN, self.changes.changed()).await {
-                Ok(_) => Some(self.changes.borrow_and_update().clone()),
-                Err(_) => None,
-            };
-            let latest = match heard {
-                Some(heard) if heard.revision <= known.revision() => None,
-                Some(Heard { proposal: Some(proposal), .. }) => Some(proposal),
-                _ => match self.store.read(move |view| view.load(id)).await {
-                    // During a rotation, the new key reaches this process in a moment.
-                    Err(error) if error.is_for_other_processes() => None,
-                    loaded => loaded?,
-                },
-            };
-            if let Some(latest) = latest.filter(|latest| latest.revision() > known.revision()) {
-                return Ok(latest);
-            }
-        }
-    }
-}
-
-impl Drop for Subscription {
+impl Drop for Follower {
     fn drop(&mut self) {
-        let mut followed = self.wakers.followed.lock();
-        if followed.get(&self.id).is_some_and(watch::Sender::is_closed) {
-            followed.remove(&self.id);
+        let mut all = self.wakers.followed.lock();
+        match all.get_mut(&self.id) {
+            Some((followers, _)) if *followers > 1 => *followers -= 1,
+            _ => drop(all.remove(&self.id)),
         }
     }
 }

@@ -14,9 +14,9 @@ use tokio::sync::oneshot;
 
 use crate::{
     CommitReport, Result, Shared, StoreError, Tx, View,
-    queues::{Owner, Queues},
     sql::Connection,
-    wake::News,
+    turns::{Priority, Queues, Turn},
+    wake::Notices,
 };
 
 const MAX_QUEUED_JOBS: usize = 8192;
@@ -28,12 +28,6 @@ const MAX_URGENT_IN_A_ROW: u32 = 8;
 /// for each job that shared it, to gather more. A lone client never waits, nor does an urgent job.
 const GATHER_PER_JOB: Duration = Duration::from_micros(250);
 const LONGEST_GATHER: Duration = Duration::from_millis(4);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Priority {
-    Normal,
-    Urgent,
-}
 
 trait Job: Send {
     fn run(&mut self, tx: &mut Tx) -> Result<()>;
@@ -110,8 +104,7 @@ impl Writer {
 
     pub(crate) async fn submit<T: Send + 'static>(
         &self,
-        priority: Priority,
-        owner: Owner,
+        Turn { owner, priority }: Turn,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (caller, answer) = oneshot::channel();
@@ -163,7 +156,7 @@ fn serve(shared: &Shared, inbox: &Inbox) {
             catch_unwind(transaction)
                 .unwrap_or_else(|_| Err(StoreError::Unavailable("a job panicked".into())))
         });
-        let commit = commit.map(|news| shared.wakers.announce(news));
+        let commit = commit.map(|notices| shared.wakers.announce(notices));
         if let Err(error) = &commit {
             if !has_begun {
                 // Each of them would otherwise wait out a time-out of its own.
@@ -204,7 +197,7 @@ fn transact(
     inbox: &Inbox,
     connection: &mut dyn Connection,
     jobs: &mut Vec<Box<dyn Job>>,
-) -> Result<News> {
+) -> Result<Notices> {
     let keys = shared.keys.load_full();
     let mut tx = Tx::new(View::new(connection, &keys, (shared.clock)()));
     shared.check_not_rolled_back(&mut tx)?;
@@ -221,21 +214,21 @@ fn transact(
         let Some(next) = next.flatten() else { break };
         jobs.push(next);
     }
-    let (head, news, counted) = (tx.audit_head, tx.news, tx.counted);
+    let (head, notices, counted) = (tx.audit_head, tx.notices, tx.counted);
     #[cfg(feature = "faults")]
-    crate::faults::before_commit(&news)?;
+    crate::faults::before_commit(&notices)?;
     let began = Instant::now();
-    let committed = connection.commit(&news);
+    let committed = connection.commit(&notices);
     // An idle store's housekeeping would hide how long a proposal's commit takes.
-    if news.audit_grew {
+    if notices.audit_grew {
         shared.report(CommitReport::Took(began.elapsed()));
     }
     committed?;
     #[cfg(feature = "faults")]
-    crate::faults::after_commit(&news)?;
+    crate::faults::after_commit(&notices)?;
     counted.into_iter().for_each(|entry| shared.report(CommitReport::Stored(entry)));
     if let Some(head) = head {
         shared.last_audit_id.store(head.id, Ordering::Release);
     }
-    Ok(news)
+    Ok(notices)
 }

@@ -1,17 +1,15 @@
 //! Agents that propose the script's wishes, repeat themselves, and sometimes withdraw.
 
-use std::{sync::atomic::Ordering::SeqCst, time::Instant};
+use std::sync::atomic::Ordering::SeqCst;
 
 use reqwest::Method;
+use writgate_simulator::script::Wish;
 
 use super::{
     Run,
     cluster::{Caller, Victim},
-    script::Wish,
 };
 use crate::harness::Value;
-
-const RETRIES: usize = 8;
 
 pub(super) fn propose(run: &Run) {
     while let Some(wish) =
@@ -29,9 +27,8 @@ pub(super) fn propose(run: &Run) {
 
 /// Proposes again the latest wishes that were sent, as agents do whose answers were lost.
 pub(super) fn retry_what_was_sent(run: &Run) {
-    let sent: Vec<_> = run.record.lock().writes.iter().map(|write| write.deed.wish()).collect();
-    let wishes = sent.into_iter().rev().map(|number| &run.script.wishes[number]);
-    for wish in wishes.filter(|wish| wish.is_done_once()).take(RETRIES) {
+    let wishes = run.script.to_retry(&run.record.lock());
+    for wish in wishes {
         run.count("retries after a change");
         ask_for(run, wish);
     }
@@ -40,7 +37,7 @@ pub(super) fn retry_what_was_sent(run: &Run) {
 /// The proposal's id. There is none while the operator has taken the action away.
 fn ask_for(run: &Run, wish: &Wish) -> Option<String> {
     let path = if wish.waits { "/v1/proposals?wait=0.5" } else { "/v1/proposals" };
-    let asked = Instant::now();
+    let asked = run.record.lock().tick();
     let answer = run.ask(Caller::Agent(wish.agent), Method::POST, path, &wish.request());
     if answer["state"] == "denied" {
         run.record.lock().denials.push((wish.number, asked));

@@ -1,8 +1,9 @@
 //! People who approve, deny or ignore what is pending, and recheck what is unconfirmed.
 
-use std::{collections::HashSet, thread, time::Instant};
+use std::{collections::HashSet, thread};
 
 use reqwest::Method;
+use writgate_simulator::script::{Verb, verb};
 
 use super::{Run, TICK, cluster::Caller};
 use crate::harness::{Value, json};
@@ -27,17 +28,17 @@ pub(super) fn decide(run: &Run, person: usize) {
             }
             // The household's proposals stand for no wish.
             let Ok(wish) = proposal["reason"].as_str().unwrap().parse() else { continue };
-            let verbs: &[_] = match *state {
-                "pending" => &[(6, Some("approve")), (1, Some("deny")), (5, None)],
-                _ => &[(1, Some("recheck")), (3, None)],
+            let verb = match verb(run.dice, person, state.parse().unwrap(), wish) {
+                Some(Verb::Approve) => {
+                    let record = &mut *run.record.lock();
+                    let vote = (id.parse().unwrap(), person, record.tick());
+                    record.votes.push(vote);
+                    "approve"
+                }
+                Some(Verb::Deny) => "deny",
+                Some(Verb::Recheck) => "recheck",
+                None => continue,
             };
-            let Some(verb) = run.dice.pick(&format!("person {person} on {state}"), wish, verbs)
-            else {
-                continue;
-            };
-            if verb == "approve" {
-                run.record.lock().votes.push((id.into(), person, Instant::now()));
-            }
             let shown = json!({ "intent_hash": proposal["intent_hash"] });
             run.ask(caller, Method::POST, &format!("/v1/proposals/{id}/{verb}"), &shown);
         }

@@ -9,13 +9,13 @@ use std::{
 
 use parking_lot::Mutex;
 use reqwest::Method;
-
-use super::{
-    Run, TICK,
+use writgate_simulator::{
     dice::Dice,
-    household,
+    record::Answer,
     script::{AGENTS, CHANGES_PER_NAME, PEOPLE, POLICY, refund_budget},
 };
+
+use super::{Run, TICK, household};
 use crate::harness::{
     Api, COVER_STOP, DNS, PATIENCE, Project, REFUND, STATE_GET, Server, Signal, TOKEN, Value,
     eventually,
@@ -194,12 +194,8 @@ impl Run {
     /// Kills a process if the script has a crash waiting at this boundary.
     pub(super) fn crash_at(&self, boundary: &str, victim: Victim) {
         let progress = self.progress.load(SeqCst);
-        let is_due =
-            |(from, at): &(usize, &str)| *at == boundary && *from <= progress && self.has_faults();
-        let mut due = self.script.crashes.iter().enumerate().filter(|(_, crash)| is_due(crash));
-        let Some((nth, _)) = due.find(|(nth, _)| self.record.lock().crashed.insert(*nth)) else {
-            return;
-        };
+        let due = || self.script.take_crash(&mut self.record.lock(), boundary, progress);
+        let Some(nth) = self.has_faults().then(due).flatten() else { return };
         if self.cluster.crash(victim, nth) {
             self.count("crashes");
             self.count(format!("crash {boundary}"));
@@ -232,8 +228,12 @@ impl Run {
             if let Some(text) = taken.and_then(|reply| reply.text().ok()) {
                 assert!(!text.contains(TOKEN), "P1: a reply holds the credential: {text}");
                 let answer: Value = serde_json::from_str(&text).unwrap();
-                if answer["proposal_id"].is_string() {
-                    self.record.lock().answers.push(answer.clone());
+                if let Some(id) = answer["proposal_id"].as_str() {
+                    self.record.lock().answers.push(Answer {
+                        proposal: id.parse().unwrap(),
+                        state: answer["state"].as_str().unwrap().parse().unwrap(),
+                        audit_id: answer["audit_id"].as_u64(),
+                    });
                 }
                 return answer;
             }

@@ -6,11 +6,11 @@ use std::{
     path::PathBuf,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
     thread,
-    time::Instant,
 };
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use writgate_simulator::faults::UNLUCKY_COMMIT;
 
 use super::{Run, cluster::Victim};
 
@@ -68,16 +68,12 @@ impl Commits {
         let (side, process) = (words.next().unwrap(), words.next().unwrap().parse().unwrap());
         for (proposal, step) in words.filter_map(|word| word.split_once('=')) {
             if side == "before" {
-                let (record, now) = (&mut *run.record.lock(), Instant::now());
-                record.first_seen.entry(proposal.into()).or_insert(now);
-                if step == "running" {
-                    record.spends.insert(proposal.into(), now);
-                }
+                run.record.lock().before_commit(proposal.parse().unwrap(), step == "running");
             }
             run.crash_at(&format!("{side} the commit of {step}"), Victim::Process(process));
         }
-        let is_unlucky =
-            run.has_faults() && run.dice.roll("commit", self.seen.fetch_add(1, SeqCst), 300) == 0;
+        let is_unlucky = run.has_faults()
+            && run.dice.roll("commit", self.seen.fetch_add(1, SeqCst), UNLUCKY_COMMIT) == 0;
         let verdict = match side {
             "before" if run.record.lock().disk_is_full => "the disk is full",
             "before" if is_unlucky => "a commit fails",

@@ -2,18 +2,15 @@
 //! a target that keeps a ledger. `tests/campaign` runs it at length; docs/testing.md describes it.
 //!
 //! A seed fixes every proposal, decision and fault. It does not fix how the operating system
-//! interleaves the processes, so a failure that needs a rare race may take a few replays.
+//! interleaves the processes, which is the simulator's part. This shows what only real processes,
+//! sockets, handlers and databases can.
 
 mod agents;
 mod approvers;
-mod checker;
 mod cluster;
 mod commits;
-mod dice;
 mod household;
 mod operator;
-mod record;
-mod script;
 mod target;
 
 use std::{
@@ -26,11 +23,17 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use writgate_core::audit::Link;
+use writgate_simulator::{
+    checker::{self, Audited, Stored},
+    dice::Dice,
+    record::Record,
+    script::{self, AGENTS_AT_ONCE, Script},
+};
 
-use self::{cluster::Cluster, dice::Dice, record::Record, script::Script};
-use crate::harness::eventually;
+use self::cluster::Cluster;
+use crate::harness::{TOKEN, Value, eventually};
 
-const AGENT_THREADS: usize = 8;
 /// How often a thread that waits for another looks again.
 const TICK: Duration = Duration::from_millis(25);
 
@@ -49,7 +52,7 @@ struct Run {
 
 impl Run {
     fn count(&self, what: impl Into<String>) {
-        *self.record.lock().counts.entry(what.into()).or_default() += 1;
+        self.record.lock().count(what);
     }
 
     fn has_faults(&self) -> bool {
@@ -106,7 +109,7 @@ fn play(seed: u64, proposals: usize, crashes: usize) -> BTreeMap<String, usize> 
             scope.spawn(move || (EndsRun(run), approvers::decide(run, person)));
         }
         thread::scope(|scope| {
-            (0..AGENT_THREADS).for_each(|_| drop(scope.spawn(|| agents::propose(run))));
+            (0..AGENTS_AT_ONCE).for_each(|_| drop(scope.spawn(|| agents::propose(run))));
             scope.spawn(|| household::read_and_halt(run));
             operator::meddle(run, &commits);
         });
@@ -118,9 +121,37 @@ fn play(seed: u64, proposals: usize, crashes: usize) -> BTreeMap<String, usize> 
         });
         run.cluster.stop();
     });
-    let violations = checker::check(run);
+    let violations = check(run);
     assert!(violations.is_empty(), "{} violations:\n{}", violations.len(), violations.join("\n"));
     std::mem::take(&mut run.record.lock().counts)
+}
+
+/// The checker's violations, and those that only the real binary's logs can show.
+fn check(run: &Run) -> Vec<String> {
+    let (project, record) = (&run.cluster.project, &mut *run.record.lock());
+    // It prints only what verifies, and fails at the first entry that does not (P8).
+    let export = project.run(&["audit", "export"]).ok().stdout;
+    let audit = export.lines().map(|line| {
+        let (link, entry): (Link, Value) =
+            (serde_json::from_str(line).unwrap(), serde_json::from_str(line).unwrap());
+        let detail = entry["detail"].as_object().cloned().unwrap_or_default();
+        Audited::new(link.event, link.subject, &detail)
+    });
+    let rows = project.sql("SELECT id, state FROM proposals");
+    let states = rows.iter().map(|row| (row[0].parse().unwrap(), row[1].parse().unwrap()));
+    checker::check(
+        &run.script.wishes,
+        record,
+        &Stored { audit: audit.collect(), states: states.collect() },
+    );
+
+    let logs = run.cluster.logs.lock();
+    if logs.contains(TOKEN) || export.contains(TOKEN) {
+        record.violations.push("P1: the credential is in a log".into());
+    }
+    let alarms = logs.lines().filter(|line| line.contains("panicked") || line.contains("half-way"));
+    record.violations.extend(alarms.map(|line| format!("a process logged: {line}")));
+    std::mem::take(&mut record.violations)
 }
 
 fn setting(name: &str, default: u64) -> u64 {

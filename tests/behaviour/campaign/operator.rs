@@ -1,65 +1,24 @@
 //! An operator, and bad luck: pauses, guard flips, reloads, re-pins, changes between a
 //! proposal and its retry, a full disk and a jumping clock.
 
-use std::{
-    fs,
-    sync::atomic::Ordering::SeqCst,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fs, sync::atomic::Ordering::SeqCst, thread};
 
-use super::{
-    Run,
-    agents::retry_what_was_sent,
-    commits::Commits,
-    record::{Change, Stop},
+use writgate_simulator::{
+    faults::{CLOCK_JUMPS, DISK_FULL_FOR, EVENT_EVERY, EVENTS, Event, STOP_FOR},
+    record::Change,
     script::AGENTS,
 };
+
+use super::{Run, agents::retry_what_was_sent, commits::Commits};
 use crate::harness::{COVER_STOP, DNS, REFUND, STATE_GET, component};
 
 const POLICY: &str = "policies/rules.cedar";
-/// Something happens about once in this many proposals.
-const EVERY: usize = 30;
-/// How many proposals a stop lasts for.
-const STOP_FOR: usize = 6;
-const DISK_FULL_FOR: Duration = Duration::from_millis(400);
-
-#[derive(Clone, Copy, Debug)]
-enum Event {
-    Pause,
-    PauseAgent,
-    GuardOff,
-    Reload,
-    NewSettings,
-    Repin,
-    NewAttributes,
-    PermitRemoved,
-    FullDisk,
-    FailingReads,
-    ClockForward,
-    ClockBack,
-}
-
-const EVENTS: [(usize, Event); 12] = [
-    (4, Event::Pause),
-    (2, Event::PauseAgent),
-    (4, Event::GuardOff),
-    (1, Event::Reload),
-    (2, Event::NewSettings),
-    (1, Event::Repin),
-    (2, Event::NewAttributes),
-    (2, Event::PermitRemoved),
-    (2, Event::FullDisk),
-    (4, Event::FailingReads),
-    (1, Event::ClockForward),
-    (1, Event::ClockBack),
-];
 
 pub(super) fn meddle(run: &Run, commits: &Commits) {
     let project = &run.cluster.project;
     let (mut clock, mut latest_clock, mut repins) = (0, 0, 0);
-    for nth in 0..run.script.wishes.len() / EVERY {
-        run.await_progress(nth * EVERY + run.dice.roll("when", nth, EVERY));
+    for nth in 0..run.script.wishes.len() / EVENT_EVERY {
+        run.await_progress(nth * EVENT_EVERY + run.dice.roll("when", nth, EVENT_EVERY));
         let event = run.dice.pick("event", nth, &EVENTS);
         run.count(format!("event: {event:?}"));
         match event {
@@ -109,7 +68,7 @@ pub(super) fn meddle(run: &Run, commits: &Commits) {
             }
             Event::FailingReads => commits.order("fail-reads 5"),
             Event::ClockForward | Event::ClockBack => {
-                let jump = run.dice.pick("jump", nth, &[(1, 1_500), (1, 20_000), (1, 3_600_000)]);
+                let jump = run.dice.pick("jump", nth, &CLOCK_JUMPS);
                 clock += if matches!(event, Event::ClockForward) { jump } else { -jump };
                 latest_clock = clock.max(latest_clock);
                 commits.set_clock(clock);
@@ -123,17 +82,16 @@ pub(super) fn meddle(run: &Run, commits: &Commits) {
 
 /// The target reads the guard's state from this very record.
 fn hold(run: &Run, what: &'static str, agent: Option<usize>) {
-    let mut record = run.record.lock();
-    record.stops.push(Stop { what, agent, began: Instant::now(), ended: None });
-    drop(record);
+    run.record.lock().begin_stop(what, agent);
     run.await_progress(run.progress.load(SeqCst) + STOP_FOR);
-    run.record.lock().stops.last_mut().unwrap().ended = Some(Instant::now());
+    run.record.lock().end_stop();
 }
 
 fn change(run: &Run, action: &'static str, edit: impl FnOnce()) {
-    let began = Instant::now();
+    let began = run.record.lock().tick();
     edit();
     run.cluster.reload();
-    run.record.lock().changes.push(Change { action, began, done: Instant::now() });
+    let done = run.record.lock().tick();
+    run.record.lock().changes.push(Change { action, began, done });
     retry_what_was_sent(run);
 }

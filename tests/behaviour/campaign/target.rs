@@ -6,71 +6,14 @@ use std::{
     net::{Ipv4Addr, TcpListener, TcpStream},
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
     thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use parking_lot::Mutex;
+use writgate_simulator::{faults::*, script::Deed};
 
-use super::{Run, cluster::Victim, household, record::Write, script::Deed};
+use super::{Run, cluster::Victim, household};
 use crate::harness::{Request, Response, TOKEN, Value, json};
-
-/// Longer than the connections' `timeout`.
-const LATE: Duration = Duration::from_millis(1300);
-/// Well inside every handler's settle time.
-const STALE_FOR: Duration = Duration::from_millis(200);
-/// Just past the settle time of a refund and of a record, so that only a reread can see the write.
-const PROXY_DOWN_FOR: [Duration; 2] = [Duration::from_millis(5500), Duration::from_millis(2300)];
-/// No wish asks for it, or for those that follow it.
-const OUTSIDERS_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 1);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
-    None,
-    StatusBefore(u16),
-    StatusAfter(u16),
-    Ignored,
-    LostBefore,
-    LostAfter,
-    CutReply,
-    LateEffect,
-    LateReply,
-    StaleReads,
-    /// It takes effect, and then a proxy answers the reads of its charge or name with this status.
-    ReadsAnswered(u16),
-    /// It takes effect, and someone else sets the name to another address at once.
-    Overwritten,
-}
-
-const WRITE_FAULTS: [(usize, Fault); 20] = [
-    (400, Fault::None),
-    (4, Fault::StatusBefore(400)),
-    (1, Fault::StatusBefore(429)),
-    (1, Fault::StatusBefore(503)),
-    (4, Fault::StatusAfter(429)),
-    (4, Fault::StatusAfter(500)),
-    (4, Fault::StatusAfter(504)),
-    (2, Fault::Ignored),
-    (1, Fault::LostBefore),
-    (8, Fault::LostAfter),
-    (8, Fault::CutReply),
-    (2, Fault::LateEffect),
-    (2, Fault::LateReply),
-    (12, Fault::StaleReads),
-    (1, Fault::StatusBefore(409)),
-    (8, Fault::StatusAfter(409)),
-    (4, Fault::StatusAfter(404)),
-    (3, Fault::ReadsAnswered(404)),
-    (3, Fault::ReadsAnswered(503)),
-    (4, Fault::Overwritten),
-];
-const READ_FAULTS: [(usize, Fault); 6] = [
-    (1000, Fault::None),
-    (4, Fault::StatusBefore(429)),
-    (4, Fault::StatusBefore(500)),
-    (4, Fault::LostBefore),
-    (4, Fault::CutReply),
-    (1, Fault::LateReply),
-];
 
 /// What took effect, by which proposal, and from when reads show it.
 type Effect = (Deed, String, Instant);
@@ -206,24 +149,12 @@ impl Target {
     fn write(&self, run: &Run, request: &Request) -> (Fault, Response) {
         let (deed, proposal) = (deed_of(request), proposal_of(request));
         let fault = run.fault("write", deed.wish(), &WRITE_FAULTS);
-        let entry = {
-            let record = &mut *run.record.lock();
-            record.writes.push(Write {
-                spent: record.spends.get(&proposal).copied(),
-                proposal: proposal.clone(),
-                deed: deed.clone(),
-                arrived: Instant::now(),
-                guard_passes_before: record.guard_passes,
-                took_effect: None,
-                was_answered: false,
-            });
-            record.writes.len() - 1
-        };
+        let entry = run.record.lock().write_arrives(proposal.parse().unwrap(), deed.clone());
         run.crash_at("during a write, before its effect", Victim::Executor);
         if fault == Fault::LateEffect {
             thread::sleep(LATE);
         }
-        if !matches!(fault, Fault::StatusBefore(_) | Fault::LostBefore | Fault::Ignored) {
+        if fault.takes_effect() {
             let (Deed::Refund { charge: place, .. } | Deed::Record { name: place, .. }) = &deed;
             let (mut effects, now) = (self.effects.lock(), Instant::now());
             let from = if fault == Fault::StaleReads { now + STALE_FOR } else { now };
@@ -241,16 +172,10 @@ impl Target {
                 }
                 _ => {}
             }
-            run.record.lock().writes[entry].took_effect = Some(now);
+            run.record.lock().writes[entry].took_effect = true;
         }
         run.crash_at("during a write, after its effect", Victim::Executor);
-        run.record.lock().writes[entry].was_answered = !matches!(
-            fault,
-            Fault::LostBefore
-                | Fault::LostAfter
-                | Fault::StatusBefore(500..)
-                | Fault::StatusAfter(500..)
-        );
+        run.record.lock().writes[entry].was_answered = fault.is_answered();
         (fault, Response::json(describe(&deed, &proposal)))
     }
 }

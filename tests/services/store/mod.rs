@@ -1,6 +1,10 @@
 //! PostgreSQL as the store.
 
+#[path = "../../../runtime/simulator/tests/simulator/backend.rs"]
+mod backend;
 mod cluster;
+#[path = "../../../runtime/simulator/tests/simulator/contract.rs"]
+mod contract;
 mod faults;
 mod nodes;
 mod pooler;

@@ -5,9 +5,10 @@ use std::{sync::mpsc, time::Duration};
 use tokio::time::timeout;
 use writgate_core::{
     keys::Role,
+    lifecycle::Queue,
     proposal::{Kind, samples},
 };
-use writgate_store::{Opening, PostgresLogin, Queue, Store, StoreError};
+use writgate_store::{Opening, PostgresLogin, Storage, Store, StoreError};
 
 use crate::{
     harness::{PATIENCE, json},
@@ -35,6 +36,17 @@ async fn approve(store: &Store, kind: Kind, target: &str) {
     store.write(move |tx| tx.save(&mut proposal)).await.unwrap();
 }
 
+#[test]
+fn postgresql_keeps_the_contract() {
+    let postgres = Postgres::start();
+    super::contract::hold(|test| {
+        let (_password, [mut store, _]) = two_nodes(&postgres, PATIENCE);
+        test(&mut store);
+        drop(store);
+        postgres.sql("DROP SCHEMA writgate CASCADE");
+    });
+}
+
 #[tokio::test]
 async fn a_node_is_woken_by_another_also_after_a_crash_of_the_database() {
     let mut postgres = Postgres::start();
@@ -42,7 +54,7 @@ async fn a_node_is_woken_by_another_also_after_a_crash_of_the_database() {
     for _ in 0..2 {
         for _ in 0..20 {
             approve(&gate, Kind::Repeatable, "a\0").await;
-            timeout(PATIENCE, executor.work_for(Role::Executor)).await.unwrap();
+            timeout(PATIENCE, executor.wakers().work_for(Role::Executor)).await.unwrap();
         }
         postgres.crash_and_restart();
     }

@@ -5,11 +5,12 @@ use serde::Serialize;
 use writgate_config::Config;
 use writgate_core::{
     digest::Digest,
+    lifecycle::Queue,
     names::{ActionName, ProposalId},
     proposal::{Proposal, State},
 };
 use writgate_problem::Warn;
-use writgate_store::{Audience, Filter, Queue, View};
+use writgate_store::{Audience, Filter, View};
 
 const PAGE: usize = 500;
 const NAMED: usize = 5;

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use writgate_core::{
     proposal::{Proposal, Stage},
+    ruling::ADVISOR,
     ruling::{Escalation, Ruling, Verdict},
 };
-use writgate_gate::ADVISOR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,10 +1,15 @@
-use std::convert::Infallible;
+use std::{
+    convert::Infallible,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
 
 use serde_json::json;
 
 use super::*;
 use crate::{
     keys::Key,
+    plan::Fate,
     proposal::{Kind, Proposal, samples::*},
 };
 
@@ -20,6 +25,8 @@ impl Ledger for Option<Timestamp> {
     fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
         Ok(*self)
     }
+
+    fn after_commit(&mut self, _: Box<dyn FnOnce() + Send>) {}
 }
 
 fn proposal() -> Proposal {
@@ -85,9 +92,20 @@ fn a_scope_covers_only_its_own_kind_of_request() {
 
 #[test]
 fn each_planned_write_can_be_taken_out_once() {
-    let mut spent = verified(Scope::Write).spend(&mut None, NOW).unwrap().unwrap();
-    let taken: Vec<_> = (0..4).map(|_| spent.next_write().map(|permit| permit.index())).collect();
-    assert_eq!(taken, [Some(0), Some(1), None, None]);
+    let mut writes = undrifted("kv", vec![write(), write()]);
+    let mut take = |fate: Option<Fate>| {
+        let mut checks = Unchecked;
+        let next =
+            pin!(writes.clear_next(&mut checks)).poll(&mut Context::from_waker(Waker::noop()));
+        fate.into_iter().for_each(|fate| writes.record(fate));
+        next.map(|next| next.map(|write| write.map(|write| write.index())).ok())
+    };
+    let taken = [Some(Fate::Accepted), None, Some(Fate::Accepted), None, None].map(&mut take);
+    // The third is asked for while the second is still on its way.
+    assert_eq!(
+        taken,
+        [Some(Some(0)), Some(Some(1)), None, Some(None), Some(None)].map(Poll::Ready)
+    );
 }
 
 #[test]
@@ -126,6 +144,8 @@ fn a_grant_that_the_ledger_lacks_is_void_until_it_expires() {
         fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
             Ok(None)
         }
+
+        fn after_commit(&mut self, _: Box<dyn FnOnce() + Send>) {}
     }
 
     let expiry = NOW + GRANT_LIFE;

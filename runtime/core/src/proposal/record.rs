@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    action::Kind,
     digest::Digest,
     grant::Grant,
     identity::Person,
-    ruling::Escalation,
-    time::{Period, Timestamp},
+    ruling::{ADVISOR, Escalation},
+    time::Timestamp,
     value::Failure,
 };
 
@@ -24,7 +25,7 @@ pub struct RequestRecord {
     /// Where policy may keep the target from the agent: what it is told in place of any refusal that
     /// rests on a read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cover: Option<Failure>,
+    pub mask: Option<Failure>,
     /// Goes up whenever the proposal is decided anew. Votes and grant belong to one round.
     pub round: u32,
     /// How often it was planned anew because the facts had changed.
@@ -35,19 +36,6 @@ pub struct RequestRecord {
     pub escalations: Vec<Escalation>,
     pub votes: Vec<Vote>,
     pub grant: Option<Grant>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    Read,
-    Halt,
-    /// It sets a state, so doing it twice does no harm.
-    Repeatable,
-    /// It creates something, so the same request counts as a duplicate for a while after it ended.
-    Once {
-        remembered_for: Period,
-    },
 }
 
 /// What the agent said beside action and params. None of it is trusted.
@@ -91,6 +79,11 @@ impl RequestRecord {
 
     pub fn may_be_decided_by(&self, person: &Person) -> bool {
         self.escalations.iter().any(|escalation| escalation.may_be_decided_by(person))
+    }
+
+    /// The advisor is not asked again, so its objection must outlast a new round.
+    pub(crate) fn advisors_objection(&self) -> impl Iterator<Item = Escalation> {
+        self.escalations.iter().filter(|each| each.rule == ADVISOR).cloned()
     }
 
     pub fn approvers(&self) -> Vec<String> {

@@ -3,23 +3,29 @@
 
 use std::{
     convert::Infallible,
-    sync::atomic::{AtomicU16, Ordering},
+    sync::{
+        atomic::{AtomicU16, Ordering},
+        mpsc,
+    },
     time::Duration,
 };
 
 use serde_json::{Value as Json, from_value, json};
 
-use super::{Kind, Proposal, Request};
+use super::{Kind, Proposal, Request, Stage};
 use crate::{
     action::Binding,
     digest::Digest,
-    grant::{Claims, Grant, GrantId, Ledger, Scope, SpentGrant},
+    grant::{Claims, Grant, GrantId, Ledger, ReadPermit, Scope, SpentGrant},
     identity::Agent,
     intent::{INTENT_VERSION, Intent, IntentContent},
-    keys::{Key, Keyring},
+    keys::{Key, Keyring, Role},
+    lifecycle::run::{Checks, Cleared, Drift, Undrifted},
     names::ProposalId,
     plan::{Plan, PlannedWrite},
+    ruling::Escalation,
     time::Timestamp,
+    value::Failure,
 };
 
 pub const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
@@ -60,7 +66,11 @@ pub fn content(agent: &str, params: Json, targets: &[&str]) -> IntentContent {
 
 /// A proposal whose first round is open.
 pub fn planned(kind: Kind, params: Json, targets: &[&str]) -> Proposal {
-    let intent = Intent::seal(content("bot", params, targets)).unwrap();
+    planned_for("bot", kind, params, targets)
+}
+
+fn planned_for(agent: &str, kind: Kind, params: Json, targets: &[&str]) -> Proposal {
+    let intent = Intent::seal(content(agent, params, targets)).unwrap();
     let as_sent = intent.fingerprint();
     let mut proposal = Proposal::admit(intent.clone(), kind, Request::default(), as_sent, NOW);
     proposal.open_round(intent, vec!["rule".into()]);
@@ -78,12 +88,46 @@ pub fn grant_for(proposal: &Proposal, scope: Scope) -> Grant {
 }
 
 pub fn approved(kind: Kind, params: Json, targets: &[&str]) -> Proposal {
-    let mut proposal = planned(kind, params, targets);
+    approved_for("bot", kind, params, targets)
+}
+
+pub fn pending(targets: &[&str]) -> Proposal {
+    let mut proposal = planned(Kind::Repeatable, json!({}), targets);
+    proposal.escalate(vec![Escalation::of_one("ask", "Ask", None)], NOW + GRANT_LIFE, NOW).unwrap();
+    proposal
+}
+
+pub fn approved_for(agent: &str, kind: Kind, params: Json, targets: &[&str]) -> Proposal {
+    let mut proposal = planned_for(agent, kind, params, targets);
     proposal.grant(grant_for(&proposal, Scope::Write), NOW).unwrap();
     proposal
 }
 
-/// What lets these writes leave through that connection.
+/// What became of an approved proposal, as if an executor had run it.
+pub fn run(proposal: &mut Proposal, end: Option<Stage>) {
+    if proposal.spent_at().is_none() {
+        proposal.start_run("node", NOW, NOW).unwrap();
+    }
+    end.into_iter().for_each(|end| proposal.end(Role::Executor, end, NOW).unwrap());
+}
+
+pub fn deny(proposal: &mut Proposal) {
+    proposal.deny(Role::Gate, Failure::superseded(), NOW).unwrap();
+}
+
+/// What lets this write leave through that connection.
+pub async fn cleared(connection: &str, write: PlannedWrite) -> Cleared {
+    undrifted(connection, vec![write]).clear_next(&mut Unchecked).await.unwrap().unwrap()
+}
+
+pub fn undrifted(connection: &str, writes: Vec<PlannedWrite>) -> Undrifted {
+    let proposal = planned(Kind::Repeatable, json!({}), &["a"]);
+    match spent(connection, writes).check_drift(&proposal, true) {
+        Drift::NoReadNeeded(writes) => writes,
+        Drift::ReadNeeded(_) => unreachable!("it has no facts"),
+    }
+}
+
 pub fn spent(connection: &str, writes: Vec<PlannedWrite>) -> SpentGrant {
     let mut content = content("bot", json!({}), &["a"]);
     content.proposal_id = SPENT_FOR.parse().unwrap();
@@ -94,12 +138,26 @@ pub fn spent(connection: &str, writes: Vec<PlannedWrite>) -> SpentGrant {
     let claims =
         Claims { id, intent: intent.hash(), scope: Scope::Write, expires: NOW + GRANT_LIFE };
     let grant = Grant::mint(claims, &keys()).unwrap().verify(&intent, &keys()).unwrap();
-    grant.spend(&mut Unspent, NOW).unwrap().unwrap()
+    let (sender, spent) = mpsc::channel();
+    let spend = grant.spend(&mut Unchecked, NOW).unwrap().unwrap();
+    spend.after_commit(&mut Unchecked, move |grant| sender.send(grant).unwrap());
+    spent.recv().unwrap()
 }
 
-struct Unspent;
+/// A ledger that spends any grant, and checks that pass any write.
+pub struct Unchecked;
 
-impl Ledger for Unspent {
+impl Checks for Unchecked {
+    async fn stops(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn guards(&mut self, _: &ReadPermit) -> Result<bool, Failure> {
+        Ok(false)
+    }
+}
+
+impl Ledger for Unchecked {
     type Error = Infallible;
 
     fn mark_spent(&mut self, _: GrantId, _: Timestamp) -> Result<bool, Infallible> {
@@ -108,5 +166,9 @@ impl Ledger for Unspent {
 
     fn spent_at(&mut self, _: GrantId) -> Result<Option<Timestamp>, Infallible> {
         Ok(None)
+    }
+
+    fn after_commit(&mut self, action: Box<dyn FnOnce() + Send>) {
+        action();
     }
 }

@@ -83,6 +83,7 @@ impl Proposal {
         };
         let entries = std::mem::take(&mut self.unsaved);
         self.record_digest = Some(record_digest);
+        self.has_moved = false;
         self.status.revision += 1;
         self.status.timeline.extend((next_audit_id..).take(entries.len()));
         let status = serde_json::to_string(&self.status)?;
@@ -145,6 +146,13 @@ impl Proposal {
             return Err(SealError::OtherProposal);
         }
         let record = serde_json::from_str(&record)?;
-        Ok(Self { intent, record, record_digest: Some(record_digest), status, unsaved: Vec::new() })
+        Ok(Self {
+            intent,
+            record,
+            record_digest: Some(record_digest),
+            status,
+            unsaved: Vec::new(),
+            has_moved: false,
+        })
     }
 }

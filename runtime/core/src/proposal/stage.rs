@@ -53,6 +53,10 @@ impl State {
         }
     }
 
+    pub fn is_before_run(self) -> bool {
+        matches!(self, Self::Planning | Self::Pending | Self::Approved)
+    }
+
     /// Writgate is working on it, and will have moved it on within moments.
     pub fn is_under_way(self) -> bool {
         matches!(self, Self::Planning | Self::Approved | Self::Running)
@@ -136,6 +140,7 @@ impl From<Failure> for Denial {
     }
 }
 
+/// Why a write is `unconfirmed`, and what is done about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubt {
     pub cause: Failure,
@@ -169,6 +174,14 @@ pub struct Resolution {
 
 const SHORTEST_REREAD_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_REREAD_PAUSE: Duration = Duration::from_secs(3600);
+
+impl Doubt {
+    /// Nothing is known of what was sent.
+    pub(crate) fn unknown(cause: Failure, follow_up: FollowUp) -> Self {
+        let delivery = Delivery::Unknown(cause.clone());
+        Self { cause, observed: None, delivery, receipt: None, follow_up }
+    }
+}
 
 impl FollowUp {
     /// Backs off by waiting half as long as has passed since the spend.

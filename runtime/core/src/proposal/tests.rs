@@ -3,7 +3,8 @@ use serde_json::json;
 
 use super::{samples::*, *};
 use crate::{
-    code::Code, grant::Scope, identity::Person, keys::Key, outcome::Delivery, time::Period,
+    caps::Timing, code::Code, grant::Scope, identity::Person, keys::Key, outcome::Delivery,
+    ruling::Escalation, time::Period, value::Failure,
 };
 
 const ONCE: Kind = Kind::Once { remembered_for: Period::seconds(600) };

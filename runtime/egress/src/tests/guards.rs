@@ -143,7 +143,7 @@ async fn no_part_of_a_plan_may_name_a_guard_or_a_protected_target() {
     }
 
     let unguarded = rig.egress.connection("other").unwrap();
-    let permit = spent("other", vec![post("input_boolean.may_act")]).next_write().unwrap();
+    let permit = spent("other", vec![post("input_boolean.may_act")]).read_permit();
     assert!(unguarded.has_guards());
     assert_eq!(unguarded.check_guards(&permit).await.unwrap_err().code, Code::ProtectedTarget);
 }

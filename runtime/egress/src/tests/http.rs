@@ -46,7 +46,7 @@ async fn nothing_leaves_outside_the_routes_or_under_another_connections_grant() 
     for write in [request(Method::Delete, "a", None), request(Method::Post, "..", None)] {
         assert!(matches!(rig.send(PlannedWrite::Http(write)).await, (Fate::NotSent(_), None)));
     }
-    let mut other = spent("other", vec![post("{}")]);
+    let other = spent("other", vec![post("{}")]);
     let get = request(Method::Get, "a", None);
     let read = rig
         .target()
@@ -56,7 +56,7 @@ async fn nothing_leaves_outside_the_routes_or_under_another_connections_grant() 
     let (fate, _) = rig
         .target()
         .send(
-            other.next_write().unwrap(),
+            cleared("other", post("{}")).await,
             &routes(),
             Socket::Pooled,
             &CallMemory::unshared(),
@@ -358,7 +358,7 @@ async fn a_stop_that_comes_while_a_connection_opens_still_holds() {
                 Ok(())
             }
         };
-        let permit = spent("target", vec![post("{}")]).next_write().unwrap();
+        let permit = cleared("target", post("{}")).await;
         let (routes, memory) = (routes(), CallMemory::unshared());
         let send = rig.target().send(permit, &routes, socket, &memory, stops);
         let ((fate, _), ()) = tokio::join!(send, slow_handshake);

@@ -17,7 +17,7 @@ use writgate_core::{
     digest::Digest,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
-    proposal::samples::{SPENT_FOR, spent},
+    proposal::samples::{SPENT_FOR, cleared, spent},
     value::Failure,
 };
 use writgate_schema::routes::Routes;
@@ -98,7 +98,7 @@ impl Rig {
     async fn send_on(&self, socket: Socket, write: PlannedWrite) -> (Fate, Option<Sent>) {
         self.target()
             .send(
-                spent("target", vec![write]).next_write().unwrap(),
+                cleared("target", write).await,
                 &routes(),
                 socket,
                 &CallMemory::unshared(),
@@ -109,7 +109,7 @@ impl Rig {
 
     /// The code of the refusal of the plan's first write, or "on".
     async fn guards(&self, writes: Vec<PlannedWrite>) -> String {
-        let permit = spent("target", writes).next_write().unwrap();
+        let permit = spent("target", writes).read_permit();
         self.target()
             .check_guards(&permit)
             .await

@@ -12,10 +12,10 @@ use writgate_core::{
     names::AgentName,
     proposal::{Kind, Proposal, Request},
 };
-use writgate_store::{Result, Tx};
+use writgate_store::{Result, Storage, Transaction};
 
 use super::{Answer, Duplicate};
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Config, Gate, Refusal};
 
 /// What the audit log keeps of a request.
 pub(super) struct Attempt {
@@ -28,11 +28,11 @@ pub(super) struct Attempt {
     pub session: Value,
     pub turn: Value,
     /// `None` where no earlier proposal can answer for it.
-    pub repeats: Option<Repeat>,
+    pub retry_key: Option<RetryKey>,
 }
 
 /// What a retry is known by.
-pub(super) struct Repeat {
+pub(super) struct RetryKey {
     pub key: Option<String>,
     /// Of the params in their normal form, or as they were sent where they have none today.
     pub fingerprint: Digest,
@@ -40,7 +40,7 @@ pub(super) struct Repeat {
     pub as_sent: Digest,
 }
 
-impl Repeat {
+impl RetryKey {
     pub(super) fn of(
         kind: Kind,
         request: &Request,
@@ -61,7 +61,7 @@ impl Repeat {
     /// The earlier proposal, or why the key cannot be used.
     pub(super) fn find(
         &self,
-        tx: &mut Tx,
+        tx: &mut dyn Transaction,
         agent: &str,
     ) -> Result<Option<Result<Proposal, Refusal>>> {
         let fingerprints = [self.fingerprint, self.as_sent];
@@ -92,7 +92,7 @@ impl Attempt {
             source: json!(request.source),
             session: json!(request.session),
             turn: json!(request.turn),
-            repeats: None,
+            retry_key: None,
         }
     }
 
@@ -100,67 +100,55 @@ impl Attempt {
         let (intent, request) = (proposal.intent(), &proposal.record().request);
         Self::typed(&intent.agent.name, &intent.action, intent.params.clone().into(), request)
     }
+}
 
-    /// Answers with the proposal that it repeats if there is one, and else with the refusal.
-    pub(super) fn turn_away(
+impl<S: Storage, C: Config> Gate<S, C> {
+    /// Records the attempt as a duplicate of the proposal, or as refused.
+    pub(super) fn record_answer(
         &self,
-        gate: &Gate,
-        tx: &mut Tx,
-        refusal: Refusal,
-    ) -> Result<Result<Answer, Refusal>> {
-        let found = self.repeats.as_ref().map(|repeat| repeat.find(tx, &self.agent)).transpose()?;
-        self.answer(gate, tx, found.flatten().unwrap_or(Err(refusal)))
-    }
-
-    /// Records it as a duplicate of the proposal, or as refused.
-    pub(super) fn answer(
-        &self,
-        gate: &Gate,
-        tx: &mut Tx,
+        tx: &mut dyn Transaction,
+        attempt: &Attempt,
         answer: Result<Proposal, Refusal>,
     ) -> Result<Result<Answer, Refusal>> {
-        match answer {
-            Ok(earlier) => self.record_duplicate(gate, tx, earlier).map(Ok),
-            Err(refusal) => self.record_refusal(gate, tx, refusal).map(Err),
-        }
-    }
-
-    fn record_duplicate(&self, gate: &Gate, tx: &mut Tx, earlier: Proposal) -> Result<Answer> {
+        let earlier = match answer {
+            Ok(earlier) => earlier,
+            Err(refusal) => return self.record_refusal(tx, attempt, refusal).map(Err),
+        };
         let mut entry = earlier.entry(Role::Gate, Event::Duplicate);
-        entry.subject.actor.clone_from(&self.actor);
-        let entry = entry.with("reason", &self.reason).with("source", &self.source);
-        let audit_id = gate.record_attempt(tx, &self.agent, entry)?;
-        Ok(Answer { duplicate: Some(Duplicate { audit_id }), proposal: earlier })
+        entry.subject.actor.clone_from(&attempt.actor);
+        let entry = entry.with("reason", &attempt.reason).with("source", &attempt.source);
+        let audit_id = self.record_attempt(tx, &attempt.agent, entry)?;
+        Ok(Ok(Answer { duplicate: Some(Duplicate { audit_id }), proposal: earlier }))
     }
 
     pub(super) fn record_refusal(
         &self,
-        gate: &Gate,
-        tx: &mut Tx,
+        tx: &mut dyn Transaction,
+        attempt: &Attempt,
         refusal: Refusal,
     ) -> Result<Refusal> {
-        let (agent, action, code) = (self.agent.clone(), self.action.clone(), refusal.code.clone());
+        let (agent, action, code) =
+            (attempt.agent.clone(), attempt.action.clone(), refusal.code.clone());
         let subject = Subject {
             agent: Some(agent.clone()),
-            actor: self.actor.clone(),
+            actor: attempt.actor.clone(),
             action: action.clone(),
             code: Some(code.clone()),
             ..Subject::default()
         };
         let entry = Entry::new(Role::Gate, Event::Refused, subject)
-            .with("params", &self.params)
-            .with("reason", &self.reason)
-            .with("source", &self.source)
-            .with("session", &self.session)
-            .with("turn", &self.turn)
+            .with("params", &attempt.params)
+            .with("reason", &attempt.reason)
+            .with("source", &attempt.source)
+            .with("session", &attempt.session)
+            .with("turn", &attempt.turn)
             .with("message", &refusal.message);
-        let audit_id = gate.record_attempt(tx, &agent, entry)?;
+        let audit_id = self.record_attempt(tx, &agent, entry)?;
         if audit_id.is_none() {
-            return Ok(gate.past_budget(refusal));
+            return Ok(self.past_budget(refusal));
         }
-        tx.after_commit(move || {
-            tracing::info!(agent = &*agent, action, code = code.as_str(), "refused")
-        });
+        let log = move || tracing::info!(agent = &*agent, action, code = code.as_str(), "refused");
+        tx.after_commit(Box::new(log));
         Ok(Refusal { audit_id, ..refusal })
     }
 }

@@ -3,8 +3,6 @@
 //! Invariant: the body ends here, and each field is read as typing reads it. So a retry is known by
 //! the same key and params whether or not it can still be typed.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 use writgate_core::{
     code::Code,
@@ -12,35 +10,28 @@ use writgate_core::{
     identity::Agent,
     intent::{INTENT_VERSION, Intent, IntentContent},
     names::{AgentName, ProposalId},
-    proposal::{Kind, Proposal, Request, fingerprint},
-    text::excerpt,
+    proposal::{Kind, Proposal, fingerprint},
+    text::{QUOTED_CHARS, excerpt},
     time::Timestamp,
     value::Fields,
 };
-use writgate_sandbox::PinnedAction;
 use writgate_store::{Result, StoreError};
 
-use super::attempt::{Attempt, Repeat};
-use crate::{
-    Refusal, Setup,
-    submission::{Form, QUOTED_CHARS, Submission},
-};
+use super::attempt::{Attempt, RetryKey};
+use crate::{Config, Refusal, Submission, form::Form};
 
 /// A request that can become a proposal.
 pub(super) struct Typed {
     pub agent: Agent,
-    pub action: Arc<PinnedAction>,
-    pub kind: Kind,
-    pub params: Fields,
+    pub submission: Submission,
     /// The fingerprint of the params as they were sent.
     as_sent: Digest,
-    request: Request,
     arrived: Timestamp,
 }
 
 impl Typed {
     pub(super) fn read(
-        setup: &Setup,
+        setup: &impl Config,
         agent: Agent,
         body: Value,
         turn: Option<&str>,
@@ -48,56 +39,50 @@ impl Typed {
     ) -> Result<Self, Box<(Attempt, Refusal)>> {
         let mut form = Form::of_any(&body);
         let as_sent = fingerprint_as_sent(&agent, &form);
-        let Submission { action, params, mut request } =
-            Submission::read(setup, &agent, &body, turn).map_err(|refusal| {
-                // No change of config brings this refusal about, and no duplicate may hide it.
-                let as_sent = as_sent.filter(|_| refusal.code != Code::AgentMismatch);
-                let key = form.idempotency_key(&agent);
-                let repeats = as_sent.map(|as_sent| Repeat { key, fingerprint: as_sent, as_sent });
-                Box::new((Attempt { repeats, ..Attempt::untyped(&agent.name, &body) }, refusal))
-            })?;
-        let PinnedAction { spec, handler } = &*action;
-        let kind = match (handler.is_read(), spec.halt, handler.manifest().repeatable) {
-            (true, ..) => Kind::Read,
-            (_, true, _) => Kind::Halt,
-            (.., true) => Kind::Repeatable,
-            _ => Kind::Once { remembered_for: setup.timing.duplicates },
-        };
-        if kind == Kind::Halt {
+        let mut submission = setup.read_request(&agent, &body, turn).map_err(|refusal| {
+            // No change of config brings this refusal about, and no duplicate may hide it.
+            let as_sent = as_sent.filter(|_| refusal.code != Code::AgentMismatch);
+            let key = form.idempotency_key(&agent);
+            let retry_key = as_sent.map(|as_sent| RetryKey { key, fingerprint: as_sent, as_sent });
+            Box::new((Attempt { retry_key, ..Attempt::untyped(&agent.name, &body) }, refusal))
+        })?;
+        if submission.kind == Kind::Halt {
             // A second "stop" may be for a second movement, whatever key it carries (P9).
-            request.idempotency_key = None;
+            submission.request.idempotency_key = None;
         }
-        let as_sent = as_sent.unwrap_or_else(|| fingerprint(&agent, &spec.name, &params));
-        Ok(Self { agent, action, kind, params, as_sent, request, arrived })
+        let as_sent =
+            as_sent.unwrap_or_else(|| fingerprint(&agent, &submission.action, &submission.params));
+        Ok(Self { agent, submission, as_sent, arrived })
     }
 
     pub(super) fn into_proposal(
         self,
-        id: ProposalId,
+        proposal_id: ProposalId,
         named_targets: Vec<String>,
     ) -> Result<Proposal> {
-        let Self { agent, action, kind, params, as_sent, request, arrived } = self;
+        let Submission { action, connection, binding, kind, params, request, .. } = self.submission;
         let intent = Intent::seal(IntentContent {
             version: INTENT_VERSION,
-            proposal_id: id,
-            agent,
-            action: action.spec.name.clone(),
-            connection: action.spec.connection.clone(),
-            binding: action.spec.binding,
+            proposal_id,
+            agent: self.agent,
+            action,
+            connection,
+            binding,
             params,
             named_targets,
             facts: None,
             plan: None,
         });
         let intent = intent.map_err(|error| StoreError::Invalid(error.to_string()))?;
-        Ok(Proposal::admit(intent, kind, request, as_sent, arrived))
+        Ok(Proposal::admit(intent, kind, request, self.as_sent, self.arrived))
     }
 
     pub(super) fn into_attempt(self) -> Attempt {
-        let Self { agent, action, kind, params, as_sent, request, .. } = self;
-        let name = &action.spec.name;
-        let repeats = Repeat::of(kind, &request, fingerprint(&agent, name, &params), as_sent);
-        Attempt { repeats, ..Attempt::typed(&agent.name, name, params.into(), &request) }
+        let (agent, Submission { action, kind, params, request, .. }) =
+            (self.agent, self.submission);
+        let typed = fingerprint(&agent, &action, &params);
+        let retry_key = RetryKey::of(kind, &request, typed, self.as_sent);
+        Attempt { retry_key, ..Attempt::typed(&agent.name, &action, params.into(), &request) }
     }
 }
 
@@ -128,7 +113,7 @@ impl Attempt {
             source: field("source"),
             session: field("session"),
             turn: field("turn"),
-            repeats: None,
+            retry_key: None,
         }
     }
 }

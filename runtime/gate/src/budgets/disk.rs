@@ -7,21 +7,23 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use writgate_core::{
     audit::{AuditId, Entry, Event, Subject},
     code::Code,
     keys::Role,
+    lifecycle::ENTRY_BYTES,
     names::AgentName,
     proposal::{Kind, Proposal, Stage},
     time::Period,
 };
-use writgate_store::{RefusalBytes, Result, Tx, View};
+use writgate_store::{RefusalBytes, Result, Snapshot, Storage, Transaction, Turn};
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Config, Gate, Refusal};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// The counts are stored this often, and when the gate stops.
@@ -49,7 +51,7 @@ enum Seen {
 #[derive(Default)]
 struct Counted {
     /// For each agent, how many attempts had each code.
-    attempts: HashMap<AgentName, BTreeMap<String, u64>>,
+    attempts: BTreeMap<AgentName, BTreeMap<String, u64>>,
     stored_at: Option<Instant>,
 }
 
@@ -64,8 +66,18 @@ fn is_write(proposal: &Proposal) -> bool {
     !matches!(proposal.record().kind, Kind::Read | Kind::Halt)
 }
 
-impl Gate {
-    fn recording(&self, view: &mut View, agent: &AgentName) -> Result<(Recording, RefusalBytes)> {
+impl Disk {
+    pub(super) fn was_past_budget(&self, agent: &AgentName) -> bool {
+        matches!(self.last_seen.lock().get(agent), Some(Seen::Past))
+    }
+}
+
+impl<S: Storage, C: Config> Gate<S, C> {
+    fn recording(
+        &self,
+        view: &mut dyn Snapshot,
+        agent: &AgentName,
+    ) -> Result<(Recording, RefusalBytes)> {
         let (used, eighth) = (view.refusal_bytes(agent)?, self.refusal_budget() / 8);
         let (recording, seen) = match used.stored {
             0 => (Recording::Whole, Seen::Clean(Instant::now())),
@@ -78,21 +90,17 @@ impl Gate {
     }
 
     fn refusal_budget(&self) -> u64 {
-        self.setup.load().caps.refusal_bytes_per_hour
+        self.setup.load().caps().refusal_bytes_per_hour
     }
 
     fn last_seen(&self, agent: &AgentName) -> Option<Seen> {
         self.budgets.disk.last_seen.lock().get(agent).copied()
     }
 
-    pub(super) fn was_past_refusal_budget(&self, agent: &AgentName) -> bool {
-        matches!(self.last_seen(agent), Some(Seen::Past))
-    }
-
     /// Stores the entry of a refusal or a duplicate. `None` where it is only counted.
     pub(crate) fn record_attempt(
         &self,
-        tx: &mut Tx,
+        tx: &mut dyn Transaction,
         agent: &AgentName,
         mut entry: Entry,
     ) -> Result<Option<AuditId>> {
@@ -107,14 +115,15 @@ impl Gate {
                 return Ok(None);
             }
         }
-        tx.count_entry(agent, &entry)?;
+        let texts = (&entry.subject.actor, &entry.subject.action, &entry.detail);
+        tx.count_refusal(agent, ENTRY_BYTES + serde_json::to_vec(&texts)?.len())?;
         tx.audit(&entry).map(Some)
     }
 
     /// Whether the budget could pay for a new write, should it be denied.
     pub(crate) fn room_for_denial(
         &self,
-        view: &mut View,
+        view: &mut dyn Snapshot,
         new: &Proposal,
     ) -> Result<Result<(), Refusal>> {
         let agent = &new.intent().agent.name;
@@ -148,7 +157,7 @@ impl Gate {
     /// where it is only counted.
     pub(crate) fn fit_denial(
         &self,
-        view: &mut View,
+        view: &mut dyn Snapshot,
         new: &mut Proposal,
     ) -> Result<Result<(), Refusal>> {
         if !matches!(new.stage(), Stage::Denied(_)) {
@@ -207,8 +216,10 @@ impl Gate {
             std::mem::take(&mut counted.attempts)
         };
         let entries: Vec<_> = attempts.iter().map(|(agent, codes)| summary(agent, codes)).collect();
-        let audit = move |tx: &mut Tx| entries.iter().try_for_each(|each| tx.audit(each).map(drop));
-        let audited = self.store.write(audit).await;
+        let audit = move |tx: &mut dyn Transaction| {
+            entries.iter().try_for_each(|each| tx.audit(each).map(drop))
+        };
+        let audited = self.store.transact(Turn::ROUTINE, audit).await;
         for (agent, codes) in attempts {
             if audited.is_ok() {
                 let count: u64 = codes.values().sum();

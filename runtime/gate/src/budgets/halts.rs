@@ -5,7 +5,7 @@ use writgate_core::{
     names::AgentName,
 };
 
-use crate::Gate;
+use super::Budgets;
 
 /// How many halts can be on their way to the store, of all agents together.
 const ON_THEIR_WAY: usize = 256;
@@ -20,14 +20,14 @@ impl Default for Halts {
     }
 }
 
-impl Gate {
+impl Budgets {
     /// Waits only for the agent's own halts to be stored. Hold it until this one is.
     pub(crate) async fn begin_halt(&self, agent: &AgentName) -> Share<AgentName> {
-        self.budgets.halts.0.take(agent, 1).await
+        self.halts.0.take(agent, 1).await
     }
 
     /// Then a halt is stored before its target is read, and may well share an earlier one's write.
     pub(super) fn has_many_halts(&self, agent: &AgentName) -> bool {
-        self.budgets.halts.0.held_by(agent) > READING
+        self.halts.0.held_by(agent) > READING
     }
 }

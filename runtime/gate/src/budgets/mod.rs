@@ -4,7 +4,6 @@ mod disk;
 mod halts;
 mod request_memory;
 mod runs;
-mod targets;
 mod waits;
 
 use writgate_core::{
@@ -16,7 +15,6 @@ use writgate_core::{
 
 pub use self::request_memory::RequestRoom;
 use self::{disk::Disk, halts::Halts, request_memory::RequestMemory, runs::Runs, waits::Waits};
-use crate::Gate;
 
 /// The pools are sized when the gate starts. What an agent alone may have follows a reload.
 pub(crate) struct Budgets {
@@ -40,11 +38,9 @@ impl Budgets {
             waits: Waits::new(caps),
         }
     }
-}
 
-impl Gate {
     pub(crate) async fn begin_advice(&self, agent: &AgentName) -> Share<AgentName> {
-        self.budgets.advice.take(agent, 1).await
+        self.advice.take(agent, 1).await
     }
 
     /// Whether the store may well turn the proposal away, or answer it with another. It is then
@@ -54,7 +50,7 @@ impl Gate {
         match new.record().kind {
             Kind::Halt => self.has_many_halts(agent),
             Kind::Read => self.had_no_run_left(agent, Kind::Read),
-            kind => self.had_no_run_left(agent, kind) || self.was_past_refusal_budget(agent),
+            kind => self.had_no_run_left(agent, kind) || self.disk.was_past_budget(agent),
         }
     }
 }

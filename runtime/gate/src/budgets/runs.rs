@@ -4,24 +4,24 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 use writgate_core::{names::AgentName, proposal::Kind};
-use writgate_store::{Result, View};
+use writgate_store::{Result, Snapshot};
 
-use crate::Gate;
+use super::Budgets;
 
 /// The agents that were at their cap when last seen, each with whether that was for its reads.
 #[derive(Default)]
 pub(super) struct Runs(Mutex<HashSet<(AgentName, bool)>>);
 
-impl Gate {
+impl Budgets {
     pub(crate) fn has_no_run_left(
         &self,
-        view: &mut View,
+        view: &mut dyn Snapshot,
         agent: &AgentName,
         kind: Kind,
         max: u32,
     ) -> Result<bool> {
         let is_full = view.runs_of(agent, kind)? >= max;
-        let (mut full, lane) = (self.budgets.runs.0.lock(), (agent.clone(), kind == Kind::Read));
+        let (mut full, lane) = (self.runs.0.lock(), (agent.clone(), kind == Kind::Read));
         if is_full {
             full.insert(lane);
         } else {
@@ -31,6 +31,6 @@ impl Gate {
     }
 
     pub(super) fn had_no_run_left(&self, agent: &AgentName, kind: Kind) -> bool {
-        self.budgets.runs.0.lock().contains(&(agent.clone(), kind == Kind::Read))
+        self.runs.0.lock().contains(&(agent.clone(), kind == Kind::Read))
     }
 }

@@ -6,8 +6,9 @@ use writgate_core::{
     code::Code,
     names::AgentName,
 };
+use writgate_store::Storage;
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Config, Gate, Refusal};
 
 pub(super) struct Waits(Pool<AgentName>);
 
@@ -18,10 +19,10 @@ impl Waits {
     }
 }
 
-impl Gate {
+impl<S: Storage, C: Config> Gate<S, C> {
     /// The right to keep one request waiting, for as long as it is held.
     pub(crate) fn begin_wait(&self, agent: &AgentName) -> Result<Share<AgentName>, Refusal> {
-        let (Waits(waits), most) = (&self.budgets.waits, self.setup.load().caps.waits_per_agent);
+        let (Waits(waits), most) = (&self.budgets.waits, self.setup.load().caps().waits_per_agent);
         waits.try_take(agent, 1, most).ok_or_else(|| {
             let held = waits.held_by(agent);
             let cap = match held >= most {

@@ -9,12 +9,13 @@ use axum::extract::Path;
 use writgate_core::{
     audit::Event,
     identity::Person,
+    lifecycle::gate::Shown,
     names::ProposalId,
     outcome::sentence,
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage, State, Vote},
     time::Timestamp,
 };
-use writgate_gate::{LaterWrite, Setup, Shown};
+use writgate_gate::{LaterWrite, Setup};
 use writgate_store::{AuditRecord, Filter};
 
 use super::{

@@ -6,11 +6,12 @@ use askama::Template;
 use axum::extract::Path;
 use writgate_core::{
     code::Code,
+    lifecycle::gate::Finding,
     outcome::sentence,
     proposal::{Doubt, FollowUp, Stage},
     time::Timestamp,
 };
-use writgate_gate::{Cause, Finding, Refusal};
+use writgate_gate::{Cause, Refusal};
 
 use super::{
     decision::{OUTCOME_WAIT, redirect_to_proposal},

@@ -19,8 +19,8 @@ use writgate_api::{
     ErrorBody,
     people::{Approval, Denial, Finding, Listing, ProposalList, View},
 };
-use writgate_core::{code::Code, identity::Person, proposal::Proposal};
-use writgate_gate::{Cause, Gate, Refusal, Shown};
+use writgate_core::{code::Code, identity::Person, lifecycle::gate::Shown, proposal::Proposal};
+use writgate_gate::{Cause, Gate, Refusal};
 use writgate_store::Filter;
 
 use crate::{
@@ -236,6 +236,12 @@ async fn resolve(
         request::typed_body(body, &gate.setup().caps).await?;
     view(
         &gate,
-        &gate.resolve(&person, id, writgate_gate::Finding { happened, note, corrects }).await?,
+        &gate
+            .resolve(
+                &person,
+                id,
+                writgate_core::lifecycle::gate::Finding { happened, note, corrects },
+            )
+            .await?,
     )
 }

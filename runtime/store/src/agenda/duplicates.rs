@@ -21,7 +21,6 @@ const FIND: &str = "
     ORDER BY fingerprint <> ?4, proposal_id DESC LIMIT 1";
 
 impl Tx<'_> {
-    /// The latest proposal that still answers for a request with one of these fingerprints.
     pub fn find_duplicate(&mut self, fingerprints: [Digest; 2]) -> Result<Option<Proposal>> {
         let mut found = self.candidate(fingerprints)?;
         if found.as_ref().is_some_and(|(_, fingerprint)| fingerprint == OUTDATED) {

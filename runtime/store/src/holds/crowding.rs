@@ -7,14 +7,14 @@ use crate::{
     sql::{Row, params},
 };
 
-/// So many of an agent's writes to one target keep their places, whoever waits behind them.
-const KEPT_IN_LINE: u32 = 4;
 const AT_ONCE: u32 = 128;
 
 impl View<'_> {
-    /// Some approved writes whose grants expire by then, and which stand behind several of their own
-    /// agent's and ahead of another's.
-    pub fn crowding_writes(&mut self, expiring_by: Timestamp) -> Result<Vec<ProposalId>> {
+    pub fn crowding_writes(
+        &mut self,
+        expiring_by: Timestamp,
+        kept: u32,
+    ) -> Result<Vec<ProposalId>> {
         let sql = "
             WITH line AS (
                 SELECT target, holds.proposal_id, agent, queue, due,
@@ -25,7 +25,7 @@ impl View<'_> {
             SELECT DISTINCT line.proposal_id FROM line JOIN lasts ON lasts.target = line.target
             WHERE queue = 'approved' AND due <= ?1 AND place > ?2
               AND lasts.agent <> line.agent AND lasts.agents_last > line.proposal_id
-            LIMIT ?3";
+            ORDER BY line.proposal_id LIMIT ?3";
         // Mostly nothing has waited for that long.
         if !self.exists(
             "SELECT 1 FROM agenda WHERE queue = 'approved' AND due <= ?1 LIMIT 1",
@@ -33,6 +33,6 @@ impl View<'_> {
         )? {
             return Ok(Vec::new());
         }
-        self.rows(sql, params![expiring_by, KEPT_IN_LINE, AT_ONCE], Row::parsed)
+        self.rows(sql, params![expiring_by, kept, AT_ONCE], Row::parsed)
     }
 }

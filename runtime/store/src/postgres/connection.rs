@@ -16,7 +16,7 @@ use crate::{
     Result, StoreError,
     schema::Version,
     sql::{Cell, Connection, Row, params},
-    wake::News,
+    wake::Notices,
 };
 
 /// PostgreSQL takes notifications below 8000 bytes.
@@ -109,7 +109,7 @@ impl Connection for PostgresConnection {
         self.version().map(drop).inspect_err(|_| self.session = None)
     }
 
-    fn commit(&mut self, news: &News) -> Result<()> {
+    fn commit(&mut self, notices: &Notices) -> Result<()> {
         if !self.has_changes {
             return self.send("COMMIT", &[]).map(drop);
         }
@@ -119,7 +119,7 @@ impl Connection for PostgresConnection {
         let receipt = "INSERT INTO commits (sender, number) VALUES (?1, ?2)
                        ON CONFLICT (sender) DO UPDATE SET number = ?2, at = now()";
         self.deferred.push(Call::new(receipt, params![&server.sender, number]));
-        for hint in news.hints(&server.sender, MAX_HINT_BYTES) {
+        for hint in notices.hints(&server.sender, MAX_HINT_BYTES) {
             self.deferred.push(Call::new("SELECT pg_notify(?1, ?2)", params![CHANNEL, hint]));
         }
         self.send("COMMIT", &[]).map(drop).or_else(|fault| self.settle(number, fault))

@@ -30,10 +30,12 @@ use self::{
 };
 use crate::{
     Clock, Opening, Result, StoreError,
-    hint::{Hint, new_sender},
     schema::{self, Version},
     sql::{Connection, Engine},
-    wake::Wakers,
+    wake::{
+        Wakers,
+        hint::{Hint, new_sender},
+    },
 };
 
 const CHANNEL: &str = "writgate";

@@ -20,6 +20,17 @@ pub(crate) const LATEST: Version = VERSIONS.len();
 /// How long a process that starts waits for a migration, its own or another's.
 pub(crate) const MIGRATION_WAIT: Duration = Duration::from_secs(3600);
 
+/// What opening a store may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// Nothing, so that an older server which runs on it is not locked out by a mere command.
+    AsItIs,
+    /// Migrates older tables.
+    Migrate,
+    /// Also creates the store if there is none.
+    Create,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
     Sqlite,

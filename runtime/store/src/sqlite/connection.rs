@@ -12,7 +12,7 @@ use crate::{
     Result, StoreError,
     schema::{self, Version},
     sql::{Cell, Connection, Row},
-    wake::News,
+    wake::Notices,
 };
 
 pub(super) struct SqliteConnection {
@@ -49,12 +49,12 @@ impl Connection for SqliteConnection {
         self.version().map(drop)
     }
 
-    fn commit(&mut self, news: &News) -> Result<()> {
+    fn commit(&mut self, notices: &Notices) -> Result<()> {
         self.execute("COMMIT", &[])?;
         // A commit into a file that went away meanwhile must not be acknowledged or acted on.
         self.check_files().map_err(|error| StoreError::InDoubt(error.to_string()))?;
         if let Some(live) = &self.live {
-            live.bells.ring(news);
+            live.pipes.notify(notices);
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Connection for SqliteConnection {
     }
 
     fn is_shared(&mut self) -> Result<bool> {
-        Ok(self.live.as_ref().is_some_and(|live| live.bells.find_others() > 0))
+        Ok(self.live.as_ref().is_some_and(|live| live.pipes.find_others() > 0))
     }
 
     fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64> {

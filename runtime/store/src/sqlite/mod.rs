@@ -1,9 +1,9 @@
 //! SQLite, in WAL mode with `synchronous=FULL`.
 
-mod bells;
 mod connection;
 mod files;
 mod setup;
+mod wake_pipes;
 
 use std::{
     io,
@@ -15,7 +15,7 @@ use std::{
 use rusqlite::OpenFlags;
 
 pub(crate) use self::setup::{Table, tables};
-use self::{bells::Bells, connection::SqliteConnection, files::Watch};
+use self::{connection::SqliteConnection, files::Watch, wake_pipes::WakePipes};
 use crate::{
     Opening, Result, StoreError,
     schema::{LATEST, Version},
@@ -35,7 +35,7 @@ pub(crate) struct Sqlite {
 
 /// What a store has that other processes use too.
 struct Live {
-    bells: Arc<Bells>,
+    pipes: Arc<WakePipes>,
     files: Watch,
 }
 
@@ -76,7 +76,7 @@ impl Sqlite {
         setup::use_write_ahead_log(&connection)?;
         let version = setup::version(&connection)?;
         let files = Watch::start(path, connection).map_err(unusable)?;
-        let live = Some(Arc::new(Live { bells: Bells::beside(path)?, files }));
+        let live = Some(Arc::new(Live { pipes: WakePipes::beside(path)?, files }));
         Ok(Self { path: path.into(), access, version, live })
     }
 
@@ -144,7 +144,7 @@ impl Engine for Sqlite {
     }
 
     fn listen(&self, wakers: Arc<Wakers>) -> io::Result<()> {
-        self.live.as_ref().map_or(Ok(()), |live| live.bells.listen(wakers))
+        self.live.as_ref().map_or(Ok(()), |live| live.pipes.listen(wakers))
     }
 
     /// The write-ahead log holds earlier versions of pages.

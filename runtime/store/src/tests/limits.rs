@@ -7,19 +7,19 @@ use super::*;
 /// A charge as the test remembers it: its proposal, item, amount and time.
 type Made = (ProposalId, Option<String>, u64, Timestamp);
 
-fn expected(made: &[Made], charge: &Charge, max: u64, window: Duration, now: Timestamp) -> Room {
+fn expected(made: &[Made], charge: &Charge, max: u64, window: Duration, now: Timestamp) -> Quota {
     let mut counted = HashMap::new();
     for (id, item, amount, at) in made.iter().filter(|(.., at)| *at + window > now) {
         counted.insert(item.clone().unwrap_or_else(|| id.to_string()), (*at, *amount));
     }
     let mut used: u64 = counted.values().map(|(_, amount)| amount).sum();
     if charge.amount > max {
-        return Room::Never;
+        return Quota::Never;
     }
     if used + charge.amount <= max
         || charge.item.as_ref().is_some_and(|it| counted.contains_key(it))
     {
-        return Room::Enough;
+        return Quota::Enough;
     }
     let mut oldest_first: Vec<_> = counted.into_values().collect();
     oldest_first.sort();
@@ -27,7 +27,7 @@ fn expected(made: &[Made], charge: &Charge, max: u64, window: Duration, now: Tim
         used -= amount;
         used + charge.amount <= max
     });
-    Room::Later(last_to_go.unwrap().0 + window)
+    Quota::Later(last_to_go.unwrap().0 + window)
 }
 
 #[tokio::test]
@@ -51,16 +51,16 @@ async fn any_window_and_any_maximum_give_what_adding_up_the_charges_gives() {
                     false => (None, below(50), below(2000)),
                 };
                 let charge = Charge { bucket: "b".into(), item, amount };
-                let room = tx.room_for(&charge, max, window)?;
+                let room = tx.quota(&charge, max, window)?;
                 assert_eq!(room, expected(&made, &charge, max, window, tx.now));
                 let id = ProposalId::new(tx.now, 0, std::array::from_fn(|_| below(256) as u8));
                 tx.charge(id, &charge, tx.now + window)?;
                 made.push((id, charge.item, amount, tx.now));
                 if below(4) == 0 {
-                    tx.give_back(made.remove(below(made.len() as u64) as usize).0)?;
+                    tx.return_charges(made.remove(below(made.len() as u64) as usize).0)?;
                 }
             }
-            made.iter().try_for_each(|(id, ..)| tx.give_back(*id))?;
+            made.iter().try_for_each(|(id, ..)| tx.return_charges(*id))?;
             tx.exists("SELECT 1 FROM limit_totals", &[])
         });
         assert!(!checked.await.unwrap(), "totals were left over");
@@ -70,8 +70,13 @@ async fn any_window_and_any_maximum_give_what_adding_up_the_charges_gives() {
 #[tokio::test]
 async fn retention_keeps_a_charge_while_its_window_lasts() {
     let fixture = Fixture::new();
-    assert_eq!(fixture.try_charge(None, 1, 1).await.0, Room::Enough);
+    assert_eq!(fixture.try_charge(None, 1, 1).await.0, Quota::Enough);
     fixture.pass(59);
     fixture.store.erase_charges(fixture.store.now()).await.unwrap();
-    assert_eq!(fixture.try_charge(None, 1, 1).await.0, Room::Later(NOW + Duration::from_secs(60)));
+    assert_eq!(fixture.try_charge(None, 1, 1).await.0, Quota::Later(NOW + Duration::from_secs(60)));
+
+    fixture.pass(1);
+    fixture.store.erase_charges(fixture.store.now()).await.unwrap();
+    let left = "SELECT 1 FROM limit_charges UNION SELECT 1 FROM limit_totals";
+    assert!(!fixture.store.read(move |view| view.exists(left, &[])).await.unwrap());
 }

@@ -4,14 +4,14 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tokio::time::timeout;
-use writgate_core::{audit::Event, code::Code, pause::PauseScope, ruling::Escalation};
+use writgate_core::{audit::Event, code::Code, pause::PauseScope};
 
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 impl Fixture {
-    fn bells(&self) -> Vec<PathBuf> {
+    fn pipes(&self) -> Vec<PathBuf> {
         let files = fs::read_dir(self.folder.path()).unwrap().map(|entry| entry.unwrap().path());
         files.filter(|path| path.to_string_lossy().contains(".wake-")).collect()
     }
@@ -36,13 +36,13 @@ async fn another_process_is_woken_whichever_started_first() {
         let (listener, writer) =
             if listener_is_first { (&fixture.store, &other) } else { (&other, &fixture.store) };
         // Each begins with a wake-up for whatever it has missed.
-        listener.work_for(Role::Executor).await;
-        writer.work_for(Role::Gate).await;
+        listener.wakers().work_for(Role::Executor).await;
+        writer.wakers().work_for(Role::Gate).await;
         for value in 0..20 {
             let mut proposal = set(value, &["a"]);
             writer.write(move |tx| tx.save(&mut proposal)).await.unwrap();
             // This has no look of its own, so only a hint can end it.
-            timeout(PATIENCE, listener.work_for(Role::Executor)).await.unwrap();
+            timeout(PATIENCE, listener.wakers().work_for(Role::Executor)).await.unwrap();
         }
     }
 }
@@ -51,9 +51,9 @@ async fn another_process_is_woken_whichever_started_first() {
 async fn a_follower_gets_what_another_process_saved_and_the_log_is_seen_to_grow() {
     let fixture = Fixture::new();
     let (other, approved) = (fixture.reopen().unwrap(), fixture.save(set(1, &["a"])).await);
-    let mut follower = other.follow(approved.id());
+    let follower = other.wakers().follow(approved.id());
     let (heard, end, _) = tokio::join!(
-        follower.after(&approved),
+        follower.after(&other, &approved),
         other.audit_grew(2),
         fixture.finish(approved.clone())
     );
@@ -61,7 +61,7 @@ async fn a_follower_gets_what_another_process_saved_and_the_log_is_seen_to_grow(
 }
 
 #[tokio::test]
-async fn a_bell_is_removed_with_its_process_and_no_other_file_is_rung() {
+async fn a_wake_up_pipe_is_removed_with_its_process_and_no_other_file_is_written_to() {
     let fixture = Fixture::new();
     let path = |name| fixture.folder.path().join(name);
     mkfifoat(CWD, path(".wake-killed"), Mode::RWXU).unwrap();
@@ -69,12 +69,12 @@ async fn a_bell_is_removed_with_its_process_and_no_other_file_is_rung() {
     symlink(path(".wake-file"), path(".wake-link")).unwrap();
 
     let other = fixture.reopen().unwrap();
-    other.work_for(Role::Gate).await;
+    other.wakers().work_for(Role::Gate).await;
     other.write(|tx| tx.save(&mut set(1, &["a"]))).await.unwrap();
     assert_eq!(fs::read(path(".wake-file")).unwrap(), b"");
-    assert_eq!((fixture.bells().len(), path(".wake-killed").exists()), (3, false));
+    assert_eq!((fixture.pipes().len(), path(".wake-killed").exists()), (3, false));
     drop(other);
-    assert_eq!(fixture.bells().len(), 2);
+    assert_eq!(fixture.pipes().len(), 2);
 }
 
 #[tokio::test]
@@ -150,9 +150,7 @@ async fn a_restored_store_is_paused_and_nothing_unfinished_runs_or_is_called_den
     let done =
         join_all(many.map(|each| async { fixture.finish(fixture.save(each).await).await })).await;
     let approved = fixture.save(set(1, &["b"])).await;
-    let mut pending = planned(Kind::Repeatable, json!({}), &["c"]);
-    let ask = Escalation { rule: "ask".into(), reason: "Ask".into(), group: None, quorum: 1 };
-    pending.escalate(vec![ask], NOW + GRANT_LIFE, NOW).unwrap();
+    let mut pending = pending(&["c"]);
     let pending = fixture.store.write(move |tx| tx.save(&mut pending).map(|()| pending.id()));
     let pending = pending.await.unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();

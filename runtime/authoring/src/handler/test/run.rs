@@ -102,15 +102,19 @@ impl Harness {
             target: Arc::new(Target::new(script.clone(), unscripted, routes)),
             trace: Trace::default(),
         };
-        let (Ok(outcome) | Err(outcome)) = steps.run(&params).await;
-        let (end, cause, observed) = match outcome {
-            Outcome::Executed { observed } => (FinalState::Executed, None, Some(observed)),
-            Outcome::Accepted(why) => {
+        let (end, cause, observed) = match steps.run(&params).await.unwrap_or_else(Some) {
+            None => (FinalState::Executed, None, steps.trace.facts.clone()),
+            Some(Outcome::Executed(read)) => {
+                (FinalState::Executed, None, Some(read.into_observed()))
+            }
+            Some(Outcome::Accepted(why)) => {
                 (FinalState::Accepted, Some(Failure::new(Code::Accepted, why)), None)
             }
-            Outcome::Denied(cause) => (FinalState::Denied, Some(cause), None),
-            Outcome::Failed { cause, observed } => (FinalState::Failed, Some(cause), observed),
-            Outcome::Unconfirmed { cause, observed, .. } => {
+            Some(Outcome::Denied(cause)) => (FinalState::Denied, Some(cause), None),
+            Some(Outcome::Failed { cause, observed }) => {
+                (FinalState::Failed, Some(cause), observed)
+            }
+            Some(Outcome::Unconfirmed { cause, observed, .. }) => {
                 (FinalState::Unconfirmed, Some(cause), observed)
             }
         };
@@ -135,8 +139,9 @@ struct Steps {
 }
 
 impl Steps {
-    /// Returns `Err` if the proposal ended before its target was read back.
-    async fn run(&mut self, params: &Fields) -> Result<Outcome, Outcome> {
+    /// Returns `Err` if the proposal ended before its target was read back, and `None` for a read
+    /// action whose facts are its answer.
+    async fn run(&mut self, params: &Fields) -> Result<Option<Outcome>, Outcome> {
         let (id, handler) = (proposal_id(), self.action.handler.clone());
         let named = self
             .record_violation(self.action.targets(None, params).await)
@@ -146,7 +151,7 @@ impl Steps {
                 self.record_violation(self.action.inspect(id, params, self.target.clone()).await);
             self.trace.facts = facts.clone().ok();
             match (facts, handler.is_read()) {
-                (Ok(observed), true) => return Ok(Outcome::Executed { observed }),
+                (Ok(_), true) => return Ok(None),
                 (Err(cause), true) => return Err(Outcome::Failed { cause, observed: None }),
                 (facts, false) => drop(facts.map_err(Outcome::Denied)?),
             }
@@ -180,7 +185,7 @@ impl Steps {
             let facts = self.trace.facts.as_ref().map(|facts| (&names[..], facts));
             let reading = Reading::of(&plan.expect, facts, seen, &log.reads);
             if let Some(outcome) = delivery.conclude(reading, kind, moment) {
-                return Ok(outcome);
+                return Ok(Some(outcome));
             }
         }
     }

@@ -1,0 +1,257 @@
+//! The changes that the lifecycle's steps are made of. Each checks that its role may make it.
+//!
+//! Invariant (P8): a move that decides or ends anything leaves an audit entry with the proposal,
+//! and the store writes the two in one transaction.
+
+use std::sync::Arc;
+
+use super::{
+    Denial, Doubt, FollowUp, IllegalMove, Kind, Proposal, RequestRecord, Resolution, Stage, State,
+    Vote,
+};
+use crate::{
+    audit::{Entry, Event, Subject},
+    caps::Timing,
+    grant::{Grant, GrantError},
+    intent::Intent,
+    keys::Role,
+    ruling::Escalation,
+    time::Timestamp,
+    value::{Failure, Fields},
+};
+
+type Moved = Result<(), IllegalMove>;
+
+impl Proposal {
+    pub(super) fn record_mut(&mut self) -> &mut RequestRecord {
+        self.record_digest = None;
+        Arc::make_mut(&mut self.record)
+    }
+
+    fn enter(&mut self, by: Role, stage: Stage, now: Timestamp) -> Moved {
+        if !self.stage().may_become(&stage, by) {
+            return Err(IllegalMove { by, from: self.state(), to: stage.state() });
+        }
+        self.set_stage(by, stage, now);
+        Ok(())
+    }
+
+    fn set_stage(&mut self, by: Role, stage: Stage, now: Timestamp) {
+        (self.status.stage, self.status.by, self.status.at) = (stage, by, now);
+        self.has_moved = true;
+    }
+
+    /// Leaves an entry that says what the agent would now be told.
+    fn report(&mut self, event: Event, person: Option<String>) {
+        let mut entry = self.entry(self.status.by, event).with("observed", self.observed());
+        if event != Event::Executed {
+            entry = entry.with("message", self.message()).with("private", self.private_message());
+        }
+        (entry.subject.code, entry.subject.person) = (Some(self.code()), person);
+        self.unsaved.push(entry);
+    }
+
+    /// Leaves an entry that says what was decided on.
+    fn report_decision(&mut self, event: Event) {
+        let summary = self.intent.plan.as_ref().map(|plan| &plan.summary);
+        let entry = self
+            .entry(Role::Gate, event)
+            .with("summary", summary)
+            .with("targets", self.intent.targets());
+        let escalations = Some(&self.record.escalations).filter(|_| event == Event::Escalated);
+        self.unsaved.push(entry.with("facts", &self.intent.facts).with("escalations", escalations));
+    }
+}
+
+/// The gate's moves.
+impl Proposal {
+    /// Asks an executor for the facts that planning needs.
+    pub(crate) fn ask_for_facts(&mut self, read_grant: Grant, now: Timestamp) -> Moved {
+        self.enter(
+            Role::Gate,
+            Stage::Inspecting { deadline: read_grant.unverified_claims().expires },
+            now,
+        )?;
+        self.record_mut().grant = Some(read_grant);
+        Ok(())
+    }
+
+    /// Begins a round on this intent, which policy has judged by these rules. A move must follow.
+    pub(crate) fn open_round(&mut self, intent: Intent, rules: Vec<String>) {
+        let replanned = self.intent.plan.is_some() && self.new_facts().is_some();
+        self.intent = intent;
+        let record = self.record_mut();
+        record.round += 1;
+        record.replans += u32::from(replanned);
+        (record.rules, record.grant) = (rules, None);
+        record.votes.clear();
+    }
+
+    /// Begins a further round on the same intent, without the votes of the last.
+    pub(crate) fn reopen_round(&mut self, rules: Vec<String>) {
+        self.open_round(self.intent.clone(), rules);
+    }
+
+    pub(crate) fn escalate(
+        &mut self,
+        escalations: Vec<Escalation>,
+        deadline: Timestamp,
+        now: Timestamp,
+    ) -> Moved {
+        self.enter(Role::Gate, Stage::Pending { deadline }, now)?;
+        self.record_mut().escalations = escalations;
+        self.report_decision(Event::Escalated);
+        Ok(())
+    }
+
+    /// Adds a vote, and drops the earlier ones that are no longer valid.
+    pub(crate) fn vote(&mut self, vote: Vote, still_valid: impl Fn(&Vote) -> bool) -> Moved {
+        let Stage::Pending { deadline } = *self.stage() else {
+            return Err(IllegalMove { by: Role::Gate, from: self.state(), to: State::Pending });
+        };
+        self.enter(Role::Gate, Stage::Pending { deadline }, vote.at)?;
+        let mut entry = self.entry(Role::Gate, Event::Voted);
+        entry.subject.person = Some(vote.person.name.clone());
+        self.unsaved.push(entry);
+        let votes = &mut self.record_mut().votes;
+        votes.retain(|earlier| !earlier.person.is(&vote.person) && still_valid(earlier));
+        votes.push(vote);
+        Ok(())
+    }
+
+    pub(crate) fn grant(&mut self, grant: Grant, now: Timestamp) -> Moved {
+        let deadline = grant.unverified_claims().expires;
+        let stage = match self.record.kind {
+            Kind::Read => Stage::Inspecting { deadline },
+            _ => Stage::Approved { deadline },
+        };
+        self.enter(Role::Gate, stage, now)?;
+        self.record_mut().grant = Some(grant);
+        self.report_decision(Event::Granted);
+        Ok(())
+    }
+
+    /// A person asks for one more read of an `unconfirmed` write.
+    pub(crate) fn recheck(&mut self, person: &str, now: Timestamp) -> Moved {
+        let mut doubt = self.doubt()?;
+        let until = match doubt.follow_up {
+            FollowUp::Reread { until, .. } => until,
+            _ => now,
+        };
+        doubt.follow_up = FollowUp::Reread { at: now, until };
+        self.enter(Role::Gate, Stage::Unconfirmed(doubt), now)?;
+        self.report(Event::Recheck, Some(person.into()));
+        Ok(())
+    }
+
+    pub(crate) fn resolve(&mut self, resolution: Resolution) -> Moved {
+        let (person, now) = (resolution.person.clone(), resolution.at);
+        let doubt = Doubt { follow_up: FollowUp::Resolved(resolution), ..self.doubt()? };
+        self.enter(Role::Gate, Stage::Unconfirmed(doubt), now)?;
+        self.report(Event::Resolved, Some(person));
+        Ok(())
+    }
+
+    fn doubt(&self) -> Result<Doubt, IllegalMove> {
+        match self.stage() {
+            Stage::Unconfirmed(doubt) => Ok(doubt.clone()),
+            other => {
+                Err(IllegalMove { by: Role::Gate, from: other.state(), to: State::Unconfirmed })
+            }
+        }
+    }
+}
+
+/// The executor's moves.
+impl Proposal {
+    /// Records what `inspect` gave. For a read action that is the outcome.
+    pub(crate) fn inspected(&mut self, result: Result<Fields, Failure>, now: Timestamp) -> Moved {
+        let deadline = self.stage().due().unwrap_or(now);
+        let stage = match (self.record.kind, result) {
+            (Kind::Read, Ok(observed)) => Stage::Executed { observed },
+            (Kind::Read, Err(cause)) => Stage::Failed { cause, observed: None },
+            (_, Ok(facts)) => {
+                return self.enter(Role::Executor, Stage::Inspected { facts, deadline }, now);
+            }
+            (_, Err(cause)) => Stage::Denied(cause.into()),
+        };
+        self.end(Role::Executor, stage, now)
+    }
+
+    pub(crate) fn start_run(&mut self, node: &str, lease: Timestamp, now: Timestamp) -> Moved {
+        self.enter(Role::Executor, Stage::Running { node: node.into(), lease }, now)?;
+        self.status.spent_at = Some(now);
+        let subject = Subject {
+            proposal_id: Some(self.id()),
+            intent_hash: Some(self.intent.hash()),
+            ..Subject::default()
+        };
+        self.unsaved.push(Entry::new(Role::Executor, Event::Spent, subject));
+        Ok(())
+    }
+
+    /// The facts changed before the first write, so the gate must plan and decide anew.
+    pub(crate) fn drifted(&mut self, facts: Fields, deadline: Timestamp, now: Timestamp) -> Moved {
+        let entry = self.entry(Role::Executor, Event::Drifted).with("facts", &facts);
+        self.enter(Role::Executor, Stage::Inspected { facts, deadline }, now)?;
+        self.unsaved.push(entry);
+        Ok(())
+    }
+}
+
+/// Moves of either role.
+impl Proposal {
+    pub(crate) fn deny(&mut self, by: Role, denial: impl Into<Denial>, now: Timestamp) -> Moved {
+        self.end(by, Stage::Denied(denial.into()), now)
+    }
+
+    /// An approved proposal's grant turns out to be spent, so its row was put back to an earlier
+    /// state. Its writes may have left, and it must not be called `denied` (P4).
+    pub(crate) fn found_spent(&mut self, by: Role, spent_at: Timestamp, now: Timestamp) -> Moved {
+        let follow_up = FollowUp::Reread { at: now, until: now };
+        let doubt = Doubt::unknown(GrantError::Spent(spent_at).into(), follow_up);
+        self.status.spent_at = Some(spent_at);
+        self.end(by, Stage::Unconfirmed(doubt), now)
+    }
+
+    /// For a proposal whose record cannot be relied on. No role can make this move while it serves,
+    /// so it does not go through `enter`.
+    pub(crate) fn put_in_doubt(&mut self, cause: Failure, follow_up: FollowUp, now: Timestamp) {
+        self.set_stage(Role::Gate, Stage::Unconfirmed(Doubt::unknown(cause, follow_up)), now);
+        self.report(Event::Unconfirmed, None);
+    }
+
+    /// When to read an unconfirmed write again, if its time for that is not over.
+    pub(crate) fn next_reread(&self, timing: &Timing, now: Timestamp) -> FollowUp {
+        let spent_at = self.spent_at().unwrap_or(now);
+        let period = match self.record.kind {
+            Kind::Once { .. } => timing.reread,
+            _ => timing.reread_repeatable,
+        };
+        let until = match self.stage() {
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. }) => *until,
+            _ => now + period.0,
+        };
+        FollowUp::reread(spent_at, until, now)
+    }
+
+    /// Gives the proposal an outcome. A reread that changes only the time of the next leaves no entry.
+    pub(crate) fn end(&mut self, by: Role, stage: Stage, now: Timestamp) -> Moved {
+        let (event, person) = match (&stage, self.stage()) {
+            (Stage::Unconfirmed(new), Stage::Unconfirmed(old))
+                if (&new.cause.code, &new.observed) == (&old.cause.code, &old.observed) =>
+            {
+                return self.enter(by, stage, now);
+            }
+            (Stage::Unconfirmed(_), _) => (Event::Unconfirmed, None),
+            (Stage::Executed { .. }, _) => (Event::Executed, None),
+            (Stage::Accepted { .. }, _) => (Event::Accepted, None),
+            (Stage::Failed { .. }, _) => (Event::Failed, None),
+            (Stage::Denied(denial), _) => (Event::Denied, denial.person.clone()),
+            _ => return Err(IllegalMove { by, from: self.state(), to: stage.state() }),
+        };
+        self.enter(by, stage, now)?;
+        self.report(event, person);
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! Sends a plan's writes, one at a time, as the handler asks for them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+use writgate_core::{
+    budget::CallMemory,
+    code::Code,
+    grant::ReadPermit,
+    lifecycle::run::{Checks, Delivered, Ending, Undrifted},
+    plan::Sent,
+    value::Failure,
+};
+use writgate_metrics::Phase;
+use writgate_sandbox::Writes;
+use writgate_store::{Read, Storage};
+
+use super::Run;
+use crate::{Action, stop_for, stop_or_doubt};
+
+struct Sender<S> {
+    run: Arc<Run<S>>,
+    writes: Mutex<Undrifted>,
+}
+
+/// The checks before one write.
+struct FreshChecks<'a, S> {
+    run: &'a Run<S>,
+    /// As it was set up when its guards were read, so that one which a reload has added holds for
+    /// the next write of a run that has begun.
+    action: Arc<dyn Action>,
+}
+
+impl<S: Storage> Run<S> {
+    /// `Err` is how the run ends where nothing can have had an effect.
+    pub(super) async fn apply(self: &Arc<Self>, writes: Undrifted) -> Result<Delivered, Ending> {
+        let _timer = writgate_metrics::time(Phase::Apply);
+        let sender = Arc::new(Sender { run: self.clone(), writes: Mutex::new(writes) });
+        let applied = self.action.apply(self.proposal.intent(), sender.clone()).await;
+        sender.writes.lock().await.finish(applied)
+    }
+
+    fn action_now(&self) -> Result<Arc<dyn Action>, Failure> {
+        let setup = self.executor.setup.load();
+        setup.writing.check()?;
+        setup.action_of(&self.proposal).ok_or_else(Failure::action_changed)
+    }
+
+    async fn check_stops(&self) -> Result<(), Failure> {
+        self.action_now()?;
+        let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
+        let stop = self.executor.store.query(Read::on_way_of(&proposal), move |view| {
+            if !view.is_leased_to(proposal.id(), &node)? {
+                let message = "Its executor was silent for so long that it was taken for crashed.";
+                return Ok(Some(Failure::new(Code::LeaseLost, message)));
+            }
+            stop_for(view, &proposal)
+        });
+        stop_or_doubt(&self.proposal, stop.await).map_or(Ok(()), Err)
+    }
+}
+
+impl<S: Storage> Checks for FreshChecks<'_, S> {
+    async fn stops(&mut self) -> Result<(), Failure> {
+        self.run.check_stops().await
+    }
+
+    async fn guards(&mut self, permit: &ReadPermit) -> Result<bool, Failure> {
+        self.action = self.run.action_now()?;
+        self.action.check_guards(permit).await
+    }
+}
+
+#[async_trait]
+impl<S: Storage> Writes for Sender<S> {
+    async fn send_next(&self, memory: &CallMemory) -> Result<Option<Sent>, Failure> {
+        let (run, mut writes) = (&*self.run, self.writes.lock().await);
+        let mut checks = FreshChecks { run, action: run.action.clone() };
+        let Some(write) = writes.clear_next(&mut checks).await? else { return Ok(None) };
+        let (fate, sent) = checks.action.send(write, memory, &|| Box::pin(run.check_stops())).await;
+        // `Ok(None)` would tell the handler that the whole plan has left.
+        let sent = sent.map(Some).ok_or_else(|| {
+            let message = "The target accepted a write, and its reply could not be read.";
+            fate.failure().cloned().unwrap_or_else(|| Failure::new(Code::ReplyLost, message))
+        });
+        writes.record(fate);
+        sent
+    }
+}

@@ -1,0 +1,185 @@
+//! Works off the gate's share of the agenda: what has its facts, is overdue, crowds a target, or was
+//! overtaken by a reload.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+use writgate_core::{
+    grant::GrantError,
+    keys::Role,
+    lifecycle::{
+        Queue,
+        gate::{Event, Rules},
+    },
+    names::ProposalId,
+    time::Timestamp,
+};
+use writgate_store::{Read, Result, Storage, Transaction, Turn};
+
+use crate::{
+    Config, Gate, Voided,
+    effects::{advance, advance_stored},
+};
+
+/// How long the agenda goes unread when no wake-up comes.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const HOUSEKEEPING: Duration = Duration::from_secs(5);
+/// Keeps one transaction short, however many proposals a reload outdates.
+const REVIEWED_AT_ONCE: usize = 128;
+/// So many of an agent's writes to one target keep their places, whoever waits behind them.
+const KEPT_IN_LINE: u32 = 4;
+
+impl<S: Storage, C: Config> Gate<S, C> {
+    /// Never ends. `before_look` is called before each look at the agenda. It is boxed, since the
+    /// compiler cannot tell elsewhere that the future is `Send`.
+    pub fn work(self: Arc<Self>, before_look: fn(&Self)) -> BoxFuture<'static, ((), ())> {
+        Box::pin(
+            async move { tokio::join!(self.follow_agenda(before_look), self.follow_reloads()) },
+        )
+    }
+
+    async fn follow_agenda(self: &Arc<Self>, before_look: fn(&Self)) {
+        let mut next_housekeeping = Instant::now();
+        loop {
+            before_look(self);
+            let look = async {
+                self.decide_inspected().await?;
+                self.expire_overdue().await?;
+                self.clear_crowded_targets().await?;
+                if Instant::now() >= next_housekeeping {
+                    self.audit_unauthenticated().await?;
+                    self.audit_counted(false).await?;
+                    let has_more = self.store.transact(Turn::ROUTINE, |tx| tx.tidy()).await?;
+                    next_housekeeping =
+                        Instant::now() + if has_more { Duration::ZERO } else { HOUSEKEEPING };
+                }
+                Result::<()>::Ok(())
+            };
+            if let Err(error) = look.await {
+                tracing::error!(%error, "the gate cannot look for work");
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+            let _ =
+                tokio::time::timeout(LOOK_AGAIN, self.store.wakers().work_for(Role::Gate)).await;
+        }
+    }
+
+    async fn follow_reloads(&self) {
+        loop {
+            self.reloaded.notified().await;
+            // Approving checks the pin again, so one that is missed here still never runs.
+            if let Err(error) = self.end_retired().await.and(self.review_waiting().await) {
+                tracing::error!(%error, "proposals whose key or action has changed cannot be ended");
+            }
+        }
+    }
+
+    async fn expire_overdue(&self) -> Result<()> {
+        let (setup, looking) = (self.setup(), self.setup());
+        let overdue = self.store.query(Read::Quick, move |view| {
+            let mut overdue = Vec::new();
+            for queue in Queue::BEFORE_RUN.into_iter().chain([Queue::Running, Queue::Rereading]) {
+                let by = overdue_by(&*looking, queue, view.now());
+                overdue.extend(view.overdue(queue, by)?.into_iter().map(|each| (queue, each.id)));
+            }
+            Ok(overdue)
+        });
+        let overdue = overdue.await?;
+        if overdue.is_empty() {
+            return Ok(());
+        }
+        let expire = move |tx: &mut dyn Transaction| {
+            overdue.into_iter().try_for_each(|(queue, id)| expire(tx, &*setup, queue, id))
+        };
+        self.store.transact(Turn::ROUTINE, expire).await
+    }
+
+    /// Keeps one agent's backlog on a target from outlasting the grant of another agent's write. It
+    /// gives way once it has waited for a third of its grant's life.
+    async fn clear_crowded_targets(&self) -> Result<()> {
+        let left = self.setup().timing().allowed_grant.0 * 2 / 3;
+        let found = (self.store)
+            .query(Read::Long, move |view| view.crowding_writes(view.now() + left, KEPT_IN_LINE));
+        self.step_each(found.await?, |spent_at| Event::Crowding { spent_at }).await
+    }
+
+    async fn end_retired(&self) -> Result<()> {
+        let keys = self.store.keys().retired_ids();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let found = self.store.query(Read::Long, move |view| view.unfinished_signed_with(&keys));
+        // Loading such a proposal ends it.
+        self.step_each(found.await?, |spent_at| Event::Reloaded { spent_at }).await
+    }
+
+    async fn review_waiting(&self) -> Result<()> {
+        let setup = self.setup();
+        let found = self.store.query(Read::Long, move |view| {
+            let mut ids = Vec::new();
+            for queue in Queue::BEFORE_RUN {
+                // The others have a decision ahead of them, which is made by the policy of that day.
+                let may_be_granted = matches!(queue, Queue::Inspecting | Queue::Approved);
+                let all = view.all_in(queue)?.into_iter().filter(|each| {
+                    may_be_granted
+                        || !setup.action(&each.action).is_some_and(|it| each.is_bound_to(it))
+                });
+                ids.extend(all.map(|each| each.id));
+            }
+            Ok((Voided::by(|name| setup.action(name), view)?, ids))
+        });
+        let (voided, ids) = found.await?;
+        voided.iter().for_each(|voided| tracing::warn!("{voided}"));
+        self.step_each(ids, |spent_at| Event::Reloaded { spent_at }).await
+    }
+
+    async fn step_each(
+        &self,
+        ids: Vec<ProposalId>,
+        event: fn(Option<Timestamp>) -> Event<'static>,
+    ) -> Result<()> {
+        for some in ids.chunks(REVIEWED_AT_ONCE).map(<[_]>::to_vec) {
+            let setup = self.setup();
+            let step = move |tx: &mut dyn Transaction| {
+                some.into_iter().try_for_each(|id| advance_stored(tx, &*setup, id, event))
+            };
+            self.store.transact(Turn::ROUTINE, step).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Executors get a further lease to take on a run or a reread, since only they can read it back.
+fn overdue_by(rules: &dyn Rules, queue: Queue, now: Timestamp) -> Timestamp {
+    match queue {
+        Queue::Running | Queue::Rereading => now - rules.timing().lease.0,
+        _ => now,
+    }
+}
+
+/// Ends or moves on a proposal that the agenda has as overdue in `queue`.
+pub fn expire(
+    tx: &mut dyn Transaction,
+    rules: &dyn Rules,
+    queue: Queue,
+    id: ProposalId,
+) -> Result<()> {
+    let now = tx.now();
+    if !tx.is_overdue(id, queue, overdue_by(rules, queue, now))? {
+        return Ok(());
+    }
+    let Some(mut proposal) = tx.load_to_act(id, Role::Gate)? else { return Ok(()) };
+    let is_approved = queue == Queue::Approved;
+    let spent_at = if is_approved { tx.spent_at(proposal.grant_id())? } else { None };
+    // The agenda is not signed, so it is the proposal that must be overdue.
+    if Queue::of(&proposal).is_none_or(|(belongs, due)| belongs != queue || due > now) {
+        if let Some(at) = spent_at {
+            tx.audit(&proposal.grant_refused(Role::Gate, &GrantError::Spent(at)))?;
+        }
+        return tx.refile(&proposal);
+    }
+    let must_wait = is_approved && tx.must_wait(&proposal)?;
+    advance(tx, rules, &mut proposal, Event::Overdue { spent_at, must_wait })?;
+    tx.save(&mut proposal)
+}

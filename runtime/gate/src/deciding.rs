@@ -1,0 +1,141 @@
+//! Has a proposal planned and judged, and commits the decision. A new proposal and a stored one take
+//! the same way.
+
+use std::sync::Arc;
+
+use writgate_core::{
+    keys::Role,
+    lifecycle::{
+        Queue,
+        gate::{Event, Judgement},
+    },
+    names::ProposalId,
+    proposal::{Kind, Proposal, Stage},
+    value::Failure,
+};
+use writgate_metrics::Phase;
+use writgate_store::{Read, Result, Snapshot, Storage, StoreError, Transaction, Turn};
+
+use crate::{Config, Gate, effects::advance};
+
+impl<S: Storage, C: Config> Gate<S, C> {
+    /// Calls the handler, policy and the advisor. None of them touches the store.
+    pub(crate) async fn judge(&self, setup: &C, proposal: &Proposal) -> Judgement {
+        let (asked, record) = (proposal.intent(), proposal.record());
+        let mut plan = None;
+        if record.kind != Kind::Read {
+            let _timer = writgate_metrics::time(Phase::Plan);
+            // A guest's own limit does not count the time that it waits for its turn.
+            let planning = setup.plan(asked, proposal.new_facts());
+            plan = match tokio::time::timeout(setup.timing().planning.0, planning).await {
+                Ok(Ok(plan)) => Some(plan),
+                Ok(Err(refusal)) => return Judgement::Refused(refusal),
+                Err(_) => return Judgement::Stopped(Failure::planning_timed_out()),
+            };
+        }
+        let timer = writgate_metrics::time(Phase::Policy);
+        let mut judgement = Judgement::of(proposal, plan, setup, self.store.now());
+        drop(timer);
+        if let Judgement::Ruled(ruled) = &mut judgement
+            && setup.advisor_escalation(&asked.action, "").is_some()
+            && ruled.is_for_advisor(record)
+        {
+            let _connection = self.budgets.begin_advice(&asked.agent.name).await;
+            ruled.advice = Box::pin(setup.advise(ruled.intent(), &record.request)).await;
+        }
+        judgement
+    }
+
+    /// Steps the proposal by the config that is in force now. The caller saves it.
+    pub(crate) fn decide(
+        &self,
+        tx: &mut dyn Transaction,
+        proposal: &mut Proposal,
+        judgement: Judgement,
+        judged_under: &Arc<C>,
+    ) -> Result<()> {
+        let (setup, pause) = (self.setup(), pause_of(tx, proposal)?);
+        let is_outdated = !Arc::ptr_eq(&setup, judged_under);
+        advance(tx, &*setup, proposal, Event::Judged { judgement, is_outdated, pause }).map(drop)
+    }
+
+    /// Saves a proposal that has been decided. An executor in this process may start it at once.
+    pub(crate) fn start_or_save(
+        &self,
+        tx: &mut dyn Transaction,
+        proposal: &mut Proposal,
+    ) -> Result<()> {
+        match (&self.executor, proposal.stage()) {
+            _ if !proposal.has_moved() => Ok(()),
+            (Some(executor), Stage::Approved { .. }) => executor.spend_and_save(tx, proposal),
+            (_, Stage::Pending { .. } | Stage::Denied(_)) => {
+                tx.save(proposal)?;
+                let (intent, state, code) =
+                    (proposal.intent().clone(), proposal.state(), proposal.code());
+                tx.after_commit(Box::new(move || {
+                    let (proposal_id, agent) = (intent.proposal_id, &intent.agent.name);
+                    let (action, code) = (&intent.action, code.as_str());
+                    tracing::info!(%proposal_id, %agent, %action, code, "{state}");
+                }));
+                Ok(())
+            }
+            _ => tx.save(proposal),
+        }
+    }
+
+    /// Begins to decide the stored proposals whose facts have come.
+    pub(crate) async fn decide_inspected(self: &Arc<Self>) -> Result<()> {
+        let setup = self.setup();
+        for item in self.store.query(Read::Quick, |view| view.unclaimed(Queue::Inspected)).await? {
+            // Another gate may still have the config that it was admitted under.
+            let is_ours = setup.action(&item.action).is_some_and(|spec| item.is_bound_to(spec));
+            let id = item.id;
+            if is_ours && self.planning.lock().insert(id) {
+                let (gate, setup) = (self.clone(), setup.clone());
+                self.tasks.spawn(async move {
+                    if let Err(error) = gate.decide_stored(setup, id).await {
+                        tracing::error!(proposal_id = %id, %error, "a proposal cannot be planned");
+                    }
+                    gate.planning.lock().remove(&id);
+                });
+            }
+        }
+        Ok(())
+    }
+
+    async fn decide_stored(self: &Arc<Self>, setup: Arc<C>, id: ProposalId) -> Result<()> {
+        let mut proposal = match self.store.query(Read::Quick, move |view| view.load(id)).await {
+            Ok(Some(proposal)) => proposal,
+            Ok(None) | Err(StoreError::Untrusted { .. }) => {
+                let report = move |tx: &mut dyn Transaction| tx.load_to_act(id, Role::Gate);
+                return self.store.transact(Turn::ROUTINE, report).await.map(drop);
+            }
+            Err(error) => return Err(error),
+        };
+        // One that is in the wrong queue is put right when it is overdue.
+        if proposal.new_facts().is_none() || !setup.serves(proposal.intent()) {
+            return Ok(());
+        }
+        let judgement = match setup.check_unchanged(proposal.intent()) {
+            Ok(()) => self.judge(&setup, &proposal).await,
+            Err(changed) => Judgement::Stopped(changed),
+        };
+        let gate = self.clone();
+        let decided = self.store.transact(Turn::of(&proposal), move |tx| {
+            // Gates do not claim this work: it has no effect until one of them saves it.
+            if tx.is_current(&proposal)? {
+                gate.decide(tx, &mut proposal, judgement, &setup)?;
+            }
+            gate.start_or_save(tx, &mut proposal)
+        });
+        decided.await
+    }
+}
+
+/// No pause holds a read action, so one goes on even where the pause flag cannot be read (P9).
+pub(crate) fn pause_of(view: &mut dyn Snapshot, proposal: &Proposal) -> Result<Option<Failure>> {
+    match proposal.record().kind {
+        Kind::Read => Ok(None),
+        _ => view.pause_refusal(proposal.intent()),
+    }
+}

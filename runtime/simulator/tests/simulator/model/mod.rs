@@ -1,0 +1,178 @@
+//! Checks every state of a small world, over the real steps and the in-memory store: two writes and a
+//! halt for one target, two executors, a pause, and a crash anywhere.
+//!
+//! The first write has two parts, and policy allows it. The second needs a person. Any deadline or
+//! lease can run out at any moment, and the target can answer each write in five ways.
+
+mod state;
+mod transitions;
+
+use std::thread;
+
+use stateright::{Checker, Model, Property};
+use writgate_core::proposal::State as Public;
+
+use self::{
+    state::{HALT, Phase, Reply, State},
+    transitions::Action,
+};
+use crate::config::{Files, Scripted};
+
+/// No proposal is saved this often, so every path ends.
+const MOST_SAVES: u32 = 20;
+
+struct SmallWorld {
+    rules: Scripted,
+    /// Which of the three are proposed.
+    proposals: &'static [usize],
+}
+
+impl Model for SmallWorld {
+    type State = State;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<State> {
+        vec![State::default()]
+    }
+
+    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        state.own_actions(actions);
+        for &nth in self.proposals {
+            match state.proposal(nth).map(|proposal| proposal.state()) {
+                None => actions.push(Action::Propose(nth)),
+                Some(Public::Pending) if !state.has_voted => actions.push(Action::Approve(nth)),
+                Some(_) => {}
+            }
+        }
+        actions.extend((state.switches < 2).then_some(Action::PauseOrResume));
+        let busy = state.runs.iter().flatten().filter(|_| !state.has_crashed);
+        actions.extend(busy.map(|run| Action::Crash(run.executor)));
+    }
+
+    fn next_state(&self, state: &State, action: Action) -> Option<State> {
+        let mut next = state.clone();
+        next.take(action, &self.rules);
+        next.summarise();
+        Some(next)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        type Holds = fn(&SmallWorld, &State) -> bool;
+        let always: [(&str, Holds); 8] = [
+            ("P3: a write leaves at most once", |_, it| {
+                it.sent.as_flattened().iter().all(|n| *n <= 1)
+            }),
+            ("P3: only under a stored spend, and one run at a time", |_, it| {
+                !it.has_unlocked_write
+            }),
+            ("P4: executed took effect, and a read showed it", |_, it| {
+                it.all_in(Public::Executed).all(|nth| it.took_effect[nth] && it.was_shown[nth])
+            }),
+            ("P4: denied was not sent, and will not be", |_, it| {
+                it.all_in(Public::Denied)
+                    .all(|nth| it.sent[nth] == [0, 0] && it.runs[nth].is_none())
+            }),
+            ("P4: failed took no effect", |_, it| {
+                it.all_in(Public::Failed).all(|nth| !it.took_effect[nth])
+            }),
+            ("P5: no write is cleared after a pause or a halt", |_, it| !it.has_passed_a_stop),
+            ("nothing stays stuck: Writgate can go on by itself", |world, it| {
+                let mut actions = Vec::new();
+                it.own_actions(&mut actions);
+                let mut next =
+                    actions.into_iter().filter_map(|action| world.next_state(it, action));
+                it.is_at_rest() || next.any(|next| next != *it)
+            }),
+            ("nothing stays stuck: every path ends", |_, it| {
+                it.store.proposals.values().all(|proposal| proposal.revision() < MOST_SAVES)
+            }),
+        ];
+        // Without these, a world in which nothing happens would pass.
+        let sometimes: [(&str, Holds); 5] = [
+            ("a write is executed", |_, it| it.all_in(Public::Executed).any(|nth| nth != HALT)),
+            ("a write fails", |_, it| it.all_in(Public::Failed).next().is_some()),
+            ("a write is executed after a crash", |_, it| {
+                it.has_crashed && it.all_in(Public::Executed).any(|nth| nth != HALT)
+            }),
+            ("a write is denied after its spend", |_, it| {
+                it.all_in(Public::Denied).any(|nth| it.proposal(nth).unwrap().spent_at().is_some())
+            }),
+            ("both executors have a run", |_, it| {
+                it.runs.iter().flatten().any(|run| run.executor == 1)
+            }),
+        ];
+        let always = always.map(|(name, holds)| Property::always(name, holds));
+        always
+            .into_iter()
+            .chain(sometimes.map(|(name, holds)| Property::sometimes(name, holds)))
+            .collect()
+    }
+}
+
+impl State {
+    /// What Writgate does without an agent, a person or bad luck.
+    fn own_actions(&self, actions: &mut Vec<Action>) {
+        for nth in 0..=HALT {
+            match self.runs[nth].as_ref().map(|run| &run.phase) {
+                Some(Phase::Cleared) => {
+                    // No read can show that a halt was ignored: its target comes to rest anyway.
+                    let replies =
+                        Reply::ALL.into_iter().filter(|it| nth != HALT || *it != Reply::Ignored);
+                    actions.extend(replies.map(|reply| Action::Send(nth, reply)));
+                }
+                Some(_) => actions.push(Action::Run(nth)),
+                None => {}
+            }
+            let Some(proposal) = self.proposal(nth).filter(|it| !it.stage().is_final()) else {
+                continue;
+            };
+            match proposal.state() {
+                Public::Planning if proposal.new_facts().is_some() => {
+                    actions.push(Action::Decide(nth))
+                }
+                Public::Planning => actions.push(Action::Inspect(nth)),
+                // Executors without a run are alike, so it is enough to try one of them.
+                Public::Approved if self.runs.iter().all(Option::is_none) => {
+                    actions.push(Action::Start(nth, 0))
+                }
+                Public::Approved => {
+                    actions.extend([0, 1].map(|executor| Action::Start(nth, executor)))
+                }
+                Public::Running | Public::Unconfirmed => actions.push(Action::Reread(nth)),
+                _ => {}
+            }
+            actions.push(Action::Expire(nth));
+        }
+    }
+}
+
+fn check(proposals: &'static [usize]) {
+    let world = SmallWorld { rules: Scripted::new(Files::default(), 1000), proposals };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let checked = world
+        .checker()
+        .threads(cores)
+        .finish_when(stateright::HasDiscoveries::AnyFailures)
+        .spawn_dfs()
+        .join();
+    println!("{} states, {} steps deep", checked.unique_state_count(), checked.max_depth());
+    for property in checked.model().properties() {
+        if let Some(path) = checked.discovery(property.name).filter(|_| property.name.contains(':'))
+        {
+            panic!("{} does not hold after {:?}", property.name, path.into_actions());
+        }
+    }
+    checked.assert_properties();
+}
+
+#[test]
+fn the_promises_hold_in_every_state_of_two_proposals() {
+    check(&[0, 1]);
+    check(&[0, HALT]);
+}
+
+#[test]
+#[ignore = "it takes minutes; `tests/simulate model` runs it"]
+fn the_promises_hold_in_every_state_of_the_small_world() {
+    check(&[0, 1, HALT]);
+}

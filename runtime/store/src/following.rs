@@ -1,0 +1,33 @@
+//! Waits for a proposal to change, whichever process changes it.
+
+use writgate_core::proposal::Proposal;
+
+use crate::{Follower, Read, Result, Storage, wake::LOOK_AGAIN};
+
+impl Follower {
+    /// Waits for a revision later than that of `known`. Dropping the future loses nothing.
+    pub async fn after(&self, store: &impl Storage, known: &Proposal) -> Result<Proposal> {
+        let (id, mut looked_for) = (self.id, known.revision());
+        loop {
+            // Made before the look, so that it hears of whatever the look misses.
+            let changed = self.followed.changed.notified();
+            let heard = self.followed.latest.lock().clone();
+            let is_news = heard.revision > looked_for;
+            if !is_news && tokio::time::timeout(LOOK_AGAIN, changed).await.is_ok() {
+                continue;
+            }
+            looked_for = looked_for.max(heard.revision);
+            let latest = match heard.proposal.filter(|_| is_news) {
+                Some(proposal) => Some(proposal),
+                None => match store.query(Read::Quick, move |view| view.load(id)).await {
+                    // During a rotation, the new key reaches this process in a moment.
+                    Err(error) if error.is_for_other_processes() => None,
+                    loaded => loaded?,
+                },
+            };
+            if let Some(latest) = latest.filter(|latest| latest.revision() > known.revision()) {
+                return Ok(latest);
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What one process tells the others after a commit, as a line of text.
+//!
+//! Invariant (P7): a hint only makes its hearer look at the store. Nothing in it is believed.
+
+use std::fmt::Write;
+
+use writgate_core::names::ProposalId;
+
+use crate::{Result, wake::Notices};
+
+/// The most that a sender's name and the flags take.
+const HEADER_BYTES: usize = 24;
+/// An id, a revision and their separators.
+const PROPOSAL_BYTES: usize = 48;
+
+/// A name that no other process has.
+pub(crate) fn new_sender() -> Result<String> {
+    Ok(format!("{:016x}", getrandom::u64()?))
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Hint<'a> {
+    pub(crate) sender: &'a str,
+    pub(crate) work_for_gate: bool,
+    pub(crate) work_for_executor: bool,
+    pub(crate) audit_grew: bool,
+    /// Each with its new revision.
+    pub(crate) saved: Vec<(ProposalId, u32)>,
+}
+
+impl<'a> Hint<'a> {
+    /// Whatever makes no sense is left out.
+    pub(crate) fn parse(line: &'a str) -> Self {
+        let mut words = line.split_ascii_whitespace();
+        let (sender, flags) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let saved = words.filter_map(|word| {
+            let (id, revision) = word.split_once(':')?;
+            Some((id.parse().ok()?, revision.parse().ok()?))
+        });
+        Self {
+            sender,
+            work_for_gate: flags.contains('g'),
+            work_for_executor: flags.contains('e'),
+            audit_grew: flags.contains('a'),
+            saved: saved.collect(),
+        }
+    }
+}
+
+impl Notices {
+    /// No line where there is nothing to tell.
+    pub(crate) fn hints(&self, sender: &str, max_bytes: usize) -> Vec<String> {
+        let flags =
+            [(self.work_for_gate, 'g'), (self.work_for_executor, 'e'), (self.audit_grew, 'a')];
+        let flags: String =
+            flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect();
+        let mut parts: Vec<_> =
+            self.saved.chunks((max_bytes - HEADER_BYTES) / PROPOSAL_BYTES).collect();
+        if parts.is_empty() && !flags.is_empty() {
+            parts.push(&[]);
+        }
+        let lines = parts.into_iter().map(|proposals| {
+            let mut line = format!("{sender} -{flags}");
+            for proposal in proposals {
+                let _ = write!(line, " {}:{}", proposal.id(), proposal.revision());
+            }
+            line + "\n"
+        });
+        lines.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use writgate_core::proposal::{Kind, samples::approved};
+
+    use super::*;
+
+    #[test]
+    fn news_of_any_size_arrives_whole_in_lines_that_fit() {
+        let sender = new_sender().unwrap();
+        assert!(Notices::default().hints(&sender, 512).is_empty());
+        for count in [0, 1, 10, 11, 35] {
+            let saved = (0..count).map(|_| approved(Kind::Halt, json!({}), &["a"])).collect();
+            let notices = Notices { saved, work_for_executor: true, ..Notices::default() };
+            let lines = notices.hints(&sender, 512);
+            assert!(lines.iter().all(|line| line.len() <= 512));
+            let hints: Vec<_> = lines.iter().map(|line| Hint::parse(line)).collect();
+            let first = &hints[0];
+            assert_eq!(
+                (first.sender, first.work_for_gate, first.work_for_executor),
+                (&*sender, false, true)
+            );
+            let heard = hints.iter().flat_map(|hint| hint.saved.iter().map(|(id, _)| *id));
+            assert!(heard.eq(notices.saved.iter().map(|proposal| proposal.id())));
+        }
+    }
+}
