@@ -113,7 +113,7 @@ impl Delivery {
             Fate::Refused(cause) if first => Err(Outcome::Failed { cause, observed: None }),
             Fate::Declined(cause) if first && last => Ok(Self::Declined(cause)),
             Fate::Declined(cause) | Fate::Unknown(cause) if last => Ok(Self::Unknown(cause)),
-            stop => Ok(Self::Partial(account(writes, accepted, stop))),
+            stop => Ok(Self::Partial(partly_sent(writes, accepted, stop))),
         }
     }
 
@@ -121,10 +121,10 @@ impl Delivery {
     pub fn conclude(&self, reading: Reading, kind: Kind, moment: Moment) -> Option<Outcome> {
         Some(match (self, reading) {
             (Self::Partial(why), Reading::Values(seen)) => {
-                doubt(why.clone(), Some(seen.observed), false)
+                unconfirmed(why.clone(), Some(seen.observed), false)
             }
-            (Self::Partial(why), _) => doubt(why.clone(), None, false),
-            (_, Reading::Values(seen)) => return self.weigh(seen, kind, moment),
+            (Self::Partial(why), _) => unconfirmed(why.clone(), None, false),
+            (_, Reading::Values(seen)) => return self.conclude_from_values(seen, kind, moment),
             (_, Reading::Rejected(why)) => {
                 let message = format!("The target rejected it: {}", sentence(&why));
                 Outcome::Failed {
@@ -135,25 +135,32 @@ impl Delivery {
             (Self::Accepted | Self::Deferred, Reading::CannotCheck(why)) => Outcome::Accepted(why),
             (_, Reading::CannotCheck(why)) => {
                 let read = format!("no read can confirm it: {why}");
-                doubt(self.cause(Code::CannotCheck, &read), None, false)
+                unconfirmed(self.cause(Code::CannotCheck, &read), None, false)
             }
             _ if moment == Moment::Settling => return None,
-            (_, Reading::NotYet(why)) => {
-                doubt(self.cause(Code::NotYet, &format!("it has not finished: {why}")), None, true)
-            }
+            (_, Reading::NotYet(why)) => unconfirmed(
+                self.cause(Code::NotYet, &format!("it has not finished: {why}")),
+                None,
+                true,
+            ),
             (_, Reading::Unreadable(Failure { message, private, .. })) => {
                 let read = format!("reading it back failed: {message}");
-                doubt(Failure { private, ..self.cause(Code::ReadBackFailed, &read) }, None, true)
+                unconfirmed(
+                    Failure { private, ..self.cause(Code::ReadBackFailed, &read) },
+                    None,
+                    true,
+                )
             }
         })
     }
 
-    fn weigh(&self, seen: Seen, kind: Kind, moment: Moment) -> Option<Outcome> {
+    fn conclude_from_values(&self, seen: Seen, kind: Kind, moment: Moment) -> Option<Outcome> {
         let later_run = match moment {
             Moment::Afterwards { later_run } => later_run,
             Moment::Settling | Moment::Settled | Moment::CutShort => None,
         };
-        // What a handler creates, it knows by the proposal's id or by the receipt, whoever else writes.
+        // A handler finds what it created by the proposal's id or by the receipt, so no other
+        // proposal's write can be mistaken for it.
         let is_own_creation = matches!(kind, Kind::Once { .. }) && seen.has_value_without_fact;
         let is_accepted = matches!(self, Self::Accepted | Self::Deferred);
         let overwritten = |id| {
@@ -164,26 +171,26 @@ impl Delivery {
         };
 
         let Some(difference) = &seen.difference else {
-            // What a halt was to stop also comes to rest by itself.
+            // A change is no evidence for a halt, since its target also comes to rest by itself.
             let has_moved = seen.plan_changes_a_fact && kind != Kind::Halt && later_run.is_none();
             if is_accepted || (has_moved || is_own_creation) && !seen.rests_on_absence {
                 return Some(Outcome::Executed(Confirmed(seen.observed)));
             }
             let read = "a read shows what was planned, but could show that without this write";
             let cause = later_run.map_or_else(|| self.cause(Code::CannotCheck, read), overwritten);
-            return Some(doubt(cause, Some(seen.observed), false));
+            return Some(unconfirmed(cause, Some(seen.observed), false));
         };
         if moment == Moment::Settling {
             return None;
         }
         if let Some(id) = later_run.filter(|_| !is_own_creation) {
-            return Some(doubt(overwritten(id), Some(seen.observed), false));
+            return Some(unconfirmed(overwritten(id), Some(seen.observed), false));
         }
         let changed_nothing = seen.is_as_it_was
             && !seen.rests_on_absence
             && match self {
-                // Against the target's own yes, only the old values count, and only while nobody
-                // else can have put them back. What is merely not found may be listed late.
+                // The target said yes, so only a read of the old values shows a failure, and only
+                // while nobody else can have put them back. What is not found may be listed late.
                 Self::Accepted => seen.has_fact && moment == Moment::Settled,
                 Self::Declined(_) => moment != Moment::CutShort,
                 // A write that got no answer, or was put off, can still land.
@@ -192,7 +199,7 @@ impl Delivery {
         let cause = self.cause(Code::ReadBackDiffers, &format!("a read shows that {difference}"));
         Some(match changed_nothing {
             true => Outcome::Failed { cause, observed: Some(seen.observed) },
-            false => doubt(cause, Some(seen.observed), true),
+            false => unconfirmed(cause, Some(seen.observed), true),
         })
     }
 
@@ -211,12 +218,12 @@ impl Delivery {
     }
 }
 
-fn doubt(cause: Failure, observed: Option<Fields>, reread_can_help: bool) -> Outcome {
+fn unconfirmed(cause: Failure, observed: Option<Fields>, reread_can_help: bool) -> Outcome {
     Outcome::Unconfirmed { cause, observed, reread_can_help }
 }
 
 /// Says exactly which writes left.
-fn account(writes: &[PlannedWrite], accepted: usize, stop: Fate) -> Failure {
+fn partly_sent(writes: &[PlannedWrite], accepted: usize, stop: Fate) -> Failure {
     let (verdict, why) = match stop {
         Fate::Accepted | Fate::Deferred => ("was accepted", None),
         Fate::NotSent(why) => ("was not sent", Some(why)),

@@ -14,11 +14,11 @@ use writgate_store::{Audience, AuditRecord, Filter, Page, Result};
 use crate::{Gate, Refusal};
 
 /// How many `unconfirmed` proposals are looked through for those that someone may not see.
-const MAX_DOUBTS_SIFTED: usize = 400;
+const MAX_UNCONFIRMED_SCANNED: usize = 400;
 /// How many of a proposal's targets, and how many proposals for each, a later write is sought in.
-const MAX_SOUGHT: (usize, usize) = (4, 20);
+const MAX_SEARCHED: (usize, usize) = (4, 20);
 
-/// The config's `[access]`. What it leaves to everyone, it does not leave to a guest.
+/// The config's `[access]`. A right for which it names no group is everyone's, except a guest's.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Access {
@@ -68,7 +68,7 @@ impl Access {
     }
 }
 
-/// What there is of something beside what a person may see.
+/// How many proposals of some kind exist that a person may not see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unseen {
     Nothing,
@@ -98,14 +98,14 @@ impl Gate {
         Ok(self.await_change(proposal, wait).await)
     }
 
-    /// Of a proposal that [`Self::show`] gave. An entry that is missing or changed is left out.
+    /// The audit entries of a proposal that [`Self::show`] gave. One that is missing or changed is left out.
     pub async fn timeline(&self, proposal: &Proposal) -> Result<Vec<AuditRecord>, Refusal> {
         let proposal = proposal.clone();
         Ok(self.store.scan(move |view| view.timeline(&proposal)).await?)
     }
 
     /// The unconfirmed writes that nobody has resolved, and that the person may not see.
-    pub async fn unseen_doubts(&self, person: &Person) -> Result<Unseen, Refusal> {
+    pub async fn unseen_unconfirmed(&self, person: &Person) -> Result<Unseen, Refusal> {
         let setup = self.setup();
         let audience = setup.access.audience(person);
         if matches!(audience, Audience::Everything) {
@@ -114,7 +114,7 @@ impl Gate {
             return Ok(Unseen::Unknown);
         }
         let state = Some(State::Unconfirmed);
-        let filter = Filter { state, ..Filter::of(Audience::Everything, MAX_DOUBTS_SIFTED) };
+        let filter = Filter { state, ..Filter::of(Audience::Everything, MAX_UNCONFIRMED_SCANNED) };
         let page = self.store.scan(move |view| view.list(&filter)).await?;
         let unseen = page.proposals.iter().filter(|each| match each.stage() {
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }) => false,
@@ -142,9 +142,9 @@ impl Gate {
                 return Ok(None);
             }
             let (intent, targets) = (proposal.intent(), proposal.intent().targets());
-            for target in intent.plan.iter().flat_map(|plan| &plan.targets).take(MAX_SOUGHT.0) {
+            for target in intent.plan.iter().flat_map(|plan| &plan.targets).take(MAX_SEARCHED.0) {
                 let search = Some(target.clone());
-                let filter = Filter { search, ..Filter::of(Audience::Everything, MAX_SOUGHT.1) };
+                let filter = Filter { search, ..Filter::of(Audience::Everything, MAX_SEARCHED.1) };
                 let later = view.list(&filter)?.proposals.into_iter().find(|other| {
                     other.id() != proposal.id()
                         && other.spent_at().is_some_and(|at| at > read_at)

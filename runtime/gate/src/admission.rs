@@ -249,7 +249,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 _ => {}
             }
         }
-        if let Err(only_counted) = self.fit_denial(tx, &mut proposal)? {
+        if let Err(only_counted) = self.trim_denial_to_budget(tx, &mut proposal)? {
             return Ok(Err(only_counted));
         }
         self.start_or_save(tx, &mut proposal)?;
@@ -278,7 +278,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let max = setup.caps().runs_per_agent;
         let refusal = match self.budgets.has_no_run_left(tx, agent, kind, max)? {
             true => too_many_runs(max),
-            false => match self.room_for_denial(tx, new)? {
+            false => match self.check_denial_budget(tx, new)? {
                 Ok(()) => return Ok(None),
                 Err(refusal) => refusal,
             },

@@ -43,7 +43,7 @@ pub use crate::{
     advisor::{Advisor, AdvisorConfig},
     agenda::expire,
     approvals::Counted,
-    budgets::RequestRoom,
+    budgets::MemoryReservation,
     config::{Config, Submission},
     effects::advance,
     local_executor::{Inspection, LocalExecutor},

@@ -2,7 +2,7 @@
 
 use axum::body::{Body, HttpBody};
 use writgate_core::{caps::Caps, names::AgentName};
-use writgate_gate::{Gate, Refusal, RequestRoom};
+use writgate_gate::{Gate, MemoryReservation, Refusal};
 
 use crate::request;
 
@@ -14,11 +14,11 @@ pub(crate) async fn read<T>(
     body: Body,
     caps: &Caps,
     parse: impl FnOnce(&[u8]) -> Result<T, Refusal>,
-) -> Result<(T, RequestRoom), Refusal> {
+) -> Result<(T, MemoryReservation), Refusal> {
     let announced = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok());
     let expected = announced.unwrap_or(usize::MAX).min(caps.request_bytes);
-    let _receiving = gate.room_to_receive(agent, expected).await;
+    let _receiving = gate.reserve_to_receive(agent, expected).await;
     let bytes = request::bytes(body, caps).await?;
-    let room = gate.room_to_parse(agent, &bytes).await;
+    let room = gate.reserve_to_parse(agent, &bytes).await;
     Ok((parse(&bytes)?, room))
 }

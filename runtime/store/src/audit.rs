@@ -70,7 +70,7 @@ impl View<'_> {
         Ok(head.unwrap_or_else(Head::of_empty_log))
     }
 
-    /// From where [`Store::walk_audit`] goes on after that entry, whether or not it holds itself.
+    /// Where [`Store::walk_audit`] starts in order to go on after that entry, even if that one is damaged.
     pub fn audit_after(&mut self, id: AuditId) -> Result<Option<Head>> {
         if id == 0 {
             return Ok(Some(Head::of_empty_log()));

@@ -186,7 +186,7 @@ impl View<'_> {
 impl Tx<'_> {
     /// How long the audit log is, if a backup may take its place.
     fn entries_to_replace(&mut self, replace: bool) -> Result<AuditId> {
-        // It would go on to answer for proposals that the store has forgotten.
+        // A running server would go on to answer for proposals that the store has forgotten.
         if self.connection().is_shared()? {
             return Err(StoreError::InUse);
         }
@@ -200,7 +200,8 @@ impl Tx<'_> {
         let now = self.now;
         let open = "SELECT count(*) FROM grants WHERE spent_at IS NULL";
         let grants_voided = self.row(open, &[], Row::number)?.unwrap_or(0);
-        // Spent and not removed: they may have been, and a spent grant covers its read-backs.
+        // Open grants are marked spent and not removed: they may have been spent after the backup,
+        // and a spent grant covers its read-backs.
         self.execute("UPDATE grants SET spent_at = ?1 WHERE spent_at IS NULL", params![now])?;
         // People may have logged out since.
         self.execute("DELETE FROM sessions", &[])?;

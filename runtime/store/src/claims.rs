@@ -1,7 +1,7 @@
 //! Shares waiting work out among the executors of a PostgreSQL store.
 //!
 //! All of them are woken for the same proposals. Without a claim, each would queue for the writers'
-//! lock only to find that another had been first. A claim is a courtesy and decides nothing: the
+//! lock only to find that another had been first. A claim only saves work and decides nothing: the
 //! spend, under that lock, does (P3).
 
 use std::{collections::HashSet, time::Duration};
@@ -17,7 +17,7 @@ use crate::{
 /// How long work waits for an executor that claimed it and died.
 const CLAIM_LASTS: Duration = Duration::from_secs(1);
 
-/// It waits for no lock and for no disk. A halt is never kept from anyone who could run it (P9).
+/// The statement waits for no lock and for no disk. A halt is never kept from anyone who could run it (P9).
 const CLAIM: &str = "
     UPDATE agenda SET claimed_by = ?1, claimed_in = queue, claimed_until = ?2 WHERE proposal_id IN (
         SELECT proposal_id FROM agenda WHERE queue = ?3 AND proposal_id = ANY (string_to_array(?4, ' '))

@@ -9,7 +9,7 @@ use crate::{Result, Shared, StoreError, Tx};
 
 impl Shared {
     /// Runs `work` unless the store is lost, and remembers if `work` finds that it is.
-    pub(crate) fn unless_lost<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn run_unless_replaced<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if let Some(error) = self.lost.get() {
             return Err(error.clone());
         }

@@ -372,7 +372,7 @@ impl Shared {
                 Err(error) => Err(result.err().unwrap_or(error)),
             }
         };
-        self.unless_lost(|| self.with_connection(read))?
+        self.run_unless_replaced(|| self.with_connection(read))?
     }
 
     /// The connection is used again only if `work` succeeds.

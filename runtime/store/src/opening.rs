@@ -16,7 +16,7 @@ impl Store {
         Self::start(Box::new(Sqlite::open(path, opening)?), keys, clock)
     }
 
-    /// It tells the database's time.
+    /// The store's clock is the database's, so that all nodes agree on it.
     pub fn postgres(login: PostgresLogin, opening: Opening, keys: Keyring) -> Result<Self> {
         // A session cannot be driven from a task, which the caller may be.
         let opened = std::thread::spawn(move || Postgres::open(login, opening)).join();
@@ -36,7 +36,7 @@ impl Store {
         self.shared.engine.identity()
     }
 
-    /// Whether another process has the store open. On SQLite, one that waits for its changes.
+    /// Whether another process has the store open. On SQLite, only one that listens for wake-ups counts.
     pub async fn is_in_use(&self) -> Result<bool> {
         // As a write, so that this process needs no second session, which would count.
         self.write_urgently(|tx| tx.connection().is_shared()).await

@@ -56,7 +56,7 @@ impl View<'_> {
             let page = self.rows(&sql, params![after, through, PAGE], stored_link)?;
             after = page.get(PAGE as usize - 1).map_or(through, |last| last.id);
             for record in self.authentic(page)? {
-                // The column is not signed.
+                // The `event` column is not signed, so the entry's own event decides.
                 if events.contains(&record.link.event) {
                     visit(self, record)?;
                 }
@@ -112,7 +112,7 @@ impl View<'_> {
         }
     }
 
-    /// For whoever only tells of a proposal. Whoever acts on one that was tampered with reports it.
+    /// `None` also for a proposal that was tampered with. The role that next acts on it reports that.
     pub fn load_if_authentic(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
         match self.load(id) {
             Err(StoreError::Untrusted { .. }) => Ok(None),

@@ -43,7 +43,7 @@ impl View<'_> {
             Ok((sealed, row.number::<i64>()?))
         })?;
         let open = |(sealed, revision)| match open(sealed)? {
-            // It could never be saved again, and would hold up those behind it.
+            // With an edited revision it could never be saved again, and would hold up its queue.
             proposal if i64::from(proposal.revision()) != revision => Err(SealError::OtherRevision),
             proposal => Ok(proposal),
         };

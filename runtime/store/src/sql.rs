@@ -13,7 +13,7 @@ use crate::{
 pub(crate) trait Engine: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Connection>>;
 
-    /// That of the tables when the store was opened.
+    /// The schema's version when the store was opened.
     fn version(&self) -> Version;
 
     /// What tells the store from others, where more than one location can lead to it.
@@ -48,12 +48,12 @@ pub(crate) trait Connection: Send {
     /// Returns once no other writer of this store, in any process, has a transaction open.
     fn begin_write(&mut self) -> Result<()>;
 
-    /// Returns once the transaction is on disk, and tells other processes the notices.
+    /// Returns once the transaction is on disk, and passes the notices on to other processes.
     fn commit(&mut self, notices: &Notices) -> Result<()>;
 
     fn rollback(&mut self) -> Result<()>;
 
-    /// That of the tables, as this transaction sees them.
+    /// The schema's version as this transaction sees it.
     fn version(&mut self) -> Result<Version>;
 
     /// Whether another process has the store open.

@@ -147,7 +147,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// `None` stands for not counted.
+    /// Moves a charge's amount in the totals from one time to another. `None` stands for not counted.
     fn move_count(
         &mut self,
         charge: &Charge,

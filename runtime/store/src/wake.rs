@@ -27,7 +27,7 @@ pub struct Notices {
 
 /// The latest revision that was heard of.
 #[derive(Clone, Default)]
-pub(crate) struct Heard {
+pub(crate) struct LatestRevision {
     pub revision: u32,
     /// `None` where another process saved it.
     pub proposal: Option<Proposal>,
@@ -36,7 +36,7 @@ pub(crate) struct Heard {
 /// Not tokio's `watch`, which wakes its receivers in a random order that no seed could fix.
 #[derive(Default)]
 pub(crate) struct Followed {
-    pub latest: Mutex<Heard>,
+    pub latest: Mutex<LatestRevision>,
     pub changed: Notify,
 }
 
@@ -69,7 +69,10 @@ impl Wakers {
     pub fn announce(&self, notices: Notices) {
         notices.actions.into_iter().for_each(|action| action());
         self.tell_followers(notices.saved.into_iter().map(|proposal| {
-            (proposal.id(), Heard { revision: proposal.revision(), proposal: Some(proposal) })
+            (
+                proposal.id(),
+                LatestRevision { revision: proposal.revision(), proposal: Some(proposal) },
+            )
         }));
         self.wake(notices.work_for_gate, notices.work_for_executor, notices.audit_grew);
     }
@@ -77,7 +80,9 @@ impl Wakers {
     /// Of another process's commit.
     pub(crate) fn pass_on(&self, hint: &Hint) {
         self.tell_followers(
-            hint.saved.iter().map(|&(id, revision)| (id, Heard { revision, proposal: None })),
+            hint.saved
+                .iter()
+                .map(|&(id, revision)| (id, LatestRevision { revision, proposal: None })),
         );
         self.wake(hint.work_for_gate, hint.work_for_executor, hint.audit_grew);
     }
@@ -87,7 +92,7 @@ impl Wakers {
         self.wake(true, true, true);
     }
 
-    fn tell_followers(&self, changes: impl Iterator<Item = (ProposalId, Heard)>) {
+    fn tell_followers(&self, changes: impl Iterator<Item = (ProposalId, LatestRevision)>) {
         let followed = self.followed.lock();
         for (id, heard) in changes {
             let Some((_, followed)) = followed.get(&id) else { continue };

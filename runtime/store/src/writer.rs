@@ -152,14 +152,15 @@ fn serve(shared: &Shared, inbox: &Inbox) {
             has_begun = true;
             transact(shared, inbox, open, &mut jobs)
         });
-        let commit = shared.unless_lost(|| {
+        let commit = shared.run_unless_replaced(|| {
             catch_unwind(transaction)
                 .unwrap_or_else(|_| Err(StoreError::Unavailable("a job panicked".into())))
         });
         let commit = commit.map(|notices| shared.wakers.announce(notices));
         if let Err(error) = &commit {
             if !has_begun {
-                // Each of them would otherwise wait out a time-out of its own.
+                // The store cannot be reached. Fail all waiting jobs now, or each would wait for a
+                // time-out of its own.
                 let mut waiting = inbox.waiting.lock();
                 jobs.extend(std::iter::from_fn(|| waiting.next()));
             }

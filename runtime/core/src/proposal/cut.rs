@@ -31,8 +31,8 @@ impl Entry {
 }
 
 impl Proposal {
-    /// Only of one that is denied before it is first stored: nobody decides on those texts. The
-    /// intent stays whole, since it is what was judged.
+    /// Only a proposal that is denied before it is first stored is cut, since nobody will decide on
+    /// its texts. The intent stays whole, since it is what policy judged.
     pub fn cut_texts(&mut self) {
         if self.revision() > 0 || !matches!(self.stage(), Stage::Denied(_)) {
             return;

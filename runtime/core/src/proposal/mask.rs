@@ -7,7 +7,7 @@ use crate::{
 };
 
 impl Failure {
-    /// This answer for the agent, with the true cause for people alone.
+    /// Tells the agent this failure in place of `cause`, which only people are shown.
     pub(crate) fn masking(self, cause: &Self) -> Self {
         let more = cause.private.as_ref().map(|more| format!(" {more}")).unwrap_or_default();
         self.with_private(format!("The cause is `{}`: {}{more}", cause.code, cause.message))
@@ -32,7 +32,8 @@ impl Proposal {
         }
     }
 
-    /// Drift's new facts were never judged, and may be those of a target that is now kept from it.
+    /// A denial for drift holds new facts that policy never judged. Where those could keep the
+    /// target from the agent, it is not shown them.
     pub fn observed_for_agent(&self) -> Option<&Fields> {
         let is_masked = matches!(self.stage(), Stage::Denied(_)) && self.record.mask.is_some();
         self.observed().filter(|_| !is_masked)
@@ -43,7 +44,8 @@ impl Proposal {
         (self.record.round > 0).then(|| self.intent.hash())
     }
 
-    /// A hash shows that there was a plan, and lets guesses at the facts be tested.
+    /// `None` for a masked denial: a hash would show that there was a plan, and let the agent test
+    /// guesses at the facts.
     pub fn intent_hash_for_agent(&self) -> Option<Digest> {
         let is_masked = matches!(self.stage(), Stage::Denied(it) if it.cause.private.is_some());
         self.intent_hash().filter(|_| !is_masked)

@@ -19,7 +19,8 @@ pub struct RequestRecord {
     pub request: Request,
     /// Stands for agent, action and params, in the form of the release that stored it.
     pub fingerprint: Digest,
-    /// That of the params as they were sent, where it differs. It outlasts the schema that typed them.
+    /// The fingerprint of the params as they were sent, where it differs. By it a retry is found
+    /// even after the schema that typed them has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_sent: Option<Digest>,
     /// Where policy may keep the target from the agent: what it is told in place of any refusal that

@@ -96,9 +96,9 @@ impl Proposal {
         Self::authenticate(id, sealed, keys, false)
     }
 
-    /// For one that [`Self::open`] refuses because its key was retired before it had ended. It comes
-    /// out ended, so it still leads to no write. Nothing that this key said of it can be believed,
-    /// so it is not called `denied` (P4).
+    /// Opens an unfinished proposal that [`Self::open`] refuses because its key was retired. It comes
+    /// out `unconfirmed`, so it leads to no write. It is not called `denied`, since nothing that
+    /// this key said of it can be believed (P4).
     pub fn open_retired(
         id: ProposalId,
         sealed: Sealed,

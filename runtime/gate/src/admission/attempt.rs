@@ -145,7 +145,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             .with("message", &refusal.message);
         let audit_id = self.record_attempt(tx, &agent, entry)?;
         if audit_id.is_none() {
-            return Ok(self.past_budget(refusal));
+            return Ok(self.refusal_past_budget(refusal));
         }
         let log = move || tracing::info!(agent = &*agent, action, code = code.as_str(), "refused");
         tx.after_commit(Box::new(log));

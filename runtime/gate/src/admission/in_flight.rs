@@ -1,7 +1,7 @@
 //! The proposals that this gate has taken and not yet stored.
 //!
-//! The store counts an agent's runs and keeps writes in order, but only those that it holds. Here
-//! the same is done for the moments before that.
+//! The store counts an agent's runs and keeps writes to a target in order, but only once it has them.
+//! This module does the same between a request's arrival and its first commit.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,13 +19,13 @@ use writgate_core::{
 
 /// An agent, and whether these are its reads. Reads are counted apart, so that writes that pile up
 /// behind a stop leave room for them (P9).
-pub(super) type Lane = (AgentName, bool);
+pub(super) type RunCounter = (AgentName, bool);
 
-/// What two writes have in common where the earlier must reach the store first.
+/// Of two writes in the same line, the earlier must reach the store first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Line {
     Target(String),
-    /// Any two of these may turn out to set the same target.
+    /// Writes of one agent and action that name no target yet, and so may be for the same one.
     Unnamed(AgentName, ActionName),
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Admissions(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    counts: Mutex<HashMap<Lane, u32>>,
+    counts: Mutex<HashMap<RunCounter, u32>>,
     lines: Mutex<BTreeMap<(Line, ProposalId), Progress>>,
 }
 
@@ -49,10 +49,10 @@ struct Progress {
 }
 
 /// One of an agent's runs, counted until it is dropped.
-pub(super) struct Admission(Admissions, Lane);
+pub(super) struct Admission(Admissions, RunCounter);
 
 /// A write's place behind earlier ones. Later ones wait until it is dropped.
-pub(super) struct Place {
+pub(super) struct PlaceInLine {
     admissions: Admissions,
     id: ProposalId,
     lines: Vec<Line>,
@@ -61,17 +61,17 @@ pub(super) struct Place {
 }
 
 impl Admissions {
-    pub(super) fn begin(&self, lane: Lane, max: u32) -> Option<Admission> {
+    pub(super) fn begin(&self, counter: RunCounter, max: u32) -> Option<Admission> {
         let mut counts = self.0.counts.lock();
-        let count = counts.entry(lane.clone()).or_default();
+        let count = counts.entry(counter.clone()).or_default();
         (*count < max).then(|| {
             *count += 1;
-            Admission(self.clone(), lane)
+            Admission(self.clone(), counter)
         })
     }
 
     /// Reads and halts stand in no line.
-    pub(super) fn line_up(&self, proposal: &Proposal) -> Place {
+    pub(super) fn line_up(&self, proposal: &Proposal) -> PlaceInLine {
         let (id, intent, record) = (proposal.id(), proposal.intent(), proposal.record());
         let mut lines = Vec::new();
         if !matches!(record.kind, Kind::Read | Kind::Halt) {
@@ -84,7 +84,7 @@ impl Admissions {
         let progress =
             Progress { agent: intent.agent.name.clone(), queued: left.child_token(), left };
         self.0.lines.lock().extend(lines.iter().map(|line| ((line.clone(), id), progress.clone())));
-        Place {
+        PlaceInLine {
             admissions: self.clone(),
             id,
             lines,
@@ -94,7 +94,7 @@ impl Admissions {
     }
 }
 
-impl Place {
+impl PlaceInLine {
     /// Waits a while for all that is ahead to go to the store. Each waits only for smaller ids, so
     /// no two can wait for each other.
     pub(super) async fn turn(&self) {
@@ -110,7 +110,7 @@ impl Place {
         self.progress.queued.clone()
     }
 
-    /// The nearest, which is mostly the last of them to leave.
+    /// The signal of the nearest write ahead of this one, which is mostly the last of them to leave.
     fn ahead(&self) -> Option<CancellationToken> {
         let (all, first) =
             (self.admissions.0.lines.lock(), ProposalId::first_at(Timestamp::default()));
@@ -125,7 +125,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for PlaceInLine {
     fn drop(&mut self) {
         let mut all = self.admissions.0.lines.lock();
         for line in self.lines.drain(..) {

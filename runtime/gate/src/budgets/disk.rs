@@ -30,22 +30,22 @@ const HOUR: Duration = Duration::from_secs(3600);
 const COUNT_FOR: Duration = Duration::from_secs(60);
 /// How long the store is not asked again about an agent that had no refusal.
 const TRUSTED_FOR: Duration = Duration::from_millis(20);
-/// What a denied write stores beside its texts, and how often it stores its params.
+/// The bytes that a denied write stores beside its texts, and how many copies of its params.
 const DENIAL_BYTES: usize = 4096;
 const COPIES_OF_PARAMS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Disk {
-    last_seen: Mutex<HashMap<AgentName, Seen>>,
+    last_usage: Mutex<HashMap<AgentName, LastUsage>>,
     counted: Mutex<Counted>,
 }
 
-/// What the store last said of an agent. It only spares looks at the store.
+/// What the store last said of an agent's refusal budget. It is kept only to save queries.
 #[derive(Clone, Copy)]
-enum Seen {
-    Clean(Instant),
-    Within,
-    Past,
+enum LastUsage {
+    NoRefusals(Instant),
+    WithinBudget,
+    PastBudget,
 }
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ fn is_write(proposal: &Proposal) -> bool {
 
 impl Disk {
     pub(super) fn was_past_budget(&self, agent: &AgentName) -> bool {
-        matches!(self.last_seen.lock().get(agent), Some(Seen::Past))
+        matches!(self.last_usage.lock().get(agent), Some(LastUsage::PastBudget))
     }
 }
 
@@ -80,12 +80,12 @@ impl<S: Storage, C: Config> Gate<S, C> {
     ) -> Result<(Recording, RefusalBytes)> {
         let (used, eighth) = (view.refusal_bytes(agent)?, self.refusal_budget() / 8);
         let (recording, seen) = match used.stored {
-            0 => (Recording::Whole, Seen::Clean(Instant::now())),
-            bytes if bytes < 6 * eighth => (Recording::Whole, Seen::Within),
-            bytes if bytes < 7 * eighth => (Recording::Hashed, Seen::Within),
-            _ => (Recording::Counted, Seen::Past),
+            0 => (Recording::Whole, LastUsage::NoRefusals(Instant::now())),
+            bytes if bytes < 6 * eighth => (Recording::Whole, LastUsage::WithinBudget),
+            bytes if bytes < 7 * eighth => (Recording::Hashed, LastUsage::WithinBudget),
+            _ => (Recording::Counted, LastUsage::PastBudget),
         };
-        self.budgets.disk.last_seen.lock().insert(agent.clone(), seen);
+        self.budgets.disk.last_usage.lock().insert(agent.clone(), seen);
         Ok((recording, used))
     }
 
@@ -93,8 +93,8 @@ impl<S: Storage, C: Config> Gate<S, C> {
         self.setup.load().caps().refusal_bytes_per_hour
     }
 
-    fn last_seen(&self, agent: &AgentName) -> Option<Seen> {
-        self.budgets.disk.last_seen.lock().get(agent).copied()
+    fn last_usage(&self, agent: &AgentName) -> Option<LastUsage> {
+        self.budgets.disk.last_usage.lock().get(agent).copied()
     }
 
     /// Stores the entry of a refusal or a duplicate. `None` where it is only counted.
@@ -120,15 +120,16 @@ impl<S: Storage, C: Config> Gate<S, C> {
         tx.audit(&entry).map(Some)
     }
 
-    /// Whether the budget could pay for a new write, should it be denied.
-    pub(crate) fn room_for_denial(
+    /// Refuses a new write if the agent's budget could not pay for storing its denial.
+    pub(crate) fn check_denial_budget(
         &self,
         view: &mut dyn Snapshot,
         new: &Proposal,
     ) -> Result<Result<(), Refusal>> {
         let agent = &new.intent().agent.name;
-        let is_clean = |seen| matches!(seen, Seen::Clean(at) if at.elapsed() < TRUSTED_FOR);
-        if !is_write(new) || self.last_seen(agent).is_some_and(is_clean) {
+        let is_clean =
+            |seen| matches!(seen, LastUsage::NoRefusals(at) if at.elapsed() < TRUSTED_FOR);
+        if !is_write(new) || self.last_usage(agent).is_some_and(is_clean) {
             return Ok(Ok(()));
         }
         let (Recording::Counted, used) = self.recording(view, agent)? else { return Ok(Ok(())) };
@@ -155,7 +156,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
 
     /// Cuts the texts of a new proposal that was denied at once, as far as the budget asks. `Err`
     /// where it is only counted.
-    pub(crate) fn fit_denial(
+    pub(crate) fn trim_denial_to_budget(
         &self,
         view: &mut dyn Snapshot,
         new: &mut Proposal,
@@ -166,7 +167,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let agent = new.intent().agent.name.clone();
         match self.recording(view, &agent)?.0 {
             Recording::Whole => {
-                self.budgets.disk.last_seen.lock().insert(agent, Seen::Within);
+                self.budgets.disk.last_usage.lock().insert(agent, LastUsage::WithinBudget);
             }
             Recording::Counted => {
                 self.count(&agent, new.code().as_str());
@@ -178,7 +179,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
     }
 
     /// What the agent is told in place of a refusal that was only counted.
-    pub(crate) fn past_budget(&self, refusal: Refusal) -> Refusal {
+    pub(crate) fn refusal_past_budget(&self, refusal: Refusal) -> Refusal {
         if refusal.code == Code::TooManyRefusals {
             return refusal;
         }

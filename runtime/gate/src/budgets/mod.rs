@@ -13,10 +13,10 @@ use writgate_core::{
     proposal::{Kind, Proposal},
 };
 
-pub use self::request_memory::RequestRoom;
+pub use self::request_memory::MemoryReservation;
 use self::{disk::Disk, halts::Halts, request_memory::RequestMemory, runs::Runs, waits::Waits};
 
-/// The pools are sized when the gate starts. What an agent alone may have follows a reload.
+/// The shared pools are sized when the gate starts. The caps for each agent change with a reload.
 pub(crate) struct Budgets {
     /// Questions to the advisor, each of which keeps a connection.
     advice: Pool<AgentName>,

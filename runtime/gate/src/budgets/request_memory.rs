@@ -31,7 +31,7 @@ struct Part {
 
 /// The memory is the request's for as long as this is held.
 #[derive(Default)]
-pub struct RequestRoom {
+pub struct MemoryReservation {
     _share: Option<Share<AgentName>>,
 }
 
@@ -44,21 +44,21 @@ impl RequestMemory {
 }
 
 impl Part {
-    async fn take(&self, agent: &AgentName, bytes: usize, free: usize) -> RequestRoom {
+    async fn take(&self, agent: &AgentName, bytes: usize, free: usize) -> MemoryReservation {
         if bytes <= free {
-            return RequestRoom::default();
+            return MemoryReservation::default();
         }
         // However large it is, it must fit into what another agent has left.
-        RequestRoom { _share: Some(self.pool.take(agent, bytes.min(self.size / 4)).await) }
+        MemoryReservation { _share: Some(self.pool.take(agent, bytes.min(self.size / 4)).await) }
     }
 }
 
 impl Gate {
-    pub async fn room_to_receive(&self, agent: &AgentName, bytes: usize) -> RequestRoom {
+    pub async fn reserve_to_receive(&self, agent: &AgentName, bytes: usize) -> MemoryReservation {
         self.budgets.request_memory.received.take(agent, bytes, FREE_TO_RECEIVE).await
     }
 
-    pub async fn room_to_parse(&self, agent: &AgentName, json: &[u8]) -> RequestRoom {
+    pub async fn reserve_to_parse(&self, agent: &AgentName, json: &[u8]) -> MemoryReservation {
         let values = json.iter().filter(|byte| matches!(byte, b',' | b':' | b'[')).count();
         let bytes = json.len() * COPIES_OF_A_TEXT + values * BYTES_FOR_A_VALUE;
         self.budgets.request_memory.parsed.take(agent, bytes, FREE_TO_PARSE).await

@@ -21,11 +21,11 @@ impl Budgets {
         max: u32,
     ) -> Result<bool> {
         let is_full = view.runs_of(agent, kind)? >= max;
-        let (mut full, lane) = (self.runs.0.lock(), (agent.clone(), kind == Kind::Read));
+        let (mut full, counter) = (self.runs.0.lock(), (agent.clone(), kind == Kind::Read));
         if is_full {
-            full.insert(lane);
+            full.insert(counter);
         } else {
-            full.remove(&lane);
+            full.remove(&counter);
         }
         Ok(is_full)
     }

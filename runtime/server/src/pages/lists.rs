@@ -207,7 +207,7 @@ pub(super) async fn unconfirmed(visitor: Visitor, uri: Uri) -> Page {
     let after = Input::of_query(&uri).optional("after")?;
     let listing = unresolved(&visitor, after).await?;
     let more = listing.more("/unconfirmed", &[]);
-    let unseen = visitor.gate.unseen_doubts(&visitor.person).await?;
+    let unseen = visitor.gate.unseen_unconfirmed(&visitor.person).await?;
     let (frame, is_first_page) = (visitor.frame().await?, after.is_none());
     render(&UnconfirmedPage { frame, listing, more, is_first_page, unseen })
 }

@@ -133,7 +133,7 @@ impl Connection for PostgresConnection {
     }
 
     fn version(&mut self) -> Result<Version> {
-        self.server.clone().check_in(|sql| self.send(sql, &[]))
+        self.server.clone().refresh_version_and_clock(|sql| self.send(sql, &[]))
     }
 
     fn is_shared(&mut self) -> Result<bool> {

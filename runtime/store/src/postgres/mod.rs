@@ -61,7 +61,7 @@ struct Server {
     sender: String,
     clock: DatabaseClock,
     commits: AtomicU64,
-    /// That of the table `store`. Restoring a dump gives it another.
+    /// The OID of the table `store`. Restoring a dump gives it another.
     oid: i64,
 }
 
@@ -89,7 +89,7 @@ impl Postgres {
             commits: AtomicU64::new(0),
             oid,
         };
-        server.check_in(|sql| Ok(session.exchange(&[Call::new(sql, &[])])?))?;
+        server.refresh_version_and_clock(|sql| Ok(session.exchange(&[Call::new(sql, &[])])?))?;
         Ok(Self {
             server: Arc::new(server),
             version,
@@ -107,7 +107,10 @@ impl Postgres {
 
 impl Server {
     /// Reads the clock, and refuses tables that were replaced, or migrated by a newer Writgate.
-    fn check_in(&self, ask: impl FnOnce(&str) -> Result<Reply>) -> Result<Version> {
+    fn refresh_version_and_clock(
+        &self,
+        ask: impl FnOnce(&str) -> Result<Reply>,
+    ) -> Result<Version> {
         let asked = Instant::now();
         let sql = "SELECT version, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, tableoid::bigint
                    FROM store";
@@ -125,7 +128,7 @@ impl Server {
     }
 
     /// Passes hints on until the session fails or the store is closed.
-    fn hear(&self, wakers: &Arc<Wakers>, alive: &mut watch::Receiver<()>) -> Result<()> {
+    fn receive_hints(&self, wakers: &Arc<Wakers>, alive: &mut watch::Receiver<()>) -> Result<()> {
         let (hearers, own) = (wakers.clone(), self.sender.clone());
         let mut session = Session::open(&self.login, move |line| {
             let hint = Hint::parse(line);
@@ -136,7 +139,7 @@ impl Server {
         session.run_script(&format!("LISTEN {CHANNEL}"))?;
         wakers.catch_up();
         while alive.has_changed().is_ok() {
-            self.check_in(|sql| Ok(session.exchange(&[Call::new(sql, &[])])?))?;
+            self.refresh_version_and_clock(|sql| Ok(session.exchange(&[Call::new(sql, &[])])?))?;
             session.idle(async { tokio::time::timeout(CHECK_EVERY, alive.changed()).await });
         }
         Ok(())
@@ -168,7 +171,7 @@ impl Engine for Postgres {
         let (server, mut alive) = (self.server.clone(), self.alive.subscribe());
         let listen = move || {
             while alive.has_changed().is_ok() {
-                if let Err(error) = server.hear(&wakers, &mut alive) {
+                if let Err(error) = server.receive_hints(&wakers, &mut alive) {
                     tracing::debug!(%error, "wake-ups from other nodes are interrupted");
                     std::thread::sleep(RECONNECT_AFTER);
                 }

@@ -95,18 +95,18 @@ fn settings(timeout: Duration) -> String {
 }
 
 impl Session {
-    /// `hear` is given each notification that arrives while the session is in use.
+    /// `receive_hints` is given each notification that arrives while the session is in use.
     pub(super) fn open(
         login: &PostgresLogin,
-        hear: impl Fn(&str) + Send + 'static,
+        receive_hints: impl Fn(&str) + Send + 'static,
     ) -> Result<Self> {
-        Self::connect(login, hear)?.configured()
+        Self::connect(login, receive_hints)?.configured()
     }
 
     /// A session without the settings that the store's statements need.
     pub(super) fn connect(
         login: &PostgresLogin,
-        hear: impl Fn(&str) + Send + 'static,
+        receive_hints: impl Fn(&str) + Send + 'static,
     ) -> Result<Self> {
         let (config, tls) = (login.config()?, login.tls()?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -118,7 +118,7 @@ impl Session {
                 while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await
                 {
                     if let AsyncMessage::Notification(notification) = message {
-                        hear(notification.payload());
+                        receive_hints(notification.payload());
                     }
                 }
             });

@@ -113,12 +113,12 @@ impl WakePipes {
         self.send(&format!("{}\n", self.sender));
         wakers.catch_up();
         let pipes = Arc::downgrade(self);
-        let hear = move || hear(BufReader::new(pipe), &pipes, &wakers);
-        std::thread::Builder::new().name("store-listener".into()).spawn(hear).map(drop)
+        let receive_hints = move || receive_hints(BufReader::new(pipe), &pipes, &wakers);
+        std::thread::Builder::new().name("store-listener".into()).spawn(receive_hints).map(drop)
     }
 }
 
-fn hear(mut pipe: BufReader<File>, pipes: &Weak<WakePipes>, wakers: &Wakers) {
+fn receive_hints(mut pipe: BufReader<File>, pipes: &Weak<WakePipes>, wakers: &Wakers) {
     let mut line = Vec::new();
     while pipe.by_ref().take(MAX_HINT_BYTES as u64).read_until(b'\n', &mut line).is_ok() {
         let Some(pipes) = pipes.upgrade() else { return };
