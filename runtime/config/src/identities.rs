@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fmt,
     str::FromStr,
 };
 
@@ -58,7 +57,7 @@ pub struct ScraperTable {
 }
 
 /// The name of a person or a group. Login providers choose these too, so nearly any text will do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, derive_more::Display)]
 #[serde(try_from = "String")]
 pub struct Label(pub String);
 
@@ -81,12 +80,6 @@ impl FromStr for Label {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

@@ -21,56 +21,48 @@ const PURPOSE: &str = "audit";
 /// An entry's place in the log, from 1.
 pub type AuditId = u64;
 
-macro_rules! events {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum Event {
-            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
-        }
-
-        impl Event {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Event {
+    Proposed,
+    /// An attempt that became no proposal: an unknown action, bad params, a cap.
+    Refused,
+    /// An attempt that was answered with an earlier proposal.
+    Duplicate,
+    Escalated,
+    Voted,
+    Granted,
+    Spent,
+    /// The facts changed before the write, and the proposal is planned anew.
+    Drifted,
+    Executed,
+    Accepted,
+    Denied,
+    Failed,
+    Unconfirmed,
+    Recheck,
+    Resolved,
+    /// An executor was handed a grant that it may not spend.
+    GrantRefused,
+    /// A stored proposal is not what a role signed.
+    Tampered,
+    Paused,
+    Resumed,
+    LoggedIn,
+    KeyRevoked,
+    /// How many requests had no valid key since the last such entry.
+    Unauthenticated,
+    /// Retention erased the details of the entries up to `erased_through`.
+    Erased,
+    /// The store was loaded from a backup, whose log ends just before this entry.
+    Restored,
 }
 
-events! {
-    Proposed = "proposed",
-    /// An attempt that became no proposal: an unknown action, bad params, a cap.
-    Refused = "refused",
-    /// An attempt that was answered with an earlier proposal.
-    Duplicate = "duplicate",
-    Escalated = "escalated",
-    Voted = "voted",
-    Granted = "granted",
-    Spent = "spent",
-    /// The facts changed before the write, and the proposal is planned anew.
-    Drifted = "drifted",
-    Executed = "executed",
-    Accepted = "accepted",
-    Denied = "denied",
-    Failed = "failed",
-    Unconfirmed = "unconfirmed",
-    Recheck = "recheck",
-    Resolved = "resolved",
-    /// An executor was handed a grant that it may not spend.
-    GrantRefused = "grant-refused",
-    /// A stored proposal is not what a role signed.
-    Tampered = "tampered",
-    Paused = "paused",
-    Resumed = "resumed",
-    LoggedIn = "logged-in",
-    KeyRevoked = "key-revoked",
-    /// How many requests had no valid key since the last such entry.
-    Unauthenticated = "unauthenticated",
-    /// Retention erased the details of the entries up to `erased_through`.
-    Erased = "erased",
-    /// The store was loaded from a backup, whose log ends just before this entry.
-    Restored = "restored",
+impl Event {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
 }
 
 /// The part of an entry that is never erased.

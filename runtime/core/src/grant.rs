@@ -3,7 +3,9 @@
 //! Invariant (P1, P3): a [`ReadPermit`] comes only from a verified grant, and a [`SpentGrant`] only
 //! from the one spend of it, once that is on disk. Egress attaches no credential without either.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::{
     code::Code,
@@ -20,25 +22,22 @@ const PURPOSE: &str = "grant";
 
 /// A proposal has one grant for each round of deciding. The id follows from the two, so the votes
 /// of a round cannot yield a second grant (P7).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{proposal}/{round}")]
 pub struct GrantId {
     pub proposal: ProposalId,
     pub round: u32,
 }
 
-impl fmt::Display for GrantId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.proposal, self.round)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Scope {
     Read,
     Write,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{VERSION} {id} {intent} {scope} {}", expires.millis())]
 pub struct Claims {
     pub id: GrantId,
     pub intent: Digest,
@@ -46,19 +45,10 @@ pub struct Claims {
     pub expires: Timestamp,
 }
 
-impl fmt::Display for Claims {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope = match self.scope {
-            Scope::Read => "read",
-            Scope::Write => "write",
-        };
-        write!(f, "{VERSION} {} {} {scope} {}", self.id, self.intent, self.expires.millis())
-    }
-}
-
 /// A grant as it is stored, not yet checked: version, id, intent hash, scope, expiry in
 /// milliseconds, and the signature with its key's id, separated by spaces.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("{claims} {signature}")]
 pub struct Grant {
     claims: Claims,
     signature: Signature,
@@ -119,12 +109,6 @@ impl Grant {
             return Err(GrantError::OtherIntent);
         }
         Ok(VerifiedGrant { claims: self.claims, intent: intent.clone() })
-    }
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.claims, self.signature)
     }
 }
 

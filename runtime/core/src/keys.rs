@@ -6,7 +6,7 @@
 
 mod rotation;
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
@@ -14,12 +14,14 @@ use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+use strum::{Display, IntoStaticStr};
 
 pub use self::rotation::{KeyFile, KeyStatus};
 use crate::digest::Digest;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Role {
     Gate,
     Executor,
@@ -27,16 +29,7 @@ pub enum Role {
 
 impl Role {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Gate => "gate",
-            Self::Executor => "executor",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
+        self.into()
     }
 }
 
@@ -161,7 +154,8 @@ fn mac(secret: &SecretBox<[u8; 32]>, message: &[u8]) -> Option<Hmac<Sha256>> {
 }
 
 /// Written as the key's id, a dot, and the signature in URL-safe base64.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{key_id}.{}", BASE64.encode(bytes))]
 pub struct Signature {
     key_id: String,
     bytes: Vec<u8>,
@@ -184,12 +178,6 @@ pub enum SignatureError {
 impl Signature {
     pub fn key_id(&self) -> &str {
         &self.key_id
-    }
-}
-
-impl fmt::Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.key_id, BASE64.encode(&self.bytes))
     }
 }
 

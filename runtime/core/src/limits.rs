@@ -25,12 +25,14 @@ pub struct Limit {
     pub on_exceed: OnExceed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Per {
     All,
     Agent,
     Turn,
     Target,
+    #[display("params.{_0}")]
     Param(String),
 }
 
@@ -115,18 +117,6 @@ impl FromStr for Per {
                 ));
             }
         })
-    }
-}
-
-impl fmt::Display for Per {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::All => f.write_str("all"),
-            Self::Agent => f.write_str("agent"),
-            Self::Turn => f.write_str("turn"),
-            Self::Target => f.write_str("target"),
-            Self::Param(field) => write!(f, "params.{field}"),
-        }
     }
 }
 

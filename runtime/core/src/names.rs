@@ -1,7 +1,8 @@
 //! The names that an operator gives to things, and the ids of proposals.
 
-use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
+use std::{borrow::Borrow, str::FromStr, sync::Arc};
 
+use derive_more::{Deref, Display};
 use uuid::Uuid;
 
 use crate::time::Timestamp;
@@ -28,7 +29,8 @@ fn is_name(text: &str) -> bool {
 
 macro_rules! name {
     ($type:ident, $what:literal) => {
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deref, Display)]
+        #[deref(forward)]
         pub struct $type(Arc<str>);
 
         impl FromStr for $type {
@@ -43,23 +45,9 @@ macro_rules! name {
             }
         }
 
-        impl Deref for $type {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl Borrow<str> for $type {
             fn borrow(&self) -> &str {
                 &self.0
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
             }
         }
 
@@ -72,7 +60,7 @@ name!(AgentName, "an agent");
 name!(ConnectionName, "a connection");
 
 /// A version 7 UUID, so that ids sort by the time of their proposal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub struct ProposalId(Uuid);
 
 impl ProposalId {
@@ -99,12 +87,6 @@ impl FromStr for ProposalId {
 
     fn from_str(text: &str) -> Result<Self, BadProposalId> {
         text.trim().parse().map(Self).map_err(|_| BadProposalId)
-    }
-}
-
-impl fmt::Display for ProposalId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -1,7 +1,5 @@
 //! The flag that stops writes: for everything, or for one agent, action or connection.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,16 +11,20 @@ use crate::{
     value::Failure,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum PauseScope {
+    #[display("all writes")]
     Everything,
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    #[display("writes by the agent {_0}")]
     Agent(AgentName),
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    #[display("the action {_0}")]
     Action(ActionName),
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    #[display("writes to the connection {_0}")]
     Connection(ConnectionName),
 }
 
@@ -115,17 +117,6 @@ impl PauseScope {
             Self::Agent(name) => Some(("agent", &**name)),
             Self::Action(name) => Some(("action", &**name)),
             Self::Connection(name) => Some(("connection", &**name)),
-        }
-    }
-}
-
-impl fmt::Display for PauseScope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Everything => f.write_str("all writes"),
-            Self::Agent(name) => write!(f, "writes by the agent {name}"),
-            Self::Action(name) => write!(f, "the action {name}"),
-            Self::Connection(name) => write!(f, "writes to the connection {name}"),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Points in time and lengths of time. Nothing here reads a clock.
 
-use std::{fmt, ops, str::FromStr, time::Duration};
+use std::{ops, str::FromStr, time::Duration};
 
+use derive_more::Display;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 /// Milliseconds since 1970, written in RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{:.3}", jiff::Timestamp::from_millisecond(*_0).unwrap_or(jiff::Timestamp::MAX))]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -49,16 +51,6 @@ impl From<std::time::SystemTime> for Timestamp {
     }
 }
 
-impl fmt::Display for Timestamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:.3}",
-            jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
-        )
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a time; write it like 2030-01-31T12:00:00Z")]
 pub struct BadTimestamp(String);
@@ -75,7 +67,8 @@ impl FromStr for Timestamp {
 crate::serde_as_text!(Timestamp);
 
 /// A length of time as people write it: `500ms`, `2m`, `1h 30m`, `1 day`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{:#}", SignedDuration::from_millis(millis(*_0)))]
 pub struct Period(pub Duration);
 
 impl Period {
@@ -99,12 +92,6 @@ impl FromStr for Period {
             .and_then(|duration| duration.try_into().ok())
             .map(Self)
             .ok_or_else(|| BadPeriod(text.into()))
-    }
-}
-
-impl fmt::Display for Period {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", SignedDuration::from_millis(millis(self.0)))
     }
 }
 

@@ -26,28 +26,32 @@ pub enum Value {
     Texts(Vec<String>),
 }
 
-/// The type that a config gives to a statement's parameter or to a token's claim.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// The type that a config gives to a statement's parameter or to a token's claim, or that an
+/// agent's attribute has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum ValueKind {
+    #[display("a text")]
     Text,
+    #[display("a whole number")]
     Integer,
+    #[display("true or false")]
     Flag,
+    #[display("a list of texts")]
     Texts,
 }
 
-impl ValueKind {
-    pub fn in_words(self) -> &'static str {
+impl Value {
+    pub fn kind(&self) -> Option<ValueKind> {
         match self {
-            Self::Text => "a text",
-            Self::Integer => "a whole number",
-            Self::Flag => "true or false",
-            Self::Texts => "a list of texts",
+            Self::Nothing => None,
+            Self::Flag(_) => Some(ValueKind::Flag),
+            Self::Integer(_) => Some(ValueKind::Integer),
+            Self::Text(_) => Some(ValueKind::Text),
+            Self::Texts(_) => Some(ValueKind::Texts),
         }
     }
-}
 
-impl Value {
     /// Lists are compared without regard to order.
     pub fn is_same(&self, other: &Self) -> bool {
         fn sorted(texts: &[String]) -> Vec<&String> {

@@ -5,7 +5,7 @@
 
 mod binding;
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -297,8 +297,11 @@ impl AuthConfig {
 }
 
 /// A URL with a host and no password. Its errors never quote it, since it might hold one.
-#[derive(Clone, Debug, Deserialize)]
+///
+/// It is written without a trailing slash, so that one makes no difference to an action's digest.
+#[derive(Clone, Debug, Deserialize, derive_more::Display)]
 #[serde(try_from = "String")]
+#[display("{}", _0.as_str().trim_end_matches('/'))]
 pub(crate) struct Address(pub(crate) Url);
 
 impl TryFrom<String> for Address {
@@ -327,13 +330,6 @@ impl Address {
     /// Without the brackets of an IPv6 address.
     pub(crate) fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
-    }
-}
-
-/// Without a trailing slash, so that one makes no difference to an action's digest.
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str().trim_end_matches('/'))
     }
 }
 

@@ -1,13 +1,12 @@
 //! Where people find the pages.
 
-use std::fmt;
-
 use serde::Deserialize;
 use url::Url;
 
 /// The config's `public_url`. It displays without a trailing slash, so that a path can follow.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, derive_more::Display)]
 #[serde(try_from = "String")]
+#[display("{}{}", self.origin(), self.prefix())]
 pub struct PublicUrl(Url);
 
 impl TryFrom<String> for PublicUrl {
@@ -39,11 +38,5 @@ impl PublicUrl {
 
     pub fn is_https(&self) -> bool {
         self.0.scheme() == "https"
-    }
-}
-
-impl fmt::Display for PublicUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.origin(), self.prefix())
     }
 }

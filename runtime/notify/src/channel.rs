@@ -22,8 +22,9 @@ use crate::message::{Gathered, Message, Notice, Pages, Topic};
 
 pub(crate) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 enum Kind {
     Email,
     Slack,
@@ -90,12 +91,7 @@ pub struct Channel {
 impl ChannelConfig {
     /// The store knows a channel by this.
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or(match self.kind {
-            Kind::Email => "email",
-            Kind::Slack => "slack",
-            Kind::Ntfy => "ntfy",
-            Kind::Webhook => "webhook",
-        })
+        self.name.as_deref().unwrap_or(self.kind.into())
     }
 
     /// The name of its file in the gate's credentials folder.

@@ -29,7 +29,7 @@ pub use crate::{
     decide::Policies,
     errors::{PolicyError, PolicyErrors},
     explain::{Explanation, Finding, Outcome},
-    principals::{AttributeConflict, AttributeKind, AttributeType, Principals},
+    principals::{AttributeConflict, AttributeType, Principals},
 };
 
 #[derive(Clone, Debug)]

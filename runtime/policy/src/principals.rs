@@ -1,11 +1,8 @@
 //! The agents, attributes and groups that rules may name.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use writgate_core::{identity::Agent, names::AgentName, text::visible, value::Value};
+use writgate_core::{identity::Agent, names::AgentName, text::visible, value::ValueKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Principals {
@@ -17,40 +14,9 @@ pub struct Principals {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttributeType {
-    pub kind: AttributeKind,
+    pub kind: ValueKind,
     /// Every agent has it, so a rule may read it without `has`.
     pub required: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AttributeKind {
-    Flag,
-    Integer,
-    Text,
-    Texts,
-}
-
-impl AttributeKind {
-    fn of(value: &Value) -> Option<Self> {
-        match value {
-            Value::Nothing => None,
-            Value::Flag(_) => Some(Self::Flag),
-            Value::Integer(_) => Some(Self::Integer),
-            Value::Text(_) => Some(Self::Text),
-            Value::Texts(_) => Some(Self::Texts),
-        }
-    }
-}
-
-impl fmt::Display for AttributeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Flag => "true or false",
-            Self::Integer => "a whole number",
-            Self::Text => "a text",
-            Self::Texts => "a list of texts",
-        })
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,20 +28,20 @@ impl fmt::Display for AttributeKind {
 pub struct AttributeConflict {
     pub attribute: String,
     pub agent: AgentName,
-    kind: AttributeKind,
+    kind: ValueKind,
     earlier_agent: AgentName,
-    earlier_kind: AttributeKind,
+    earlier_kind: ValueKind,
 }
 
 impl Principals {
     /// Takes names and attribute types from the agents themselves, and leaves `groups` unknown.
     pub fn of<'a>(agents: impl IntoIterator<Item = &'a Agent>) -> Result<Self, AttributeConflict> {
         let mut names = Vec::new();
-        let mut seen: BTreeMap<&String, (AttributeKind, &AgentName, usize)> = BTreeMap::new();
+        let mut seen: BTreeMap<&String, (ValueKind, &AgentName, usize)> = BTreeMap::new();
         for agent in agents {
             names.push(agent.name.clone());
             for (attribute, value) in &agent.attributes {
-                let Some(kind) = AttributeKind::of(value) else { continue };
+                let Some(kind) = value.kind() else { continue };
                 let (earlier_kind, earlier_agent, holders) =
                     seen.entry(attribute).or_insert((kind, &agent.name, 0));
                 if kind != *earlier_kind {

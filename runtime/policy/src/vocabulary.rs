@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy_core::validator::ValidatorSchema;
 use serde_json::{Map, Value as Json, json};
+use writgate_core::value::ValueKind;
 use writgate_schema::Shape;
 
 use crate::{
-    ActionSchema, AttributeKind, PolicyErrors, Principals, context,
+    ActionSchema, PolicyErrors, Principals, context,
     rule::{Scope, action_groups, connection_of},
 };
 
@@ -153,12 +154,12 @@ fn cedar_type(shape: &Shape) -> Json {
     }
 }
 
-fn attribute_type(kind: AttributeKind) -> Json {
+fn attribute_type(kind: ValueKind) -> Json {
     match kind {
-        AttributeKind::Flag => json!({ "type": "Boolean" }),
-        AttributeKind::Integer => json!({ "type": "Long" }),
-        AttributeKind::Text => json!({ "type": "String" }),
-        AttributeKind::Texts => json!({ "type": "Set", "element": { "type": "String" } }),
+        ValueKind::Flag => json!({ "type": "Boolean" }),
+        ValueKind::Integer => json!({ "type": "Long" }),
+        ValueKind::Text => json!({ "type": "String" }),
+        ValueKind::Texts => json!({ "type": "Set", "element": { "type": "String" } }),
     }
 }
 

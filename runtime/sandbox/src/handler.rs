@@ -1,6 +1,6 @@
 //! A compiled handler, and the steps of an action that is pinned to it.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 use writgate_core::{
@@ -24,6 +24,8 @@ use crate::{
     slots::Work,
 };
 
+#[derive(derive_more::Debug)]
+#[debug("{} {} ({digest})", manifest.name, manifest.version)]
 pub struct Handler {
     resources: Arc<Resources>,
     linked: InstancePre<call::Guest>,
@@ -81,12 +83,6 @@ impl Handler {
     /// Whether this is a read action's handler, which exports `inspect` alone.
     pub fn is_read(&self) -> bool {
         self.exports.is_read
-    }
-}
-
-impl fmt::Debug for Handler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} ({})", self.manifest.name, self.manifest.version, self.digest)
     }
 }
 

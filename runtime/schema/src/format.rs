@@ -2,10 +2,12 @@
 
 mod mailbox;
 
-use std::{fmt, net::IpAddr};
+use std::net::IpAddr;
 
+use derive_more::Display;
 use idna::AsciiDenyList;
 use serde::Deserialize;
+use strum::IntoStaticStr;
 
 pub use self::mailbox::Mailbox;
 
@@ -14,13 +16,18 @@ const MAX_INPUT_BYTES: usize = 2048;
 const MAX_LABEL_LENGTH: usize = 63;
 const MAX_MAILBOX_LENGTH: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Format {
+    #[display("a DNS name")]
     DnsName,
+    #[display("an e-mail address")]
     Email,
+    #[display("an IP address")]
     Ip,
     /// A mail address, which may have a name before it.
+    #[display("an e-mail address, alone or as `Name <address>`")]
     Mailbox,
 }
 
@@ -29,12 +36,7 @@ impl Format {
 
     /// As `@format` and a manifest spell it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::DnsName => "dns-name",
-            Self::Email => "email",
-            Self::Ip => "ip",
-            Self::Mailbox => "mailbox",
-        }
+        self.into()
     }
 
     /// The normal form, or `None` if the text is not of this format.
@@ -69,18 +71,6 @@ impl Format {
             Self::Ip => &["192.0.2.1", "2001:db8::1"],
             Self::Mailbox => &["Name <name@example.com>", "a@b.test"],
         }
-    }
-}
-
-/// In words: "a DNS name".
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::DnsName => "a DNS name",
-            Self::Email => "an e-mail address",
-            Self::Ip => "an IP address",
-            Self::Mailbox => "an e-mail address, alone or as `Name <address>`",
-        })
     }
 }
 

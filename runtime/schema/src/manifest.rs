@@ -3,7 +3,7 @@
 mod plan_check;
 mod settings;
 
-use std::{collections::BTreeMap, fmt, ops::Range, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::Spanned;
@@ -23,8 +23,9 @@ const DEFAULT_SETTLE: Period = Period::seconds(5);
 /// A run holds its targets' locks while it settles.
 const MAX_SETTLE: Period = Period::seconds(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ConnectionKind {
     Http,
     Postgres,
@@ -32,26 +33,12 @@ pub enum ConnectionKind {
 }
 
 impl ConnectionKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Postgres => "postgres",
-            Self::Smtp => "smtp",
-        }
-    }
-
     fn of(route: &Route) -> Self {
         match route {
             Route::Http(..) => Self::Http,
             Route::Sql(_) => Self::Postgres,
             Route::Mail => Self::Smtp,
         }
-    }
-}
-
-impl fmt::Display for ConnectionKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

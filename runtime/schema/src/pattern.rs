@@ -1,6 +1,6 @@
 //! A regular expression that must match a whole value, in time linear in that value.
 
-use std::{convert::Infallible, fmt, str::FromStr};
+use std::{convert::Infallible, str::FromStr};
 
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ast::{self, Ast, ClassPerlKind, ClassSetItem, LiteralKind};
@@ -11,7 +11,8 @@ const MAX_COMPILED_BYTES: usize = 4 << 20;
 /// A regular expression that must match the whole value.
 ///
 /// `\d` and `\w` mean ASCII, as they do in JSON Schema.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{source}")]
 pub struct Pattern {
     pub source: String,
     whole: Regex,
@@ -72,12 +73,6 @@ impl FromStr for Pattern {
 }
 
 writgate_core::serde_as_text!(Pattern);
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
-    }
-}
 
 impl Pattern {
     pub fn matches(&self, text: &str) -> bool {

@@ -7,7 +7,7 @@ mod headers;
 mod overrides;
 mod path_pattern;
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use writgate_core::{
     code::Code,
@@ -28,11 +28,14 @@ pub struct Routes {
     pub write: Vec<Route>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Route {
+    #[display("{} {_1}", _0.as_str())]
     Http(Method, PathPattern),
     /// A statement that the operator names in the connection.
+    #[display("SQL {_0}")]
     Sql(String),
+    #[display("MAIL")]
     Mail,
 }
 
@@ -175,16 +178,6 @@ impl FromStr for Route {
 fn is_statement_name(name: &str) -> bool {
     name.len() <= MAX_STATEMENT_NAME_LENGTH
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Http(method, path) => write!(f, "{} {path}", method.as_str()),
-            Self::Sql(name) => write!(f, "SQL {name}"),
-            Self::Mail => f.write_str("MAIL"),
-        }
-    }
 }
 
 writgate_core::serde_as_text!(Route);

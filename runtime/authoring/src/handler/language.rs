@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Language {
     Rust,
     Python,
@@ -18,11 +19,7 @@ impl Language {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Rust => "rust",
-            Self::Python => "python",
-            Self::Typescript => "typescript",
-        }
+        self.into()
     }
 
     /// The file that holds a handler's steps.

@@ -17,14 +17,16 @@ pub struct Profile {
     sections: BTreeMap<Section, Vec<Entry>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 enum Section {
     Behaviour,
     Params,
     Facts,
     Settings,
+    #[strum(to_string = "May read")]
     Reads,
+    #[strum(to_string = "May write")]
     Writes,
     Imports,
 }
@@ -160,20 +162,6 @@ fn imports(names: &[String]) -> Vec<Entry> {
 impl Entry {
     fn new(name: impl fmt::Display, terms: impl fmt::Display) -> Self {
         Self { name: name.to_string(), terms: terms.to_string(), description: String::new() }
-    }
-}
-
-impl fmt::Display for Section {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Behaviour => "Behaviour",
-            Self::Params => "Params",
-            Self::Facts => "Facts",
-            Self::Settings => "Settings",
-            Self::Reads => "May read",
-            Self::Writes => "May write",
-            Self::Imports => "Imports",
-        })
     }
 }
 

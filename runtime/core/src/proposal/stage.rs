@@ -1,8 +1,9 @@
 //! Where a proposal stands, where it may go from there, and which role may take it.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 use crate::{
     keys::Role,
@@ -13,7 +14,8 @@ use crate::{
 };
 
 /// The states that users see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum State {
     Planning,
     Pending,
@@ -40,17 +42,7 @@ impl State {
     ];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Planning => "planning",
-            Self::Pending => "pending",
-            Self::Approved => "approved",
-            Self::Running => "running",
-            Self::Executed => "executed",
-            Self::Accepted => "accepted",
-            Self::Denied => "denied",
-            Self::Failed => "failed",
-            Self::Unconfirmed => "unconfirmed",
-        }
+        self.into()
     }
 
     pub fn is_before_run(self) -> bool {
@@ -60,12 +52,6 @@ impl State {
     /// Writgate is working on it, and will have moved it on within moments.
     pub fn is_under_way(self) -> bool {
         matches!(self, Self::Planning | Self::Approved | Self::Running)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

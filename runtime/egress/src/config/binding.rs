@@ -42,7 +42,7 @@ impl ConnectionConfig {
         let headers: Value =
             headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), &**value)).collect();
         without_unset(json!({
-            "kind": self.kind().as_str(),
+            "kind": self.kind(),
             "url": read_url.as_ref().filter(|_| is_read).unwrap_or(url).to_string(),
             "auth": read_auth.as_ref().filter(|_| is_read).unwrap_or(auth).binding(),
             "client_certificate": client_certificate,

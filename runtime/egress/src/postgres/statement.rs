@@ -152,8 +152,7 @@ impl Statement {
                     })?
                 }
             };
-            to_argument(*kind, value)
-                .ok_or_else(|| invalid(format!("needs {} for `{name}`", kind.in_words())))
+            to_argument(*kind, value).ok_or_else(|| invalid(format!("needs {kind} for `{name}`")))
         };
         Ok(Bound {
             statement: self,

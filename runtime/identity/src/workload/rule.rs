@@ -104,10 +104,7 @@ impl JwtRule {
             let (name, kind) = mapping.parts();
             let found = claim(claims, name).ok_or(format!("it lacks the claim `{name}`"))?;
             let value = read_as(kind, found);
-            Ok((
-                attribute.clone(),
-                value.ok_or(format!("its claim `{name}` is not {}", kind.in_words()))?,
-            ))
+            Ok((attribute.clone(), value.ok_or(format!("its claim `{name}` is not {kind}"))?))
         };
         self.attributes.iter().map(read).collect()
     }

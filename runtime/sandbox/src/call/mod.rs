@@ -50,6 +50,8 @@ pub trait Writes: Send + Sync {
 }
 
 /// The function of a handler to call, with the only I/O that it may do.
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum HandlerStep {
     Targets,
     Inspect(Arc<dyn Reads>),
@@ -60,13 +62,7 @@ pub(crate) enum HandlerStep {
 
 impl HandlerStep {
     pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Targets => "targets",
-            Self::Inspect(_) => "inspect",
-            Self::Plan => "plan",
-            Self::Apply(_) => "apply",
-            Self::Observe(_) => "observe",
-        }
+        self.into()
     }
 }
 

@@ -24,6 +24,8 @@ pub use self::{
 };
 
 /// A handler that has been checked, but not yet compiled.
+#[derive(derive_more::Debug)]
+#[debug("{} {} ({digest})", manifest.name, manifest.version)]
 pub struct Package {
     pub digest: Digest,
     pub manifest: Manifest,
@@ -109,12 +111,6 @@ impl Package {
     /// Whether this is a read action's handler, which exports `inspect` alone.
     pub fn is_read(&self) -> bool {
         self.exports.is_read
-    }
-}
-
-impl fmt::Debug for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} ({})", self.manifest.name, self.manifest.version, self.digest)
     }
 }
 

@@ -26,29 +26,21 @@ pub struct Setting {
     pub shown: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum SettingType {
+    #[display("a text")]
     Text,
+    #[display("a whole number")]
     Integer,
+    #[display("true or false")]
     Flag,
     /// Of texts.
+    #[display("a list of texts")]
     List,
     /// From a name to a list of texts.
+    #[display("a table of names, each with a text or a list of texts")]
     Map,
-}
-
-/// In words: "a list of texts".
-impl fmt::Display for SettingType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Text => "a text",
-            Self::Integer => "a whole number",
-            Self::Flag => "true or false",
-            Self::List => "a list of texts",
-            Self::Map => "a table of names, each with a text or a list of texts",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,8 +1,7 @@
 //! The path of an HTTP route, and which encoded paths it covers.
 
-use std::fmt;
-
 use percent_encoding::percent_decode_str;
+use writgate_core::text::visible;
 
 use super::encoding;
 
@@ -10,7 +9,8 @@ use super::encoding;
 ///
 /// Many APIs read `42:cancel` as the method `cancel` of `42`, so `*` covers no value that ends like
 /// that. `*:cancel` covers that one method, and `*:*` every value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", visible(&percent_decode_str(_0).decode_utf8_lossy()))]
 pub struct PathPattern(String);
 
 impl PathPattern {
@@ -74,10 +74,4 @@ pub(super) fn custom_method(segment: &str) -> Option<String> {
 fn is_verb(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_alphabetic())
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-}
-
-impl fmt::Display for PathPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&writgate_core::text::visible(&percent_decode_str(&self.0).decode_utf8_lossy()))
-    }
 }
