@@ -1,9 +1,7 @@
 //! Creates a new project's files and its store, and overwrites nothing.
 
 use std::{
-    fs::{
-        Permissions, {self},
-    },
+    fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     path::Path,
 };
@@ -12,9 +10,7 @@ use miette::{IntoDiagnostic, Result};
 use secrecy::ExposeSecret;
 use writgate_config::{
     Paths, PathsTable, ROLES, StoreConfig,
-    files::{
-        Readers, {self},
-    },
+    files::{self, Readers},
     random,
 };
 use writgate_core::{

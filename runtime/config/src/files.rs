@@ -1,12 +1,8 @@
 //! Writes files whole or not at all, with the permissions that their content calls for.
 
 use std::{
-    fs::{
-        DirBuilder, File, Permissions, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, DirBuilder, File, Permissions},
+    io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
 };

@@ -9,9 +9,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     path::Path,
     sync::Arc,

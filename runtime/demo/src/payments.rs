@@ -6,9 +6,7 @@ use axum::{
     Form, Json, Router,
     extract::{Path, Request, State},
     http::{StatusCode, header::AUTHORIZATION},
-    middleware::{
-        Next, {self},
-    },
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };

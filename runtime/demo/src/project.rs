@@ -9,9 +9,7 @@ use tempfile::TempDir;
 use writgate_admin::init;
 use writgate_config::{
     Config, Holder, Paths, PathsTable,
-    files::{
-        Readers, {self},
-    },
+    files::{self, Readers},
     random_token,
 };
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};

@@ -15,12 +15,12 @@ pub(crate) const FACTS: &str = "facts";
 /// All of an action's `context` but [`NOW`].
 pub(crate) fn shape_of(action: &ActionSchema<'_>) -> Shape {
     let mut fields = vec![
-        field(PARAMS, Shape::Record(action.schema.params.clone())),
-        field(CLOCK, clock_shape()),
+        Field::plain(PARAMS, Shape::Record(action.schema.params.clone())),
+        Field::plain(CLOCK, clock_shape()),
     ];
     // A read action is decided before it reads.
     if let Some(facts) = action.schema.facts.as_ref().filter(|_| !action.is_read) {
-        fields.push(field(FACTS, Shape::Record(facts.clone())));
+        fields.push(Field::plain(FACTS, Shape::Record(facts.clone())));
     }
     Shape::Record(Record { fields })
 }
@@ -28,11 +28,11 @@ pub(crate) fn shape_of(action: &ActionSchema<'_>) -> Shape {
 fn clock_shape() -> Shape {
     let weekdays = Weekday::Monday.cycle_forward().take(7).map(|day| weekday_name(day).into());
     let fields = vec![
-        field("month", Shape::integer(1, 12)),
-        field("day", Shape::integer(1, 31)),
-        field("weekday", Shape::Enum(weekdays.collect())),
-        field("hour", Shape::integer(0, 23)),
-        field("minute", Shape::integer(0, 59)),
+        Field::plain("month", Shape::integer(1, 12)),
+        Field::plain("day", Shape::integer(1, 31)),
+        Field::plain("weekday", Shape::Enum(weekdays.collect())),
+        Field::plain("hour", Shape::integer(0, 23)),
+        Field::plain("minute", Shape::integer(0, 59)),
     ];
     Shape::Record(Record { fields })
 }
@@ -57,16 +57,5 @@ fn weekday_name(day: Weekday) -> &'static str {
         Weekday::Friday => "friday",
         Weekday::Saturday => "saturday",
         Weekday::Sunday => "sunday",
-    }
-}
-
-pub(crate) fn field(name: &str, shape: Shape) -> Field {
-    Field {
-        name: name.into(),
-        wit_name: name.into(),
-        description: String::new(),
-        optional: false,
-        risk: false,
-        shape,
     }
 }

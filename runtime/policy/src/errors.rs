@@ -1,6 +1,6 @@
 //! Mistakes in policy files, each with its file, line and remedy.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use cedar_policy_core::parser::Loc;
 use miette::{Diagnostic, NamedSource, SourceSpan};
@@ -10,6 +10,10 @@ use crate::PolicyFile;
 
 /// Every mistake that was found, in the order of files and lines.
 #[derive(Debug, thiserror::Error, Diagnostic)]
+#[error("the policies have {}", match .errors.len() {
+    1 => "a mistake".into(),
+    count => format!("{count} mistakes"),
+})]
 #[diagnostic(code("bad-policy"))]
 pub struct PolicyErrors {
     #[related]
@@ -28,15 +32,6 @@ impl PolicyErrors {
 
     pub fn iter(&self) -> impl Iterator<Item = &PolicyError> {
         self.errors.iter()
-    }
-}
-
-impl fmt::Display for PolicyErrors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.errors.len() {
-            1 => f.write_str("the policies have a mistake"),
-            count => write!(f, "the policies have {count} mistakes"),
-        }
     }
 }
 

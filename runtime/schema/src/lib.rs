@@ -71,6 +71,14 @@ pub struct Field {
     pub shape: Shape,
 }
 
+impl Field {
+    /// A required field that the host itself declares, and so has no WIT or doc comment.
+    pub fn plain(name: &str, shape: Shape) -> Self {
+        let (name, wit_name) = (name.into(), name.into());
+        Self { name, wit_name, description: String::new(), optional: false, risk: false, shape }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
     Flag,
@@ -103,7 +111,7 @@ fn highest(max: i64, max_setting: Option<&str>, settings: &Fields) -> i64 {
 }
 
 /// Lengths count characters. Lengths and pattern apply to a value's normal form.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TextBounds {
     pub min_length: usize,
     /// `@min-length(0)` is written out, so `""` is a value even in an optional field.

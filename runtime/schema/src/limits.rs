@@ -46,14 +46,7 @@ mod tests {
 
     #[test]
     fn a_limit_that_would_count_nothing_is_refused_with_the_remedy() {
-        let field = |name: &str, shape| Field {
-            name: name.into(),
-            wit_name: name.into(),
-            description: String::new(),
-            optional: false,
-            risk: false,
-            shape,
-        };
+        let field = Field::plain;
         let fields =
             vec![field("amount", Shape::integer(1, 9)), field("delta", Shape::integer(-9, 9))];
         let schema = Schema { params: Record { fields }, facts: None };

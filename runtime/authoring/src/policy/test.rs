@@ -25,9 +25,7 @@ use super::{
     explain,
     hypothetical::{Hypothetical, NoIntent, Planner},
 };
-use crate::cases::{
-    CaseResult, {self},
-};
+use crate::cases::{self, CaseResult};
 
 pub const TEST_SUFFIX: &str = ".test.toml";
 

@@ -7,12 +7,8 @@
 //! file beside it: no command logs in where a marker says.
 
 use std::{
-    fs::{
-        File, Permissions, TryLockError, {self},
-    },
-    io::{
-        Read, Write, {self},
-    },
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };

@@ -2,7 +2,6 @@
 
 use serde_json::Value as Json;
 use writgate_core::{
-    code::Code,
     plan::{Mail, MailHeaders, SqlStatement},
     value::Value,
 };

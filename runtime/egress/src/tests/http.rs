@@ -7,7 +7,6 @@ use std::{
 
 use base64::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
-use writgate_core::code::Code;
 
 use super::{mock::*, *};
 use crate::Verdict;
@@ -46,23 +45,9 @@ async fn nothing_leaves_outside_the_routes_or_under_another_connections_grant() 
     for write in [request(Method::Delete, "a", None), request(Method::Post, "..", None)] {
         assert!(matches!(rig.send(PlannedWrite::Http(write)).await, (Fate::NotSent(_), None)));
     }
-    let other = spent("other", vec![post("{}")]);
-    let get = request(Method::Get, "a", None);
-    let read = rig
-        .target()
-        .read_http(&other.read_permit(), Lane::Read, &routes(), &get, &CallMemory::unshared())
-        .await;
+    let read = rig.read_granted_for("other", Lane::Read).await;
     assert_eq!(read.unwrap_err().code, Code::WrongConnection);
-    let (fate, _) = rig
-        .target()
-        .send(
-            cleared("other", post("{}")).await,
-            &routes(),
-            Socket::Pooled,
-            &CallMemory::unshared(),
-            || async { Ok(()) },
-        )
-        .await;
+    let (fate, _) = rig.send_on(Socket::Pooled, cleared("other", post("{}")).await).await;
     assert_eq!(words(&fate), "not-sent wrong-connection");
     assert!(mock.requests().is_empty());
 }
@@ -159,10 +144,7 @@ async fn each_kind_of_auth_sends_its_header_and_a_reply_that_echoes_it_is_withhe
             _ => reply(200, "set-cookie: session=1\r\n", ""),
         })
         .await;
-        let rig = Rig::new(&format!(
-            "kind = 'http'\nurl = '{}'\nauth = {{ {auth}, credential = 'token' }}",
-            mock.url
-        ));
+        let rig = Rig::http(&mock.url, &format!("auth = {{ {auth}, credential = 'token' }}"));
         let (Fate::Refused(failure), None) = rig.send(post("{}")).await else { panic!("{auth}") };
         assert!(mock.requests()[0].contains(&format!("{header}\r\n")), "{auth}");
         assert_eq!(failure.message, "`target` answered HTTP 403");
@@ -178,7 +160,8 @@ async fn a_write_on_a_new_socket_cannot_meet_one_that_the_target_is_closing() {
     let rig = Rig::bearer(&mock.url, "");
     rig.read(Lane::Write).await.unwrap();
     for _ in 0..3 {
-        assert_eq!(rig.send_on(Socket::New, post("{}")).await.0, Fate::Accepted);
+        let write = cleared("target", post("{}")).await;
+        assert_eq!(rig.send_on(Socket::New, write).await.0, Fate::Accepted);
     }
     assert_eq!(mock.connections(), 4);
 }
@@ -245,10 +228,7 @@ async fn an_oauth2_token_is_kept_until_it_is_refused_or_its_secret_changes() {
         "token_url = '{}/token', client_id = 'app', credential = 'token', scope = 'a b'",
         tokens.url
     );
-    let rig = Rig::new(&format!(
-        "kind = 'http'\nurl = '{}'\nauth = {{ kind = 'oauth2', {auth} }}",
-        api.url
-    ));
+    let rig = Rig::http(&api.url, &format!("auth = {{ kind = 'oauth2', {auth} }}"));
 
     assert!(rig.read(Lane::Read).await.unwrap_err().is_withheld_reply());
     assert_eq!(words(&rig.send(post("{}")).await.0), "refused target-refused");

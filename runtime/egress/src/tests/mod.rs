@@ -14,7 +14,9 @@ use tempfile::TempDir;
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
+    code::Code,
     digest::Digest,
+    lifecycle::run::Cleared,
     names::ConnectionName,
     plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
     proposal::samples::{SPENT_FOR, cleared, spent},
@@ -61,9 +63,12 @@ impl Rig {
         })
     }
 
+    fn http(url: &str, more: &str) -> Self {
+        Self::new(&format!("kind = 'http'\nurl = '{url}'\n{more}"))
+    }
+
     fn bearer(url: &str, more: &str) -> Self {
-        let auth = "auth = { kind = 'bearer', credential = 'token' }";
-        Self::new(&format!("kind = 'http'\nurl = '{url}'\n{auth}\n{more}"))
+        Self::http(url, &format!("auth = {{ kind = 'bearer', credential = 'token' }}\n{more}"))
     }
 
     fn put(&self, file: &str, text: &str) {
@@ -79,32 +84,22 @@ impl Rig {
     }
 
     async fn read(&self, lane: Lane) -> Result<HttpReply, Failure> {
-        let permit = spent("target", vec![post("{}")]).read_permit();
-        self.target()
-            .read_http(
-                &permit,
-                lane,
-                &routes(),
-                &request(Method::Get, "a", None),
-                &CallMemory::unshared(),
-            )
-            .await
+        self.read_granted_for("target", lane).await
+    }
+
+    async fn read_granted_for(&self, connection: &str, lane: Lane) -> Result<HttpReply, Failure> {
+        let permit = spent(connection, vec![post("{}")]).read_permit();
+        let get = request(Method::Get, "a", None);
+        self.target().read_http(&permit, lane, &routes(), &get, &CallMemory::unshared()).await
     }
 
     async fn send(&self, write: PlannedWrite) -> (Fate, Option<Sent>) {
-        self.send_on(Socket::Pooled, write).await
+        self.send_on(Socket::Pooled, cleared("target", write).await).await
     }
 
-    async fn send_on(&self, socket: Socket, write: PlannedWrite) -> (Fate, Option<Sent>) {
-        self.target()
-            .send(
-                cleared("target", write).await,
-                &routes(),
-                socket,
-                &CallMemory::unshared(),
-                || async { Ok(()) },
-            )
-            .await
+    async fn send_on(&self, socket: Socket, write: Cleared) -> (Fate, Option<Sent>) {
+        let no_stops = || async { Ok(()) };
+        self.target().send(write, &routes(), socket, &CallMemory::unshared(), no_stops).await
     }
 
     /// The code of the refusal of the plan's first write, or "on".

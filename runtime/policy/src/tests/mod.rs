@@ -17,7 +17,7 @@ use writgate_core::{
 };
 use writgate_schema::{Field, Format, Record, Schema, Shape, TextBounds};
 
-use crate::{ActionSchema, Policies, PolicyErrors, PolicyFile, Principals, context::field};
+use crate::{ActionSchema, Policies, PolicyErrors, PolicyFile, Principals};
 
 const PERMIT_ALL: &str = r#"@id("all") permit (principal, action, resource);"#;
 
@@ -29,16 +29,7 @@ struct Pin {
 }
 
 fn text(format: Option<Format>) -> Shape {
-    let (pattern, one_of_setting) = (None, None);
-    Shape::Text(TextBounds {
-        example: None,
-        min_length: 0,
-        takes_empty: false,
-        max_length: 100,
-        pattern,
-        format,
-        one_of_setting,
-    })
+    Shape::Text(TextBounds { max_length: 100, format, ..TextBounds::default() })
 }
 
 fn pin(name: &str, connection: &str, params: Vec<Field>, facts: Option<Vec<Field>>) -> Pin {
@@ -54,6 +45,7 @@ fn pin(name: &str, connection: &str, params: Vec<Field>, facts: Option<Vec<Field
 }
 
 fn pins() -> Vec<Pin> {
+    let field = Field::plain;
     let number = || Shape::integer(0, 1_000_000);
     let optional = |name, shape| Field { optional: true, ..field(name, shape) };
     let kinds = || Shape::Enum(vec!["A".into(), "CNAME".into()]);

@@ -1,7 +1,7 @@
 //! The limits on one guest, and the sharing of the pool.
 
-use tokio::{sync::watch, task::JoinSet};
-use writgate_core::{code::Code, time::Period};
+use tokio::task::JoinSet;
+use writgate_core::time::Period;
 
 use super::*;
 use crate::slots::RESERVE_PER_CONNECTION;
@@ -70,37 +70,13 @@ async fn looping_guests_leave_their_thread_to_other_calls() {
     assert!(loops.try_join_next().is_none());
 }
 
-/// Answers no read until it is opened.
-struct Stalled {
-    waiting: watch::Sender<usize>,
-    open: watch::Sender<bool>,
-}
-
-#[async_trait]
-impl Reads for Stalled {
-    async fn http(&self, _: HttpRequest, _: &CallMemory) -> Result<HttpReply, Failure> {
-        self.waiting.send_modify(|waiting| *waiting += 1);
-        self.open.subscribe().wait_for(|open| *open).await.unwrap();
-        Ok(HttpReply { status: 404, headers: Vec::new(), body: Vec::new() })
-    }
-
-    async fn sql(
-        &self,
-        _: String,
-        _: NamedValues,
-        _: &CallMemory,
-    ) -> Result<Vec<NamedValues>, Failure> {
-        Err(Failure::new(Code::WrongConnection, "This is an HTTP target."))
-    }
-}
-
 #[tokio::test]
 async fn stalled_actions_leave_room_for_other_connections_and_for_a_halt() {
     // All calls here are one holder's, who gets half of the pool, of an action's part and of a lane's.
     let (common, per_action, per_lane) = (24, 16, RESERVE_PER_CONNECTION / 2);
     let handler = load(&Caps { instances: 2 * common, ..Caps::default() });
-    let stalled =
-        Arc::new(Stalled { waiting: watch::Sender::new(0), open: watch::Sender::new(false) });
+    let stalled = Arc::new(Target::default());
+    stalled.is_stalled.send_replace(true);
     let mut calls = JoinSet::new();
     let mut stall = |name: &str, count: usize| {
         for _ in 0..count {
@@ -109,9 +85,9 @@ async fn stalled_actions_leave_room_for_other_connections_and_for_a_halt() {
         }
     };
     let works_beside = async |held: usize, action: Arc<PinnedAction>| {
-        stalled.waiting.subscribe().wait_for(|waiting| *waiting >= held).await.unwrap();
+        stalled.begun.subscribe().wait_for(|begun| *begun >= held).await.unwrap();
         assert_eq!(run(&action, "inspect", json!({}), &Arc::default()).await, Ok(()));
-        assert_eq!(*stalled.waiting.borrow(), held);
+        assert_eq!(*stalled.begun.borrow(), held);
     };
 
     stall("slow.a", common + 1);
@@ -124,6 +100,6 @@ async fn stalled_actions_leave_room_for_other_connections_and_for_a_halt() {
     works_beside(common + per_lane, elsewhere).await;
     works_beside(common + per_lane, pin(&handler, "kv.stop", true)).await;
 
-    stalled.open.send_replace(true);
+    stalled.is_stalled.send_replace(false);
     assert!(calls.join_all().await.iter().all(Result::is_ok), "the calls that waited all ran");
 }

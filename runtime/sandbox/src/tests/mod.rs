@@ -14,6 +14,7 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
+use tokio::sync::watch;
 use writgate_core::{
     action::{ActionSpec, Binding},
     budget::CallMemory,
@@ -71,10 +72,16 @@ struct Target {
     /// Every call that the sandbox passed on and that ran to its end.
     calls: Mutex<usize>,
     delay: Duration,
+    /// The calls that have reached it, answered or not.
+    begun: watch::Sender<usize>,
+    /// While this is set, no call is answered.
+    is_stalled: watch::Sender<bool>,
 }
 
 impl Target {
     async fn answer(&self) {
+        self.begun.send_modify(|begun| *begun += 1);
+        self.is_stalled.subscribe().wait_for(|is_stalled| !is_stalled).await.unwrap();
         tokio::time::sleep(self.delay).await;
         *self.calls.lock() += 1;
     }
