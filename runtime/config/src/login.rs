@@ -1,7 +1,8 @@
 //! `[oidc]` and the login key: how people get into the pages.
 
-use std::{collections::BTreeMap, fs, io, sync::OnceLock};
+use std::{collections::BTreeMap, io, sync::OnceLock};
 
+use secrecy::ExposeSecret;
 use url::Url;
 use writgate_core::{keys::Key, names::is_file_name};
 use writgate_identity::{Login, Logins, Oidc};
@@ -26,8 +27,12 @@ impl Config {
             Roots::read(ca).map_err(|why| self.problem(&["oidc", "ca"], why))?;
         }
         let path = self.paths.credentials.join(LOGIN_KEY);
-        let (keys, warning) = match fs::read_to_string(&path) {
-            Ok(text) => (Key::parse_file(&text).map_err(|error| bad_key_file(&path, error))?, None),
+        let (keys, warning) = match secret_file::read_verbatim(&path) {
+            Ok(text) => (
+                Key::parse_file(text.expose_secret())
+                    .map_err(|error| bad_key_file(&path, error))?,
+                None,
+            ),
             // People must be able to log in and pause, even where a deployment forgot the file.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 static OWN: OnceLock<[u8; 32]> = OnceLock::new();

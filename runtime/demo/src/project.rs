@@ -14,6 +14,7 @@ use writgate_config::{
 };
 use writgate_core::{audit::Head, caps::Caps, digest::Digest};
 use writgate_node::{Node, Options};
+use writgate_outbound::http;
 use writgate_problem::FileResult;
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
@@ -200,8 +201,9 @@ pub(super) struct Reply {
 
 impl Caller {
     fn new(url: String, key: String) -> Result<Self> {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT);
-        Ok(Self { http: http.build().into_diagnostic()?, url, key })
+        let http =
+            http::client_for(&url.parse().into_diagnostic()?, None).map_err(|why| miette!(why))?;
+        Ok(Self { http: http.timeout(TIMEOUT).build().into_diagnostic()?, url, key })
     }
 
     /// Waits for an outcome, or for a person's turn.

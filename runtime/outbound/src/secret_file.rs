@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
+use secrecy::{ExposeSecret, SecretString};
 
 /// Why [`read_checked`] gave no secret. The text follows the file's name in a message.
 #[derive(Debug, thiserror::Error)]
@@ -17,10 +17,15 @@ pub enum SecretFileError {
     Empty,
 }
 
+/// For a file of keys, whose mistakes are reported by the number of their line.
+pub fn read_verbatim(path: &Path) -> io::Result<SecretString> {
+    fs::read_to_string(path).map(SecretString::from)
+}
+
 /// Drops the byte order mark and line ends that editors add. Spaces stay: a password may have them.
 pub fn read(path: &Path) -> io::Result<SecretString> {
-    let text = Zeroizing::new(fs::read_to_string(path)?);
-    Ok(text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).into())
+    let text = read_verbatim(path)?;
+    Ok(text.expose_secret().trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).into())
 }
 
 /// Like [`read`], for a token or key, which has no spaces around it.
