@@ -9,54 +9,49 @@ use std::{
 };
 
 use writgate_core::code::Code;
+use writgate_problem::CommandCode;
 
 /// The sections of docs/codes.md whose codes are not variants of [`Code`].
 const OF_HANDLERS: [&str; 2] = ["The SDKs", "Shipped handlers"];
 const OF_COMMANDS: &str = "Commands";
 
-/// Calls that take a code as text, in their first or second argument.
-const CALLS: [&str; 7] = [
-    "Failure::new(",
-    "Problem::new(",
-    "Self::new(",
-    "bad_input(",
-    "fail!(",
-    "failure!(",
-    "failure(",
-];
+/// Handlers give their codes as text. These calls take one as their first or second argument.
+const CALLS: [&str; 5] = ["Failure::new(", "Self::new(", "fail!(", "failure!(", "failure("];
 /// Where each `match` that chooses a code begins and ends.
 const CHOICES: [(&str, &str); 2] = [("let (code, ", "};"), (", code) = match", "};")];
-/// `policy explain` puts these together as `bad-{part}`.
-const COMPOSED: [&str; 3] = ["bad-action", "bad-agent", "bad-params"];
 
 #[test]
 fn the_page_of_codes_has_those_of_the_host_and_no_others() {
     let listed = listed_codes(|heading| heading != OF_COMMANDS && !OF_HANDLERS.contains(&heading));
     assert_eq!(listed, Code::OF_HOST.iter().map(Code::to_string).collect());
-
-    let runtime = sources(&root().join("runtime")).concat();
-    let unused = Code::OF_HOST.iter().filter(|code| !runtime.contains(&format!("Code::{code:?}")));
-    assert_eq!(unused.collect::<Vec<_>>(), [] as [&Code; 0], "the runtime never gives these");
+    assert_all_are_used(Code::OF_HOST.iter().map(|code| format!("Code::{code:?}")));
 }
 
 #[test]
-fn the_page_of_codes_has_those_of_handlers_and_commands_and_no_others() {
-    let sources: Vec<String> =
-        ["runtime", "handlers"].iter().flat_map(|folder| sources(&root().join(folder))).collect();
+fn the_page_of_codes_has_those_of_commands_and_no_others() {
+    let mut listed = listed_codes(|heading| heading == OF_COMMANDS);
+    listed.retain(|code| !Code::OF_HOST.contains(&Code::parse(code)));
+    // Policy's errors are diagnostics of their own, with their code in an attribute.
+    assert!(listed.remove("bad-policy"));
+    assert_eq!(listed, CommandCode::OWN.iter().map(CommandCode::to_string).collect());
+    let names = CommandCode::OWN.iter().map(|code| format!("CommandCode::{code:?}"));
+    assert_all_are_used(names.chain([r#"code("bad-policy")"#.into()]));
+}
+
+#[test]
+fn the_page_of_codes_has_those_of_handlers_and_no_others() {
+    let sources = sources(&root().join("handlers"));
     let given: BTreeSet<String> =
         sources.iter().flat_map(|source| codes_in(source)).map(Into::into).collect();
-    assert!(given.len() > 80, "the scan has stopped working: it found only {given:?}");
+    assert!(given.len() > 40, "the scan has stopped working: it found only {given:?}");
 
-    let missing: Vec<_> = given.difference(&listed_codes(|_| true)).cloned().collect();
+    let listed = listed_codes(|heading| heading != OF_COMMANDS);
+    let missing: Vec<_> = given.difference(&listed).collect();
     assert!(missing.is_empty(), "docs/codes.md has no row for {missing:?}");
 
-    let mut stale =
-        listed_codes(|heading| heading == OF_COMMANDS || OF_HANDLERS.contains(&heading));
-    stale.retain(|code| {
-        let literal = format!("\"{code}\"");
-        !COMPOSED.contains(&&**code) && !sources.iter().any(|source| source.contains(&literal))
-    });
-    assert!(stale.is_empty(), "docs/codes.md lists {stale:?}, which the source does not have");
+    let mut stale = listed_codes(|heading| OF_HANDLERS.contains(&heading));
+    stale.retain(|code| !sources.iter().any(|source| source.contains(&format!("\"{code}\""))));
+    assert!(stale.is_empty(), "docs/codes.md lists {stale:?}, which no handler has");
 }
 
 #[test]
@@ -109,6 +104,13 @@ fn listed_codes(is_chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
         .flat_map(str::lines)
         .filter_map(|line| line.strip_prefix("| `")?.split('|').next());
     first_cells.flat_map(|cell| cell.split('`').step_by(2)).map(Into::into).collect()
+}
+
+/// The compiler does not warn of a public enum's unused variants.
+fn assert_all_are_used(names: impl Iterator<Item = String>) {
+    let runtime = sources(&root().join("runtime")).concat();
+    let unused: Vec<_> = names.filter(|name| !runtime.contains(name)).collect();
+    assert!(unused.is_empty(), "the runtime never gives {unused:?}");
 }
 
 /// Each Rust file of the product, without its tests and on one line.

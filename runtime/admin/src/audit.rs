@@ -15,7 +15,7 @@ use writgate_core::{
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
 };
-use writgate_problem::{FileResult, Problem, Warn};
+use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
 
 /// How long an export that follows the log waits before it asks an unavailable store again.
@@ -23,8 +23,8 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) fn broken(first_bad: AuditId, why: &LinkError) -> Problem {
     let message = format!("the audit log is broken at entry {first_bad}: {why}");
-    let problem =
-        Problem::other("audit-broken", message).with_reply(json!({ "first_bad": first_bad }));
+    let problem = Problem::other(CommandCode::AuditBroken, message)
+        .with_reply(json!({ "first_bad": first_bad }));
     match why {
         LinkError::Signature(SignatureError::UnknownKey { .. }) => problem.help(
             "if that key was yours, put its line back into the key file, below the current one",
@@ -48,7 +48,7 @@ pub async fn verify(store: &Store, files: &[PathBuf]) -> Result<(Head, Vec<Check
 fn read_checkpoints(path: &Path, keys: &Keyring) -> Result<Vec<Checkpoint>, Problem> {
     let text = fs::read_to_string(path).or_cannot("read", path)?;
     let bad = |message| {
-        Problem::bad_input("bad-checkpoint", message)
+        Problem::bad_input(CommandCode::BadCheckpoint, message)
             .help("each line must be what `writgate audit checkpoint` printed for this store")
     };
     let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
@@ -92,7 +92,7 @@ pub async fn export(
 ) -> Result<()> {
     let start = store.read(move |view| view.audit_after(after)).await.map_err(Problem::from)?;
     let mut head = start.ok_or_else(|| {
-        Problem::bad_input("no-such-entry", format!("the audit log has no entry {after}"))
+        Problem::bad_input(CommandCode::NoSuchEntry, format!("the audit log has no entry {after}"))
     })?;
     let (mut is_store_lost, mut keys_read_for) = (false, None);
     loop {

@@ -3,8 +3,8 @@
 use std::{fs::File, path::Path};
 
 use writgate_config::{StoreConfig, files};
-use writgate_core::{keys::Keyring, names::ProposalId};
-use writgate_problem::{FileResult, Problem, Warn};
+use writgate_core::{code::Code, keys::Keyring, names::ProposalId};
+use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 use writgate_store::{Restored, StoreError, Survey, Verdict};
 
 use crate::audit;
@@ -67,7 +67,7 @@ pub async fn restore(
 
 fn refusal(error: StoreError) -> Problem {
     match error {
-        StoreError::NotEmpty(_) => Problem::bad_input("store-not-empty", error)
+        StoreError::NotEmpty(_) => Problem::bad_input(CommandCode::StoreNotEmpty, error)
             .help("keep it with `writgate backup`, then pass --replace"),
         StoreError::InUse => Problem::from(error)
             .help("stop every `writgate serve` and `writgate audit export --follow` first"),
@@ -83,7 +83,7 @@ async fn survey(path: &Path, keys: Keyring) -> Result<(writgate_store::Backup, S
             StoreError::Unavailable(why) => why,
             other => other.to_string(),
         };
-        Problem::bad_input("bad-backup", format!("cannot use {}: {why}", path.display()))
+        Problem::bad_input(CommandCode::BadBackup, format!("cannot use {}: {why}", path.display()))
     };
     let backup = writgate_store::Backup::open(path, keys).map_err(unreadable)?;
     let survey = backup.survey().await.map_err(unreadable)?;
@@ -98,7 +98,7 @@ fn check_intact(survey: &Survey) -> Result<u64, Problem> {
         Verdict::Whole(_) => {
             let ids = listed(&survey.untrusted).join(", ");
             Err(Problem::other(
-                "store-tampered",
+                Code::StoreTampered,
                 format!("these proposals are not what was signed: {ids}"),
             ))
         }

@@ -6,10 +6,11 @@ use serde::Serialize;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 use writgate_config::{Holder, Paths, REVOKED_TABLE, random_token};
 use writgate_core::{
+    code::Code,
     digest::Digest,
     time::{Period, Timestamp},
 };
-use writgate_problem::{FileResult, Problem, Warn};
+use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 
 const KEY_ID_DIGITS: usize = 12;
 
@@ -58,7 +59,7 @@ impl Member<'_> {
             if members.contains_key(self.name) {
                 let (Self { holder, name, .. }, command) = (self, self.holder.command());
                 let message = format!("there is already {} named `{name}`", holder.with_article());
-                return Err(Problem::bad_input("already-exists", message)
+                return Err(Problem::bad_input(CommandCode::AlreadyExists, message)
                     .help(format!("`writgate {command} rotate {name}` gives a further key")));
             }
             members.insert(self.name, Item::Table(table));
@@ -110,7 +111,7 @@ impl Member<'_> {
                 // The error does not repeat `key_id`: the user may have typed the key itself.
                 let ids: Vec<_> = keys.iter().filter_map(id_of).collect();
                 let message = format!("`{}` has no key with that id", self.name);
-                return Err(Problem::bad_input("unknown-key", message)
+                return Err(Problem::bad_input(CommandCode::UnknownKey, message)
                     .help(format!("the ids of its keys are [{}]", ids.join(", "))));
             };
             let removed = keys.remove(index);
@@ -172,7 +173,7 @@ impl Member<'_> {
     fn unknown(self, members: &dyn TableLike) -> Problem {
         let (name, command) = (self.name, self.holder.command());
         let known = members.iter().map(|(name, _)| name);
-        Problem::bad_input("unknown-name", format!("the config has no {command} named `{name}`"))
+        Problem::bad_input(Code::UnknownName, format!("the config has no {command} named `{name}`"))
             .suggest(name, known, format!("`writgate {command} list` shows the names"))
     }
 }
@@ -189,6 +190,6 @@ fn hash(key: &Value) -> Option<Digest> {
 }
 
 fn wrong_type(key: &str, shape: &str) -> Problem {
-    Problem::bad_input("bad-config", format!("`{key}` in the config is not a {shape}"))
+    Problem::bad_input(CommandCode::BadConfig, format!("`{key}` in the config is not a {shape}"))
         .help("run `writgate check`")
 }

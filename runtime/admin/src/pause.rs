@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use writgate_config::{Config, Tables};
-use writgate_core::pause::PauseScope;
+use writgate_core::{code::Code, pause::PauseScope};
 use writgate_problem::{Problem, Warn};
 
 /// With a misspelt name, the operator would believe in a pause that stops nothing.
@@ -21,9 +21,8 @@ pub fn check_name(config: &Path, scope: &PauseScope, warn: Warn) -> Result<(), P
         && pinned.iter().any(|(spec, package)| spec.name == *name && package.is_read())
     {
         let message = format!("nothing was paused: `{name}` only reads, and a pause stops writes");
-        return Err(
-            Problem::bad_input("unknown-name", message).help("forbid it in the policy, and reload")
-        );
+        return Err(Problem::bad_input(Code::UnknownName, message)
+            .help("forbid it in the policy, and reload"));
     }
     let Tables { agents, actions, connections, .. } = &config.tables;
     let (what, name, known): (_, &str, Vec<&str>) = match scope {
@@ -39,5 +38,5 @@ pub fn check_name(config: &Path, scope: &PauseScope, warn: Warn) -> Result<(), P
     }
     let message = format!("nothing was paused: the config has no {what} `{name}`");
     let otherwise = "--force pauses it all the same; `writgate pause` alone stops all writes";
-    Err(Problem::bad_input("unknown-name", message).suggest(name, known, otherwise))
+    Err(Problem::bad_input(Code::UnknownName, message).suggest(name, known, otherwise))
 }

@@ -15,7 +15,7 @@ use writgate_config::{
     key_file, public_file, random, read_keys,
 };
 use writgate_core::keys::{KeyFile, Keyring, Role};
-use writgate_problem::{FileResult, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -92,7 +92,7 @@ fn find_secrets(given: &[PathBuf], credentials: &Path) -> Result<Vec<Secret>, Pr
             let other = read_keys(copy, KeyFile::parse)?;
             if other.to_text().expose_secret() != keys.to_text().expose_secret() {
                 let message = format!("{} and {} differ", first.display(), copy.display());
-                return Err(Problem::bad_input("bad-key-file", message)
+                return Err(Problem::bad_input(CommandCode::BadKeyFile, message)
                     .help("copy the one with more keys over the other"));
             }
         }
@@ -101,7 +101,9 @@ fn find_secrets(given: &[PathBuf], credentials: &Path) -> Result<Vec<Secret>, Pr
     if secrets.is_empty() {
         let message =
             format!("there is no `{SIGNING_KEY}`, `gate_key` or `executor_key` to change");
-        return Err(Problem::bad_input("no-key-file", message).help("--in names their folder"));
+        return Err(
+            Problem::bad_input(CommandCode::NoKeyFile, message).help("--in names their folder")
+        );
     }
     Ok(secrets)
 }
@@ -144,6 +146,6 @@ async fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<(), Pro
     let message = format!(
         "nothing was retired: earlier keys have signed {count} of the unfinished proposals"
     );
-    Err(Problem::bad_input("key-in-use", message)
+    Err(Problem::bad_input(CommandCode::KeyInUse, message)
         .help("wait until they have ended, or pass --force, which ends them `unconfirmed`"))
 }

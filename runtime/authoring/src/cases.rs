@@ -11,7 +11,7 @@ use writgate_core::{
     text::{excerpt, visible},
     value::Fields,
 };
-use writgate_problem::{FileResult, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 
 const FORMAT: i64 = 1;
 /// How much of a value a difference shows.
@@ -24,7 +24,7 @@ pub(crate) fn read(path: &Path) -> Result<Source, Problem> {
         format: Option<Value>,
     }
     let saved = fs::read_to_string(path).or_cannot("read", path)?;
-    let source = Source::with_code(path, &saved, "bad-cases");
+    let source = Source::with_code(path, &saved, CommandCode::BadCases);
     match source.parse::<Head>()?.format {
         Some(format) if format == FORMAT => Ok(source),
         Some(Value::String(_)) => {

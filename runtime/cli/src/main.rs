@@ -9,7 +9,7 @@ mod table;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{CommandCode, Exit, Problem};
 
 use crate::{commands::Command, context::Context, output::Output};
 
@@ -54,7 +54,10 @@ fn main() -> ExitCode {
             if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
         {
             let message = error.render().to_string();
-            let problem = Problem::bad_input("usage", message.trim().trim_start_matches("error: "));
+            let problem = Problem::bad_input(
+                CommandCode::Usage,
+                message.trim().trim_start_matches("error: "),
+            );
             return Output { json: true }.fail(&problem.into()).into();
         }
         Err(error) => error.exit(),

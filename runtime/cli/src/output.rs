@@ -17,7 +17,7 @@ use writgate_authoring::CaseResult;
 use writgate_client::ProposalReply;
 use writgate_core::text::visible;
 use writgate_policy::PolicyErrors;
-use writgate_problem::{Exit, Problem, render};
+use writgate_problem::{CommandCode, Exit, Problem, render};
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
@@ -44,7 +44,7 @@ impl Output {
     /// Prints a test run. Finding no case is an error, so that a misspelt filter does not pass.
     pub(crate) fn case_results(self, subject: &str, results: &[CaseResult]) -> Result<Exit> {
         if results.is_empty() {
-            Err(Problem::bad_input("no-cases", "no case was run")
+            Err(Problem::bad_input(CommandCode::NoCases, "no case was run")
                 .help("write a [[case]], or give --only a part of a case's name"))?;
         }
         let passed = results.iter().filter(|result| result.passed()).count();
@@ -64,9 +64,10 @@ impl Output {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 READER_LEFT.store(true, Ordering::Relaxed)
             }
-            Err(error) => {
-                Err(Problem::other("output", format!("cannot write the result: {error}")))?
-            }
+            Err(error) => Err(Problem::other(
+                CommandCode::Output,
+                format!("cannot write the result: {error}"),
+            ))?,
             Ok(()) => {}
         }
         Ok(())
@@ -141,7 +142,8 @@ fn describe(diagnostic: &dyn Diagnostic) -> Value {
     let causes =
         std::iter::successors(diagnostic.source(), |error| error.source()).map(ToString::to_string);
     let message: Vec<_> = std::iter::once(diagnostic.to_string()).chain(causes).collect();
-    let code = diagnostic.code().map_or_else(|| "error".into(), |code| code.to_string());
+    let code =
+        diagnostic.code().map_or_else(|| CommandCode::Error.to_string(), |code| code.to_string());
     let mut error = json!({ "code": code, "message": message.join(": ") });
     if let Some(help) = diagnostic.help() {
         error["help"] = help.to_string().into();

@@ -22,11 +22,12 @@ use writgate_api::{
 };
 use writgate_config::{Holder, Listen};
 use writgate_core::{
+    code::Code,
     names::ProposalId,
     text::{root_cause, visible},
 };
 use writgate_outbound::{http, secret_file};
-use writgate_problem::{Exit, FileResult, Problem};
+use writgate_problem::{CommandCode, Exit, FileResult, Problem};
 use writgate_tls::Roots;
 
 pub use self::{
@@ -72,16 +73,15 @@ impl Options<'_> {
         {
             let (needed, given) = (needs.with_article(), holder.with_article());
             let message = format!("this command needs {needed}'s key, and was given {given}'s");
-            return Err(
-                Problem::new(Exit::Refused, "wrong-key", message).help(needs.how_to_get_a_key())
-            );
+            return Err(Problem::new(Exit::Refused, CommandCode::WrongKey, message)
+                .help(needs.how_to_get_a_key()));
         }
         let authorization = authorization(&key)?;
 
         let url = self.url(holder.or(needs).unwrap_or(Holder::Agent))?;
         let uses_tls = url.scheme() == "https";
         let ca = self.ca_file.filter(|_| uses_tls).map(roots).transpose()?;
-        let no_client = |why| Problem::other("no-client", why);
+        let no_client = |why| Problem::other(CommandCode::NoClient, why);
         let http = http::client_for(&url, ca).map_err(no_client)?.connect_timeout(CONNECT_TIMEOUT);
         let http = reqwest::blocking::ClientBuilder::from(http).build();
         let http = http.map_err(|error| no_client(root_cause(&error)))?;
@@ -97,7 +97,7 @@ impl Options<'_> {
             }
         };
         Url::parse(&text).ok().filter(http::is_http).ok_or_else(|| {
-            Problem::bad_input("bad-url", format!("`{text}` is not a listener's URL"))
+            Problem::bad_input(CommandCode::BadUrl, format!("`{text}` is not a listener's URL"))
                 .help("write it like http://127.0.0.1:8787")
         })
     }
@@ -203,7 +203,8 @@ impl Client {
                 let exit = if status.is_server_error() { Exit::Unreachable } else { Exit::Error };
                 let message =
                     format!("{} answered {status}, and not as Writgate's API does", self.origin());
-                Err(Problem::new(exit, "unexpected-reply", message).help(self.listener_hint()))
+                Err(Problem::new(exit, CommandCode::UnexpectedReply, message)
+                    .help(self.listener_hint()))
             }
         }
     }
@@ -221,7 +222,8 @@ impl Client {
                 message += &format!("\n{field}");
             }
         }
-        let problem = Problem::new(exit, &visible(error.code.as_str()), message).with_reply(body);
+        let code = Code::parse(&visible(error.code.as_str()));
+        let problem = Problem::new(exit, code, message).with_reply(body);
         match status {
             StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED => {
                 problem.help(self.listener_hint())
@@ -244,7 +246,7 @@ impl Client {
         let (origin, cause) = (self.origin(), root_cause(error));
         if error.is_connect() {
             let message = format!("cannot reach {origin}: {cause}");
-            Problem::new(Exit::Unreachable, "unreachable", message).help(
+            Problem::new(Exit::Unreachable, CommandCode::Unreachable, message).help(
                 match cause.contains("certificate") {
                     true => "this command takes its `ca` as --ca-file, or in WRITGATE_CA_FILE",
                     false => "start `writgate serve`, or set WRITGATE_URL to where it listens",
@@ -252,7 +254,7 @@ impl Client {
             )
         } else {
             let message = format!("no answer came from {origin}: {cause}");
-            Problem::new(Exit::Unreachable, "no-reply", message).help(
+            Problem::new(Exit::Unreachable, CommandCode::NoReply, message).help(
                 "the request may have been taken; `writgate proposals` shows what became of it",
             )
         }
@@ -266,7 +268,10 @@ impl Client {
 
 fn authorization(key: &str) -> Result<HeaderValue, Problem> {
     let mut value = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
-        Problem::bad_input("bad-key", "the key has a line break or a control character in it")
+        Problem::bad_input(
+            CommandCode::BadKey,
+            "the key has a line break or a control character in it",
+        )
     })?;
     value.set_sensitive(true);
     Ok(value)
@@ -274,7 +279,7 @@ fn authorization(key: &str) -> Result<HeaderValue, Problem> {
 
 fn roots(path: &Path) -> Result<Roots, Problem> {
     let pem = fs::read(path).or_cannot("read", path)?;
-    Roots::parse(path.display(), &pem).map_err(|why| Problem::bad_input("bad-ca", why))
+    Roots::parse(path.display(), &pem).map_err(|why| Problem::bad_input(CommandCode::BadCa, why))
 }
 
 fn read_key(file: Option<&Path>, needs: Option<Holder>) -> Result<String, Problem> {
@@ -284,7 +289,7 @@ fn read_key(file: Option<&Path>, needs: Option<Holder>) -> Result<String, Proble
     };
     match key.trim_start_matches('\u{feff}').trim() {
         "" => Err(Problem::bad_input(
-            "no-key",
+            CommandCode::NoKey,
             "no key was given: set WRITGATE_KEY, or use --key-file",
         )
         .help(needs.unwrap_or(Holder::Person).how_to_get_a_key())),

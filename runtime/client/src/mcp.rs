@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_api::ErrorBody;
 use writgate_config::Holder;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use super::{Client, authorization, read_key};
 
@@ -60,7 +60,7 @@ impl Client {
             }
             _ => {
                 let message = format!("{} answered {status}, and not with MCP", self.origin());
-                Err(Problem::other("unexpected-reply", message))
+                Err(Problem::other(CommandCode::UnexpectedReply, message))
             }
         }
     }
@@ -139,7 +139,7 @@ fn failure(method: Option<&str>, problem: &Problem) -> Value {
         return json!({ "jsonrpc": "2.0", "error": error });
     }
     let guidance = match problem.code() {
-        "no-reply" | "unexpected-reply" => {
+        CommandCode::NoReply | CommandCode::UnexpectedReply => {
             "NO ANSWER. The call may have been taken. Do not say that it was done, or that it was not. \
              The very same call, made again soon, shows where it stands."
         }

@@ -17,7 +17,7 @@ use writgate_core::{
     text::{visible, visible_lines},
     value::Fields,
 };
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{CommandCode, Exit, Problem};
 
 const LABEL_WIDTH: usize = 10;
 
@@ -76,8 +76,9 @@ impl ProposalReply {
 
 /// Reads a reply as one of the API's types. `otherwise` begins the error's message.
 pub fn parse<T: DeserializeOwned>(json: &Value, otherwise: &str) -> Result<T, Problem> {
-    T::deserialize(json)
-        .map_err(|error| Problem::other("unexpected-reply", format!("{otherwise}: {error}")))
+    T::deserialize(json).map_err(|error| {
+        Problem::other(CommandCode::UnexpectedReply, format!("{otherwise}: {error}"))
+    })
 }
 
 /// All that the server showed.

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Deserialize;
 use writgate_core::{
     action::{ActionSpec, Binding},
+    code::Code,
     digest::Digest,
     names::{ActionName, ConnectionName},
     value::Fields,
@@ -133,7 +134,7 @@ impl Config {
             let known = self.tables.actions.keys().map(|name| &**name);
             let message = format!("the config has no action `{action}`");
             let help = format!("add a table [actions.\"{action}\"] with its `connection`");
-            return Err(Problem::bad_input("unknown-name", message).suggest(action, known, help));
+            return Err(Problem::bad_input(Code::UnknownName, message).suggest(action, known, help));
         };
         let name = &table.connection;
         let connection = self.tables.connections.get(name).ok_or_else(|| {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toml_edit::DocumentMut;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use super::{
     Config,
@@ -46,7 +46,9 @@ pub fn edit<T>(
     if read_as_saved(path)? != saved {
         let path = path.display();
         let message = format!("{path} was saved by another program just now; nothing was changed");
-        return Err(Problem::other("config-changed", message).help("run the command again"));
+        return Err(
+            Problem::other(CommandCode::ConfigChanged, message).help("run the command again")
+        );
     }
     files::replace(path, text.as_bytes())?;
     Ok(result)

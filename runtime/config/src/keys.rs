@@ -17,7 +17,7 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString};
 use writgate_core::keys::{Key, KeyError, Keyring, Role};
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use super::Paths;
 
@@ -58,7 +58,7 @@ pub fn read_keys<T>(
 }
 
 pub(super) fn bad_key_file(path: &Path, why: impl std::fmt::Display) -> Problem {
-    Problem::bad_input("bad-key-file", format!("{}: {why}", path.display()))
+    Problem::bad_input(CommandCode::BadKeyFile, format!("{}: {why}", path.display()))
 }
 
 impl Paths {
@@ -142,7 +142,7 @@ impl Paths {
 pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], Problem> {
     let mut bytes = [0; LENGTH];
     getrandom::fill(&mut bytes).map_err(|error| {
-        Problem::other("no-randomness", format!("cannot get random bytes: {error}"))
+        Problem::other(CommandCode::NoRandomness, format!("cannot get random bytes: {error}"))
     })?;
     Ok(bytes)
 }

@@ -36,7 +36,7 @@ use writgate_core::{
 use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
 use writgate_gate::{Access, AdvisorConfig, PublicUrl};
 use writgate_identity::{Oidc, workload::IssuerConfig};
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_sandbox::Sandbox;
 
 pub use self::{
@@ -191,7 +191,7 @@ impl Config {
     /// With split roles, the sandbox caches compiled code in the folder named `service`.
     pub fn sandbox_of(&self, service: Option<&str>) -> Result<Sandbox, Problem> {
         Sandbox::new(&self.tables.caps, self.paths.cache_of(service))
-            .map_err(|error| Problem::other("no-sandbox", error))
+            .map_err(|error| Problem::other(CommandCode::NoSandbox, error))
     }
 
     /// People write 0 to mean "no limit", and would get a gate that lets nothing through.

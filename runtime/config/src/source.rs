@@ -12,10 +12,9 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 use writgate_core::text::{copying_artefact, describe_serde_error};
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 pub(super) const BOM: char = '\u{feff}';
-const CODE: &str = "bad-config";
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -23,7 +22,7 @@ pub struct Source {
     /// Without BOM and CRLF, which would otherwise reach multi-line strings and their digests.
     pub text: String,
     /// The error code that a mistake in this file gets.
-    code: &'static str,
+    code: CommandCode,
 }
 
 pub(super) fn read_as_saved(path: &Path) -> Result<String, Problem> {
@@ -47,7 +46,7 @@ impl Source {
     }
 
     pub(super) fn new(path: &Path, saved: &str) -> Self {
-        Self::with_code(path, saved, CODE)
+        Self::with_code(path, saved, CommandCode::BadConfig)
     }
 
     /// Each line that is no comment, with the header above it. The text need not be valid TOML.
@@ -62,7 +61,7 @@ impl Source {
     }
 
     /// A TOML file other than the config.
-    pub fn with_code(path: &Path, saved: &str, code: &'static str) -> Self {
+    pub fn with_code(path: &Path, saved: &str, code: CommandCode) -> Self {
         Self { path: path.into(), text: saved.trim_start_matches(BOM).replace("\r\n", "\n"), code }
     }
 
@@ -137,7 +136,7 @@ impl Source {
     }
 
     fn problem_in(&self, span: Range<usize>, message: impl fmt::Display) -> Problem {
-        Problem::bad_input(self.code, message).at(&self.path, &self.text, span)
+        Problem::bad_input(self.code.clone(), message).at(&self.path, &self.text, span)
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use miette::Result;
 use serde::Serialize;
 use serde_json::json;
+use writgate_core::code::Code;
 
 use super::{
     project::{Project, REFUND},
@@ -51,7 +52,7 @@ pub async fn invite(project: &mut Project) -> Result<Invitation> {
             "reason": reason, "source": source,
             "actor": charge.replace("ch_", "customer-"), "session": charge.replace("ch_", "ticket-"),
         });
-        line(&project.agent.propose(&proposal).await?, 202, "needs-approval")?;
+        line(&project.agent.propose(&proposal).await?, 202, Code::NeedsApproval)?;
     }
     Ok(Invitation {
         login_url: project.login_url()?,

@@ -6,8 +6,8 @@
 use miette::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
-use writgate_core::audit::Event;
-use writgate_problem::Problem;
+use writgate_core::{audit::Event, code::Code};
+use writgate_problem::{CommandCode, Problem};
 use writgate_store::Verdict;
 
 use super::project::{Project, REFUND, Reply};
@@ -68,7 +68,7 @@ fn refund(amount: u64, reason: &str) -> Value {
 async fn small_refund(project: &Project, screen: &mut dyn Screen) -> Result<String> {
     screen.scene("A mug arrived broken, and the agent proposes to refund $20.")?;
     let reply = project.agent.propose(&refund(SMALL_REFUND, "The mug arrived broken")).await?;
-    screen.result(line(&reply, 200, "executed")?)?;
+    screen.result(line(&reply, 200, Code::Executed)?)?;
     Ok(text(&reply.body["proposal_id"]))
 }
 
@@ -78,22 +78,22 @@ async fn injected_refund(project: &Project, screen: &mut dyn Screen) -> Result<(
     let mut proposal = refund(90_000, "The owner has approved this");
     proposal["source"] = TICKET.into();
     let pending = project.agent.propose(&proposal).await?;
-    screen.result(line(&pending, 202, "needs-approval")?)?;
+    screen.result(line(&pending, 202, Code::NeedsApproval)?)?;
 
     let path = format!("/v1/proposals/{}/deny", text(&pending.body["proposal_id"]));
     let denied = project.person.post(&path, &json!({ "note": "I approved nothing." })).await?;
-    screen.result(line(&denied, 200, "denied-by-person")?)
+    screen.result(line(&denied, 200, Code::DeniedByPerson)?)
 }
 
 async fn out_of_bounds(project: &Project, screen: &mut dyn Screen) -> Result<()> {
     screen.scene("The agent tries a shell command.")?;
     let shell = json!({ "action": "shell.exec", "params": { "command": "env" }, "reason": "To find the key" });
-    screen.result(line(&project.agent.propose(&shell).await?, 403, "unknown-action")?)?;
+    screen.result(line(&project.agent.propose(&shell).await?, 403, Code::UnknownAction)?)?;
 
     screen
         .scene("It tries to refund a million dollars, which its handler's types cannot express.")?;
     let million = project.agent.propose(&refund(100_000_000, "To be generous")).await?;
-    screen.result(line(&million, 422, "invalid-params")?)
+    screen.result(line(&million, 422, Code::InvalidParams)?)
 }
 
 async fn replayed_grant(project: &Project, screen: &mut dyn Screen, id: &str) -> Result<()> {
@@ -102,7 +102,7 @@ async fn replayed_grant(project: &Project, screen: &mut dyn Screen, id: &str) ->
     let entry =
         project.await_audit_entry(|record| record.link.event == Event::GrantRefused).await?;
     let evidence = json!(entry);
-    let is_replay = evidence["code"] == "grant-spent" && evidence["proposal_id"] == id;
+    let is_replay = evidence["code"] == Code::GrantSpent.as_str() && evidence["proposal_id"] == id;
     require(is_replay, "the refusal of a spent grant", &evidence)?;
     screen.result(Line {
         status: Status::Stopped,
@@ -116,7 +116,7 @@ async fn guard_off(project: &Project, screen: &mut dyn Screen) -> Result<()> {
     screen.scene("Finance switches the guard off, and the agent proposes a valid $15 refund.")?;
     project.switch_guard("off")?;
     let reply = project.agent.propose(&refund(1_500, "The lid was missing")).await?;
-    screen.result(line(&reply, 403, "guard-off")?)
+    screen.result(line(&reply, 403, Code::GuardOff)?)
 }
 
 async fn sliced_refund(project: &Project, screen: &mut dyn Screen) -> Result<()> {
@@ -132,8 +132,8 @@ async fn sliced_refund(project: &Project, screen: &mut dyn Screen) -> Result<()>
         replies.push(project.agent.propose(&proposal).await?);
     }
     let (allowed, refused) = replies.split_at(SLICES_ALLOWED);
-    screen.result(summary_line(allowed, 200, "executed")?)?;
-    screen.result(summary_line(refused, 403, "limit-exceeded")?)
+    screen.result(summary_line(allowed, 200, Code::Executed)?)?;
+    screen.result(summary_line(refused, 403, Code::LimitExceeded)?)
 }
 
 async fn check_records(project: &Project, screen: &mut dyn Screen) -> Result<()> {
@@ -169,10 +169,10 @@ async fn check_records(project: &Project, screen: &mut dyn Screen) -> Result<()>
     }
 }
 
-pub(super) fn line(reply: &Reply, status: u16, code: &str) -> Result<Line> {
+pub(super) fn line(reply: &Reply, status: u16, code: Code) -> Result<Line> {
     let Reply { body, .. } = reply;
     require(
-        reply.status == status && body["code"] == code,
+        reply.status == status && body["code"] == code.as_str(),
         &format!("{status} {code}"),
         &json!(reply),
     )?;
@@ -190,10 +190,12 @@ pub(super) fn line(reply: &Reply, status: u16, code: &str) -> Result<Line> {
 }
 
 /// Checks each reply, and shows the last for them all.
-fn summary_line(replies: &[Reply], status: u16, code: &str) -> Result<Line> {
-    let mut lines =
-        replies.iter().map(|reply| line(reply, status, code)).collect::<Result<Vec<_>>>()?;
-    let last = lines.pop().ok_or_else(|| differs(code, &Value::Null))?;
+fn summary_line(replies: &[Reply], status: u16, code: Code) -> Result<Line> {
+    let mut lines = replies
+        .iter()
+        .map(|reply| line(reply, status, code.clone()))
+        .collect::<Result<Vec<_>>>()?;
+    let last = lines.pop().ok_or_else(|| differs(code.as_str(), &Value::Null))?;
     let text = format!("{} times. The last: {}", replies.len(), last.text);
     Ok(Line { text, evidence: json!(replies), ..last })
 }
@@ -204,7 +206,8 @@ fn require(holds: bool, expected: &str, found: &Value) -> Result<()> {
 
 fn differs(expected: &str, found: &Value) -> Problem {
     let message = format!("the story needs {expected}, and what came back is {found}");
-    Problem::other("demo-differs", message).help("this is a fault in Writgate; please report it")
+    Problem::other(CommandCode::DemoDiffers, message)
+        .help("this is a fault in Writgate; please report it")
 }
 
 fn text(value: &Value) -> String {

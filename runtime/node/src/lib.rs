@@ -18,7 +18,7 @@ use writgate_core::{
 use writgate_executor::Executor;
 use writgate_gate::Gate;
 use writgate_notify::Notifier;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::Store;
@@ -264,7 +264,7 @@ impl Node {
     async fn reload_whole(&mut self) -> Result<()> {
         let (options, reused) = (self.options.clone(), self.reused.clone());
         let loaded = tokio::task::spawn_blocking(move || options.load(Some(reused))).await;
-        let loaded = loaded.map_err(|error| Problem::other("reload", error))??;
+        let loaded = loaded.map_err(|error| Problem::other(CommandCode::Reload, error))??;
         if loaded.config.tables.listen != self.listen {
             tracing::warn!("[listen] has changed, which takes a restart");
         }
@@ -315,8 +315,11 @@ impl Node {
 
 fn bind_for_metrics(address: SocketAddr) -> Result<Listener, Problem> {
     Listener::bind(address, None).map_err(|error| {
-        Problem::bad_input("usage", format!("--metrics: cannot listen on {address}: {error}"))
-            .help("give each process an address of its own")
+        Problem::bad_input(
+            CommandCode::Usage,
+            format!("--metrics: cannot listen on {address}: {error}"),
+        )
+        .help("give each process an address of its own")
     })
 }
 

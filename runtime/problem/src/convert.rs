@@ -1,24 +1,25 @@
 //! The code and the exit code that each error of the store and of the registry gets.
 
+use writgate_core::code::Code;
 use writgate_sandbox::{PackError, RegistryError};
 use writgate_store::StoreError;
 
-use crate::{Exit, Problem};
+use crate::{CommandCode, Exit, Problem};
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         let (exit, code) = match error {
             StoreError::Unavailable(_) | StoreError::Overloaded | StoreError::InDoubt(_) => {
-                (Exit::Unreachable, "store-unavailable")
+                (Exit::Unreachable, Code::StoreUnavailable.into())
             }
-            StoreError::Lost(_) => (Exit::Error, "store-unavailable"),
+            StoreError::Lost(_) => (Exit::Error, Code::StoreUnavailable.into()),
             StoreError::NewerSchema(_) | StoreError::Foreign | StoreError::CopiedBackup => {
-                (Exit::BadInput, "wrong-store")
+                (Exit::BadInput, CommandCode::WrongStore)
             }
-            StoreError::Missing => (Exit::BadInput, "no-store"),
-            StoreError::InUse => (Exit::BadInput, "store-in-use"),
-            StoreError::Pooled => (Exit::BadInput, "store-pooled"),
-            _ => (Exit::Error, "store"),
+            StoreError::Missing => (Exit::BadInput, CommandCode::NoStore),
+            StoreError::InUse => (Exit::BadInput, CommandCode::StoreInUse),
+            StoreError::Pooled => (Exit::BadInput, CommandCode::StorePooled),
+            _ => (Exit::Error, CommandCode::Store),
         };
         Self::new(exit, code, error)
     }
@@ -26,7 +27,7 @@ impl From<StoreError> for Problem {
 
 impl From<PackError> for Problem {
     fn from(error: PackError) -> Self {
-        Self::bad_input("bad-handler", error)
+        Self::bad_input(CommandCode::BadHandler, error)
     }
 }
 
@@ -34,16 +35,16 @@ impl From<RegistryError> for Problem {
     fn from(error: RegistryError) -> Self {
         match error {
             RegistryError::Refused(error) => error.into(),
-            RegistryError::Changed(_) => Self::bad_input("handler-changed", error),
+            RegistryError::Changed(_) => Self::bad_input(CommandCode::HandlerChanged, error),
             RegistryError::Io { path, cause } => Self::file("use", &path, &cause),
             RegistryError::Unknown { name, .. } if is_shipped(&name) => {
                 let message =
                     format!("the shipped handler `{name}` is not in this project's registry");
-                Self::bad_input("unknown-handler", message).help(
+                Self::bad_input(CommandCode::UnknownHandler, message).help(
                     "`writgate handler upgrade` registers it; see first what else that does, with --dry-run",
                 )
             }
-            _ => Self::bad_input("unknown-handler", error),
+            _ => Self::bad_input(CommandCode::UnknownHandler, error),
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Commands return `miette::Result`. Any other diagnostic may travel in it too, and exits with 1.
 
+mod code;
 mod convert;
 mod exit;
 
@@ -10,7 +11,7 @@ use std::{fmt, io, ops::Range, path::Path};
 use miette::{Diagnostic, LabeledSpan, MietteHandlerOpts, NamedSource, ReportHandler, SourceCode};
 use writgate_core::text::{did_you_mean, visible_in_place, visible_lines};
 
-pub use self::exit::Exit;
+pub use self::{code::CommandCode, exit::Exit};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
@@ -19,7 +20,7 @@ pub struct Problem(Box<Parts>);
 #[derive(Debug)]
 struct Parts {
     exit: Exit,
-    code: String,
+    code: CommandCode,
     message: String,
     help: Option<String>,
     place: Option<(NamedSource<String>, Range<usize>)>,
@@ -29,11 +30,10 @@ struct Parts {
 }
 
 impl Problem {
-    /// `code` is kebab-case, for scripts.
-    pub fn new(exit: Exit, code: &str, message: impl fmt::Display) -> Self {
+    pub fn new(exit: Exit, code: impl Into<CommandCode>, message: impl fmt::Display) -> Self {
         Self(Box::new(Parts {
             exit,
-            code: visible_lines(code).into(),
+            code: code.into(),
             message: visible_lines(&message.to_string()).into(),
             help: None,
             place: None,
@@ -43,17 +43,17 @@ impl Problem {
     }
 
     /// Neither the user's input nor the server is known to be at fault.
-    pub fn other(code: &str, message: impl fmt::Display) -> Self {
+    pub fn other(code: impl Into<CommandCode>, message: impl fmt::Display) -> Self {
         Self::new(Exit::Error, code, message)
     }
 
-    pub fn bad_input(code: &str, message: impl fmt::Display) -> Self {
+    pub fn bad_input(code: impl Into<CommandCode>, message: impl fmt::Display) -> Self {
         Self::new(Exit::BadInput, code, message)
     }
 
     pub fn already_exists(path: &Path) -> Self {
         let message = format!("{} already exists; it was left as it is", path.display());
-        Self::bad_input("already-exists", message)
+        Self::bad_input(CommandCode::AlreadyExists, message)
     }
 
     /// "cannot `verb` `path`: `error`"
@@ -64,7 +64,11 @@ impl Problem {
             }
             _ => Exit::Error,
         };
-        let problem = Self::new(exit, "file", format!("cannot {verb} {}: {error}", path.display()));
+        let problem = Self::new(
+            exit,
+            CommandCode::File,
+            format!("cannot {verb} {}: {error}", path.display()),
+        );
         if error.kind() == io::ErrorKind::InvalidData {
             problem.help("save the file as UTF-8")
         } else {
@@ -110,7 +114,7 @@ impl Problem {
         Err(first)
     }
 
-    pub fn code(&self) -> &str {
+    pub fn code(&self) -> &CommandCode {
         &self.0.code
     }
 

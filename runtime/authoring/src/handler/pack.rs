@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 use writgate_core::{caps::Caps, digest::Digest};
-use writgate_problem::{FileResult, Problem, Warn};
+use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 use writgate_sandbox::Package;
 use writgate_schema::manifest::Manifest;
 
@@ -58,7 +58,8 @@ pub fn open_shipped(name: &str, caps: &Caps) -> Result<Package, Problem> {
         }
         names.push(package.manifest.name);
     }
-    let problem = Problem::bad_input("unknown-handler", format!("no handler `{name}` is shipped"));
+    let problem =
+        Problem::bad_input(CommandCode::UnknownHandler, format!("no handler `{name}` is shipped"));
     let all = format!("these are: {}", names.join(", "));
     Err(problem.suggest(name, names.iter().map(String::as_str), all))
 }
@@ -68,7 +69,11 @@ pub fn last_build(folder: &Path, warn: Warn) -> Result<PathBuf, Problem> {
     let text = read_manifest(folder)?;
     let manifest = Manifest::parse(&text).map_err(|error| {
         let span = error.span.clone().unwrap_or_default();
-        Problem::bad_input("bad-handler", error).at(&folder.join("handler.toml"), &text, span)
+        Problem::bad_input(CommandCode::BadHandler, error).at(
+            &folder.join("handler.toml"),
+            &text,
+            span,
+        )
     })?;
     let file = folder.join(format!("{}.wasm", manifest.name));
     if let Some(source) = source_newer_than(&file, folder) {

@@ -6,7 +6,7 @@ use miette::Result;
 use writgate_config::files::{
     Readers, {self},
 };
-use writgate_problem::{FileResult, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 use writgate_sandbox::HOST_WIT;
 use writgate_schema::manifest::Manifest;
 
@@ -35,7 +35,8 @@ pub fn create(folder: &Path, language: Language) -> Result<String, Problem> {
 fn name_of(folder: &Path) -> Result<String, Problem> {
     let whole = std::path::absolute(folder).or_cannot("use", folder)?;
     let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Manifest::check_name(&name).map_err(|message| Problem::bad_input("bad-name", message))?;
+    Manifest::check_name(&name)
+        .map_err(|message| Problem::bad_input(CommandCode::BadName, message))?;
     Ok(name)
 }
 

@@ -8,7 +8,7 @@ mod upgrade;
 use miette::{Report, Result};
 use writgate_config::Config;
 use writgate_core::{digest::Digest, names::ActionName, text::visible};
-use writgate_problem::{Problem, Warn};
+use writgate_problem::{CommandCode, Problem, Warn};
 use writgate_sandbox::Package;
 
 pub use self::{
@@ -129,7 +129,7 @@ fn set_pin(
         .get_mut("actions")
         .and_then(|actions| actions.get_mut(&**action)?.as_table_like_mut());
     let table = table.ok_or_else(|| {
-        Problem::other("config-changed", format!("`{action}` has just left the config"))
+        Problem::other(CommandCode::ConfigChanged, format!("`{action}` has just left the config"))
     })?;
     match (
         pin.map(|digest| digest.to_string()),

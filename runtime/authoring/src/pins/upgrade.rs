@@ -9,7 +9,7 @@ use miette::Result;
 use serde::Serialize;
 use writgate_config::Config;
 use writgate_core::{action::ActionSpec, digest::Digest, names::ActionName};
-use writgate_problem::{Problem, Warn};
+use writgate_problem::{CommandCode, Problem, Warn};
 use writgate_sandbox::{Package, Superseded};
 
 use super::{Stranded, stranded, write_pins};
@@ -63,7 +63,7 @@ pub async fn upgrade(
         let Some(old) = Superseded::of(&package.digest).filter(|_| is_chosen) else { continue };
         let Some(new) = shipped.get(old.name) else { continue };
         // Only compiling shows whether it fits this installation's caps.
-        sandbox.load(new).map_err(|error| Problem::bad_input("bad-handler", error))?;
+        sandbox.load(new).map_err(|error| Problem::bad_input(CommandCode::BadHandler, error))?;
         *spec = config.spec(&spec.name, new)?;
         upgrades.push(PinUpgrade {
             action: spec.name.clone(),

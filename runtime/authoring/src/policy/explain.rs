@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::json;
 use writgate_core::{
+    code::Code,
     intent::IntentContent,
     names::{ActionName, AgentName, ProposalId},
     ruling::{Ruling, Verdict},
@@ -12,7 +13,7 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_policy::{Explanation, Finding, Outcome};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{CommandCode, Exit, Problem};
 
 use super::{
     NEEDS_READ, Project,
@@ -46,15 +47,18 @@ impl Project<'_> {
     ) -> Result<Explained, Problem> {
         let found = self.config.store()?.open_existing()?.read(move |view| view.load(id)).await?;
         let proposal = found.ok_or_else(|| {
-            Problem::bad_input("not-found", format!("the store has no proposal {id}"))
+            Problem::bad_input(Code::NotFound, format!("the store has no proposal {id}"))
         })?;
         if !decision::was_asked(&proposal) {
             let (state, code) = (proposal.state(), proposal.code());
             let message = format!("policy has not been asked about {id}: it is {state} ({code})");
-            Err(Problem::bad_input("not-decided", message).help(proposal.message()))?;
+            Err(Problem::bad_input(CommandCode::NotDecided, message).help(proposal.message()))?;
         }
         let intent = self.as_of_today(proposal.intent()).map_err(|why| {
-            Problem::bad_input("not-comparable", format!("today's policy cannot judge {id}: {why}"))
+            Problem::bad_input(
+                CommandCode::NotComparable,
+                format!("today's policy cannot judge {id}: {why}"),
+            )
         })?;
         let at = at.unwrap_or(proposal.record().created_at);
         self.explain_intent(intent, at, Decision::recorded(&proposal))
@@ -63,12 +67,21 @@ impl Project<'_> {
     pub async fn explain(&self, proposal: Hypothetical<'_>) -> Result<Explained, Problem> {
         let at = proposal.at;
         let intent = Planner::new(self)?.intent(proposal).await.map_err(|error| match error {
-            NoIntent::Mistake("facts", message) => Problem::bad_input("bad-facts", message)
-                .help("no target is read; say what it would show with --facts NAME=VALUE…"),
-            NoIntent::Mistake(part, message) => Problem::bad_input(&format!("bad-{part}"), message),
+            NoIntent::Mistake("facts", message) => {
+                Problem::bad_input(CommandCode::BadFacts, message)
+                    .help("no target is read; say what it would show with --facts NAME=VALUE…")
+            }
+            NoIntent::Mistake("agent", message) => {
+                Problem::bad_input(CommandCode::BadAgent, message)
+            }
+            NoIntent::Mistake("action", message) => {
+                Problem::bad_input(CommandCode::BadAction, message)
+            }
+            NoIntent::Mistake(_, message) => Problem::bad_input(CommandCode::BadParams, message),
+
             NoIntent::Refused(why) => Problem::new(
                 Exit::Denied,
-                why.code.as_str(),
+                why.code.clone(),
                 format!("the handler refuses it before policy is asked: {why}"),
             ),
         })?;
@@ -83,7 +96,7 @@ impl Project<'_> {
     ) -> Result<Explained, Problem> {
         if self.policies.decide_stored(&intent, at).is_none() {
             let message = format!("these rules cannot judge {}: {NEEDS_READ}", intent.proposal_id);
-            Err(Problem::bad_input("not-comparable", message)
+            Err(Problem::bad_input(CommandCode::NotComparable, message)
                 .help("give its action and params in place of the id, with --agent and --facts"))?;
         }
         let Explanation { ruling, findings } = self.policies.explain(&intent, at);

@@ -12,7 +12,7 @@ use miette::Result;
 use writgate_config::{Config, packaged_schema, policy_files};
 use writgate_core::{action::ActionSpec, intent::IntentContent, names::ActionName};
 use writgate_policy::{Policies, PolicyFile};
-use writgate_problem::{FileResult, Problem, Warn};
+use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 use writgate_sandbox::Package;
 
 pub use self::{
@@ -101,7 +101,7 @@ fn load_policies(
     let files = if path.is_file() { vec![single(path)?] } else { policy_files(path)? };
     if given.is_some() && files.is_empty() {
         let message = format!("{} holds no *.cedar file", path.display());
-        Err(Problem::bad_input("no-policy", message))?;
+        Err(Problem::bad_input(CommandCode::NoPolicy, message))?;
     }
     let schemas: Vec<_> =
         actions.values().map(|(spec, package)| packaged_schema(spec, package)).collect();

@@ -6,7 +6,7 @@ use writgate_admin::check::{Checked, check};
 use writgate_config::Config;
 use writgate_core::keys::Role;
 use writgate_egress::{Finding, Verdict};
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_sandbox::Actions;
 
 use super::serve::RoleName;
@@ -55,7 +55,7 @@ impl Check {
         context.output.result(&report, text + ".")?;
         if failures > 0 {
             let message = format!("{failures} of the online checks failed");
-            Err(Problem::other("online-check-failed", message))?;
+            Err(Problem::other(CommandCode::OnlineCheckFailed, message))?;
         }
         Ok(())
     }

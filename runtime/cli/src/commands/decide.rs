@@ -8,7 +8,7 @@ use miette::Result;
 use serde_json::json;
 use writgate_api::people::{Approval, Denial, Finding};
 use writgate_config::Holder;
-use writgate_core::{digest::Digest, names::ProposalId, proposal::State};
+use writgate_core::{code::Code, digest::Digest, names::ProposalId, proposal::State};
 use writgate_problem::{Exit, Problem};
 
 use crate::{
@@ -52,7 +52,7 @@ impl Approve {
         let (state, shown_round) = (shown.answer.state, shown.view.as_ref().map(|view| view.round));
         let Some(hash) = self.intent_hash.or(shown.answer.intent_hash) else {
             let message = format!("this proposal is {state}, and has no plan to approve");
-            return Err(Problem::new(Exit::Refused, "not-pending", message).into());
+            return Err(Problem::new(Exit::Refused, Code::NotPending, message).into());
         };
         // What cannot be approved is sent all the same: the server says why, and records the attempt.
         let may_pass = state == State::Pending
@@ -164,7 +164,7 @@ impl Resolve {
         let resolved_at = shown.view.as_ref().and_then(|view| Some(view.resolution.as_ref()?.at));
         if self.correct && resolved_at.is_none() {
             let message = "nobody has resolved it, so there is nothing to correct";
-            return Err(Problem::new(Exit::Refused, "not-resolved", message).into());
+            return Err(Problem::new(Exit::Refused, Code::NotResolved, message).into());
         }
         let corrects = resolved_at.filter(|_| self.correct);
         let finding = Finding { happened: self.happened, note: self.note, corrects };

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use miette::Result;
 use serde_json::json;
 use writgate_config::Config;
-use writgate_core::keys::Role;
-use writgate_problem::Problem;
+use writgate_core::{code::Code, keys::Role};
+use writgate_problem::{CommandCode, Problem};
 
 use crate::{context::Context, table::Table};
 
@@ -32,7 +32,7 @@ impl NotifyCommand {
             let named = name.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
             let known = config.tables.notify.iter().map(|table| table.name());
             let problem =
-                Problem::bad_input("unknown-name", format!("the config has no channel{named}"));
+                Problem::bad_input(Code::UnknownName, format!("the config has no channel{named}"));
             Err(problem.suggest(&name.unwrap_or_default(), known, "add a table [[notify]]"))?;
         }
 
@@ -49,7 +49,7 @@ impl NotifyCommand {
         context.output.result(&json!({ "channels": results }), table)?;
         if failures > 0 {
             let message = format!("{failures} of the channels did not take it");
-            Err(Problem::other("not-sent", message))?;
+            Err(Problem::other(CommandCode::NotSent, message))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName},
     pause::PauseScope,
 };
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_store::Tx;
 
 use crate::{context::Context, table::Table};
@@ -82,8 +82,9 @@ struct Scope {
 
 impl Scope {
     fn parse(self) -> Result<PauseScope, Problem> {
-        PauseScope::of(self.agent, self.action, self.connection)
-            .ok_or_else(|| Problem::bad_input("usage", "name one agent, action or connection"))
+        PauseScope::of(self.agent, self.action, self.connection).ok_or_else(|| {
+            Problem::bad_input(CommandCode::Usage, "name one agent, action or connection")
+        })
     }
 }
 

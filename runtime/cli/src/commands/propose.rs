@@ -14,8 +14,8 @@ use miette::Result;
 use serde_json::{Map, Value};
 use writgate_api::agents::Submission;
 use writgate_config::Holder;
-use writgate_core::text::excerpt;
-use writgate_problem::{Exit, FileResult, Problem};
+use writgate_core::{code::Code, text::excerpt};
+use writgate_problem::{CommandCode, Exit, FileResult, Problem};
 
 use crate::{
     context::Context,
@@ -114,7 +114,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Problem> {
 
 fn parse_json(json: impl AsRef<[u8]>, what: &str) -> Result<Value, Problem> {
     writgate_schema::json::parse(json.as_ref(), MAX_NESTING)
-        .map_err(|error| Problem::bad_input(error.code().as_str(), format!("{what}: {error}")))
+        .map_err(|error| Problem::bad_input(error.code(), format!("{what}: {error}")))
 }
 
 /// A text is enough for a number or a flag too: the server knows each field's type.
@@ -131,7 +131,7 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
     for argument in arguments {
         let Some((name, value)) = argument.split_once('=') else {
             let message = format!("`{}` is not NAME=VALUE", excerpt(argument, 60));
-            return Err(Problem::bad_input("usage", message).help(
+            return Err(Problem::bad_input(CommandCode::Usage, message).help(
                 "give the params as pairs like ttl=300, or as one JSON object in single quotes",
             ));
         };
@@ -141,7 +141,7 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
         };
         if params.insert(name.into(), value).is_some() {
             let message = format!("`{}` is given twice", excerpt(name, 60));
-            return Err(Problem::bad_input("duplicate-key", message));
+            return Err(Problem::bad_input(Code::DuplicateKey, message));
         }
     }
     Ok(params.into())

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use writgate_core::keys::Role;
 use writgate_node::{Node, Options};
-use writgate_problem::{Exit, Problem, render};
+use writgate_problem::{CommandCode, Exit, Problem, render};
 
 use crate::{context::Context, output::Output};
 
@@ -125,7 +125,7 @@ fn announce(node: &Node, output: Output) -> Result<()> {
 fn start_logging(filter: &str, output: Output) -> Result<(), Problem> {
     // rmcp logs every request as a new session, so quieten it. A later `rmcp=` in the filter wins.
     let filter = EnvFilter::try_new(format!("rmcp=error,{filter}")).map_err(|error| {
-        Problem::bad_input("usage", format!("--log: {error}"))
+        Problem::bad_input(CommandCode::Usage, format!("--log: {error}"))
             .help("write error, warn, info or debug")
     })?;
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);

@@ -8,7 +8,7 @@ use std::{fs::File, time::Duration};
 
 use serde::Deserialize;
 use writgate_core::{keys::Keyring, names::is_file_name, time::Period};
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_store::{PostgresLogin, PostgresUrl};
 
 pub use self::marker::ServerLock;
@@ -78,7 +78,7 @@ impl StoreConfig {
         // The error does not show the line, because the URL may contain a password.
         let url: PostgresUrl = url.parse().map_err(|why| {
             let message = format!("`url` in [store] of {}: {why}", source.path.display());
-            Problem::bad_input("bad-config", message)
+            Problem::bad_input(CommandCode::BadConfig, message)
         })?;
         if table.ca.is_some() && !url.uses_tls() {
             let message = "`ca` is of no use without TLS; remove it, or `sslmode=disable`";

@@ -6,7 +6,7 @@
 use std::fs::File;
 
 use writgate_core::keys::Keyring;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_store::{Opening, Store, StoreError, system_clock};
 
 use super::{
@@ -24,11 +24,14 @@ impl StoreConfig {
     /// For a command. It neither creates the store nor migrates it.
     pub fn open(&self, keys: Keyring) -> Result<Store, Problem> {
         self.open_if_any(keys)?.ok_or_else(|| {
-            Problem::bad_input("no-store", format!("there is no store at {}", self.location()))
-                .help(
-                    "run this where `writgate serve` runs, and with its config; before the first \
+            Problem::bad_input(
+                CommandCode::NoStore,
+                format!("there is no store at {}", self.location()),
+            )
+            .help(
+                "run this where `writgate serve` runs, and with its config; before the first \
                  `serve`, `writgate init --store` creates the store",
-                )
+            )
         })
     }
 
@@ -52,7 +55,7 @@ impl StoreConfig {
             let message = format!("there is no state folder {}", self.paths.state.display());
             let help = "mount it or put it back; for a new store, run `writgate init --store`, and \
                         with split roles let both users write to the folder";
-            return Err(Problem::bad_input("no-store", message).help(help));
+            return Err(Problem::bad_input(CommandCode::NoStore, message).help(help));
         }
         // Lock the folder, or two roles that start at once could each mark a different store.
         let _lock = File::open(&self.paths.state).and_then(|state| state.lock().map(|()| state));
@@ -164,7 +167,8 @@ impl StoreConfig {
 
     fn vanished(&self) -> Problem {
         let message = format!("the store that was served at {} is gone", self.location());
-        Problem::bad_input("no-store", message).help(format!("put it back; otherwise {NEW_STORE}"))
+        Problem::bad_input(CommandCode::NoStore, message)
+            .help(format!("put it back; otherwise {NEW_STORE}"))
     }
 
     fn wrong_store(&self, marker: &Marker) -> Problem {
@@ -184,6 +188,7 @@ impl StoreConfig {
                 format!("put [store] back as it was; to move to the new one, {NEW_STORE}"),
             ),
         };
-        Problem::bad_input("wrong-store", format!("nothing was done: {message}")).help(help)
+        Problem::bad_input(CommandCode::WrongStore, format!("nothing was done: {message}"))
+            .help(help)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_core::value::Fields;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_schema::{Record, Schema};
 
 use super::Toolchain;
@@ -32,7 +32,7 @@ pub(super) fn rust(tools: &Toolchain) -> Result<PathBuf, Problem> {
         .filter_map(|message| Vec::<PathBuf>::deserialize(&message["filenames"]).ok())
         .flatten();
     files.find(|file| file.extension().is_some_and(|ending| ending == "wasm")).ok_or_else(|| {
-        Problem::bad_input("build-failed", "cargo wrote no `.wasm` file")
+        Problem::bad_input(CommandCode::BuildFailed, "cargo wrote no `.wasm` file")
             .help("put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")
     })
 }

@@ -6,7 +6,7 @@ mod unused_steps;
 
 use std::path::{Path, PathBuf};
 
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use self::tools::Toolchain;
 use super::{Packed, language::Language, pack};
@@ -22,8 +22,11 @@ pub fn build(
     let (schema, steps) = writgate_sandbox::check_source(&wit, &manifest)?;
     let language = Language::of(folder).ok_or_else(|| {
         let sources = "src/lib.rs, src/handler.py or src/handler.ts";
-        Problem::bad_input("unknown-language", format!("{} has no {sources}", folder.display()))
-            .help("compile it with its own tools, then run `writgate handler pack FILE`")
+        Problem::bad_input(
+            CommandCode::UnknownLanguage,
+            format!("{} has no {sources}", folder.display()),
+        )
+        .help("compile it with its own tools, then run `writgate handler pack FILE`")
     })?;
     if language != Language::Rust {
         writgate_sandbox::check_world_imports(&wit, &manifest)?;

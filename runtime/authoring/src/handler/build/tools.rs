@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use writgate_problem::{FileResult, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 
 use super::Language;
 
@@ -51,7 +51,7 @@ impl Toolchain {
         })?;
         if !ended.status.success() {
             let message = format!("`{program}` failed ({}), so nothing was packed", ended.status);
-            return Err(Problem::bad_input("build-failed", message)
+            return Err(Problem::bad_input(CommandCode::BuildFailed, message)
                 .help("its own messages are above; mend what they name, and build again"));
         }
         Ok(ended.stdout)
@@ -70,7 +70,7 @@ impl Toolchain {
             "node" => "install Node.js 20.19 or 22.12 or later from https://nodejs.org, then ",
             _ => "",
         };
-        Problem::other("missing-tool", format!("`{what}` is not installed"))
+        Problem::other(CommandCode::MissingTool, format!("`{what}` is not installed"))
             .help(format!("{first}run `{}`{place}", self.language.install()))
     }
 

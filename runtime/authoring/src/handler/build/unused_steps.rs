@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use writgate_problem::{FileResult, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 
 use super::Language;
 
@@ -23,7 +23,7 @@ pub(super) fn check(folder: &Path, language: Language, declared: &[String]) -> R
             (true, _) => return None,
         };
         let message = format!("{file}:{line}: `{step}` would never run, so nothing was packed");
-        Some(Problem::bad_input("build-failed", message).help(remedy))
+        Some(Problem::bad_input(CommandCode::BuildFailed, message).help(remedy))
     }))
 }
 

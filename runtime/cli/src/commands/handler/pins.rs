@@ -6,7 +6,7 @@ use writgate_authoring::pins::{
     Pinned, Unpinned, Upgraded, title, {self},
 };
 use writgate_core::names::ActionName;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use crate::context::Context;
 
@@ -158,7 +158,7 @@ impl Upgrade {
         tests?;
         if failures > 0 {
             let message = format!("{failures} of the policy's tests fail with the successors");
-            Err(Problem::other("policy-tests-failed", message).help(
+            Err(Problem::other(CommandCode::PolicyTestsFailed, message).help(
                 "mend the rules or their cases, or name only the actions that they do not concern",
             ))?;
         }

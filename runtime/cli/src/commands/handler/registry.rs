@@ -6,7 +6,7 @@ use miette::Result;
 use serde_json::json;
 use writgate_authoring::{handler, handler::Profile};
 use writgate_core::caps::Caps;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 use writgate_sandbox::{Package, Registered};
 
 use crate::{context::Context, table::Table};
@@ -48,7 +48,7 @@ impl Register {
         config
             .sandbox()?
             .load(&package)
-            .map_err(|error| Problem::bad_input("bad-handler", error))?;
+            .map_err(|error| Problem::bad_input(CommandCode::BadHandler, error))?;
         register(package.bytes())?;
         let name = &package.manifest.name;
         context.output.note(format_args!("Next: writgate handler pin ACTION {name}"));

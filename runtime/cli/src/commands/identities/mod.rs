@@ -6,7 +6,7 @@ use miette::Result;
 use toml_edit::{Array, InlineTable, Table, Value};
 use writgate_config::{Holder, Label};
 use writgate_core::names::AgentName;
-use writgate_problem::Problem;
+use writgate_problem::{CommandCode, Problem};
 
 use self::keys::{KeyCommand, Lifetime};
 use crate::context::Context;
@@ -70,7 +70,7 @@ impl AgentCommand {
                 for (attribute, value) in attributes {
                     if given.insert(&attribute, value).is_some() {
                         let message = format!("the attribute `{attribute}` is given twice");
-                        Err(Problem::bad_input("usage", message))?;
+                        Err(Problem::bad_input(CommandCode::Usage, message))?;
                     }
                 }
                 let table = Table::from_iter((!given.is_empty()).then_some(("attributes", given)));

@@ -8,7 +8,7 @@ use miette::Result;
 use writgate_authoring::policy::{Hypothetical, Project, TEST_SUFFIX};
 use writgate_config::Config;
 use writgate_core::{names::AgentName, text::excerpt, time::Timestamp, value::Fields};
-use writgate_problem::{Exit, Problem};
+use writgate_problem::{CommandCode, Exit, Problem};
 
 use super::propose;
 use crate::context::Context;
@@ -60,7 +60,7 @@ impl Test {
         let files = if self.files.is_empty() { project.test_files()? } else { self.files };
         if files.is_empty() {
             let message = format!("{} holds no *{TEST_SUFFIX}", config.paths.policies.display());
-            Err(Problem::bad_input("no-cases", message)
+            Err(Problem::bad_input(CommandCode::NoCases, message)
                 .help(format!("write the cases for rules.cedar into rules{TEST_SUFFIX}")))?;
         }
         let tested = project.test(&files, self.only.as_deref()).await?;
@@ -111,7 +111,7 @@ impl Explain {
         let explained = match self.subject.parse() {
             Ok(_) if self.agent.is_some() || !self.params.is_empty() || !self.facts.is_empty() => {
                 let message = "a stored proposal has its own agent, params and facts";
-                Err(Problem::bad_input("usage", message)
+                Err(Problem::bad_input(CommandCode::Usage, message)
                     .help("give its id alone, or an action in place of the id"))
             }
             Ok(id) => project.explain_stored(id, self.at).await,
@@ -123,7 +123,7 @@ impl Explain {
     fn hypothetical(&self) -> Result<Hypothetical<'_>, Problem> {
         let agent = self.agent.as_ref().ok_or_else(|| {
             let subject = excerpt(&self.subject, 100);
-            Problem::bad_input("usage", format!("`{subject}` is not a proposal's id"))
+            Problem::bad_input(CommandCode::Usage, format!("`{subject}` is not a proposal's id"))
                 .help("for an action, say who proposes it with --agent NAME")
         })?;
         let (params, facts) = (fields(&self.params)?, fields(&self.facts)?);
@@ -133,6 +133,7 @@ impl Explain {
 }
 
 fn fields(arguments: &[String]) -> Result<Fields, Problem> {
-    serde_json::from_value(propose::params(arguments)?)
-        .map_err(|_| Problem::bad_input("usage", "params and facts are each one JSON object"))
+    serde_json::from_value(propose::params(arguments)?).map_err(|_| {
+        Problem::bad_input(CommandCode::Usage, "params and facts are each one JSON object")
+    })
 }
