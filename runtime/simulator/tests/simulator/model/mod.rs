@@ -1,5 +1,5 @@
 //! Checks every state of a small world, over the real steps and the in-memory store: two writes and a
-//! halt for one target, two executors, a pause, and a crash anywhere.
+//! halt for one target, two executors, and pauses and crashes anywhere.
 //!
 //! The first write has two parts, and policy allows it. The second needs a person. Any deadline or
 //! lease can run out at any moment, and the target can answer each write in five ways.
@@ -18,8 +18,8 @@ use self::{
 };
 use crate::config::{Files, Scripted};
 
-/// No proposal is saved this often, so every path ends.
-const MOST_SAVES: u32 = 20;
+/// The first decision, three after drift, and one after an approved grant has expired.
+const MOST_ROUNDS: u32 = 5;
 
 struct SmallWorld {
     rules: Scripted,
@@ -44,37 +44,36 @@ impl Model for SmallWorld {
                 Some(_) => {}
             }
         }
-        actions.extend((state.switches < 2).then_some(Action::PauseOrResume));
-        let busy = state.runs.iter().flatten().filter(|_| !state.has_crashed);
-        actions.extend(busy.map(|run| Action::Crash(run.executor)));
+        actions.push(Action::PauseOrResume);
+        let is_busy =
+            |executor: &usize| state.runs.iter().flatten().any(|run| run.executor == *executor);
+        actions.extend([0, 1].into_iter().filter(is_busy).map(Action::Crash));
     }
 
     fn next_state(&self, state: &State, action: Action) -> Option<State> {
         let mut next = state.clone();
         next.take(action, &self.rules);
         next.summarise();
+        if action
+            .own_step_of()
+            .is_some_and(|nth| next != *state && next.progress(nth) <= state.progress(nth))
+        {
+            next.has_circled = true;
+            next.summarise();
+        }
         Some(next)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
         type Holds = fn(&SmallWorld, &State) -> bool;
         let always: [(&str, Holds); 8] = [
-            ("P3: a write leaves at most once", |_, it| {
-                it.sent.as_flattened().iter().all(|n| *n <= 1)
-            }),
+            ("P3: a write leaves at most once", |_, it| it.all_pass(0)),
             ("P3: only under a stored spend, and one run at a time", |_, it| {
                 !it.has_unlocked_write
             }),
-            ("P4: executed took effect, and a read showed it", |_, it| {
-                it.all_in(Public::Executed).all(|nth| it.took_effect[nth] && it.was_shown[nth])
-            }),
-            ("P4: denied was not sent, and will not be", |_, it| {
-                it.all_in(Public::Denied)
-                    .all(|nth| it.sent[nth] == [0, 0] && it.runs[nth].is_none())
-            }),
-            ("P4: failed took no effect", |_, it| {
-                it.all_in(Public::Failed).all(|nth| !it.took_effect[nth])
-            }),
+            ("P4: executed took effect, and a read showed it", |_, it| it.all_pass(1)),
+            ("P4: denied was not sent, and will not be", |_, it| it.all_pass(2)),
+            ("P4: failed took no effect", |_, it| it.all_pass(3)),
             ("P5: no write is cleared after a pause or a halt", |_, it| !it.has_passed_a_stop),
             ("nothing stays stuck: Writgate can go on by itself", |world, it| {
                 let mut actions = Vec::new();
@@ -84,18 +83,18 @@ impl Model for SmallWorld {
                 it.is_at_rest() || next.any(|next| next != *it)
             }),
             ("nothing stays stuck: every path ends", |_, it| {
-                it.store.proposals.values().all(|proposal| proposal.revision() < MOST_SAVES)
+                !it.has_circled
+                    && it.store.proposals.values().all(|it| it.record().round <= MOST_ROUNDS)
             }),
         ];
         // Without these, a world in which nothing happens would pass.
-        let sometimes: [(&str, Holds); 5] = [
-            ("a write is executed", |_, it| it.all_in(Public::Executed).any(|nth| nth != HALT)),
-            ("a write fails", |_, it| it.all_in(Public::Failed).next().is_some()),
-            ("a write is executed after a crash", |_, it| {
-                it.has_crashed && it.all_in(Public::Executed).any(|nth| nth != HALT)
+        let sometimes: [(&str, Holds); 4] = [
+            ("a run reads its write back", |_, it| it.was_shown[0] && it.runs[0].is_some()),
+            ("both parts of a write have left", |_, it| {
+                it.runs[0].as_ref().is_some_and(|run| run.replies.len() == 2)
             }),
-            ("a write is denied after its spend", |_, it| {
-                it.all_in(Public::Denied).any(|nth| it.proposal(nth).unwrap().spent_at().is_some())
+            ("a run outlives its lease", |_, it| {
+                it.all_in(Public::Unconfirmed).any(|nth| it.runs[nth].is_some())
             }),
             ("both executors have a run", |_, it| {
                 it.runs.iter().flatten().any(|run| run.executor == 1)
@@ -110,6 +109,10 @@ impl Model for SmallWorld {
 }
 
 impl State {
+    fn all_pass(&self, check: usize) -> bool {
+        (0..=HALT).all(|nth| self.outcome_checks(nth)[check])
+    }
+
     /// What Writgate does without an agent, a person or bad luck.
     fn own_actions(&self, actions: &mut Vec<Action>) {
         for nth in 0..=HALT {
@@ -167,8 +170,8 @@ fn check(proposals: &'static [usize]) {
 
 #[test]
 fn the_promises_hold_in_every_state_of_two_proposals() {
-    check(&[0, 1]);
     check(&[0, HALT]);
+    check(&[0, 1]);
 }
 
 #[test]

@@ -7,9 +7,12 @@ use std::{
 };
 
 use writgate_core::{
+    code::Code,
     lifecycle::run::Ending,
     names::ProposalId,
-    proposal::{FollowUp, Proposal, Stage, State as Public},
+    plan::Fate,
+    proposal::{Doubt, FollowUp, Proposal, Stage, State as Public},
+    value::Failure,
 };
 
 use crate::memory::Memory;
@@ -30,6 +33,14 @@ pub(super) enum Reply {
 impl Reply {
     pub(super) const ALL: [Self; 5] =
         [Self::Done, Self::Ignored, Self::Refused, Self::LostBefore, Self::LostAfter];
+
+    pub(super) fn fate(self) -> Fate {
+        match self {
+            Self::Done | Self::Ignored => Fate::Accepted,
+            Self::Refused => Fate::of_status(400, |code| Failure::new(code, "")),
+            Self::LostBefore | Self::LostAfter => Fate::Unknown(Failure::new(Code::ReplyLost, "")),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -38,8 +49,6 @@ pub(super) enum Phase {
     Undrifted,
     /// A write is on its way.
     Cleared,
-    /// No further write leaves. The flag says that a stop was the cause.
-    Delivered(bool),
     Ended(Ending),
 }
 
@@ -68,11 +77,12 @@ pub(super) struct State {
     pub was_shown: [bool; 3],
     /// The halt was granted after it was proposed.
     pub is_halted: [bool; 3],
-    /// 1 while it is paused.
-    pub switches: u8,
+    pub is_paused: bool,
+    /// A person approves only once, or an expired grant could go back to them for ever.
     pub has_voted: bool,
-    pub has_crashed: bool,
     pub has_unlocked_write: bool,
+    /// Some step of Writgate's own changed the state without [progress](Self::progress).
+    pub has_circled: bool,
     pub has_passed_a_stop: bool,
     summary: u64,
 }
@@ -94,43 +104,92 @@ impl State {
             && self.store.holds.is_empty()
     }
 
+    /// The promises about one proposal's outcome, each with whether it holds.
+    pub(super) fn outcome_checks(&self, nth: usize) -> [bool; 4] {
+        let state = self.proposal(nth).map(Proposal::state);
+        [
+            self.sent[nth].iter().all(|times| *times <= 1),
+            state != Some(Public::Executed) || self.took_effect[nth] && self.was_shown[nth],
+            state != Some(Public::Denied) || self.sent[nth] == [0, 0] && self.runs[nth].is_none(),
+            state != Some(Public::Failed) || !self.took_effect[nth],
+        ]
+    }
+
+    /// How far the proposal has come: its round, its run, and its rereads. All three have a ceiling,
+    /// so if each step raises this, every path ends.
+    pub(super) fn progress(&self, nth: usize) -> (u32, usize, u8) {
+        let Some(proposal) = self.proposal(nth) else { return (0, 0, 0) };
+        let stage = proposal.stage();
+        let run = match (&self.runs[nth], stage) {
+            (Some(run), _) => match run.phase {
+                Phase::Spent => 4,
+                Phase::Undrifted => 5 + 2 * run.replies.len(),
+                Phase::Cleared => 6 + 2 * run.replies.len(),
+                Phase::Ended(_) => 20,
+            },
+            (None, Stage::Inspecting { .. } | Stage::Inspected { .. }) => 1,
+            (None, Stage::Pending { .. }) => 2,
+            (None, Stage::Approved { .. }) => 3,
+            (None, _) => 21,
+        };
+        let rereads = match stage {
+            _ if stage.is_final() => 3,
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { at, until }, .. }) => {
+                1 + u8::from(at == until)
+            }
+            _ => 0,
+        };
+        let is_over = stage.is_final() && self.runs[nth].is_none();
+        let round = 2 * proposal.record().round + u32::from(proposal.new_facts().is_some());
+        (if is_over { u32::MAX } else { round }, run, rereads)
+    }
+
     /// Hashes all that a later step or a property can depend on. Times are left out, since any
-    /// deadline can pass at any moment, and so are the audit log and the words of messages.
+    /// deadline can pass at any moment, and so are the audit log, messages and executors' names.
     pub(super) fn summarise(&mut self) {
         let (store, hasher) = (&self.store, &mut DefaultHasher::new());
-        (self.value, self.sent, self.took_effect, self.was_shown).hash(hasher);
-        (self.switches, self.has_voted, self.has_crashed).hash(hasher);
-        (self.has_unlocked_write, self.has_passed_a_stop).hash(hasher);
+        (
+            self.value,
+            self.is_paused,
+            self.has_unlocked_write,
+            self.has_passed_a_stop,
+            self.has_circled,
+        )
+            .hash(hasher);
         for nth in 0..=HALT {
-            let Some(proposal) = self.proposal(nth) else {
-                0.hash(hasher);
-                continue;
-            };
+            self.ids[nth].is_some().hash(hasher);
+            let Some(proposal) = self.proposal(nth) else { continue };
             let (id, record, run) = (proposal.id(), proposal.record(), &self.runs[nth]);
-            (1, discriminant(proposal.stage()), proposal.spent_at().is_some()).hash(hasher);
-            (store.holds.get(&id).map(|held| held.1), store.agenda.get(&id).map(|row| row.queue))
-                .hash(hasher);
-            (self.ids.map(|other| other < Some(id)), store.last_runs.values().any(|it| *it == id))
-                .hash(hasher);
-            if proposal.stage().is_final() && run.is_none() {
+            let (row, lock) = (store.agenda.get(&id), store.holds.get(&id).map(|held| held.1));
+            (lock, row.map(|row| row.queue), self.outcome_checks(nth)).hash(hasher);
+            let ran_last = store.last_runs.values().any(|last| *last == id);
+            let is_over = proposal.stage().is_final() && run.is_none();
+            // The order matters for those in line, and for the one that ran last.
+            let order = self.ids.map(|other| other < Some(id));
+            (is_over, ran_last, (ran_last || !is_over).then_some(order)).hash(hasher);
+            if is_over {
                 continue;
             }
-            (proposal.revision(), record.round, record.replans, record.votes.len()).hash(hasher);
-            (self.is_halted[nth], record.escalations.len(), &proposal.intent().facts).hash(hasher);
-            (proposal.new_facts(), store.agenda.get(&id).map(|row| &row.node)).hash(hasher);
+            let has_concluded =
+                run.as_ref().is_some_and(|run| matches!(run.phase, Phase::Ended(_)));
+            (self.sent[nth] == [0, 0], self.took_effect[nth], has_concluded && self.was_shown[nth])
+                .hash(hasher);
+            (discriminant(proposal.stage()), self.progress(nth), record.replans).hash(hasher);
+            (record.votes.len(), record.escalations.len(), nth == 1 && self.has_voted).hash(hasher);
+            (self.is_halted[nth], &proposal.intent().facts, proposal.new_facts()).hash(hasher);
             store.grants.get(&(id, record.round)).map(Option::is_some).hash(hasher);
             if let Stage::Unconfirmed(doubt) = proposal.stage() {
-                let is_last =
-                    matches!(doubt.follow_up, FollowUp::Reread { at, until } if at == until);
-                (discriminant(&doubt.delivery), discriminant(&doubt.follow_up), is_last)
-                    .hash(hasher);
+                discriminant(&doubt.delivery).hash(hasher);
             }
             if let Some(Run { executor, proposal: own, replies, phase }) = run {
-                (executor, own.revision(), replies, discriminant(phase)).hash(hasher);
+                let beside = self
+                    .runs
+                    .each_ref()
+                    .map(|it| it.as_ref().is_some_and(|it| it.executor == *executor));
+                (beside, own.revision() == proposal.revision(), discriminant(phase)).hash(hasher);
                 match phase {
-                    Phase::Delivered(is_stopped) => is_stopped.hash(hasher),
                     Phase::Ended(ending) => format!("{ending:?}").hash(hasher),
-                    _ => {}
+                    _ => replies.iter().for_each(|reply| discriminant(&reply.fate()).hash(hasher)),
                 }
             }
         }

@@ -21,9 +21,9 @@ use writgate_core::{
     names::ProposalId,
     outcome::Moment,
     pause::PauseScope,
-    plan::{Fate, Receipt},
+    plan::Receipt,
     proposal::{
-        Kind, Proposal, Request, State as Public,
+        Doubt, FollowUp, Kind, Proposal, Request, Stage, State as Public,
         samples::{NOW, Unchecked},
     },
     time::Timestamp,
@@ -66,6 +66,34 @@ pub(super) enum Action {
     Crash(usize),
 }
 
+impl Action {
+    /// The proposal, if Writgate takes this step without an agent, a person or bad luck.
+    pub(super) fn own_step_of(self) -> Option<usize> {
+        use Action::*;
+        match self {
+            Inspect(nth)
+            | Decide(nth)
+            | Start(nth, _)
+            | Run(nth)
+            | Send(nth, _)
+            | Reread(nth)
+            | Expire(nth) => Some(nth),
+            Propose(_) | Approve(_) | PauseOrResume | Crash(_) => None,
+        }
+    }
+}
+
+/// Rereads between the first and the last change nothing, so time skips to just before the last.
+fn next_due(proposal: &Proposal) -> (Queue, Timestamp) {
+    let (queue, due) = Queue::of(proposal).unwrap();
+    match proposal.stage() {
+        Stage::Unconfirmed(Doubt { follow_up: FollowUp::Reread { until, .. }, .. }) => {
+            (queue, due.max(*until - Duration::from_millis(1)))
+        }
+        _ => (queue, due),
+    }
+}
+
 fn at_once<T>(future: impl Future<Output = T>) -> T {
     match pin!(future).poll(&mut TaskContext::from_waker(Waker::noop())) {
         Poll::Ready(value) => value,
@@ -83,16 +111,6 @@ impl Checks for Stops {
 
     async fn guards(&mut self, _: &ReadPermit) -> Result<bool, Failure> {
         Ok(false)
-    }
-}
-
-impl Reply {
-    fn fate(self) -> Fate {
-        match self {
-            Self::Done | Self::Ignored => Fate::Accepted,
-            Self::Refused => Fate::of_status(400, |code| Failure::new(code, "")),
-            Self::LostBefore | Self::LostAfter => Fate::Unknown(Failure::new(Code::ReplyLost, "")),
-        }
     }
 }
 
@@ -159,6 +177,10 @@ impl State {
     }
 
     fn read_back(&mut self, nth: usize, intent: &Intent) -> ReadBack {
+        // An earlier read counts only where an outcome, recorded or not, already rests on it.
+        let has_concluded =
+            self.runs[nth].as_ref().is_some_and(|run| matches!(run.phase, Phase::Ended(_)));
+        self.was_shown[nth] &= has_concluded || self.all_in(Public::Executed).any(|it| it == nth);
         let seen = if nth == HALT { Value::Flag(true) } else { Value::Text(self.value.into()) };
         self.was_shown[nth] |= nth == HALT || VALUES[nth].last() == Some(&self.value);
         read_back(intent, Ok(seen), &answered(200))
@@ -232,7 +254,7 @@ impl State {
             }
             Action::Reread(nth) => {
                 let proposal = self.proposal(nth).unwrap().clone();
-                let (queue, due) = Queue::of(&proposal).unwrap();
+                let (queue, due) = next_due(&proposal);
                 let read = self.read_back(nth, proposal.intent());
                 self.change(nth, due, |tx, it| {
                     assert!(tx.take_over(it.id(), queue, Some("rereader"), due)?);
@@ -245,21 +267,20 @@ impl State {
             }
             Action::Expire(nth) => {
                 let (id, (queue, due)) =
-                    (self.ids[nth].unwrap(), Queue::of(self.proposal(nth).unwrap()).unwrap());
+                    (self.ids[nth].unwrap(), next_due(self.proposal(nth).unwrap()));
                 // Past the further lease that executors get, and past the time for rereads.
                 let late = due + timing.lease.0 + timing.reread.0;
                 self.transact(late, |tx| writgate_gate::expire(tx, rules, queue, id));
             }
             Action::PauseOrResume => {
-                self.switches += 1;
-                let (is_pause, all) = (self.switches == 1, PauseScope::Everything);
+                self.is_paused ^= true;
+                let (is_pause, all) = (self.is_paused, PauseScope::Everything);
                 self.transact(now, |tx| match is_pause {
                     true => tx.pause(all, "ann", None, Role::Gate).map(drop),
                     false => tx.resume(&all, "ann", Role::Gate).map(drop),
                 });
             }
             Action::Crash(executor) => {
-                self.has_crashed = true;
                 self.runs
                     .iter_mut()
                     .for_each(|run| drop(run.take_if(|run| run.executor == executor)));
@@ -338,26 +359,28 @@ impl State {
                     };
                     Ok((stop, tx.spent_at(proposal.grant_id())?.is_some()))
                 });
-                let Ok(Some(_)) = clear(&mut run.writes(), stop.clone()) else {
-                    return Phase::Delivered(stop.is_some());
-                };
-                self.has_passed_a_stop |= self.switches == 1 || self.is_halted[nth];
+                let mut writes = run.writes();
+                match clear(&mut writes, stop) {
+                    Ok(Some(_)) => {}
+                    applied => {
+                        let delivered = writes.finish(applied.map(|_| Receipt::default()));
+                        return Phase::Ended(delivered.map_or_else(
+                            |ending| ending,
+                            |delivered| {
+                                let read = self.read_back(nth, proposal.intent());
+                                delivered
+                                    .conclude(read, Moment::Settled, self.is_halted[nth])
+                                    .unwrap()
+                            },
+                        ));
+                    }
+                }
+                self.has_passed_a_stop |= self.is_paused || self.is_halted[nth];
                 let is_shared = self.all_in(Public::Running).any(|other| {
                     nth != HALT && other != HALT && other != nth && !self.is_halted[other]
                 });
                 self.has_unlocked_write |= !is_spent || is_shared;
                 Phase::Cleared
-            }
-            Phase::Delivered(is_stopped) => {
-                let mut writes = run.writes();
-                let applied = clear(&mut writes, is_stopped.then(Failure::superseded));
-                Phase::Ended(writes.finish(applied.map(|_| Receipt::default())).map_or_else(
-                    |ending| ending,
-                    |delivered| {
-                        let read = self.read_back(nth, proposal.intent());
-                        delivered.conclude(read, Moment::Settled, self.is_halted[nth]).unwrap()
-                    },
-                ))
             }
             Phase::Cleared | Phase::Ended(_) => unreachable!("these have actions of their own"),
         }
