@@ -69,16 +69,12 @@ pub async fn checkpoint(store: &Store) -> Result<impl Serialize, Problem> {
 }
 
 /// Why a walk through the log was given up.
+#[derive(derive_more::From)]
 enum Stop {
+    #[from]
     Store(StoreError),
     Output(Report),
     ReaderLeft,
-}
-
-impl From<StoreError> for Stop {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
 }
 
 /// Hands each verified entry to `emit`, which returns whether it wants more.

@@ -66,10 +66,9 @@ impl Layout {
 
 /// Returns false if the store was there already. Either way, the next `serve` expects this store.
 pub fn create_store(config: &StoreConfig) -> Result<bool, Problem> {
-    let no_keys = || Keyring::new(Vec::new(), Vec::new());
-    let (store, created) = match config.open_if_unserved(no_keys())? {
+    let (store, created) = match config.open_if_unserved(Keyring::default())? {
         Some(store) => (store, false),
-        None => (config.create(no_keys())?, true),
+        None => (config.create(Keyring::default())?, true),
     };
     config.mark_as_served(&store)?;
     Ok(created)

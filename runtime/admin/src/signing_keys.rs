@@ -9,9 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 use writgate_config::{
     SIGNING_KEY, StoreConfig,
-    files::{
-        Readers, {self},
-    },
+    files::{self, Readers},
     key_file, public_file, random, read_keys,
 };
 use writgate_core::keys::{KeyFile, Keyring, Role};
@@ -138,7 +136,7 @@ impl Secret {
 }
 
 async fn check_unused(config: &StoreConfig, keys: Vec<String>) -> Result<(), Problem> {
-    let store = config.open(Keyring::new(Vec::new(), Vec::new()))?;
+    let store = config.open(Keyring::default())?;
     let count = store.scan(move |view| view.unfinished_signed_with(&keys)).await?.len();
     if count == 0 {
         return Ok(());

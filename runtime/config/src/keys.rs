@@ -9,14 +9,13 @@
 //! user could. So an executor cannot mint a grant, nor a gate vouch for an outcome.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::File,
     path::{Path, PathBuf},
 };
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use writgate_core::keys::{Key, KeyError, Keyring, Role};
+use writgate_outbound::secret_file;
 use writgate_problem::{CommandCode, Problem};
 
 use super::Paths;
@@ -45,7 +44,7 @@ pub fn read_keys<T>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, KeyError>,
 ) -> Result<T, Problem> {
-    let text = fs::read_to_string(path).map(SecretString::from).map_err(|error| {
+    let text = secret_file::read_verbatim(path).map_err(|error| {
         let help = if path.ends_with(SIGNING_KEY) {
             "`writgate init` creates it; a store can only be used with the key that signed it"
         } else {

@@ -196,7 +196,8 @@ impl FromStr for Signature {
 
 crate::serde_as_text!(Signature);
 
-/// The keys that one process holds for each role.
+/// The keys that one process holds for each role. By default it holds none.
+#[derive(Default)]
 pub struct Keyring {
     gate: Vec<Key>,
     executor: Vec<Key>,

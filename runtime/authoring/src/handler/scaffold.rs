@@ -3,9 +3,7 @@
 use std::{collections::BTreeMap, fs, io, path::Path};
 
 use miette::Result;
-use writgate_config::files::{
-    Readers, {self},
-};
+use writgate_config::files::{self, Readers};
 use writgate_problem::{CommandCode, FileResult, Problem};
 use writgate_sandbox::HOST_WIT;
 use writgate_schema::manifest::Manifest;

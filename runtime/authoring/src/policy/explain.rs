@@ -17,9 +17,7 @@ use writgate_problem::{CommandCode, Exit, Problem};
 
 use super::{
     NEEDS_READ, Project,
-    decision::{
-        Decision, {self},
-    },
+    decision::{self, Decision},
     hypothetical::{Hypothetical, NoIntent, Planner},
 };
 

@@ -109,7 +109,7 @@ impl StoreConfig {
             Some(Problem::file("read the store's credential", path, &File::open(path).err()?))
         }))?;
         if online {
-            self.open_if_any(Keyring::new(Vec::new(), Vec::new()))?;
+            self.open_if_any(Keyring::default())?;
         }
         Ok(())
     }

@@ -13,9 +13,7 @@ use super::{
     StoreConfig,
     marker::{Marker, ServerLock},
 };
-use crate::files::{
-    Readers, {self},
-};
+use crate::files::{self, Readers};
 
 const NEW_STORE: &str = "`writgate restore` loads a backup into it, and `writgate init --store` \
                          starts with an empty one, which knows no earlier proposal, limit or pause";
@@ -60,14 +58,13 @@ impl StoreConfig {
         // Lock the folder, or two roles that start at once could each mark a different store.
         let _lock = File::open(&self.paths.state).and_then(|state| state.lock().map(|()| state));
         let markers = Marker::all_in(&self.paths.state);
-        let no_keys = || Keyring::new(Vec::new(), Vec::new());
-        let mut store = self.open_served(&markers, Opening::Migrate, no_keys())?;
+        let mut store = self.open_served(&markers, Opening::Migrate, Keyring::default())?;
         if store.is_none() {
             tracing::warn!(
                 "creating the store {}, which knows no earlier proposal, limit or pause",
                 self.location()
             );
-            store = self.open_served(&markers, Opening::Create, no_keys())?;
+            store = self.open_served(&markers, Opening::Create, Keyring::default())?;
         }
         let store = store.ok_or_else(|| self.problem(StoreError::Missing))?;
         store.set_keys(keys);
