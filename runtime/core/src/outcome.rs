@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     read_log::ReadLog,
-    reading::{Reading, Seen},
+    reading::{Reading, Seen, could_leave},
 };
 use crate::{
     action::Kind,

@@ -218,7 +218,7 @@ impl<'a> Checker<'a> {
             State::Failed => {
                 let has_happened = write.is_some_and(|write| write.took_effect);
                 require!(self, !has_happened, "P4: {id} is failed, and took effect");
-                let is_known = write.is_some_and(|write| write.was_answered);
+                let is_known = write.is_some_and(|write| write.fault.is_answered());
                 require!(self, is_known, "P4: {id} is failed, and the target never said so");
             }
             _ => {}

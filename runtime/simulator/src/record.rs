@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use writgate_core::{audit::AuditId, names::ProposalId, proposal::State};
 
-use crate::script::{Deed, Script, Wish};
+use crate::{
+    faults::Fault,
+    script::{Deed, Script, Wish},
+};
 
 /// How many of the latest writes are asked for again after a change.
 const RETRIES: usize = 8;
@@ -88,7 +91,7 @@ impl Record {
             checked_after: self.checked_after.get(&proposal).copied(),
             guard_passes_before: self.guard_passes,
             took_effect: false,
-            was_answered: false,
+            fault: Fault::LostBefore,
         };
         self.writes.push(write);
         self.writes.len() - 1
@@ -116,6 +119,7 @@ impl Script {
     }
 }
 
+#[derive(Debug)]
 pub struct Write {
     pub proposal: ProposalId,
     pub deed: Deed,
@@ -123,8 +127,8 @@ pub struct Write {
     pub checked_after: Option<Tick>,
     pub guard_passes_before: usize,
     pub took_effect: bool,
-    /// Whether the sender can have learnt from the reply what became of it.
-    pub was_answered: bool,
+    /// How the target treated it. One that it never came to treat was lost.
+    pub fault: Fault,
 }
 
 /// A halt's write, as it reached the target.

@@ -158,6 +158,8 @@ operations! {
     fn touched_since(proposal: &Proposal, audit_id: AuditId) -> bool;
     /// The proposal that last began a run on each of its targets, for those that had one.
     fn last_runs(proposal: &Proposal) -> Vec<ProposalId>;
+    /// The other proposals whose writes can still land on one of its targets, oldest first.
+    fn writes_in_doubt(proposal: &Proposal) -> Vec<Proposal>;
     /// Whether the charge fits under `max`, with what its bucket was charged within `window`.
     fn quota(charge: &Charge, max: u64, window: Duration) -> Quota;
 

@@ -96,6 +96,9 @@ impl Tx<'_> {
         if filing.node().is_some() {
             self.record_run(proposal)?;
         }
+        if proposal.stage().can_still_land() {
+            self.record_doubt(proposal)?;
+        }
         self.file(filing)?;
         if filing.voids_grants() {
             self.void_grants(proposal.grant_id())?;

@@ -175,7 +175,7 @@ impl Target {
             run.record.lock().writes[entry].took_effect = true;
         }
         run.crash_at("during a write, after its effect", Victim::Executor);
-        run.record.lock().writes[entry].was_answered = fault.is_answered();
+        run.record.lock().writes[entry].fault = fault;
         (fault, Response::json(describe(&deed, &proposal)))
     }
 }

@@ -95,6 +95,24 @@ fn a_write_that_another_has_overwritten_is_unconfirmed_and_names_it() {
 }
 
 #[test]
+fn an_old_value_that_a_lost_write_can_have_put_back_shows_no_failure() {
+    at_once([("192.0.2.1", false), ("192.0.2.2", true)], |(lost_value, is_failed)| {
+        let rig = Rig::start(|project, target| project.with_dns(target).done());
+        rig.target.set_record("www.example.com", "A", "192.0.2.1").on_next_write(Fault::DropBefore);
+        let lost =
+            rig.bot.propose(DNS, dns_record(lost_value)).is("202 unconfirmed reply-lost").id();
+
+        // To the host, this looks like a write that took effect just before the lost one landed.
+        rig.target.on_next_write(Fault::Ignore);
+        let reply = rig.bot.propose(DNS, dns_record("192.0.2.3"));
+        match is_failed {
+            true => reply.is("424 failed read-back-differs"),
+            false => reply.is("202 unconfirmed overwritten").says(&lost),
+        };
+    });
+}
+
+#[test]
 fn a_value_that_the_target_altered_is_unconfirmed_with_both_values() {
     let rig = Rig::start(|project, target| project.with_kv(target).done());
     rig.target.on_next_write(Fault::HoldBefore);

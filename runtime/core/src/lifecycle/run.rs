@@ -6,7 +6,7 @@
 use crate::{
     code::Code,
     grant::{ReadPermit, SpentGrant},
-    outcome::{Delivery, Moment, Outcome, Reading},
+    outcome::{Delivery, Moment, Outcome, Reading, could_leave},
     plan::{Fate, PlannedWrite, Receipt},
     proposal::{Denial, Kind, Proposal, Stage},
     time::Timestamp,
@@ -39,7 +39,37 @@ impl From<End> for Ending {
     }
 }
 
+impl Ending {
+    /// Whether it is `failed` because a read showed the target as it was.
+    pub fn rests_on_old_values(&self) -> bool {
+        matches!(*self.0, End::Concluded { outcome: Outcome::Failed { observed: Some(_), .. }, .. })
+    }
+
+    /// Old values show no failure where a write `in_doubt` on the same target can have landed after
+    /// this one, and put them back (P4).
+    pub fn unless_undone_by(mut self, in_doubt: &[Proposal]) -> Self {
+        if let End::Concluded { outcome, .. } = &mut *self.0
+            && let Outcome::Failed { cause, observed: Some(observed) } = outcome
+            && let Some(other) = in_doubt.iter().find(|other| {
+                other.intent().plan.as_ref().is_some_and(|plan| could_leave(&plan.expect, observed))
+            })
+        {
+            let message = format!(
+                "{} The write of the unconfirmed proposal {} may have landed after it, and put the \
+                 old value back.",
+                cause.message,
+                other.id()
+            );
+            let cause = Failure { code: Code::Overwritten, message, ..cause.clone() };
+            let observed = Some(observed.clone());
+            *outcome = Outcome::Unconfirmed { cause, observed, reread_can_help: false };
+        }
+        self
+    }
+}
+
 /// Whether a run must read its facts again before its first write.
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never kept")]
 pub enum Drift {
     NoReadNeeded(Undrifted),
     ReadNeeded(DriftCheck),

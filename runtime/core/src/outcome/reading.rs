@@ -112,6 +112,14 @@ impl Seen {
     }
 }
 
+/// Whether a write with these expectations can have left what was observed: no value says otherwise.
+pub fn could_leave(expect: &[Expectation], observed: &Fields) -> bool {
+    expect.iter().all(|Expectation { name, check }| {
+        let value = observed.get(&snake_case(name)).and_then(|it| Value::deserialize(it).ok());
+        value.is_none_or(|value| check.holds_for(&value))
+    })
+}
+
 /// `None` where the handler has no such fact, or it is of a kind that no observation can be.
 fn fact(declared: &[&str], facts: &Fields, name: &str) -> Option<Value> {
     Value::deserialize(facts.get(name).unwrap_or(&Json::Null))

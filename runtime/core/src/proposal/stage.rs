@@ -188,6 +188,14 @@ impl FollowUp {
 }
 
 impl Stage {
+    /// Whether a write of it got no answer or was put off, and neither a read nor a person has said
+    /// what became of it.
+    pub fn can_still_land(&self) -> bool {
+        let Self::Unconfirmed(Doubt { delivery, follow_up, .. }) = self else { return false };
+        !matches!(follow_up, FollowUp::Resolved(_))
+            && matches!(delivery, Delivery::Deferred | Delivery::Unknown(_) | Delivery::Partial(_))
+    }
+
     pub fn state(&self) -> State {
         match self {
             Self::Admitted | Self::Inspecting { .. } | Self::Inspected { .. } => State::Planning,

@@ -9,13 +9,14 @@ use writgate_core::{
     lifecycle::Queue,
     limits::{Charge, Quota},
     names::ProposalId,
+    outcome::Delivery,
     pause::PauseScope,
     proposal::{
-        Kind, Proposal, Stage, State,
+        Doubt, FollowUp, Kind, Proposal, Stage, State,
         samples::{self, NOW},
     },
     time::{Period, Timestamp},
-    value::Fields,
+    value::{Failure, Fields},
 };
 use writgate_store::{Result, StoreError, Transaction, Urgency, WorkItem};
 
@@ -25,12 +26,13 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// `with_store` calls each test with an empty store.
 pub(crate) fn hold(with_store: impl Fn(&dyn Fn(&mut dyn Backend))) {
-    let tests: [fn(&mut Fixture); 14] = [
+    let tests: [fn(&mut Fixture); 15] = [
         a_grant_is_spent_once_and_only_a_commit_hands_it_out,
         the_grant_of_a_denied_proposal_cannot_be_spent,
         a_save_of_an_outdated_proposal_changes_nothing,
         a_transaction_that_fails_leaves_nothing_behind,
         runs_on_one_target_take_turns_in_order_and_a_halt_never_waits,
+        a_write_is_in_doubt_for_its_targets_until_it_is_confirmed,
         a_halt_supersedes_only_what_came_before_it_for_its_targets,
         on_off_on_is_three_proposals_and_on_on_is_one,
         a_refund_is_a_duplicate_until_ten_minutes_after_it_was_sent_whatever_came_between,
@@ -171,6 +173,22 @@ fn runs_on_one_target_take_turns_in_order_and_a_halt_never_waits(it: &mut Fixtur
         assert!(!it.run(|tx| tx.touched_since(&done, read_at + 1)));
         assert!(it.run(|tx| tx.last_runs(&done)).iter().all(|id| *id == done.id()));
     }
+}
+
+fn a_write_is_in_doubt_for_its_targets_until_it_is_confirmed(it: &mut Fixture) {
+    let [lost, same, apart] = [&["a", "b"][..], &["a", "b"], &["c"]].map(|on| it.save(set(1, on)));
+    let (mut lost, cause) = (it.start(lost), Failure::executor_lost());
+    let (delivery, follow_up) = (Delivery::Unknown(cause.clone()), FollowUp::None);
+    let doubt = Doubt { cause, observed: None, delivery, receipt: None, follow_up };
+    samples::run(&mut lost, Some(Stage::Unconfirmed(doubt)));
+    let lost = it.save(lost);
+    let in_doubt = |it: &mut Fixture, on: &Proposal| {
+        it.run(|tx| tx.writes_in_doubt(on)).iter().map(Proposal::id).collect::<Vec<_>>()
+    };
+    let found = [&lost, &same, &apart].map(|on| in_doubt(it, on));
+    assert_eq!(found, [vec![], vec![lost.id()], vec![]]);
+    it.finish(lost);
+    assert_eq!(in_doubt(it, &same), []);
 }
 
 fn a_halt_supersedes_only_what_came_before_it_for_its_targets(it: &mut Fixture) {

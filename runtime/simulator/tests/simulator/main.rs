@@ -23,7 +23,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use writgate_core::{audit::Head, proposal::samples};
+use writgate_core::{audit::Head, names::ProposalId, proposal::samples};
 use writgate_simulator::{
     checker::{self, Audited, Stored},
     faults::{EVENTS, Fault, READ_FAULTS, WRITE_FAULTS},
@@ -42,6 +42,26 @@ struct Report {
     stored: Stored,
     /// How many effects the processes had.
     effects: usize,
+}
+
+impl Report {
+    /// With each violation: the entries of the proposal that it names, and all writes to its target.
+    fn explain_violations(&self) {
+        for violation in self.record.violations.iter().take(5) {
+            eprintln!("{violation}");
+            let is_named = |id: ProposalId| violation.contains(&id.to_string());
+            for (number, entry) in (1..).zip(&self.stored.audit) {
+                if entry.subject.proposal_id.is_some_and(is_named) {
+                    eprintln!("  entry {number}: {:?} {:?}", entry.event, entry.subject.code);
+                }
+            }
+            let writes = &self.record.writes;
+            let place = writes.iter().find(|it| is_named(it.proposal)).map(|it| it.deed.place());
+            for write in writes.iter().filter(|it| Some(it.deed.place()) == place) {
+                eprintln!("  {write:?}");
+            }
+        }
+    }
 }
 
 fn sqlite() -> (tempfile::TempDir, Store) {
@@ -107,11 +127,9 @@ fn the_promises_hold_for_every_seed() {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, SeqCst));
         for seed in seeds.take_while(|seed| *seed < first + runs) {
-            let record = catch_unwind(|| in_memory(Plan::of(seed, 500)).record).ok();
-            record
-                .iter()
-                .flat_map(|it| it.violations.iter().take(5))
-                .for_each(|it| eprintln!("{it}"));
+            let report = catch_unwind(|| in_memory(Plan::of(seed, 500))).ok();
+            report.iter().for_each(Report::explain_violations);
+            let record = report.map(|report| report.record);
             let Some(record) = record.filter(|record| record.violations.is_empty()) else {
                 eprintln!("Seed {seed} failed. To replay it: tests/simulate {seed} 1");
                 failed.lock().push(seed);

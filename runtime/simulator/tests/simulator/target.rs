@@ -122,7 +122,7 @@ impl ScriptedAction {
     fn write(&self, proposal: ProposalId, deed: Deed) -> Fault {
         let (world, fault) = (self.world().clone(), self.world().fault("write", &WRITE_FAULTS));
         let entry = world.record.lock().write_arrives(proposal, deed.clone());
-        world.record.lock().writes[entry].was_answered = fault.is_answered();
+        world.record.lock().writes[entry].fault = fault;
         // The request has left, so it takes effect whether or not its sender lives on.
         self.process.survives("during a write, before its effect");
         match fault {

@@ -1,10 +1,13 @@
-//! Which proposal last began a run on each target. A reread must know that what it sees is not
-//! another's work (P4), and a write that it would not undo a later one.
+//! Which proposal last began a run on each target, and whose writes can still land on it. A
+//! read-back must know that what it sees is not another's work (P4), and a write that it would not
+//! undo a later one.
+
+use std::collections::BTreeSet;
 
 use writgate_core::{digest::Digest, names::ProposalId, proposal::Proposal};
 
 use crate::{
-    Result, Tx, View,
+    Result, StoreError, Tx, View,
     sql::{Row, params},
 };
 
@@ -20,12 +23,41 @@ impl View<'_> {
         let last = targets.iter().map(|target| self.row(sql, params![key(target)], Row::parsed));
         last.filter_map(Result::transpose).collect()
     }
+
+    pub fn writes_in_doubt(&mut self, proposal: &Proposal) -> Result<Vec<Proposal>> {
+        let sql = "SELECT id FROM writes_in_doubt JOIN proposals ON id = proposal_id
+                   WHERE target = ?1 AND id <> ?2 AND state = 'unconfirmed'";
+        let mut ids = BTreeSet::new();
+        for target in proposal.intent().targets() {
+            ids.extend(self.rows(
+                sql,
+                params![key(&target), proposal.id()],
+                Row::parsed::<ProposalId>,
+            )?);
+        }
+        let mut found = Vec::new();
+        for id in ids {
+            match self.load(id) {
+                // A row that cannot be believed must not keep another's outcome from being recorded.
+                Err(StoreError::Untrusted { .. }) => {}
+                loaded => found.extend(loaded?.filter(|it| it.stage().can_still_land())),
+            }
+        }
+        Ok(found)
+    }
 }
 
 impl Tx<'_> {
     pub(crate) fn record_run(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "INSERT INTO last_runs (target, proposal_id) VALUES (?1, ?2)
                    ON CONFLICT (target) DO UPDATE SET proposal_id = ?2";
+        let targets = proposal.intent().targets();
+        targets.iter().try_for_each(|target| self.execute(sql, params![key(target), proposal.id()]))
+    }
+
+    pub(crate) fn record_doubt(&mut self, proposal: &Proposal) -> Result<()> {
+        let sql = "INSERT INTO writes_in_doubt (target, proposal_id) VALUES (?1, ?2)
+                   ON CONFLICT DO NOTHING";
         let targets = proposal.intent().targets();
         targets.iter().try_for_each(|target| self.execute(sql, params![key(target), proposal.id()]))
     }

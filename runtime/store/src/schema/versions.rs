@@ -18,4 +18,5 @@ const V2: &[Script] = &[
     Both(include_str!("v2/last_runs.sql")),
     Both(include_str!("v2/retries.sql")),
     Both(include_str!("v2/revoked_keys.sql")),
+    Both(include_str!("v2/writes_in_doubt.sql")),
 ];

@@ -149,6 +149,16 @@ impl Snapshot for Tx<'_> {
         Ok(targets.iter().filter_map(|it| self.store.last_runs.get(it)).copied().collect())
     }
 
+    fn writes_in_doubt(&mut self, proposal: &Proposal) -> Result<Vec<Proposal>> {
+        let targets = proposal.intent().targets();
+        let in_doubt = self.store.proposals.values().filter(|other| {
+            other.id() != proposal.id()
+                && other.stage().can_still_land()
+                && other.intent().targets().iter().any(|it| targets.contains(it))
+        });
+        Ok(in_doubt.map(|it| Proposal::clone(it)).collect())
+    }
+
     fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
         if charge.amount > max {
             return Ok(Quota::Never);
