@@ -192,7 +192,11 @@ impl Delivery {
                 // The target said yes, so only a read of the old values shows a failure, and only
                 // while nobody else can have put them back. What is not found may be listed late.
                 Self::Accepted => seen.has_fact && moment == Moment::Settled,
-                Self::Declined(_) => moment != Moment::CutShort,
+                // Afterwards, an old value may have been put back. What was to be created is still missing.
+                Self::Declined(_) => match moment {
+                    Moment::Afterwards { .. } => seen.has_value_without_fact,
+                    _ => moment == Moment::Settled,
+                },
                 // A write that got no answer, or was put off, can still land.
                 Self::Deferred | Self::Unknown(_) | Self::Partial(_) => false,
             };

@@ -102,7 +102,7 @@ impl DriftCheck {
             return Ok(Undrifted::new(self.grant, record.kind));
         }
         let why = if !record.votes.is_empty() {
-            "The target changed after a person had approved it"
+            "The target is no longer as it was shown to the person who approved"
         } else if record.replans >= MAX_REPLANS {
             "The target kept changing while it was being planned"
         } else {

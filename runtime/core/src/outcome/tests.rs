@@ -154,7 +154,8 @@ fn failed_needs_a_target_that_is_as_it_was() {
         // What was to be created is not found.
         (shows(None, json!(null)), Settled, "reread failed"),
         // Someone may have put the old value back since.
-        (shows(Some(json!(1)), json!(1)), REREAD, "reread failed"),
+        (shows(Some(json!(1)), json!(1)), REREAD, "reread reread"),
+        (shows(None, json!(null)), REREAD, "reread failed"),
         (gone(json_404()), Settled, "reread reread"),
         (gone(answered(404, &[("content-type", "text/html")])), Settled, "reread reread"),
     ] {
