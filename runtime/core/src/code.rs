@@ -191,6 +191,7 @@ codes! {
     WrongType = "wrong-type",
     OutOfRange = "out-of-range",
     NotWhole = "not-whole",
+    TooManyPlaces = "too-many-places",
     TooShort = "too-short",
     PatternMismatch = "pattern-mismatch",
     WrongFormat = "wrong-format",
@@ -198,6 +199,7 @@ codes! {
     AmbiguousChoice = "ambiguous-choice",
     Placeholder = "placeholder",
     TooManyItems = "too-many-items",
+    SetAndCleared = "set-and-cleared",
     BadCharacter = "bad-character",
 }
 

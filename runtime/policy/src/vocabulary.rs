@@ -143,7 +143,9 @@ fn cedar_type(shape: &Shape) -> Json {
     match shape {
         Shape::Flag => json!({ "type": "Boolean" }),
         Shape::Integer { .. } => json!({ "type": "Long" }),
-        Shape::Text(_) | Shape::Enum(_) => json!({ "type": "String" }),
+        Shape::Decimal(_) | Shape::Text(_) | Shape::Enum(_) => json!({ "type": "String" }),
+        Shape::Clears(_) => attribute_type(ValueKind::Texts),
+        Shape::Map(_) => record_type([]),
         Shape::List { item, .. } => json!({ "type": "Set", "element": cedar_type(item) }),
         Shape::Record(record) => record_type(
             record

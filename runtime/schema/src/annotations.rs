@@ -1,28 +1,40 @@
 //! Splits a field's doc comment into its prose and its annotations.
 
+mod choices;
+
 use writgate_core::text::{excerpt, nearest, paragraph, suggest};
 
-use super::{Format, Pattern};
+use super::{Decimal, DecimalBounds, Format, Pattern};
 
 /// Each annotation's name, and how it is written.
-const KNOWN: [(&str, &str); 10] = [
+const KNOWN: [(&str, &str); 15] = [
     ("range", "@range(1, 100)"),
     ("max-setting", "@max-setting(max_amount)"),
+    ("decimal", "@decimal(0.01, 1000, 2)"),
     ("min-length", "@min-length(1)"),
     ("max-length", "@max-length(200)"),
     ("max-items", "@max-items(20)"),
     ("pattern", "@pattern([a-z]+)"),
     ("format", "@format(dns-name)"),
+    ("key-max-length", "@key-max-length(63)"),
+    ("key-pattern", "@key-pattern([a-z]+)"),
+    ("one-of", "@one-of(OPEN, in_progress, \"on hold\")"),
     ("one-of-setting", "@one-of-setting(zones)"),
     ("example", "@example(192.0.2.1)"),
+    ("clears", "@clears"),
     ("risk", "@risk"),
 ];
+
+/// The annotations that take no argument.
+const MARKS: [&str; 2] = ["clears", "risk"];
 
 /// `Record::declare` takes out each bound that it applies, so any that stays was put on the wrong type.
 #[derive(Debug, Default)]
 pub(super) struct Annotations {
     pub description: String,
     pub risk: bool,
+    pub clears: bool,
+    pub decimal: Option<DecimalBounds>,
     pub range: Option<(i128, i128)>,
     pub max_setting: Option<String>,
     pub min_length: Option<usize>,
@@ -30,6 +42,9 @@ pub(super) struct Annotations {
     pub max_items: Option<usize>,
     pub pattern: Option<Pattern>,
     pub format: Option<Format>,
+    pub key_max_length: Option<usize>,
+    pub key_pattern: Option<Pattern>,
+    pub one_of: Option<Vec<String>>,
     pub one_of_setting: Option<String>,
     pub example: Option<String>,
 }
@@ -75,6 +90,10 @@ impl Annotations {
             (self.max_items.is_some(), "max-items", "a list"),
             (self.pattern.is_some(), "pattern", "a string"),
             (self.format.is_some(), "format", "a string"),
+            (self.decimal.is_some(), "decimal", "a string"),
+            (self.key_max_length.is_some(), "key-max-length", "a `list<tuple<string, T>>`"),
+            (self.key_pattern.is_some(), "key-pattern", "a `list<tuple<string, T>>`"),
+            (self.one_of.is_some(), "one-of", "a string"),
             (self.one_of_setting.is_some(), "one-of-setting", "a string"),
             (self.example.is_some(), "example", "a string"),
         ]
@@ -86,8 +105,10 @@ impl Annotations {
         let usage = usage(name).ok_or_else(|| unknown(name))?;
         let misuse = |message: String| Mistake::new(message, format!("write it like `{usage}`"));
         let text = match (name, argument) {
-            ("risk", Argument::Absent) => "",
-            ("risk", _) => return Err(misuse("`@risk` takes no argument".into())),
+            (_, Argument::Absent) if MARKS.contains(&name) => "",
+            _ if MARKS.contains(&name) => {
+                return Err(misuse(format!("`@{name}` takes no argument")));
+            }
             (_, Argument::Absent) => return Err(misuse(format!("`@{name}` needs an argument"))),
             (_, Argument::Unclosed) => {
                 return Err(misuse(format!("`@{name}(` is not closed on its line")));
@@ -114,6 +135,14 @@ impl Annotations {
             "max-items" => self.max_items.replace(count()?).is_some(),
             "pattern" => self.pattern.replace(pattern(text)?).is_some(),
             "format" => self.format.replace(format(text.trim())?).is_some(),
+            "decimal" => {
+                let bounds = decimal(text).map_err(|needs| unreadable(&needs))?;
+                self.decimal.replace(bounds).is_some()
+            }
+            "key-max-length" => self.key_max_length.replace(count()?).is_some(),
+            "key-pattern" => self.key_pattern.replace(pattern(text)?).is_some(),
+            "one-of" => self.one_of.replace(choices::parse(text)?).is_some(),
+            "clears" => std::mem::replace(&mut self.clears, true),
             "one-of-setting" => self.one_of_setting.replace(text.trim().into()).is_some(),
             "example" => self.example.replace(text.trim().into()).is_some(),
             _ => std::mem::replace(&mut self.risk, true),
@@ -140,6 +169,25 @@ fn unknown(name: &str) -> Mistake {
 
 fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.trim().replace('_', "").parse().ok()
+}
+
+/// Or else what the argument needs.
+fn decimal(text: &str) -> Result<DecimalBounds, String> {
+    let [min, max, places] = text.split(',').collect::<Vec<_>>()[..] else {
+        return Err("the lowest value, the highest, and how many decimal places it may have".into());
+    };
+    let places = number(places)
+        .filter(|places| *places <= Decimal::MAX_PLACES)
+        .ok_or_else(|| format!("from 0 to {} decimal places", Decimal::MAX_PLACES))?;
+    let (min, max) = (number::<Decimal>(min).zip(number::<Decimal>(max)))
+        .filter(|(min, max)| min.places().max(max.places()) <= places)
+        .ok_or_else(|| {
+            format!("ends with at most 20 digits before the point, and {places} after it")
+        })?;
+    if min > max {
+        return Err("the lower bound first".into());
+    }
+    Ok(DecimalBounds { min, max, places })
 }
 
 fn pattern(source: &str) -> Result<Pattern, Mistake> {
@@ -194,11 +242,15 @@ enum Argument<'a> {
 /// What stands in parentheses at the start of `after`, and the rest of the line.
 fn split_argument<'a>(name: &str, after: &'a str) -> (Argument<'a>, &'a str) {
     // After `@risk` and a space, a parenthesis opens a remark.
-    let start = if name == "risk" { after } else { after.trim_start() };
+    let start = if MARKS.contains(&name) { after } else { after.trim_start() };
     let Some(inside) = start.strip_prefix('(') else {
         return (Argument::Absent, after);
     };
-    match closing_parenthesis(inside) {
+    let end = match name {
+        "one-of" => choices::closing_parenthesis(inside),
+        _ => closing_parenthesis(inside),
+    };
+    match end {
         Some(end) => (Argument::Given(&inside[..end]), &inside[end + 1..]),
         None => (Argument::Unclosed, ""),
     }

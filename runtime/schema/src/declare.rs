@@ -3,21 +3,20 @@
 //! Invariant: every string, list and integer of a declared record is bounded, and no annotation
 //! goes unused.
 
+mod clears;
+mod text;
+
 use std::collections::BTreeMap;
 
 use writgate_core::{
     text::{excerpt, suggest},
-    value::{Fields, MAX_INTEGER},
+    value::MAX_INTEGER,
 };
 
 use super::{
-    Declared, DeclaredField, Field, Format, Record, Shape, TextBounds,
+    Declared, DeclaredField, Field, MapBounds, Record, Shape, TextBounds,
     annotations::{Annotations, Mistake},
-    typing::Strictness,
 };
-
-/// The `@max-length` that `@one-of-setting` implies.
-const MAX_CHOICE_LENGTH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}`: {message}; {remedy}", .field.join("."))]
@@ -69,7 +68,12 @@ impl Declaring<'_> {
             if let Err(collision) = names.add(wit_name) {
                 self.report(collision);
             }
-            match self.field(wit_name, field) {
+            let is_clears = |field: &Field| matches!(field.shape, Shape::Clears(_));
+            match self.field(wit_name, field, declared) {
+                Ok(field) if is_clears(&field) && fields.iter().any(is_clears) => {
+                    let message = "another field of this record has `@clears` too";
+                    self.report(Mistake::new(message, "name all that can be cleared in one enum"));
+                }
                 Ok(field) => fields.push(field),
                 Err(mistakes) => mistakes.into_iter().for_each(|mistake| self.report(mistake)),
             }
@@ -78,17 +82,28 @@ impl Declaring<'_> {
         Record { fields }
     }
 
-    fn field(&mut self, wit_name: &str, field: &DeclaredField) -> Result<Field, Vec<Mistake>> {
+    fn field(
+        &mut self,
+        wit_name: &str,
+        field: &DeclaredField,
+        record: &[DeclaredField],
+    ) -> Result<Field, Vec<Mistake>> {
         let mut bounds = Annotations::parse(&field.docs)?;
         let (optional, declared) = match &field.declared {
             Declared::Option(inner) => (true, &**inner),
             other => (false, other),
         };
-        let shape = self.shape(declared, &mut bounds);
-        let mut mistakes: Vec<_> = bounds.unused().map(misplaced).collect();
+        let shape = match bounds.clears {
+            true => clears::shape(field, record),
+            false => self.shape(declared, &mut bounds),
+        };
+        let mut mistakes: Vec<_> = match &shape {
+            Ok(Shape::Clears(_)) => bounds.unused().map(|it| needless(it.0, "clears")).collect(),
+            _ => bounds.unused().map(misplaced).collect(),
+        };
         match shape {
             Ok(shape) if mistakes.is_empty() => Ok(Field {
-                name: wit_name.to_ascii_lowercase().replace('-', "_"),
+                name: json_name(wit_name),
                 wit_name: wit_name.into(),
                 description: bounds.description,
                 optional,
@@ -114,13 +129,14 @@ impl Declaring<'_> {
                 let (min, max) = integer(range, *min, *max)?;
                 Ok(Shape::Integer { min, max, max_setting })
             }
-            Declared::String => self.text(bounds).map(Shape::Text),
+            Declared::String => text::shape(bounds, self.settings.texts),
             Declared::Enum(cases) => {
                 let mut names = Names::default();
                 cases.iter().try_for_each(|case| names.add(case))?;
                 Ok(Shape::Enum(cases.clone()))
             }
             Declared::List(item) => self.list(item, bounds),
+            Declared::Map(value) => self.map(value, bounds),
             Declared::Record(fields) => Ok(Shape::Record(self.record(fields))),
             Declared::Option(_) => Err(Mistake::new(
                 "an `option` cannot stand inside a list or another `option`",
@@ -128,17 +144,19 @@ impl Declaring<'_> {
             )),
             Declared::Unsupported(name) if matches!(&**name, "f32" | "f64") => Err(Mistake::new(
                 format!("`{name}` is a float, which cannot be compared or hashed exactly"),
-                "use an integer in the smallest unit, such as cents or tenths of a degree",
+                "use a `string` with `@decimal(MIN, MAX, PLACES)`, or an integer in the smallest unit, \
+                 such as cents",
             )),
             Declared::Unsupported(name) => Err(Mistake::new(
                 format!("params and facts cannot hold a `{name}`"),
-                "use `bool`, an integer, `string`, an enum, a list, a record or an `option` of one",
+                "use `bool`, an integer, `string`, an enum, a list, a record or an `option` of one; \
+                 a map is a `list<tuple<string, T>>`",
             )),
         }
     }
 
     fn list(&mut self, item: &Declared, bounds: &mut Annotations) -> Result<Shape, Mistake> {
-        if matches!(item, Declared::List(_)) {
+        if is_list(item) {
             return Err(Mistake::new(
                 "a list of lists has no place for the inner list's bounds",
                 "put the inner list in a record",
@@ -146,61 +164,44 @@ impl Declaring<'_> {
         }
         let max_items = bounds.max_items.take();
         let item = Box::new(self.shape(item, bounds)?);
-        match max_items {
-            None => Err(unbounded("a list", "`@max-items(N)`")),
-            Some(0) => Err(Mistake::new("`@max-items(0)` allows no item", "allow at least one")),
-            Some(max_items) => Ok(Shape::List { item, max_items }),
-        }
+        Ok(Shape::List { item, max_items: item_count(max_items, "a list")? })
     }
 
-    fn text(&self, bounds: &mut Annotations) -> Result<TextBounds, Mistake> {
-        let takes_empty = bounds.min_length == Some(0);
-        let min_length = bounds.min_length.take().unwrap_or(0);
-        let stated = bounds.max_length.take();
-        let (pattern, format) = (bounds.pattern.take(), bounds.format.take());
-        let one_of_setting = bounds.one_of_setting.take();
-        let example = bounds.example.take();
-
-        check_setting(one_of_setting.as_deref(), self.settings.texts, "holds texts")?;
-        let max_length = [stated, format.map(Format::max_length)]
-            .into_iter()
-            .flatten()
-            .min()
-            .or(one_of_setting.as_ref().map(|_| MAX_CHOICE_LENGTH))
-            .ok_or_else(|| match pattern {
-                Some(_) => {
-                    unbounded("a string", "`@max-length(N)`, which `@pattern` does not imply,")
-                }
-                None => unbounded("a string", "`@max-length(N)`, `@format` or `@one-of-setting`"),
-            })?;
-        if min_length > max_length {
+    fn map(&mut self, value: &Declared, bounds: &mut Annotations) -> Result<Shape, Mistake> {
+        if !is_scalar(value) {
             return Err(Mistake::new(
-                format!("`@min-length({min_length})` is above the maximum length of {max_length}"),
-                "lower the one or raise the other",
+                "a map's values must be strings, integers, `bool`s or an enum's cases",
+                "for other values, use a list of records",
             ));
         }
-        let bounds = TextBounds {
-            min_length,
-            takes_empty,
-            max_length,
-            pattern,
-            format,
-            one_of_setting,
-            example,
-        };
-        let Some(example) = &bounds.example else { return Ok(bounds) };
-        match bounds.admit(example, &Fields::new(), Strictness::Exact) {
-            Ok(normal) if normal == *example => Ok(bounds),
-            // Agents are shown it beside the lengths and the pattern, which hold of the normal form.
-            Ok(normal) => Err(Mistake::new(
-                "the `@example` is not in normal form",
-                format!("write `@example({normal})`"),
-            )),
-            Err(_) => Err(Mistake::new(
-                "the `@example` is not a value that the field takes",
-                "write one within its bounds; with `@one-of-setting`, remove it",
-            )),
-        }
+        let (max_items, max_length) = (bounds.max_items.take(), bounds.key_max_length.take());
+        let pattern = bounds.key_pattern.take();
+        let value = Box::new(self.shape(value, bounds)?);
+        let max_length = (max_length.filter(|length| *length > 0))
+            .ok_or_else(|| unbounded("a map's key", "`@key-max-length(N)`, with at least 1,"))?;
+        let key = TextBounds { min_length: 1, max_length, pattern, ..TextBounds::default() };
+        Ok(Shape::Map(MapBounds { key, value, max_items: item_count(max_items, "a map")? }))
+    }
+}
+
+fn json_name(wit_name: &str) -> String {
+    wit_name.to_ascii_lowercase().replace('-', "_")
+}
+
+fn is_list(declared: &Declared) -> bool {
+    matches!(declared, Declared::List(_) | Declared::Map(_))
+}
+
+fn is_scalar(declared: &Declared) -> bool {
+    use Declared::{Bool, Enum, Integer, String};
+    matches!(declared, Bool | Integer { .. } | String | Enum(_))
+}
+
+fn item_count(max_items: Option<usize>, kind: &str) -> Result<usize, Mistake> {
+    match max_items {
+        None => Err(unbounded(kind, "`@max-items(N)`")),
+        Some(0) => Err(Mistake::new("`@max-items(0)` allows no item", "allow at least one")),
+        Some(max_items) => Ok(max_items),
     }
 }
 
@@ -218,7 +219,8 @@ fn check_setting(name: Option<&str>, known: &[&str], kind: &str) -> Result<(), M
 fn takes_bounds(declared: &Declared) -> bool {
     match declared {
         Declared::Unsupported(_) | Declared::Option(_) => false,
-        Declared::List(item) => !matches!(**item, Declared::List(_)) && takes_bounds(item),
+        Declared::List(item) => !is_list(item) && takes_bounds(item),
+        Declared::Map(value) => is_scalar(value),
         _ => true,
     }
 }
@@ -250,6 +252,10 @@ fn integer(
 
 fn unbounded(kind: &str, bound: &str) -> Mistake {
     Mistake::new(format!("{kind} needs a bound"), format!("add {bound} to the field's doc comment"))
+}
+
+fn needless(name: &str, beside: &str) -> Mistake {
+    Mistake::new(format!("`@{name}` has no meaning beside `@{beside}`"), "remove one of them")
 }
 
 fn misplaced((name, fits): (&str, &str)) -> Mistake {

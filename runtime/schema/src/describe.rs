@@ -2,7 +2,7 @@
 
 use writgate_core::{text::visible, value::Fields};
 
-use super::{Record, Shape, TextBounds, highest};
+use super::{DecimalBounds, MapBounds, OneOf, Record, Shape, TextBounds, highest};
 
 const MAX_CHOICES_SHOWN: usize = 25;
 
@@ -20,8 +20,15 @@ impl Shape {
                     format!("a whole number from {min} to {max}")
                 }
             },
+            Self::Decimal(DecimalBounds { min, max, places }) => match places {
+                0 => format!("a number from {min} to {max} with no decimal places"),
+                _ => {
+                    let places = count(*places as usize, "decimal place");
+                    format!("a number from {min} to {max} with at most {places}")
+                }
+            },
             Self::Text(bounds) => bounds.describe(settings),
-            Self::Enum(cases) => one_of(cases),
+            Self::Enum(cases) => one_of(cases, settings),
             Self::List { item, max_items } => {
                 format!(
                     "a list of at most {}, each {}",
@@ -29,8 +36,22 @@ impl Shape {
                     item.describe(settings)
                 )
             }
+            Self::Map(map) => {
+                format!("{}, and each value {}", map.describe_keys(), map.value.describe(settings))
+            }
+            Self::Clears(clearable) => {
+                let names: Vec<_> = clearable.iter().map(|field| &field.name).collect();
+                format!("a list of the fields to erase, each {}", one_of(&names, settings))
+            }
             Self::Record(record) => record.describe(),
         }
+    }
+}
+
+impl MapBounds {
+    pub(super) fn describe_keys(&self) -> String {
+        let keys = count(self.max_items, "key");
+        format!("an object with at most {keys}, each {}", self.key.describe(None))
     }
 }
 
@@ -48,18 +69,24 @@ impl Record {
 
 impl TextBounds {
     pub(super) fn describe(&self, settings: Option<&Fields>) -> String {
-        if let Some(setting) = &self.one_of_setting {
-            return match settings.and_then(|settings| self.choices(settings)) {
-                Some(choices) if !choices.is_empty() => one_of(&choices),
-                Some(_) => format!("one of the operator's `{setting}`, of which there are none"),
-                None => format!("one of the operator's `{setting}`"),
-            };
+        match &self.one_of {
+            Some(OneOf::Fixed(choices)) => return one_of(choices, settings),
+            Some(OneOf::Setting(name)) => {
+                return match settings.and_then(|settings| self.choices(settings)) {
+                    Some(choices) if !choices.is_empty() => one_of(&choices, settings),
+                    Some(_) => format!("one of the operator's `{name}`, of which there are none"),
+                    None => format!("one of the operator's `{name}`"),
+                };
+            }
+            None => {}
         }
         let Self { min_length: min, max_length: max, .. } = *self;
         let kind = self.format.map_or("a text".into(), |format| format.to_string());
         let longest = count(max, "character");
         let length = match min {
-            0 if self.format.is_some_and(|format| format.max_length() == max) => String::new(),
+            0 if self.format.is_some_and(|format| format.max_length() == Some(max)) => {
+                String::new()
+            }
             0 => format!(" of at most {longest}"),
             _ if min == max => format!(" of exactly {longest}"),
             _ => format!(" of {min} to {longest}"),
@@ -75,8 +102,9 @@ fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn one_of(choices: &[impl AsRef<str>]) -> String {
-    let shown = choices.iter().take(MAX_CHOICES_SHOWN);
+/// Without settings the reader is a reviewer, to whom an upgrade must show every new choice.
+fn one_of(choices: &[impl AsRef<str>], settings: Option<&Fields>) -> String {
+    let shown = choices.iter().take(settings.map_or(usize::MAX, |_| MAX_CHOICES_SHOWN));
     let shown: Vec<_> = shown.map(|choice| format!("\"{}\"", visible(choice.as_ref()))).collect();
     match choices.len() - shown.len() {
         0 => format!("one of {}", shown.join(", ")),

@@ -1,9 +1,11 @@
 //! Finds the values at the edges of a record's bounds, for trying a handler with.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use writgate_core::{text::excerpt, value::Fields};
 
-use super::{Record, Shape, TextBounds, example::samples, highest, typing::Strictness};
+use super::{MapBounds, Record, Shape, TextBounds, example::samples, highest, typing::Strictness};
 
 const MAX_CHOICES: usize = 16;
 /// At how many places a text is stretched, from its end.
@@ -45,6 +47,7 @@ impl Search<'_> {
                     Some(value) => fields.insert(field.name.clone(), value),
                     None => fields.shift_remove(&field.name),
                 };
+                keep_apart(record, &field.name, &mut fields);
                 if fields != *base && edges.iter().all(|(_, earlier)| *earlier != fields) {
                     edges.push((what, fields));
                 }
@@ -63,6 +66,20 @@ impl Search<'_> {
                 let ends = [("lowest", *min), ("highest", max)].into_iter().filter(|_| *min <= max);
                 ends.map(|(end, value)| edge(format!("at its {end}, {value}"), value.into()))
                     .collect()
+            }
+            Shape::Decimal(bounds) => {
+                [("lowest", bounds.min), ("highest", bounds.max), ("finest", bounds.finest())]
+                    .map(|(end, value)| {
+                        edge(format!("at its {end}, {value}"), value.to_string().into())
+                    })
+                    .into()
+            }
+            Shape::Map(map) => self.map(map, usual.as_ref().and_then(Value::as_object), path),
+            Shape::Clears(clearable) => {
+                let names: Vec<_> = clearable.iter().map(|field| field.name.as_str()).collect();
+                let each =
+                    names.iter().map(|name| edge(format!("naming `{name}`"), vec![*name].into()));
+                each.chain([edge("naming every field".into(), names.clone().into())]).collect()
             }
             Shape::Enum(cases) => {
                 cases.iter().map(|case| edge(format!("as {case}"), case.as_str().into())).collect()
@@ -92,6 +109,29 @@ impl Search<'_> {
                 inner.chain([edge("given".into(), base.into())]).collect()
             }
         }
+    }
+
+    fn map(&self, map: &MapBounds, usual: Option<&Fields>, path: &str) -> Vec<(String, Value)> {
+        let mut edges = vec![(format!("`{path}` empty"), Fields::new().into())];
+        let first = usual.and_then(|entries| entries.clone().into_iter().next());
+        let example = || map.key.example(self.settings).zip(map.value.example(self.settings));
+        let Some((key, value)) = first.or_else(example) else { return edges };
+
+        let count = (self.max_bytes / (key.len() + value.to_string().len() + 8)).min(map.max_items);
+        let fits = |key: &String| map.key.admit(key, self.settings, Strictness::Exact).is_ok();
+        let keys: BTreeSet<_> = variants(&key, count).filter(fits).take(count).collect();
+        let full = keys.iter().map(|key| (key, value.clone()));
+        edges.push((format!("`{path}` with {} keys", keys.len()), full.collect()));
+
+        let one = |key: &str, value: Value| Value::from_iter([(key, value)]);
+        let keys = self.texts(&map.key, Some(&key)).into_iter();
+        edges.extend(
+            keys.map(|(what, key)| (format!("a key of `{path}` {what}"), one(&key, value.clone()))),
+        );
+        let values =
+            self.shape(&map.value, Some(&value), &format!("{path}[\"{}\"]", excerpt(&key, 20)));
+        edges.extend(values.into_iter().map(|(what, value)| (what, one(&key, value))));
+        edges
     }
 
     fn texts(&self, bounds: &TextBounds, usual: Option<&str>) -> Vec<(String, String)> {
@@ -127,6 +167,33 @@ impl Search<'_> {
             .chain(wide.map(|text| sized("outside ASCII", text)))
             .collect()
     }
+}
+
+/// No field may be both set and cleared. The one that was just `changed` wins.
+fn keep_apart(record: &Record, changed: &str, fields: &mut Fields) {
+    let Some((clears, _)) = record.clears() else { return };
+    let Some(Value::Array(cleared)) = fields.get_mut(&clears.name) else { return };
+    if changed == clears.name {
+        let cleared = cleared.clone();
+        fields.retain(|name, _| !cleared.iter().any(|each| each == name));
+    } else {
+        cleared.retain(|name| name != changed);
+        if cleared.is_empty() {
+            fields.shift_remove(&clears.name);
+        }
+    }
+}
+
+/// `seed`, and texts like it that end in other letters or digits.
+fn variants(seed: &str, count: usize) -> impl Iterator<Item = String> {
+    let endings = (0..count).flat_map(|number| {
+        let digits = number.to_string();
+        let letters: String = digits.bytes().map(|digit| char::from(digit - b'0' + b'a')).collect();
+        [letters.to_ascii_uppercase(), letters, digits]
+    });
+    let stem = move |ending: &str| seed.chars().count().saturating_sub(ending.len());
+    let others = endings.map(move |end| seed.chars().take(stem(&end)).chain(end.chars()).collect());
+    std::iter::once(seed.to_owned()).chain(others.filter(move |other: &String| other != seed))
 }
 
 /// Texts of this length that are likely to have the form of `seed`.

@@ -32,9 +32,15 @@ impl Shape {
                 let max = highest(*max, max_setting.as_deref(), settings);
                 (*min <= max).then(|| 1.clamp(*min, max).into())
             }
+            Self::Decimal(bounds) => Some(bounds.example().to_string().into()),
             Self::Text(bounds) => bounds.example(settings).map(Value::from),
             Self::Enum(cases) => cases.first().map(|case| case.as_str().into()),
             Self::List { item, .. } => Some(item.example(settings).into_iter().collect()),
+            Self::Map(map) => {
+                let entry = map.key.example(settings).zip(map.value.example(settings));
+                Some(entry.into_iter().collect())
+            }
+            Self::Clears(fields) => Some(fields.iter().take(1).map(|it| &*it.name).collect()),
             Self::Record(record) => {
                 let example = record.example(settings);
                 let required = record.fields.iter().filter(|field| !field.optional).count();
@@ -45,12 +51,12 @@ impl Shape {
 }
 
 impl TextBounds {
-    fn example(&self, settings: &Fields) -> Option<String> {
-        if let Some(choices) = self.choices(settings) {
-            return choices.first().map(ToString::to_string);
-        }
+    pub(super) fn example(&self, settings: &Fields) -> Option<String> {
         if self.example.is_some() {
             return self.example.clone();
+        }
+        if let Some(choices) = self.choices(settings) {
+            return choices.first().map(ToString::to_string);
         }
         if self.min_length > MAX_LENGTH {
             return None;

@@ -1,9 +1,14 @@
 //! The formats of text, each with one normal form, so that no spelling slips past a rule.
 
+mod calendar;
 mod mailbox;
 
 use std::net::IpAddr;
 
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, STANDARD_NO_PAD},
+};
 use derive_more::Display;
 use idna::AsciiDenyList;
 use serde::Deserialize;
@@ -29,10 +34,29 @@ pub enum Format {
     /// A mail address, which may have a name before it.
     #[display("an e-mail address, alone or as `Name <address>`")]
     Mailbox,
+    #[display("a date as YYYY-MM-DD")]
+    Date,
+    /// A time of day, in no zone.
+    #[display("a time of day as HH:MM:SS")]
+    Time,
+    /// An instant. Its normal form is in UTC.
+    #[display("a date and time with `Z` or an offset (RFC 3339)")]
+    DateTime,
+    #[display("bytes in base64")]
+    Base64,
 }
 
 impl Format {
-    pub(super) const ALL: [Self; 4] = [Self::DnsName, Self::Email, Self::Ip, Self::Mailbox];
+    pub(super) const ALL: [Self; 8] = [
+        Self::DnsName,
+        Self::Email,
+        Self::Ip,
+        Self::Mailbox,
+        Self::Date,
+        Self::Time,
+        Self::DateTime,
+        Self::Base64,
+    ];
 
     /// As `@format` and a manifest spell it.
     pub fn name(self) -> &'static str {
@@ -41,7 +65,10 @@ impl Format {
 
     /// The normal form, or `None` if the text is not of this format.
     pub fn normalise(self, text: &str) -> Option<String> {
-        let text = Some(text.trim()).filter(|text| text.len() <= MAX_INPUT_BYTES)?;
+        let text = text.trim();
+        if self.max_length().is_some() && text.len() > MAX_INPUT_BYTES {
+            return None;
+        }
         let normal = match self {
             Self::DnsName => dns_name(text)?,
             Self::Email => email(text)?,
@@ -50,18 +77,38 @@ impl Format {
                 let Mailbox { name, address } = Mailbox::parse(text)?;
                 Mailbox { name, address: Self::Email.normalise(&address)? }.to_string()
             }
+            Self::Date => calendar::date(text)?.to_string(),
+            Self::Time => calendar::time(text)?.to_string(),
+            Self::DateTime => calendar::date_time(text)?,
+            Self::Base64 => base64(text)?,
         };
-        (normal.len() <= self.max_length()).then_some(normal)
+        self.max_length().is_none_or(|longest| normal.len() <= longest).then_some(normal)
     }
 
-    /// The length of the longest normal form.
-    pub(super) fn max_length(self) -> usize {
+    /// Why a text that has no normal form has none, as a clause that follows it.
+    pub(super) fn objection(self, text: &str) -> String {
         match self {
+            Self::DateTime if calendar::lacks_offset(text.trim()) => {
+                "which is another moment in each time zone: give the time, and end it with `Z` for \
+                 UTC or with an offset such as `+02:00`"
+                    .into()
+            }
+            _ => format!("which is not {self}"),
+        }
+    }
+
+    /// The length of the longest normal form, if there is one.
+    pub(super) fn max_length(self) -> Option<usize> {
+        Some(match self {
             Self::DnsName => 253,
             Self::Email => 254,
             Self::Ip => 39,
             Self::Mailbox => 512,
-        }
+            Self::Date => 10,
+            Self::Time => 18,
+            Self::DateTime => 30,
+            Self::Base64 => return None,
+        })
     }
 
     pub(super) fn examples(self) -> &'static [&'static str] {
@@ -70,8 +117,19 @@ impl Format {
             Self::Email => &["name@example.com", "a@b.test"],
             Self::Ip => &["192.0.2.1", "2001:db8::1"],
             Self::Mailbox => &["Name <name@example.com>", "a@b.test"],
+            Self::Date => &["2030-01-31"],
+            Self::Time => &["09:30:00"],
+            Self::DateTime => &["2030-01-31T09:30:00Z"],
+            Self::Base64 => &["ZXhhbXBsZQ==", "YQ=="],
         }
     }
+}
+
+/// Takes either alphabet, with or without padding, and lines as `base64` and PEM break them.
+fn base64(text: &str) -> Option<String> {
+    let standard = text.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/");
+    let bytes = STANDARD.decode(&standard).or_else(|_| STANDARD_NO_PAD.decode(&standard));
+    Some(STANDARD.encode(bytes.ok()?))
 }
 
 fn dns_name(text: &str) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Reads JSON from outside so that it has one meaning.
 //!
-//! Invariant: no key stands twice, and no number is rounded into a whole number.
+//! Invariant: no key stands twice, and no number is rounded into another.
 
 mod cut_text;
 
@@ -16,6 +16,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 
 pub use self::cut_text::mend;
+use crate::decimal::Digits;
 
 /// Just under the depth at which `serde_json` gives up with an error of its own.
 const DEEPEST: usize = 126;
@@ -42,8 +43,8 @@ impl JsonError {
 
 /// Parses one JSON value, after a byte-order mark if there is one. `{}` and `[]` nest one level.
 ///
-/// A number that a float would turn into another whole number, such as `300.00000000000000001`,
-/// comes back as a string of its digits. Typing then refuses it under its field's name.
+/// A number that a float would turn into another, such as `300.00000000000000001`, comes back as
+/// a string of its digits. Typing then takes or refuses exactly that, under its field's name.
 pub fn parse(bytes: &[u8], max_nesting: usize) -> Result<Value, JsonError> {
     parse_with_prose(bytes, max_nesting, |_| false)
 }
@@ -178,8 +179,9 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
             // Kept as it is spelt, which typing needs in order to refuse it.
             _ if is_spelt_as_price(literal) => literal.into(),
             Ok(whole) if whole.abs() < MAX_INTEGER => (whole as f64).into(),
-            _ if rounded.fract() == 0.0 => literal.into(),
-            _ => rounded.into(),
+            _ if rounded.fract() == 0.0 || !Digits::survive_a_float(literal) => literal.into(),
+            // serde_json's own float can be one step off.
+            _ => literal.parse().unwrap_or(rounded).into(),
         })
     }
 
@@ -234,31 +236,11 @@ pub(crate) fn is_spelt_as_price(literal: &str) -> bool {
 
 /// The exact value of a number in JSON's notation, worked out on its digits.
 pub(crate) fn whole_number(literal: &str) -> Result<i64, NotWhole> {
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    fn signed(text: &str) -> (i64, &str) {
-        match text.strip_prefix('-') {
-            Some(rest) => (-1, rest),
-            None => (1, text.strip_prefix('+').unwrap_or(text)),
-        }
-    }
-    let (sign, unsigned) = signed(literal);
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (exponent_sign, exponent) = signed(exponent);
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
-    // To some readers a leading zero means octal.
-    if ![whole, fraction, exponent].into_iter().all(is_digits)
-        || whole.len() > 1 && whole.starts_with('0')
-    {
-        return Err(NotWhole::NotANumber);
-    }
-
-    let digits = [whole, fraction].concat();
-    let significant = digits.trim_end_matches('0');
+    let Digits { sign, significant, exponent: zeros } =
+        Digits::of(literal).ok_or(NotWhole::NotANumber)?;
     if significant.is_empty() {
         return Ok(0);
     }
-    let exponent = exponent_sign * exponent.parse().unwrap_or(i64::MAX);
-    let zeros = exponent.saturating_add(whole.len() as i64 - significant.len() as i64);
     if zeros < 0 {
         return Err(NotWhole::Fraction);
     }

@@ -38,6 +38,16 @@ impl Shape {
                 let max = highest(*max, max_setting.as_deref(), settings);
                 json!({"type": "integer", "minimum": min, "maximum": max})
             }
+            // A string, since many clients would pass a number through a float.
+            Self::Decimal(bounds) => {
+                let example = bounds.example();
+                description += &format!(" Must be {}, such as \"{example}\".", self.describe(None));
+                let fraction = match bounds.places {
+                    0 => String::new(),
+                    places => format!(r"(\.[0-9]{{1,{places}}})?"),
+                };
+                json!({"type": "string", "pattern": format!("^-?[0-9]+{fraction}$")})
+            }
             Self::Enum(cases) => json!({"type": "string", "enum": cases}),
             Self::Text(bounds) => {
                 let (schema, complete) = bounds.json_schema(settings);
@@ -48,6 +58,16 @@ impl Shape {
             }
             Self::List { item, max_items } => {
                 json!({"type": "array", "items": item.json_schema("", settings), "maxItems": max_items})
+            }
+            Self::Map(map) => {
+                description += &format!(" Must be {}.", map.describe_keys());
+                json!({"type": "object", "additionalProperties": map.value.json_schema("", settings)})
+            }
+            Self::Clears(clearable) => {
+                description += " Name here each field that is to be erased. A field that is left \
+                                out, or is null, stays as it is.";
+                let names: Vec<_> = clearable.iter().map(|field| &field.name).collect();
+                json!({"type": "array", "items": {"type": "string", "enum": names}, "maxItems": names.len()})
             }
             Self::Record(record) => record.json_schema(settings),
         };
@@ -66,7 +86,7 @@ impl TextBounds {
             return (json!({"type": "string", "enum": choices}), true);
         }
         let mut schema = json!({"type": "string"});
-        let mut complete = self.format.is_none() && self.one_of_setting.is_none();
+        let mut complete = self.format.is_none() && self.one_of.is_none();
         if self.min_length > 0 {
             schema["minLength"] = self.min_length.into();
         }

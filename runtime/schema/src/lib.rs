@@ -4,6 +4,7 @@
 //! One schema feeds validation, JSON Schema, the policy schema and the approval page.
 
 mod annotations;
+mod decimal;
 mod declare;
 mod describe;
 mod edges;
@@ -22,6 +23,7 @@ mod typing;
 use writgate_core::value::Fields;
 
 pub use self::{
+    decimal::{BadDecimal, Decimal, DecimalBounds},
     declare::{SchemaError, SettingNames},
     edges::Edge,
     format::{Format, Mailbox},
@@ -53,6 +55,14 @@ impl Record {
     /// The field of this snake_case name.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
+    }
+
+    /// The record's `@clears` field, of which it has at most one, and the fields that it can name.
+    pub fn clears(&self) -> Option<(&Field, &[Clearable])> {
+        self.fields.iter().find_map(|field| match &field.shape {
+            Shape::Clears(clearable) => Some((field, clearable.as_slice())),
+            _ => None,
+        })
     }
 }
 
@@ -88,6 +98,8 @@ pub enum Shape {
         /// The setting that lowers `max` for one action.
         max_setting: Option<String>,
     },
+    /// A WIT `string` that holds a [`Decimal`] in its normal form.
+    Decimal(DecimalBounds),
     Text(TextBounds),
     /// The cases, as the WIT spells them.
     Enum(Vec<String>),
@@ -95,7 +107,28 @@ pub enum Shape {
         item: Box<Shape>,
         max_items: usize,
     },
+    /// A WIT `list<tuple<string, T>>`, and in JSON an object.
+    Map(MapBounds),
+    /// `@clears`: a WIT list of an enum's cases, each of which names an optional field of the same
+    /// record that is to be erased. In JSON it lists those fields' JSON names.
+    Clears(Vec<Clearable>),
     Record(Record),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MapBounds {
+    pub key: TextBounds,
+    /// A flag, a number, a text or an enum.
+    pub value: Box<Shape>,
+    pub max_items: usize,
+}
+
+/// A field that can be cleared, by the names that it has as a [`Field`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Clearable {
+    pub name: String,
+    /// Also the case of the enum.
+    pub wit_name: String,
 }
 
 impl Shape {
@@ -119,10 +152,18 @@ pub struct TextBounds {
     pub max_length: usize,
     pub pattern: Option<Pattern>,
     pub format: Option<Format>,
-    /// The setting whose items or keys are the only values allowed.
-    pub one_of_setting: Option<String>,
+    pub one_of: Option<OneOf>,
     /// For a field that asks more of a value than its bounds can say.
     pub example: Option<String>,
+}
+
+/// The only values that a text may have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OneOf {
+    /// `@one-of`.
+    Fixed(Vec<String>),
+    /// `@one-of-setting`: the items or keys of the setting with this name.
+    Setting(String),
 }
 
 /// A field's WIT type, before its doc comment has given it bounds.
@@ -138,6 +179,8 @@ pub enum Declared {
     Enum(Vec<String>),
     Option(Box<Declared>),
     List(Box<Declared>),
+    /// `list<tuple<string, T>>`, with its `T`.
+    Map(Box<Declared>),
     Record(Vec<DeclaredField>),
     /// A type that params and facts cannot have, by its WIT name: `f64`, `variant`, `tuple`, ….
     Unsupported(String),

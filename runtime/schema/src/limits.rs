@@ -26,6 +26,13 @@ pub fn check_limit(limit: &Limit, actions: &[(&ActionName, &Schema)]) -> Result<
             Measure::Distinct(name) => _ = param("distinct", name)?,
             Measure::Sum(name) => {
                 let field = param("sum", name)?;
+                if matches!(field.shape, Shape::Decimal(_)) {
+                    let message = format!(
+                        "`{name}` of `{action}` is a decimal, and a limit sums only whole numbers: \
+                         count the actions, and bound each one's `{name}` in a rule"
+                    );
+                    return Err(LimitError { key: "sum", message });
+                }
                 if field.optional || !matches!(field.shape, Shape::Integer { min: 0.., .. }) {
                     let message = format!(
                         "`{name}` of `{action}` cannot be summed: \

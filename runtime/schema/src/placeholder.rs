@@ -78,7 +78,7 @@ impl Field {
             Shape::List { item, .. } => &**item,
             shape => shape,
         };
-        let is_list = matches!(self.shape, Shape::List { .. });
+        let is_list = matches!(self.shape, Shape::List { .. } | Shape::Clears(_));
         let text = match sent {
             Value::Array(items) if is_list && items.len() == 1 => items.first()?.as_str()?,
             other => other.as_str()?,
@@ -97,15 +97,19 @@ impl Field {
                 let is_prose = bounds.is_free() && bounds.max_length > LONGEST_NAME;
                 is_prose && is_blank && bounds.min_length > 0
             }
-            Shape::Enum(_) | Shape::List { .. } | Shape::Record(_) => false,
+            // To clear nothing makes the write smaller.
+            Shape::Clears(_) => true,
+            // A decimal is most often an amount.
+            Shape::Decimal(_) => false,
+            Shape::Enum(_) | Shape::List { .. } | Shape::Map(_) | Shape::Record(_) => false,
         };
         Some(if is_harmless && !self.risk { Placeholder::LeftOut } else { Placeholder::Ambiguous })
     }
 }
 
 impl TextBounds {
-    fn is_free(&self) -> bool {
-        self.pattern.is_none() && self.format.is_none() && self.one_of_setting.is_none()
+    pub(super) fn is_free(&self) -> bool {
+        self.pattern.is_none() && self.format.is_none() && self.one_of.is_none()
     }
 
     /// Whether the author wrote that this very text is a value: `@min-length(0)` for an empty one,

@@ -3,6 +3,9 @@
 //! Invariant: forms with one meaning give one result, with its keys in the schema's order. Nothing
 //! is rounded, truncated or defaulted.
 
+mod clearing;
+mod maps;
+mod numbers;
 mod text_bounds;
 
 use std::{borrow::Cow, fmt};
@@ -10,15 +13,15 @@ use writgate_core::{
     caps::Caps,
     code::Code,
     text::{excerpt, suggest},
-    value::{Fields, MAX_INTEGER},
+    value::Fields,
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::text_bounds::not_a_choice;
+use self::{clearing::Clearing, text_bounds::not_a_choice};
 use super::{Field, Record, Shape, highest, placeholder::Placeholder};
-use crate::json::{self, NotWhole};
+use crate::json;
 
 /// Keeps the answer to a request that is nothing but mistakes small.
 const MAX_ERRORS: usize = 64;
@@ -134,6 +137,7 @@ enum Place<'a> {
     Root(&'a str),
     Field(&'a Place<'a>, &'a str),
     Item(&'a Place<'a>, usize),
+    Key(&'a Place<'a>, &'a str),
 }
 
 impl fmt::Display for Place<'_> {
@@ -142,6 +146,7 @@ impl fmt::Display for Place<'_> {
             Self::Root(name) | Self::Field(Self::Root(_), name) => f.write_str(name),
             Self::Field(record, name) => write!(f, "{record}.{name}"),
             Self::Item(list, index) => write!(f, "{list}[{index}]"),
+            Self::Key(map, key) => write!(f, "{map}[\"{}\"]", excerpt(key, EXCERPT_CHARS)),
         }
     }
 }
@@ -181,6 +186,7 @@ impl Typing<'_> {
                 let max = highest(*max, max_setting.as_deref(), self.settings);
                 self.integer(sent, *min, max).map(Value::from)
             }
+            Shape::Decimal(bounds) => self.decimal(sent, bounds).map(|it| it.to_string().into()),
             Shape::Text(bounds) => self
                 .text(sent)
                 .and_then(|text| bounds.admit(&text, self.settings, self.strictness))
@@ -189,6 +195,8 @@ impl Typing<'_> {
             Shape::List { item, max_items } => {
                 self.list(Slot { shape: item, ..slot }, *max_items, sent).map(Value::from)
             }
+            Shape::Map(bounds) => self.map(slot, bounds, sent).map(Value::from),
+            Shape::Clears(clearable) => self.cleared(clearable, sent).map(Value::from),
             Shape::Record(record) => self.record(record, sent, slot.place).map(Value::from),
         };
         typed.map_err(|fault| self.report(slot, Some(sent), fault)).ok()
@@ -202,36 +210,6 @@ impl Typing<'_> {
             other => other.as_bool(),
         };
         flag.ok_or_else(|| Fault::new(Code::WrongType, "which is neither true nor false"))
-    }
-
-    fn integer(&self, sent: &Value, min: i64, max: i64) -> Result<i64, Fault> {
-        let whole = match sent {
-            Value::Number(number) if !number.is_f64() => number.as_i64().ok_or(NotWhole::TooLarge),
-            Value::Number(number) if self.is_lenient() => match number.as_f64() {
-                // From here on, a float that another parser made may stand for its neighbour.
-                Some(float) if float.abs() >= MAX_INTEGER as f64 => Err(NotWhole::TooLarge),
-                Some(float) if float.fract() == 0.0 => Ok(float as i64),
-                _ => Err(NotWhole::Fraction),
-            },
-            Value::String(text) if json::is_spelt_as_price(text.trim()) => {
-                let why = "which has the decimals of a price: check the unit, and leave them out";
-                return Err(Fault::new(Code::NotWhole, why));
-            }
-            Value::String(text) if self.is_lenient() && !may_group_thousands(text.trim()) => {
-                json::whole_number(text.trim())
-            }
-            _ => Err(NotWhole::NotANumber),
-        };
-        match whole {
-            Ok(whole) if (min..=max).contains(&whole) => Ok(whole),
-            Ok(_) | Err(NotWhole::TooLarge) => {
-                Err(Fault::new(Code::OutOfRange, "which is out of range"))
-            }
-            Err(NotWhole::Fraction) => {
-                Err(Fault::new(Code::NotWhole, "which is not a whole number"))
-            }
-            Err(NotWhole::NotANumber) => Err(Fault::wrong_type("a plain number")),
-        }
     }
 
     fn text<'v>(&self, sent: &'v Value) -> Result<Cow<'v, str>, Fault> {
@@ -277,6 +255,7 @@ impl Typing<'_> {
         let unwrapped = self.unwrap_json(sent, '{')?;
         let sent = unwrapped.as_object().ok_or_else(|| Fault::wrong_type("an object"))?;
         let mut typed = Fields::with_capacity(record.fields.len());
+        let clearing = self.clearing(record, sent);
         let mut keys_used = 0;
         for field in &record.fields {
             let place = Place::Field(at, &field.name);
@@ -292,18 +271,10 @@ impl Typing<'_> {
                 }
                 (None | Some((_, Value::Null)), _) if field.optional => {}
                 (None, _) => self.report(slot, None, Fault::new(Code::MissingField, "is missing")),
-                (Some((_, sent)), None) => match self.placeholder(field, sent) {
-                    Some(Placeholder::LeftOut) => {}
-                    Some(Placeholder::Ambiguous) => {
-                        let clause = "which may mean \"not set\" and is never taken as a value. \
-                                      Leave the field out if you mean that, or send the real value";
-                        self.report(slot, Some(sent), Fault::new(Code::Placeholder, clause));
-                    }
-                    None => {
-                        let value = self.value(slot, sent);
-                        typed.extend(value.map(|value| (field.name.clone(), value)));
-                    }
-                },
+                (Some((_, sent)), None) => {
+                    let value = self.field(field, slot, sent, clearing.as_ref());
+                    typed.extend(value.map(|value| (field.name.clone(), value)));
+                }
             }
         }
         if keys_used < sent.len() {
@@ -312,10 +283,56 @@ impl Typing<'_> {
         Ok(typed)
     }
 
+    /// `None` where the field is left out or refused.
+    fn field(
+        &mut self,
+        field: &Field,
+        slot: Slot<'_>,
+        sent: &Value,
+        clearing: Option<&Clearing<'_>>,
+    ) -> Option<Value> {
+        const NOT_A_VALUE: &str = "which may mean \"not set\" and is never taken as a value";
+        let cleared_by = clearing.filter(|it| it.is_cleared(field)).map(|it| it.by);
+        let how_to_clear = || clearing?.how_to_clear(field);
+        let fault = match (self.placeholder(field, sent), cleared_by) {
+            (None, None) => {
+                // An empty list of fields to clear says the same as none.
+                let is_idle = |value: &Value| {
+                    matches!(field.shape, Shape::Clears(_)) && value.get(0).is_none()
+                };
+                return self.value(slot, sent).filter(|value| !is_idle(value));
+            }
+            (None, Some(by)) => Fault::new(
+                Code::SetAndCleared,
+                format!(
+                    "but `{by}` names it too. To erase it, leave it out; to set it, take it out \
+                     of `{by}`"
+                ),
+            ),
+            (Some(_), Some(_)) => return None,
+            (Some(placeholder), None) => Fault::new(
+                Code::Placeholder,
+                match (placeholder, how_to_clear()) {
+                    (Placeholder::LeftOut, None) => return None,
+                    (Placeholder::Ambiguous, None) => format!(
+                        "{NOT_A_VALUE}. Leave the field out if you mean that, or send the real value"
+                    ),
+                    (_, Some(how)) => format!(
+                        "{NOT_A_VALUE}. To erase what is there, send {how}; to keep it, leave the \
+                         field out; or send the real value"
+                    ),
+                },
+            ),
+        };
+        self.report(slot, Some(sent), fault);
+        None
+    }
+
     fn placeholder(&self, field: &Field, sent: &Value) -> Option<Placeholder> {
         let is_named = |shape: &Shape, text: &str| match shape {
             Shape::Enum(cases) => cases.iter().any(|case| self.names(text, case)),
-            Shape::Text(bounds) if bounds.one_of_setting.is_some() => {
+            Shape::Clears(fields) => fields.iter().any(|field| self.names(text, &field.name)),
+            Shape::Text(bounds) if bounds.one_of.is_some() => {
                 bounds.admit(text, self.settings, self.strictness).is_ok()
             }
             Shape::Text(bounds) => bounds.spells_out(text),
@@ -372,17 +389,11 @@ fn is_spelling_of(sent: &str, name: &str) -> bool {
     same && sent.next().is_none()
 }
 
-/// "5.000" is five in some countries and five thousand in others.
-fn may_group_thousands(text: &str) -> bool {
-    text.split_once('.')
-        .is_some_and(|(_, group)| group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit()))
-}
-
 /// Whether a value that is not a list can only mean a list of one. Free text cannot: "bug, urgent"
 /// may be one item or two.
 fn is_one_item(item: &Shape, sent: &Value) -> bool {
     match item {
-        Shape::Text(bounds) if bounds.format.is_none() && bounds.one_of_setting.is_none() => false,
+        Shape::Text(bounds) if bounds.format.is_none() && bounds.one_of.is_none() => false,
         Shape::Record(_) => sent.is_object(),
         _ => !sent.is_null(),
     }

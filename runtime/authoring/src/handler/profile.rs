@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 use writgate_core::{digest::Digest, text::visible, time::Period};
 use writgate_sandbox::Package;
-use writgate_schema::{Record, Shape, manifest::Setting, routes::Route};
+use writgate_schema::{MapBounds, OneOf, Record, Shape, manifest::Setting, routes::Route};
 
 #[derive(Serialize)]
 pub struct Profile {
@@ -110,15 +110,15 @@ fn fields(record: &Record, prefix: &str) -> Vec<Entry> {
         let name = format!("{prefix}{}", field.name);
         let mut terms = field.shape.describe(None);
         let mut innermost = &field.shape;
-        while let Shape::List { item, .. } = innermost {
+        while let Shape::List { item, .. } | Shape::Map(MapBounds { value: item, .. }) = innermost {
             innermost = item;
         }
         // Agents are told only the choices. A reviewer needs the bounds that hold beside them too.
         if let Shape::Text(bounds) = innermost
-            && bounds.one_of_setting.is_some()
+            && matches!(bounds.one_of, Some(OneOf::Setting(_)))
         {
             let mut bounds = bounds.clone();
-            bounds.one_of_setting = None;
+            bounds.one_of = None;
             terms += &format!(" ({})", Shape::Text(bounds).describe(None));
         }
         terms += if field.optional { "; optional" } else { "" };

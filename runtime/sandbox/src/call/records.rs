@@ -1,5 +1,7 @@
 //! Carries params and facts between their normal form and the handler's own WIT records.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 use wasmtime::component::Val;
 use writgate_core::value::Fields;
@@ -30,6 +32,22 @@ fn lower_value(shape: &Shape, declared: &Declared, value: &Json) -> Option<Val> 
             let items = value.as_array()?.iter().map(|each| lower_value(item, declared, each));
             Val::List(items.collect::<Option<_>>()?)
         }
+        (Declared::Map(declared), Shape::Map(map)) => {
+            // A stored intent sorts keys in another way, and every step must see one order.
+            let entries: BTreeMap<_, _> = value.as_object()?.iter().collect();
+            let pairs = entries.into_iter().map(|(key, value)| {
+                let value = lower_value(&map.value, declared, value)?;
+                Some(Val::Tuple(vec![Val::String(key.clone()), value]))
+            });
+            Val::List(pairs.collect::<Option<_>>()?)
+        }
+        (Declared::List(_), Shape::Clears(clearable)) => {
+            let cases = value.as_array()?.iter().map(|name| {
+                let field = clearable.iter().find(|field| *name == field.name)?;
+                Some(Val::Enum(field.wit_name.clone()))
+            });
+            Val::List(cases.collect::<Option<_>>()?)
+        }
         (Declared::Record(fields), Shape::Record(record)) => {
             lower(record, fields, value.as_object()?)?
         }
@@ -51,7 +69,8 @@ fn lower_integer(type_max: i128, integer: i64) -> Option<Val> {
     }
 }
 
-/// Leaves out absent options. The bounds are not checked here.
+/// Leaves out absent options. The bounds are not checked here, and a map stays a list of pairs, so
+/// that the check finds a key that stands twice.
 pub(crate) fn lift(record: &Record, value: Val) -> Fields {
     let Val::Record(values) = value else { return Fields::new() };
     let lifted = record.fields.iter().zip(values).filter_map(|(field, (_, value))| {
@@ -75,6 +94,16 @@ fn lift_value(shape: &Shape, value: Val) -> Option<Json> {
         (Val::String(text) | Val::Enum(text), _) => text.into(),
         (Val::List(items), Shape::List { item, .. }) => {
             items.into_iter().map(|each| lift_value(item, each)).collect::<Option<_>>()?
+        }
+        (Val::List(pairs), Shape::Map(map)) => {
+            pairs.into_iter().map(|pair| lift_value(&map.value, pair)).collect::<Option<_>>()?
+        }
+        (Val::Tuple(pair), _) => {
+            pair.into_iter().map(|half| lift_value(shape, half)).collect::<Option<_>>()?
+        }
+        (Val::List(cases), Shape::Clears(clearable)) => {
+            let is_named = |name: &String| cases.contains(&Val::Enum(name.clone()));
+            clearable.iter().filter(|it| is_named(&it.wit_name)).map(|it| &*it.name).collect()
         }
         (value, Shape::Record(record)) => lift(record, value).into(),
         _ => return None,

@@ -79,6 +79,13 @@ pub(super) fn fields_below<'a>(
     }
 }
 
+/// The `T` of a `tuple<string, T>`.
+fn map_value(resolve: &Resolve, entry: Type) -> Option<Type> {
+    let TypeDefKind::Tuple(tuple) = kind_of(resolve, entry)? else { return None };
+    let [key, value] = tuple.types[..] else { return None };
+    (unaliased(resolve, key) == Type::String).then_some(value)
+}
+
 pub(super) fn declared(resolve: &Resolve, ty: Type, path: &str, docs: &DocComments) -> Declared {
     fn integer<T: Into<i128>>(min: T, max: T) -> Declared {
         Declared::Integer { min: min.into(), max: max.into() }
@@ -103,7 +110,10 @@ pub(super) fn declared(resolve: &Resolve, ty: Type, path: &str, docs: &DocCommen
                 Declared::Enum(cases.cases.iter().map(|case| case.name.clone()).collect())
             }
             TypeDefKind::Option(inner) => Declared::Option(boxed(inner)),
-            TypeDefKind::List(inner) => Declared::List(boxed(inner)),
+            TypeDefKind::List(inner) => match map_value(resolve, *inner) {
+                Some(value) => Declared::Map(boxed(&value)),
+                None => Declared::List(boxed(inner)),
+            },
             TypeDefKind::Record(record) => {
                 let declare = |field: &Field| {
                     let path = format!("{path}.{}", field.name);

@@ -10,7 +10,7 @@ use writgate_core::{
 };
 
 use super::{Fault, Strictness};
-use crate::TextBounds;
+use crate::{OneOf, TextBounds};
 
 impl TextBounds {
     pub(crate) fn admit(
@@ -22,21 +22,21 @@ impl TextBounds {
         let mut normal = match self.format {
             Some(format) => format
                 .normalise(text)
-                .ok_or_else(|| Fault::new(Code::WrongFormat, format!("which is not {format}")))?,
+                .ok_or_else(|| Fault::new(Code::WrongFormat, format.objection(text)))?,
             None => text.to_owned(),
         };
-        if self.one_of_setting.is_some() && !self.listed(settings).any(|choice| choice == normal) {
+        if self.one_of.is_some() && !self.listed(settings).any(|choice| choice == normal) {
             normal = self.choose(&normal, settings, strictness)?;
         }
         self.check(&normal)?;
         Ok(normal)
     }
 
-    /// The values that `@one-of-setting` allows under these settings, each once and in normal form.
+    /// The only values allowed under these settings, each once and in normal form.
     ///
     /// `None` where the text has no such bound.
-    pub fn choices<'a>(&self, settings: &'a Fields) -> Option<Vec<Cow<'a, str>>> {
-        self.one_of_setting.as_ref()?;
+    pub fn choices<'a>(&'a self, settings: &'a Fields) -> Option<Vec<Cow<'a, str>>> {
+        self.one_of.as_ref()?;
         let normal = |choice: &'a str| match self.format {
             Some(format) => format.normalise(choice).map(Cow::Owned),
             None => Some(Cow::Borrowed(choice)),
@@ -46,15 +46,23 @@ impl TextBounds {
         Some(choices.filter(|each| self.check(each).is_ok() && seen.insert(each.clone())).collect())
     }
 
-    /// The setting's items or keys as they stand.
-    fn listed<'a>(&self, settings: &'a Fields) -> impl Iterator<Item = &'a str> + use<'a> {
-        let setting = self.one_of_setting.as_ref().and_then(|name| settings.get(name));
+    /// The fixed choices, or the setting's items or keys, as they stand.
+    fn listed<'a>(&'a self, settings: &'a Fields) -> impl Iterator<Item = &'a str> {
+        let (fixed, setting) = match &self.one_of {
+            Some(OneOf::Fixed(choices)) => (choices.as_slice(), None),
+            Some(OneOf::Setting(name)) => (&[][..], settings.get(name)),
+            None => (&[][..], None),
+        };
         let keys = setting.and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
         let items = setting.and_then(Value::as_array).into_iter().flatten();
-        keys.map(String::as_str).chain(items.chain(setting).filter_map(Value::as_str))
+        fixed
+            .iter()
+            .chain(keys)
+            .map(String::as_str)
+            .chain(items.chain(setting).filter_map(Value::as_str))
     }
 
-    /// The one choice that a text means, where it does not stand in the setting letter for letter.
+    /// The one choice that a text means, where it is not listed letter for letter.
     fn choose(
         &self,
         text: &str,
