@@ -16,15 +16,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     };
     let query = vec![("q".to_owned(), value.clone())];
     let request = HttpRequest {
-        method: Method::Post,
-        path: lines.collect(),
         query,
         // Without a boundary, the body is searched as a form, as parts and as JSON.
         headers: vec![("Content-Type".into(), "multipart/form-data".into())],
-        body: Some(value),
+        body: Some(value.into()),
+        ..HttpRequest::new(Method::Post, lines.collect())
     };
-    let Ok(target) = (Routes { read: vec![], write: vec![route.clone()] }).http_write(&request)
-    else {
+    let routes = Routes { write: vec![route.clone()], ..Routes::default() };
+    let Ok(target) = routes.http_write(&request) else {
         return;
     };
 
@@ -34,7 +33,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert_eq!(url.as_str(), written);
     let decode = |segment| percent_decode_str(segment).decode_utf8().unwrap();
     let segments: Vec<_> = url.path_segments().unwrap().skip(1).map(decode).collect();
-    assert!(segments == request.path || request.path.is_empty() && segments == [""]);
-    assert_eq!(segments.len(), route.to_string().matches('/').count());
+    assert_eq!(segments.join("/"), request.path.join("/"));
+    let route = route.to_string();
+    assert_eq!(request.path.len().max(1), route.matches('/').count());
+    assert!(route.contains("**") || segments == request.path || segments == [""]);
     assert_eq!(url.query_pairs().into_owned().collect::<Vec<_>>(), request.query);
 });

@@ -63,8 +63,11 @@ impl Bank {
         let routes = |names: &[&str]| {
             names.iter().map(|name| format!("SQL {name}").parse().unwrap()).collect()
         };
-        let routes =
-            Routes { read: routes(&["count", "date", "echo"]), write: routes(&["open", "add"]) };
+        let routes = Routes {
+            read: routes(&["count", "date", "echo"]),
+            write: routes(&["open", "add"]),
+            ..Routes::default()
+        };
         Self { database, egress, routes, _credentials: folder }
     }
 

@@ -11,7 +11,7 @@ use crate::{
 const MAX_EXPLANATION: usize = 300;
 
 /// A path is its segments, not encoded: `&["v1", "charges", &id]`. A value stays one segment,
-/// whatever it holds.
+/// whatever it holds, unless its route has `**` there.
 impl Request {
     pub fn get(path: &[&str]) -> Self {
         Self::new(Method::Get, path)
@@ -65,6 +65,13 @@ impl Request {
     pub fn read(&self) -> Result<Reply> {
         host::http::read(self)
     }
+}
+
+/// Sends one of the manifest's documents now, from `inspect` or `observe`. `variables` is an object.
+/// Any status is a reply, but a 2xx with GraphQL errors fails.
+pub fn read_document(name: &str, path: &[&str], variables: &Json) -> Result<Reply> {
+    let path: Vec<_> = path.iter().map(|segment| (*segment).to_owned()).collect();
+    host::documents::read(name, &path, &variables.to_string())
 }
 
 impl Reply {

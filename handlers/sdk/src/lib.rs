@@ -21,6 +21,7 @@
 //! }
 //! ```
 
+mod additions;
 mod context;
 #[cfg(target_arch = "wasm32")]
 mod heap;
@@ -42,11 +43,14 @@ mod bindings {
 /// The host package, as `wit-bindgen` renders it.
 pub use bindings::writgate::host;
 pub use context::{log, proposal_id, setting};
+pub use host::bodies::Part;
 pub use host::mail::MailHeaders;
+pub use host::placeholders::{Place, Placeholder};
 pub use host::types::{
     Check, Failure, HttpReply as Reply, HttpRequest as Request, Mail, Observation, Receipt,
     SqlStatement as Statement, Value, WritePlan as Plan,
 };
+pub use http::read_document;
 pub use money::Money;
 pub use plan::{absent, between, contains, equals, observed, one_of, send_all};
 pub use serde_json::{Value as Json, json};
@@ -58,9 +62,10 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 /// All that a handler usually needs.
 pub mod prelude {
     pub use crate::{
-        Failure, Json, Mail, MailHeaders, Money, Observation, Plan, Receipt, Reply, Request,
-        Result, Row, Statement, Value, absent, between, contains, equals, fail, failure, handler,
-        json, log, observed, one_of, proposal_id, query, send_all, setting,
+        Failure, Json, Mail, MailHeaders, Money, Observation, Part, Place, Placeholder, Plan,
+        Receipt, Reply, Request, Result, Row, Statement, Value, absent, between, contains, equals,
+        fail, failure, handler, json, log, observed, one_of, proposal_id, query, read_document,
+        send_all, setting,
     };
 }
 

@@ -11,7 +11,7 @@ use writgate_api::{agents::Answer, people::View};
 use writgate_core::{
     names::ProposalId,
     observation::Check,
-    plan::PlannedWrite,
+    plan::{Body, Data, PlannedWrite},
     proposal::{Request, State},
     ruling::Escalation,
     text::{visible, visible_lines},
@@ -176,7 +176,16 @@ impl Sheet<'_, '_> {
                     "  headers",
                     request.headers.iter().map(|(name, value)| format!("{name}: {value}")),
                 )?;
-                self.quote("  body", request.body.as_deref().unwrap_or_default())
+                match &request.body {
+                    None => {}
+                    Some(Body::Whole(Data::Text(text))) => self.quote("  body", text)?,
+                    Some(Body::Whole(bytes)) => self.line("  binary", bytes.measures())?,
+                    Some(Body::Parts { parts, .. }) => parts.iter().try_for_each(|part| {
+                        self.line("  part", part.heading())?;
+                        self.quote("", part.data.text().unwrap_or_default())
+                    })?,
+                }
+                self.lines("  fills", &request.placeholders)
             }
             PlannedWrite::Sql(statements) => statements.iter().try_for_each(|statement| {
                 self.line(

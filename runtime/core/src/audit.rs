@@ -36,6 +36,8 @@ pub enum Event {
     Spent,
     /// The facts changed before the write, and the proposal is planned anew.
     Drifted,
+    /// The ids that the host has put at a write's placeholders. It is stored before that write leaves.
+    Filled,
     Executed,
     Accepted,
     Denied,

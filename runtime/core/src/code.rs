@@ -96,6 +96,8 @@ codes! {
     TargetRedirected = "target-redirected",
     TargetError = "target-error",
     TargetTimeout = "target-timeout",
+    GraphqlError = "graphql-error",
+    IdUnusable = "id-unusable",
     ReplyLost = "reply-lost",
     ReplyTooLarge = "reply-too-large",
     ReplyUnreadable = "reply-unreadable",
@@ -134,6 +136,7 @@ codes! {
     InvalidPlan = "invalid-plan",
     InvalidPath = "invalid-path",
     RouteNotAllowed = "route-not-allowed",
+    DocumentNotAllowed = "document-not-allowed",
     HeaderNotAllowed = "header-not-allowed",
     UnscriptedRead = "unscripted-read",
     // Requests

@@ -1,9 +1,16 @@
 //! A handler's exact writes, and what came of sending one.
 
+mod body;
+mod placeholder;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    body::{Body, Data, Part},
+    placeholder::{Filled, Ids, MAX_PLACEHOLDERS, Place, Placeholder},
+};
 use crate::{
     code::Code,
     observation::Expectation,
@@ -61,7 +68,57 @@ pub struct HttpRequest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
+    pub body: Option<Body>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placeholders: Vec<Placeholder>,
+}
+
+impl HttpRequest {
+    pub fn new(method: Method, path: Vec<String>) -> Self {
+        let (query, headers, placeholders) = Default::default();
+        Self { method, path, query, headers, body: None, placeholders }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self.headers.iter().find(|(each, _)| each.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+
+    /// A multipart body's boundary also goes into `content-type`.
+    pub fn set_body(&mut self, body: Body) {
+        if let Body::Parts { boundary, .. } = &body {
+            let kind = self.header("content-type").unwrap_or("multipart/form-data");
+            let kind = format!("{kind}; boundary={boundary}");
+            self.headers.retain(|(name, _)| !name.eq_ignore_ascii_case("content-type"));
+            self.headers.push(("content-type".into(), kind));
+        }
+        self.body = Some(body);
+    }
+}
+
+impl PlannedWrite {
+    pub fn placeholders(&self) -> &[Placeholder] {
+        match self {
+            Self::Http(request) => &request.placeholders,
+            Self::Sql(_) | Self::Mail(_) => &[],
+        }
+    }
+}
+
+/// What a handler's `inspect` or `observe` asks of an `http` connection.
+#[derive(Clone, Debug)]
+pub enum HttpRead {
+    Request(HttpRequest),
+    Document(DocumentRead),
+}
+
+/// What a handler asks of `documents.read`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DocumentRead {
+    pub name: String,
+    pub path: Vec<String>,
+    /// A JSON object, not yet checked.
+    pub variables: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,10 +13,10 @@ use writgate_core::{
     intent::Intent,
     lifecycle::run::Cleared,
     names::ConnectionName,
-    plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
+    plan::{Fate, HttpRead, HttpReply, PlannedWrite, Sent},
     value::{Failure, NamedValues},
 };
-use writgate_schema::routes::Routes;
+use writgate_schema::{graphql, routes::Routes};
 
 use crate::{Check, Lane, Socket, guard::Guard, protected::Protected, transport::Transport};
 
@@ -45,12 +45,13 @@ impl Connection {
         permit: &ReadPermit,
         lane: Lane,
         routes: &Routes,
-        request: &HttpRequest,
+        read: HttpRead,
         memory: &CallMemory,
     ) -> Result<HttpReply, Failure> {
         self.check_intent(permit.intent())?;
         let Transport::Http(http) = &self.transport else { return Err(self.other_kind("HTTP")) };
-        http.read(lane, &routes.http_read(request)?, request, memory).await
+        let read = routes.allow_read(read)?;
+        read.answer(http.read(lane, &read.target, &read.request, memory).await?)
     }
 
     pub async fn read_sql(
@@ -120,6 +121,10 @@ impl Connection {
     ) -> Result<(Fate, Option<Sent>), Failure> {
         let intent = cleared.permit().intent();
         self.check_intent(intent)?;
+        // The plan was checked with stand-ins where this write now has ids.
+        if intent.writes().get(cleared.index()).is_some_and(|it| !it.placeholders().is_empty()) {
+            self.protected.check_write(cleared.write())?;
+        }
         let id = format!("{}-{}", intent.proposal_id, cleared.index());
         // The larger futures are boxed, or every run would be as large as the largest of them.
         let (fate, sent) = match (&self.transport, cleared.write()) {
@@ -127,6 +132,10 @@ impl Connection {
                 let (fate, reply) = http
                     .write(&routes.http_write(request)?, request, &id, socket, memory, last_check)
                     .await?;
+                let said_yes = fate.failure().is_none();
+                let fate = graphql::fate(fate, request, reply.as_ref());
+                // A handler would take the 2xx for a success, so it gets the error in its place.
+                let reply = reply.filter(|_| !said_yes || fate.failure().is_none());
                 return Ok((fate, reply.map(Sent::Http)));
             }
             (Transport::Postgres(postgres), write @ PlannedWrite::Sql(statements)) => {

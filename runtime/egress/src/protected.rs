@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use writgate_core::{
     code::Code,
-    plan::{Plan, PlannedWrite},
+    plan::{Body, Data, Plan, PlannedWrite},
     text::{fixed_regex, visible},
     value::{Failure, Value},
 };
@@ -37,8 +37,15 @@ impl Protected {
         if self.is_empty() {
             return Ok(());
         }
-        let targets = plan.targets.iter().map(Cow::from);
-        targets.chain(plan.writes.iter().flat_map(values)).try_for_each(|value| self.check(&value))
+        plan.targets.iter().try_for_each(|target| self.check(target))?;
+        plan.writes.iter().try_for_each(|write| self.check_write(write))
+    }
+
+    pub(crate) fn check_write(&self, write: &PlannedWrite) -> Result<(), Failure> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        values(write).iter().try_for_each(|value| self.check(value))
     }
 
     fn check(&self, value: &str) -> Result<(), Failure> {
@@ -77,7 +84,14 @@ fn values(write: &PlannedWrite) -> Vec<Cow<'_, str>> {
                 .chain(&request.headers)
                 .flat_map(|(name, value)| [name, value]);
             let path = format!("/{}", request.path.join("/"));
-            pairs.chain(&request.body).map(Cow::from).chain([path.into()]).collect()
+            let body = request.body.iter().flat_map(|body| match body {
+                Body::Whole(data) => readings(data),
+                Body::Parts { parts, .. } => {
+                    let labels = parts.iter().flat_map(|part| part.labels().map(Cow::from));
+                    labels.chain(parts.iter().flat_map(|part| readings(&part.data))).collect()
+                }
+            });
+            pairs.map(Cow::from).chain(body).chain([path.into()]).collect()
         }
         PlannedWrite::Sql(statements) => {
             let arguments = statements.iter().flat_map(|statement| statement.arguments.values());
@@ -96,6 +110,13 @@ fn values(write: &PlannedWrite) -> Vec<Cow<'_, str>> {
             .map(Cow::from)
             .collect(),
     }
+}
+
+/// As UTF-8, and without the zero bytes that UTF-16 and UTF-32 put between the letters of a name.
+fn readings(data: &Data) -> Vec<Cow<'_, str>> {
+    let text = String::from_utf8_lossy(data.bytes());
+    let wide = text.contains('\0').then(|| text.replace('\0', "").into());
+    [text].into_iter().chain(wide).collect()
 }
 
 fn unescape(escape: &Captures) -> String {

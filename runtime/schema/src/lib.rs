@@ -10,6 +10,7 @@ mod describe;
 mod edges;
 mod example;
 mod format;
+pub mod graphql;
 pub mod json;
 mod json_schema;
 mod limits;

@@ -14,7 +14,7 @@ use writgate_core::{
 
 use self::settings::WrittenSetting;
 pub use self::settings::{Setting, SettingError, SettingType};
-use crate::routes::{Route, Routes};
+use crate::routes::{PathPattern, Route, Routes, WrittenDocument};
 
 const FORMAT: i64 = 1;
 const MAX_NAME_LENGTH: usize = 64;
@@ -95,14 +95,19 @@ struct Written {
     #[serde(default)]
     routes: WrittenRoutes,
     #[serde(default)]
+    documents: WrittenDocuments,
+    #[serde(default)]
     settings: BTreeMap<Spanned<String>, WrittenSetting>,
 }
+
+type WrittenDocuments = BTreeMap<Spanned<String>, WrittenDocument>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct WrittenRoutes {
     read: Vec<Spanned<String>>,
     write: Vec<Spanned<String>>,
+    except: Vec<Spanned<String>>,
 }
 
 impl Manifest {
@@ -124,7 +129,7 @@ impl Manifest {
             version: checked_version(written.version)?,
             description: checked_description(&written.description)?,
             connection: written.connection,
-            routes: written.routes.checked(written.connection)?,
+            routes: written.routes.checked(written.connection, written.documents)?,
             settings: settings.collect::<Result<_, _>>()?,
             settle: checked_settle(written.settle)?,
             repeatable: written.repeatable,
@@ -212,7 +217,30 @@ fn checked_settle(settle: Option<Spanned<Period>>) -> Result<Duration, ManifestE
 }
 
 impl WrittenRoutes {
-    fn checked(self, connection: ConnectionKind) -> Result<Routes, ManifestError> {
+    fn checked(
+        self,
+        connection: ConnectionKind,
+        documents: WrittenDocuments,
+    ) -> Result<Routes, ManifestError> {
+        let mut of_http = self.except.iter().chain(documents.keys());
+        if let Some(first) = of_http.next().filter(|_| connection != ConnectionKind::Http) {
+            let message = format!(
+                "this needs `connection = \"http\"`, but this handler's is \"{connection}\""
+            );
+            return Err(ManifestError::at(first, message));
+        }
+        let except = self.except.iter().map(|text| {
+            PathPattern::parse(text.get_ref()).map_err(|reason| {
+                let path = excerpt(text.get_ref(), 200);
+                ManifestError::at(text, format!("`{path}` is not a path: {reason}"))
+            })
+        });
+        let documents = documents.into_iter().map(|(place, document)| {
+            let name = checked_name(place.clone(), "a document")?;
+            let refuse = |why| ManifestError::at(&place, format!("the document `{name}` {why}"));
+            let document = document.checked().map_err(refuse)?;
+            Ok((name, document))
+        });
         let list = |written: &[Spanned<String>], fits: fn(&Route) -> bool, other_list: &str| {
             let checked = written.iter().map(|text| {
                 let message = match text.get_ref().parse::<Route>() {
@@ -233,6 +261,8 @@ impl WrittenRoutes {
         Ok(Routes {
             read: list(&self.read, Route::can_read, "write")?,
             write: list(&self.write, Route::can_write, "read")?,
+            except: except.collect::<Result<_, _>>()?,
+            documents: documents.collect::<Result<_, _>>()?,
         })
     }
 }

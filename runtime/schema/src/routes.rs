@@ -2,21 +2,25 @@
 //!
 //! Invariant (P2): a route is matched against the encoded bytes that are then sent.
 
+mod document;
 mod encoding;
 mod headers;
 mod overrides;
 mod path_pattern;
 
-use std::str::FromStr;
+use std::{collections::BTreeMap, str::FromStr};
 
 use writgate_core::{
     code::Code,
-    plan::{HttpRequest, Method, PlannedWrite},
-    text::excerpt,
+    plan::{DocumentRead, HttpRead, HttpReply, HttpRequest, Method, PlannedWrite},
+    text::{excerpt, suggest},
     value::Failure,
 };
 
-pub use self::path_pattern::PathPattern;
+pub(crate) use self::document::WrittenDocument;
+use self::path_pattern::Fitted;
+pub use self::{document::Document, path_pattern::PathPattern};
+use crate::graphql;
 
 const METHODS: [Method; 6] =
     [Method::Get, Method::Head, Method::Post, Method::Put, Method::Patch, Method::Delete];
@@ -26,6 +30,29 @@ const MAX_STATEMENT_NAME_LENGTH: usize = 100;
 pub struct Routes {
     pub read: Vec<Route>,
     pub write: Vec<Route>,
+    /// Paths of the target's other operations, which no value may spell.
+    pub except: Vec<PathPattern>,
+    pub documents: BTreeMap<String, Document>,
+}
+
+/// A read that the routes allow.
+#[derive(Debug)]
+pub struct AllowedRead {
+    /// The encoded `/path?query` to append to the connection's URL.
+    pub target: String,
+    pub request: HttpRequest,
+    is_graphql: bool,
+}
+
+impl AllowedRead {
+    /// What the handler is told of the target's reply.
+    pub fn answer(&self, reply: HttpReply) -> Result<HttpReply, Failure> {
+        // These are what GraphQL over GET has, with a query's text or with a stored one's hash.
+        let mut names = self.request.query.iter().map(|(name, _)| name.as_str());
+        let may_be_graphql = self.request.method == Method::Post
+            || names.any(|name| ["query", "extensions", "documentId"].contains(&name));
+        if may_be_graphql { graphql::read(reply, self.is_graphql) } else { Ok(reply) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
@@ -40,6 +67,39 @@ pub enum Route {
 }
 
 impl Routes {
+    pub fn allow_read(&self, read: HttpRead) -> Result<AllowedRead, Failure> {
+        match read {
+            HttpRead::Request(request) => {
+                Ok(AllowedRead { target: self.http_read(&request)?, request, is_graphql: false })
+            }
+            HttpRead::Document(read) => self.document_read(read),
+        }
+    }
+
+    fn document_read(&self, read: DocumentRead) -> Result<AllowedRead, Failure> {
+        let DocumentRead { name, path, variables } = read;
+        let refuse = |why: &str| {
+            let message = format!("the document `{}` {why}", excerpt(&name, 64));
+            Failure::new(Code::DocumentNotAllowed, message)
+        };
+        let document = self.documents.get(&name).ok_or_else(|| {
+            let known: Vec<_> = self.documents.keys().map(String::as_str).collect();
+            refuse(&format!("is not in the handler's manifest; {}", suggest(&name, &known)))
+        })?;
+        let request = document.request(path, &variables).map_err(|why| refuse(&why))?;
+        let route = Route::Http(Method::Post, document.path.clone());
+        let target = self.http(&request, &[route], "document")?;
+        let is_graphql = document.is_graphql();
+        if graphql::is_mutation(&request) {
+            return Err(refuse("would be a GraphQL mutation with these variables"));
+        }
+        // Only in GraphQL does the body say that a POST to the path of a write is a read.
+        if !is_graphql && matches!(fit(&self.write, "POST", &request.path), Ok(Some(_))) {
+            return Err(refuse("would go to a path that is one of the handler's write routes"));
+        }
+        Ok(AllowedRead { target, request, is_graphql })
+    }
+
     /// Checks a read, and returns the encoded `/path?query` to append to the connection's URL.
     pub fn http_read(&self, request: &HttpRequest) -> Result<String, Failure> {
         if !only_reads(request.method) {
@@ -49,7 +109,10 @@ impl Routes {
         if request.body.is_some() {
             return Err(not_allowed("a read cannot have a body".into()));
         }
-        http(request, &self.read, "read")
+        if graphql::is_mutation(request) {
+            return Err(not_allowed("a read cannot hold a GraphQL mutation".into()));
+        }
+        self.http(request, &self.read, "read")
     }
 
     /// Checks a write, and returns the encoded `/path?query` to append to the connection's URL.
@@ -57,7 +120,11 @@ impl Routes {
         if only_reads(request.method) {
             return Err(not_allowed(format!("a {} is not a write", request.method.as_str())));
         }
-        http(request, &self.write, "write")
+        if let Some(body) = &request.body {
+            let checked = body.check(request.header("content-type"));
+            checked.map_err(|why| Failure::new(Code::InvalidPlan, why))?;
+        }
+        self.http(request, &self.write, "write")
     }
 
     pub fn sql_read(&self, statement: &str) -> Result<(), Failure> {
@@ -76,43 +143,90 @@ impl Routes {
             PlannedWrite::Mail(_) => require(&Route::Mail, &self.write, "write"),
         }
     }
+
+    fn http(&self, request: &HttpRequest, routes: &[Route], list: &str) -> Result<String, Failure> {
+        let (method, items) = (request.method.as_str(), &request.path);
+        // An empty last segment spells a trailing slash. Where a value could stand in its place, it
+        // may be an empty value instead, which must not reach the route with the slash.
+        let may_be_empty_value = items.split_last().is_some_and(|(last, others)| {
+            last.is_empty()
+                && matches!(fit(routes, method, &[others, &["*".into()]].concat()), Ok(Some(_)))
+        });
+        let Some(fitted) = fit(routes, method, items)?.filter(|_| !may_be_empty_value) else {
+            return Err(no_route(request, routes, list));
+        };
+        let path = fitted.path();
+        if let Some(other) = self.other_operation(&fitted) {
+            return Err(not_allowed(format!(
+                "a value in `{}` would make the target read it as `{other}`, which is another operation",
+                excerpt(&path, 200)
+            )));
+        }
+        headers::check(&request.headers)?;
+        let has_route = |method: &str| matches!(fit(routes, method, items), Ok(Some(other)) if other.path() == path);
+        let mut overrides = overrides::of(request);
+        // Each method once, since a body can name the same one many thousand times.
+        overrides.sort_by_cached_key(|each| each.method.to_ascii_uppercase());
+        overrides.dedup_by(|a, b| a.method.eq_ignore_ascii_case(&b.method));
+        if let Some(found) = overrides.iter().find(|each| !has_route(&each.method)) {
+            return Err(not_allowed(format!(
+                "the parameter `{}` would override the method with one that this path has no {list} \
+                 route for; leave it out, or declare that route",
+                excerpt(&found.name, 60)
+            )));
+        }
+        encoding::with_query(path, &request.query)
+    }
+
+    /// A target cannot tell where a value with slashes ends, so `x/protection` can be a branch's
+    /// protection. The manifest's other paths say which words the target knows there.
+    fn other_operation(&self, path: &Fitted) -> Option<&PathPattern> {
+        let routes = self.read.iter().chain(&self.write).filter_map(Route::path);
+        let mut known = routes.chain(self.documents.values().map(|document| &document.path));
+        let excepted = self.except.iter().find(|other| other.is_spelt_by(path, |_| true));
+        excepted.or_else(|| known.find(|other| other.is_spelt_by(path, |value| value.len() > 1)))
+    }
 }
 
 fn only_reads(method: Method) -> bool {
     matches!(method, Method::Get | Method::Head)
 }
 
-fn http(request: &HttpRequest, routes: &[Route], list: &str) -> Result<String, Failure> {
-    let path = encoding::path(&request.path)?;
-    let allows = |method: &str, path: &str| {
-        routes.iter().any(|route| {
-            matches!(route, Route::Http(own, pattern) if own.as_str().eq_ignore_ascii_case(method) && pattern.matches(path))
-        })
-    };
-    let method = request.method.as_str();
-    // An empty last segment spells a trailing slash. Where a value could stand in its place, it may
-    // be an empty value instead, which must not reach the route with the slash.
-    let may_be_empty_value =
-        request.path.last().is_some_and(String::is_empty) && allows(method, &format!("{path}*"));
-    if !allows(method, &path) || may_be_empty_value {
-        let mut failure = outside(&format!("{method} {path}"), routes, list);
-        if let Some(verb) = path.split('/').find_map(path_pattern::custom_method) {
-            let verb = excerpt(&verb, 60);
-            failure.message += &format!(
-                ". A target may read `:{verb}` as another operation, so only `*:{verb}` or `*:*` covers it"
-            );
+/// The path as the first route that covers it has it sent. `Err` where only a value is at fault.
+fn fit(routes: &[Route], method: &str, items: &[String]) -> Result<Option<Fitted>, Failure> {
+    let mut none = Ok(None);
+    for route in routes {
+        if let Route::Http(own, pattern) = route
+            && own.as_str().eq_ignore_ascii_case(method)
+        {
+            match pattern.fit(items) {
+                Ok(None) => {}
+                Ok(fitted) => return Ok(fitted),
+                Err(bad_value) => none = Err(bad_value),
+            }
         }
-        return Err(failure);
     }
-    headers::check(&request.headers)?;
-    if let Some(found) = overrides::of(request).iter().find(|each| !allows(&each.method, &path)) {
-        return Err(not_allowed(format!(
-            "the parameter `{}` would override the method with one that this path has no {list} \
-             route for; leave it out, or declare that route",
-            excerpt(&found.name, 60)
-        )));
+    none
+}
+
+fn no_route(request: &HttpRequest, routes: &[Route], list: &str) -> Failure {
+    // Where some route takes slashes, a slash is not what is wrong.
+    let path = match routes.iter().filter_map(Route::path).any(PathPattern::takes_slashes) {
+        true => encoding::path(request.path.iter().flat_map(|item| item.split('/'))),
+        false => encoding::path(request.path.iter().map(String::as_str)),
+    };
+    let path = match path {
+        Ok(path) => path,
+        Err(bad_value) => return bad_value,
+    };
+    let mut failure = outside(&format!("{} {path}", request.method.as_str()), routes, list);
+    if let Some(verb) = path.split('/').find_map(path_pattern::custom_method) {
+        let verb = excerpt(&verb, 60);
+        failure.message += &format!(
+            ". A target may read `:{verb}` as another operation, so only `*:{verb}` or `*:*` covers it"
+        );
     }
-    encoding::with_query(path, &request.query)
+    failure
 }
 
 fn require(route: &Route, routes: &[Route], list: &str) -> Result<(), Failure> {
@@ -133,6 +247,13 @@ fn not_allowed(message: String) -> Failure {
 }
 
 impl Route {
+    fn path(&self) -> Option<&PathPattern> {
+        match self {
+            Self::Http(_, path) => Some(path),
+            Self::Sql(_) | Self::Mail => None,
+        }
+    }
+
     pub(crate) fn can_read(&self) -> bool {
         match self {
             Self::Http(method, _) => only_reads(*method),

@@ -63,12 +63,19 @@ impl Profile {
             behaviour.push(Entry::new("repeatable", manifest.repeatable));
         }
         let routes = |routes: &[Route]| routes.iter().map(|route| Entry::new(route, "")).collect();
+        let mut reads: Vec<_> = routes(&manifest.routes.read);
+        let documents = manifest.routes.documents.iter();
+        reads.extend(documents.map(|(name, it)| Entry::new(format!("document {name}"), it)));
+        let except = manifest.routes.except.iter();
+        behaviour.extend(
+            except.map(|path| Entry::new(format!("except {path}"), "no value may spell it")),
+        );
         let sections = BTreeMap::from([
             (Section::Behaviour, behaviour),
             (Section::Params, fields(&schema.params, "")),
             (Section::Facts, schema.facts.iter().flat_map(|facts| fields(facts, "")).collect()),
             (Section::Settings, manifest.settings.iter().map(setting).collect()),
-            (Section::Reads, routes(&manifest.routes.read)),
+            (Section::Reads, reads),
             (Section::Writes, routes(&manifest.routes.write)),
             (Section::Imports, imports(&package.imports)),
         ]);
@@ -145,6 +152,9 @@ fn imports(names: &[String]) -> Vec<Entry> {
     let describe = |name: &String| {
         let terms = match name.split(['/', '@']).nth(1) {
             Some("http" | "sql") => "reads, within the routes above",
+            Some("documents") => "reads with the documents above",
+            Some("bodies") => "gives planned requests binary or multipart bodies",
+            Some("placeholders") => "has the host put a reply's id into a later write",
             Some("write") => "sends the plan's writes",
             Some("mail") => "gives planned mails copies, reply addresses and a thread",
             Some("context") => "reads the settings and the proposal's id",

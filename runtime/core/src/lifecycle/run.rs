@@ -1,13 +1,14 @@
 //! One run, from its spent grant to its ending. Each state is a type that only the one before makes.
 //!
-//! Invariant (P2, P3, P5): the bytes come from the spent grant, each write is taken out of it once,
-//! and stops and guards are read anew before each. The host alone says what became of a write (P4).
+//! Invariant (P2, P3, P5): the bytes come from the spent grant, but for the ids at its placeholders.
+//! Each write is taken out of it once, and stops and guards are read anew before each. The host
+//! alone says what became of a write (P4).
 
 use crate::{
     code::Code,
     grant::{ReadPermit, SpentGrant},
     outcome::{Delivery, Moment, Outcome, Reading, could_leave},
-    plan::{Fate, PlannedWrite, Receipt},
+    plan::{Fate, Filled, HttpReply, Ids, PlannedWrite, Receipt},
     proposal::{Denial, Kind, Proposal, Stage},
     time::Timestamp,
     value::{Failure, Fields},
@@ -143,6 +144,7 @@ pub struct Undrifted {
     fates: Vec<Fate>,
     /// The last of those was cleared, and its fate is not recorded yet.
     is_sending: bool,
+    ids: Ids,
 }
 
 /// One write, for which stops and guards were read just now. Sending consumes it.
@@ -155,7 +157,13 @@ pub struct Cleared {
 
 impl Undrifted {
     fn new(grant: SpentGrant, kind: Kind) -> Self {
-        Self { permit: grant.permit, kind, fates: Vec::new(), is_sending: false }
+        Self {
+            permit: grant.permit,
+            kind,
+            fates: Vec::new(),
+            is_sending: false,
+            ids: Ids::default(),
+        }
     }
 
     /// `None` once the whole plan has left. After a write that was not accepted, no other follows.
@@ -170,6 +178,8 @@ impl Undrifted {
         let Some(write) = self.permit.intent().writes().get(index).cloned() else {
             return Ok(None);
         };
+        let write = self.ids.fill(index, write);
+        let write = write.inspect_err(|why| self.fates.push(Fate::NotSent(why.clone())))?;
         let checked = async {
             checks.stops().await?;
             // A guard can take seconds to answer, and a pause that comes meanwhile must hold.
@@ -191,6 +201,19 @@ impl Undrifted {
         if let Some(last) = self.fates.last_mut().filter(|_| self.is_sending) {
             (*last, self.is_sending) = (fate, false);
         }
+    }
+
+    /// Keeps what later writes need from the reply to the write that was recorded last.
+    pub fn take_ids(&mut self, reply: &HttpReply) {
+        if let Some(index) = self.fates.len().checked_sub(1) {
+            self.ids.take(self.permit.intent().writes(), index, reply);
+        }
+    }
+
+    /// The next write's place in the plan and the ids that it will carry, if it has any and may leave.
+    pub fn next_ids(&self) -> Option<(usize, Vec<Filled<'_>>)> {
+        let (index, may_leave) = (self.fates.len(), self.fates.last()?.failure().is_none());
+        Some((index, self.ids.of_write(index))).filter(|(_, ids)| may_leave && !ids.is_empty())
     }
 
     /// `applied` is what the handler returned. `Err` is how the run ends where no read is needed.

@@ -281,7 +281,8 @@ impl Http {
         for (name, value) in &self.fixed_headers {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
         }
-        let body = planned.body.clone().filter(|body| !body.is_empty());
+        let body = planned.body.as_ref().map(|body| body.bytes().into_owned());
+        let body = body.filter(|body| !body.is_empty());
         if body.is_none() && matches!(planned.method, Method::Post | Method::Put | Method::Patch) {
             // Without it some servers answer 411.
             request.headers_mut().insert(header::CONTENT_LENGTH, 0.into());
@@ -361,7 +362,7 @@ impl Http {
 
 fn own_request(headers: &[(&str, &str)]) -> HttpRequest {
     let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    HttpRequest { method: Method::Get, path: vec![], query: vec![], headers, body: None }
+    HttpRequest { headers, ..HttpRequest::new(Method::Get, Vec::new()) }
 }
 
 fn shown_headers(headers: &HeaderMap) -> Vec<(String, String)> {

@@ -18,7 +18,7 @@ use writgate_core::{
     digest::Digest,
     lifecycle::run::Cleared,
     names::ConnectionName,
-    plan::{Fate, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
+    plan::{Fate, HttpRead, HttpReply, HttpRequest, Method, PlannedWrite, Sent},
     proposal::samples::{SPENT_FOR, cleared, spent},
     value::Failure,
 };
@@ -90,7 +90,9 @@ impl Rig {
     async fn read_granted_for(&self, connection: &str, lane: Lane) -> Result<HttpReply, Failure> {
         let permit = spent(connection, vec![post("{}")]).read_permit();
         let get = request(Method::Get, "a", None);
-        self.target().read_http(&permit, lane, &routes(), &get, &CallMemory::unshared()).await
+        self.target()
+            .read_http(&permit, lane, &routes(), HttpRead::Request(get), &CallMemory::unshared())
+            .await
     }
 
     async fn send(&self, write: PlannedWrite) -> (Fate, Option<Sent>) {
@@ -114,12 +116,16 @@ impl Rig {
 
 fn routes() -> Routes {
     let parse = |routes: &[&str]| routes.iter().map(|route| route.parse().unwrap()).collect();
-    Routes { read: parse(&["GET /things/*"]), write: parse(&["POST /things/*", "MAIL"]) }
+    Routes {
+        read: parse(&["GET /things/*"]),
+        write: parse(&["POST /things/*", "MAIL"]),
+        ..Routes::default()
+    }
 }
 
 fn request(method: Method, id: &str, body: Option<&str>) -> HttpRequest {
     let path = vec!["things".into(), id.into()];
-    HttpRequest { method, path, query: vec![], headers: vec![], body: body.map(Into::into) }
+    HttpRequest { body: body.map(Into::into), ..HttpRequest::new(method, path) }
 }
 
 fn post(body: &str) -> PlannedWrite {

@@ -15,7 +15,7 @@ use writgate_core::{
     code::Code,
     grant::ReadPermit,
     outcome::ReadLog,
-    plan::{HttpReply, HttpRequest},
+    plan::{HttpRead, HttpReply},
     time::Period,
     value::{Failure, NamedValues},
 };
@@ -81,10 +81,10 @@ impl TargetReads {
 
 #[async_trait]
 impl Reads for TargetReads {
-    async fn http(&self, request: HttpRequest, memory: &CallMemory) -> Result<HttpReply, Failure> {
+    async fn http(&self, read: HttpRead, memory: &CallMemory) -> Result<HttpReply, Failure> {
         let Pinned { action, connection } = &self.pinned;
         let routes = &action.handler.manifest().routes;
-        let reply = connection.read_http(&self.permit, self.lane(), routes, &request, memory).await;
+        let reply = connection.read_http(&self.permit, self.lane(), routes, read, memory).await;
         match &reply {
             Ok(reply) => {
                 self.log.lock().note_http(reply, (self.clock)());
@@ -148,8 +148,8 @@ impl HurriedReads {
 
 #[async_trait]
 impl Reads for HurriedReads {
-    async fn http(&self, request: HttpRequest, memory: &CallMemory) -> Result<HttpReply, Failure> {
-        self.hurry(self.reads.http(request, memory)).await
+    async fn http(&self, read: HttpRead, memory: &CallMemory) -> Result<HttpReply, Failure> {
+        self.hurry(self.reads.http(read, memory)).await
     }
 
     async fn sql(

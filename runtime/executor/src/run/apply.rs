@@ -5,16 +5,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 use writgate_core::{
+    audit::Event,
     budget::CallMemory,
     code::Code,
     grant::ReadPermit,
+    keys::Role,
     lifecycle::run::{Checks, Delivered, Ending, Undrifted},
-    plan::Sent,
+    plan::{Filled, Sent},
     value::Failure,
 };
 use writgate_metrics::Phase;
 use writgate_sandbox::Writes;
-use writgate_store::{Read, Storage};
+use writgate_store::{Read, Storage, Transaction, Turn};
 
 use super::Run;
 use crate::{Action, stop_for, stop_or_doubt};
@@ -47,6 +49,17 @@ impl<S: Storage> Run<S> {
         setup.action_of(&self.proposal).ok_or_else(Failure::action_changed)
     }
 
+    /// Before the write leaves, so that the log has its ids even after a crash (P8).
+    async fn audit_ids(&self, index: usize, ids: &[Filled<'_>]) -> Result<(), Failure> {
+        let entry = self.proposal.entry(Role::Executor, Event::Filled);
+        let entry = entry.with("write", index).with("ids", ids);
+        let audit = move |tx: &mut dyn Transaction| tx.audit(&entry).map(drop);
+        self.executor.store.transact(Turn::of(&self.proposal), audit).await.map_err(|error| {
+            tracing::error!(proposal_id = %self.proposal.id(), %error, "a write's ids cannot be audited");
+            Failure::new(Code::StoreUnavailable, "Writgate could not log the ids of the next write.")
+        })
+    }
+
     async fn check_stops(&self) -> Result<(), Failure> {
         self.action_now()?;
         let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
@@ -76,6 +89,9 @@ impl<S: Storage> Checks for FreshChecks<'_, S> {
 impl<S: Storage> Writes for Sender<S> {
     async fn send_next(&self, memory: &CallMemory) -> Result<Option<Sent>, Failure> {
         let (run, mut writes) = (&*self.run, self.writes.lock().await);
+        if let Some((index, ids)) = writes.next_ids() {
+            run.audit_ids(index, &ids).await?;
+        }
         let mut checks = FreshChecks { run, action: run.action.clone() };
         let Some(write) = writes.clear_next(&mut checks).await? else { return Ok(None) };
         let (fate, sent) = checks.action.send(write, memory, &|| Box::pin(run.check_stops())).await;
@@ -85,6 +101,9 @@ impl<S: Storage> Writes for Sender<S> {
             fate.failure().cloned().unwrap_or_else(|| Failure::new(Code::ReplyLost, message))
         });
         writes.record(fate);
+        if let Ok(Some(Sent::Http(reply))) = &sent {
+            writes.take_ids(reply);
+        }
         sent
     }
 }

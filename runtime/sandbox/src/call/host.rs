@@ -8,13 +8,18 @@ use std::sync::Arc;
 use wasmtime::Result;
 use writgate_core::{
     code::Code,
-    plan::{HttpReply, HttpRequest, MailHeaders, Method, Sent},
+    plan::{
+        Body, DocumentRead, HttpRead, HttpReply, HttpRequest, MAX_PLACEHOLDERS, MailHeaders,
+        Method, Part, Place, Placeholder, Sent,
+    },
     text::excerpt,
     value::{Failure, Value},
 };
 
 pub(super) use self::bindings::Imports;
-use self::bindings::writgate::host::{context, http, log, mail, sql, types, write};
+use self::bindings::writgate::host::{
+    bodies, context, documents, http, log, mail, placeholders, sql, types, write,
+};
 use super::{Guest, HandlerStep, Reads, misbehaved, returns};
 
 mod bindings {
@@ -23,6 +28,7 @@ mod bindings {
         world: "imports",
         imports: {
             "writgate:host/http": async | trappable,
+            "writgate:host/documents": async | trappable,
             "writgate:host/sql": async | trappable,
             "writgate:host/write": async | trappable,
             default: trappable,
@@ -32,6 +38,9 @@ mod bindings {
 
 /// The host keeps mail headers until the call ends, so they need a size limit of their own.
 const MAIL_HEADER_BYTES: usize = 64 * 1024;
+/// So do bodies, all together, and each placeholder.
+const BODY_BYTES: usize = 1024 * 1024;
+const PLACEHOLDER_BYTES: usize = 4096;
 
 type Answer<T> = Result<Result<T, types::Failure>>;
 
@@ -55,16 +64,51 @@ impl Guest {
             other => Err(misbehaved(&format!("tried to read during `{}`", other.name())).into()),
         }
     }
+
+    async fn read_http(&mut self, read: HttpRead) -> Answer<types::HttpReply> {
+        let reads = self.reads()?;
+        let reply = self.meter.excluding(reads.http(read, &self.memory.shared)).await;
+        self.has_read |= reply.is_ok();
+        Ok(reply.map(Into::into).map_err(Into::into))
+    }
+
+    fn count_change_of(&mut self, what: &str) -> Result<()> {
+        self.count_call()?;
+        match &self.step {
+            HandlerStep::Plan => Ok(()),
+            other => {
+                Err(misbehaved(&format!("tried to change {what} during `{}`", other.name())).into())
+            }
+        }
+    }
+
+    fn set_body(&mut self, index: u32, bytes: usize, body: impl FnOnce() -> Body) -> Result<()> {
+        self.count_change_of("a body")?;
+        self.additions.body_bytes += bytes;
+        if self.additions.body_bytes > BODY_BYTES {
+            return Err(returns::too_large("the size of its bodies", BODY_BYTES).into());
+        }
+        self.additions.bodies.insert(index as usize, body());
+        Ok(())
+    }
 }
 
 impl types::Host for Guest {}
 
 impl http::Host for Guest {
     async fn read(&mut self, request: types::HttpRequest) -> Answer<types::HttpReply> {
-        let reads = self.reads()?;
-        let reply = self.meter.excluding(reads.http(request.into(), &self.memory.shared)).await;
-        self.has_read |= reply.is_ok();
-        Ok(reply.map(Into::into).map_err(Into::into))
+        self.read_http(HttpRead::Request(request.into())).await
+    }
+}
+
+impl documents::Host for Guest {
+    async fn read(
+        &mut self,
+        name: String,
+        path: Vec<String>,
+        variables: String,
+    ) -> Answer<types::HttpReply> {
+        self.read_http(HttpRead::Document(DocumentRead { name, path, variables })).await
     }
 }
 
@@ -100,17 +144,60 @@ impl write::Host for Guest {
 
 impl mail::Host for Guest {
     fn set_headers(&mut self, index: u32, headers: mail::MailHeaders) -> Result<()> {
-        self.count_call()?;
-        if !matches!(self.step, HandlerStep::Plan) {
-            let how = format!("tried to change a mail during `{}`", self.step.name());
-            return Err(misbehaved(&how).into());
-        }
+        self.count_change_of("a mail")?;
         let mail::MailHeaders { cc, reply_to, in_reply_to, references } = headers;
         let headers = MailHeaders { cc, reply_to, in_reply_to, references };
         if serde_json::to_vec(&headers)?.len() > MAIL_HEADER_BYTES {
             return Err(returns::too_large("a mail's list of headers", MAIL_HEADER_BYTES).into());
         }
-        self.mail_headers.insert(index as usize, headers);
+        self.additions.mail_headers.insert(index as usize, headers);
+        Ok(())
+    }
+}
+
+impl bodies::Host for Guest {
+    fn set_bytes(&mut self, index: u32, bytes: Vec<u8>) -> Result<()> {
+        self.set_body(index, bytes.len(), || Body::Whole(bytes.into()))
+    }
+
+    fn set_parts(&mut self, index: u32, parts: Vec<bodies::Part>) -> Result<()> {
+        let parts =
+            parts.into_iter().map(|bodies::Part { name, file_name, content_type, data }| Part {
+                name,
+                file_name,
+                content_type,
+                data: data.into(),
+            });
+        let parts: Vec<_> = parts.collect();
+        let size = |part: &Part| {
+            size_of::<Part>()
+                + part.data.bytes().len()
+                + part.labels().map(String::len).sum::<usize>()
+        };
+        self.set_body(index, parts.iter().map(size).sum(), || Body::of_parts(parts))
+    }
+}
+
+impl placeholders::Host for Guest {
+    fn set(&mut self, index: u32, placeholder: placeholders::Placeholder) -> Result<()> {
+        self.count_change_of("a placeholder")?;
+        let placeholders::Placeholder { place, from_write, pointer, pattern } = placeholder;
+        let place = match place {
+            placeholders::Place::Segment(index) => Place::Segment(index),
+            placeholders::Place::Query(name) => Place::Query(name),
+            placeholders::Place::Json(pointer) => Place::Json(pointer),
+            placeholders::Place::Form(name) => Place::Form(name),
+        };
+        let placeholder = Placeholder { place, from_write, pointer, pattern };
+        if serde_json::to_vec(&placeholder)?.len() > PLACEHOLDER_BYTES {
+            return Err(returns::too_large("a placeholder", PLACEHOLDER_BYTES).into());
+        }
+        if self.additions.placeholders.len() >= MAX_PLACEHOLDERS {
+            return Err(
+                misbehaved(&format!("gave more than {MAX_PLACEHOLDERS} placeholders")).into()
+            );
+        }
+        self.additions.placeholders.push((index as usize, placeholder));
         Ok(())
     }
 }
@@ -164,7 +251,7 @@ impl From<types::HttpRequest> for HttpRequest {
             types::Method::Patch => Method::Patch,
             types::Method::Delete => Method::Delete,
         };
-        Self { method, path, query, headers, body }
+        Self { query, headers, body: body.map(Into::into), ..Self::new(method, path) }
     }
 }
 

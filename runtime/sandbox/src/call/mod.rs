@@ -1,5 +1,6 @@
 //! One call of one step, in an instance that is made for it and ends with it.
 
+mod additions;
 mod host;
 mod memory;
 mod meter;
@@ -7,7 +8,7 @@ pub(crate) mod records;
 pub(crate) mod returns;
 mod wasi;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use wasmtime::{
@@ -19,12 +20,12 @@ use writgate_core::{
     budget::CallMemory,
     code::Code,
     names::{ActionName, ProposalId},
-    plan::{HttpReply, HttpRequest, MailHeaders, Sent},
+    plan::{HttpRead, HttpReply, Sent},
     text::excerpt,
     value::{Failure, Fields, NamedValues},
 };
 
-use self::{memory::MemoryBudget, meter::Meter, wasi::EmptyWasi};
+use self::{additions::Additions, memory::MemoryBudget, meter::Meter, wasi::EmptyWasi};
 use crate::{Caller, resources::Resources, slots::Work};
 
 /// The most that a guest can pass to the host at once, measured in host memory.
@@ -33,7 +34,7 @@ const MAX_TRANSFER_BYTES: usize = 2 * 1024 * 1024;
 /// How `inspect` and `observe` read the target. Replies are counted against `memory`.
 #[async_trait]
 pub trait Reads: Send + Sync {
-    async fn http(&self, request: HttpRequest, memory: &CallMemory) -> Result<HttpReply, Failure>;
+    async fn http(&self, read: HttpRead, memory: &CallMemory) -> Result<HttpReply, Failure>;
     async fn sql(
         &self,
         statement: String,
@@ -75,7 +76,7 @@ pub(crate) struct Guest {
     host_calls: u32,
     max_host_calls: u32,
     has_read: bool,
-    mail_headers: BTreeMap<usize, MailHeaders>,
+    additions: Additions,
     panic_message: Option<String>,
     meter: Arc<Meter>,
     memory: MemoryBudget,
@@ -104,8 +105,7 @@ pub(crate) struct Returned {
     pub(crate) value: Val,
     /// At least one read was answered.
     pub(crate) has_read: bool,
-    /// What `plan` set for its mails, by their place among its writes.
-    pub(crate) mail_headers: BTreeMap<usize, MailHeaders>,
+    pub(crate) additions: Additions,
 }
 
 impl Call<'_> {
@@ -128,7 +128,7 @@ impl Call<'_> {
             host_calls: 0,
             max_host_calls: resources.caps.host_calls,
             has_read: false,
-            mail_headers: BTreeMap::new(),
+            additions: Additions::default(),
             panic_message: None,
             meter: meter.clone(),
             memory: MemoryBudget::new(
@@ -156,8 +156,8 @@ impl Call<'_> {
             return Err(store.data().explain(&error));
         }
         let [result] = results;
-        let Guest { has_read, mail_headers, .. } = store.into_data();
-        Ok(Returned { value: returns::ok(result)?, has_read, mail_headers })
+        let Guest { has_read, additions, .. } = store.into_data();
+        Ok(Returned { value: returns::ok(result)?, has_read, additions })
     }
 }
 

@@ -41,12 +41,7 @@ pub(crate) fn targets(targets: Val) -> Lifted<Vec<String>> {
 pub(crate) fn plan(returned: Returned) -> Lifted<Plan> {
     let [summary, targets, writes, expect] = parts(returned.value)?;
     let mut writes = list(writes, planned_write)?;
-    for (index, headers) in returned.mail_headers {
-        let Some(PlannedWrite::Mail(mail)) = writes.get_mut(index) else {
-            return Err(misbehaved(&format!("gave headers to write {index}, which is not a mail")));
-        };
-        mail.headers = headers;
-    }
+    returned.additions.add_to(&mut writes)?;
     Ok(Plan {
         summary: text(summary)?,
         targets: list(targets, text)?,
@@ -114,7 +109,8 @@ fn planned_write(write: Val) -> Lifted<PlannedWrite> {
                 path: list(path, text)?,
                 query: list(query, pair)?,
                 headers: list(headers, pair)?,
-                body: optional_text(body)?,
+                body: optional_text(body)?.map(Into::into),
+                placeholders: Vec::new(),
             })
         }
         "sql" => PlannedWrite::Sql(list(payload, |statement| match parts(statement)? {

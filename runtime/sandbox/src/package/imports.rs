@@ -63,7 +63,9 @@ pub(super) fn check(
             }
             ("writgate", "host") => {
                 let unusable = match (interface.name.as_deref(), manifest.connection) {
-                    (Some("http"), kind) if kind != ConnectionKind::Http => {
+                    (Some("http" | "documents" | "bodies" | "placeholders"), kind)
+                        if kind != ConnectionKind::Http =>
+                    {
                         Some("but the manifest's `connection` is not \"http\"")
                     }
                     (Some("sql"), kind) if kind != ConnectionKind::Postgres => {

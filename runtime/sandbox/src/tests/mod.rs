@@ -21,7 +21,7 @@ use writgate_core::{
     caps::Caps,
     code::Code,
     names::ProposalId,
-    plan::{HttpReply, HttpRequest, PlannedWrite, Sent},
+    plan::{HttpRead, HttpReply, PlannedWrite, Sent},
     time::Timestamp,
     value::{Failure, Fields, NamedValues},
 };
@@ -89,7 +89,8 @@ impl Target {
 
 #[async_trait]
 impl Reads for Target {
-    async fn http(&self, request: HttpRequest, _: &CallMemory) -> Result<HttpReply, Failure> {
+    async fn http(&self, read: HttpRead, _: &CallMemory) -> Result<HttpReply, Failure> {
+        let HttpRead::Request(request) = read else { panic!("{read:?}") };
         self.answer().await;
         let value = self.values.lock().get(&request.path[1]).cloned();
         let status = if value.is_some() { 200 } else { 404 };
@@ -111,7 +112,7 @@ impl Writes for Target {
     async fn send_next(&self, _: &CallMemory) -> Result<Option<Sent>, Failure> {
         self.answer().await;
         let Some(PlannedWrite::Http(put)) = self.unsent.lock().pop() else { return Ok(None) };
-        self.values.lock().insert(put.path[1].clone(), put.body.unwrap());
+        self.values.lock().insert(put.path[1].clone(), put.body.unwrap().text().unwrap().into());
         Ok(Some(Sent::Http(HttpReply { status: 204, headers: Vec::new(), body: Vec::new() })))
     }
 }

@@ -55,6 +55,11 @@ impl Manifest {
             return Err("it has several writes; put all statements into one SQL write".into());
         }
         plan.writes.iter().try_for_each(|write| self.check_write(write))?;
+        for (index, write) in plan.writes.iter().enumerate() {
+            if let PlannedWrite::Http(request) = write {
+                request.check_placeholders(index)?;
+            }
+        }
         plan.expect.iter().try_for_each(check_expectation)?;
         let bytes = serde_json::to_vec(plan).map_err(|error| error.to_string())?;
         count(bytes.len(), 0..=MAX_PLAN_BYTES, "bytes")

@@ -15,21 +15,25 @@ const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const IN_SEGMENT: &AsciiSet = &IN_QUERY.remove(b':').remove(b'@');
 
 /// An empty last segment gives a trailing slash.
-pub(super) fn path(segments: &[String]) -> Result<String, Failure> {
-    let mut path = String::from("/");
-    for (index, text) in segments.iter().enumerate() {
+pub(super) fn path<'a>(segments: impl Iterator<Item = &'a str>) -> Result<String, Failure> {
+    let (mut path, mut segments) = (String::from("/"), segments.peekable());
+    while let Some(text) = segments.next() {
         within_limit(path.len() + text.len())?;
-        if index > 0 {
-            path.push('/');
-        }
-        if !text.is_empty() || index + 1 < segments.len() {
-            path.extend(segment(text).map_err(|reason| {
-                let message = format!("`{}` cannot stand in a path: {reason}", excerpt(text, 60));
-                Failure::new(Code::InvalidPath, message)
-            })?);
+        match segments.peek() {
+            Some(_) => path += &(piece(text, text)? + "/"),
+            None if text.is_empty() => {}
+            None => path += &piece(text, text)?,
         }
     }
     Ok(path)
+}
+
+/// One segment, which is `value` or stands between two of its slashes.
+pub(super) fn piece(text: &str, value: &str) -> Result<String, Failure> {
+    segment(text).map(|encoded| encoded.to_string()).map_err(|reason| {
+        let message = format!("`{}` cannot stand in a path: {reason}", excerpt(value, 60));
+        Failure::new(Code::InvalidPath, message)
+    })
 }
 
 pub(super) fn segment(text: &str) -> Result<PercentEncode<'_>, &'static str> {
@@ -70,7 +74,7 @@ pub(super) fn with_query(
     Ok(target)
 }
 
-fn within_limit(length: usize) -> Result<(), Failure> {
+pub(super) fn within_limit(length: usize) -> Result<(), Failure> {
     if length > MAX_TARGET_BYTES {
         let message =
             format!("path and query are longer than the limit of {MAX_TARGET_BYTES} bytes");

@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
 use regex::Regex;
-use writgate_core::{plan::HttpRequest, text::fixed_regex};
+use writgate_core::{
+    plan::{Body, HttpRequest},
+    text::fixed_regex,
+};
 
 /// The parameters' names, reduced to their letters.
 const NAMES: [&str; 5] = [
@@ -25,17 +28,25 @@ pub(super) struct Override {
 }
 
 pub(super) fn of(request: &HttpRequest) -> Vec<Override> {
-    let content_type =
-        request.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-    let kind = content_type.map(|(_, kind)| kind.trim().to_ascii_lowercase()).unwrap_or_default();
-    let body = request.body.as_deref().unwrap_or_default();
+    let kind = request.header("content-type").unwrap_or_default().trim().to_ascii_lowercase();
+    let bytes = request.body.as_ref().map(Body::bytes).unwrap_or_default();
+    let body = String::from_utf8_lossy(&bytes);
+    let mut found = in_request(&request.query, &kind, &body);
+    // Some parsers detect UTF-16 and UTF-32, in which ASCII stands between zero bytes.
+    if body.contains('\0') {
+        found.extend(in_request(&[], &kind, &body.replace(['\0', '\u{FFFD}'], "")));
+    }
+    found
+}
+
+fn in_request(query: &[(String, String)], kind: &str, body: &str) -> Vec<Override> {
     let is_multipart = kind.contains("multipart/");
     // A body without a type, or without the boundary that its type needs, is often read as a form.
     let is_form = kind.is_empty()
         || kind.contains("x-www-form-urlencoded")
         || is_multipart && !kind.contains("boundary=");
 
-    let query = request.query.iter().cloned();
+    let query = query.iter().cloned();
     let form = is_form.then(|| form_fields(body)).into_iter().flatten();
     let parts = is_multipart.then(|| multipart_fields(body)).into_iter().flatten();
     let parameters = query.chain(form).chain(parts).filter(|(name, _)| overrides_method(name));

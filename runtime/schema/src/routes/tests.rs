@@ -7,12 +7,12 @@ use super::*;
 
 fn routes(read: &[&str], write: &[&str]) -> Routes {
     let parse = |list: &[&str]| list.iter().map(|route| route.parse().unwrap()).collect();
-    Routes { read: parse(read), write: parse(write) }
+    Routes { read: parse(read), write: parse(write), ..Routes::default() }
 }
 
 fn request(method: Method, path: &[&str]) -> HttpRequest {
     let path = path.iter().map(ToString::to_string).collect();
-    HttpRequest { method, path, query: Vec::new(), headers: Vec::new(), body: None }
+    HttpRequest::new(method, path)
 }
 
 fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
@@ -88,7 +88,7 @@ fn a_request_needs_a_route_with_its_method_and_every_segment() {
 #[test]
 fn a_read_never_writes_whatever_the_routes_say() {
     let routes = routes(&["POST /a", "GET /a"], &["GET /a"]);
-    let with_body = HttpRequest { body: Some(String::new()), ..request(Method::Get, &["a"]) };
+    let with_body = HttpRequest { body: Some("".into()), ..request(Method::Get, &["a"]) };
     for refused in [
         routes.http_read(&request(Method::Post, &["a"])),
         routes.http_read(&with_body),
@@ -136,7 +136,8 @@ fn no_parameter_overrides_the_method() {
         ("X-HTTP-Method-Override", false),
     ] {
         let in_query = HttpRequest { query: pairs(&[(name, "DELETE")]), ..post.clone() };
-        let in_form = HttpRequest { body: Some(format!("a=1&{name}=DELETE")), ..post.clone() };
+        let in_form =
+            HttpRequest { body: Some(format!("a=1&{name}=DELETE").into()), ..post.clone() };
         assert_eq!(routes.http_write(&in_query).is_ok(), passes, "{name}");
         assert_eq!(routes.http_write(&in_form).is_ok(), passes, "{name}");
     }
@@ -172,7 +173,8 @@ fn a_body_of_any_type_overrides_the_method_only_with_one_that_has_a_route() {
         ("application/x-www-form-urlencoded", "metadata[_method]=DELETE".into(), false),
     ] {
         let headers = pairs(&[("Content-Type", kind)]);
-        let post = HttpRequest { headers, body: Some(body), ..request(Method::Post, &["a"]) };
+        let post =
+            HttpRequest { headers, body: Some(body.into()), ..request(Method::Post, &["a"]) };
         assert_eq!(narrow.http_write(&post).is_err(), overrides, "{:?}", post.body);
         assert!(wide.http_write(&post).is_ok(), "{:?}", post.body);
     }
@@ -239,7 +241,9 @@ fn a_route_is_read_as_written_or_refused_with_the_reason() {
         ("GET https://example.com/a", Err("names no host")),
         ("GET /a?b=c", Err("no query")),
         ("GET /a/{id}", Err("write `*`")),
-        ("GET /a/**", Err("one whole segment")),
+        ("GET /a/**/b/*%2F*:*", Ok("GET /a/**/b/*%2F*:*")),
+        ("GET /a/**/b/**", Err("at most one")),
+        ("GET /a/***", Err("one whole segment")),
         ("GET /a%2Fb", Err("the host encodes")),
         ("GET /a/../b", Err("only dots")),
         ("GET //a", Err("empty")),

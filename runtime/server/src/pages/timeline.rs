@@ -50,6 +50,7 @@ impl TimelineEntry {
                 format!("Granted on the approval of {}", subject.approvers.join(", "))
             }
             Event::Spent => "Grant spent by an executor".into(),
+            Event::Filled => "An id from the target's reply was put into the next write".into(),
             Event::Drifted => "The target had changed, so that plan was dropped".into(),
             Event::Executed if kind == Kind::Read => "The target was read".into(),
             Event::Executed => "Confirmed by a read of the target".into(),

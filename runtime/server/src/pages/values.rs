@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 use writgate_core::{
-    intent::IntentContent, observation::Check, plan::PlannedWrite, proposal::Proposal,
+    intent::IntentContent,
+    observation::Check,
+    plan::{Body, Data, PlannedWrite},
+    proposal::Proposal,
     value::Fields,
 };
 use writgate_schema::Record;
@@ -148,7 +151,23 @@ impl Write {
             PlannedWrite::Http(request) => {
                 request.query.iter().for_each(|(name, value)| add(format!("?{name}"), value));
                 request.headers.iter().for_each(|(name, value)| add(name.clone(), value));
-                request.body.iter().for_each(|body| add("body".into(), body));
+                match &request.body {
+                    None => {}
+                    Some(Body::Whole(Data::Text(text))) => add("body".into(), text),
+                    Some(Body::Whole(bytes)) => add("binary body".into(), &bytes.measures()),
+                    Some(Body::Parts { parts, .. }) => {
+                        for part in parts {
+                            add("part".into(), &part.heading());
+                            part.data
+                                .text()
+                                .into_iter()
+                                .for_each(|text| add("its text".into(), text));
+                        }
+                    }
+                }
+                for placeholder in &request.placeholders {
+                    add("Writgate fills".into(), &placeholder.to_string());
+                }
             }
             PlannedWrite::Sql(statements) => {
                 for statement in statements {

@@ -152,12 +152,9 @@ pub(crate) fn plan_of(params: &Fields) -> Plan {
         None => ("is_still", Value::Flag(true)),
     };
     let write = HttpRequest {
-        method: Method::Post,
-        path: Vec::new(),
-        query: Vec::new(),
-        headers: Vec::new(),
         // Sorted, since a real store gives the params back in that order.
-        body: serde_json::to_string(&BTreeMap::from_iter(params)).ok(),
+        body: serde_json::to_string(&BTreeMap::from_iter(params)).ok().map(Into::into),
+        ..HttpRequest::new(Method::Post, Vec::new())
     };
     Plan {
         summary: "Do it".into(),

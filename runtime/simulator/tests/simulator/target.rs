@@ -229,7 +229,9 @@ impl Action for ScriptedAction {
         let PlannedWrite::Http(request) = write.write() else {
             panic!("no handler here plans that")
         };
-        let fault = match deed_of(&serde_json::from_str(request.body.as_ref().unwrap()).unwrap()) {
+        let fault = match deed_of(
+            &serde_json::from_slice(&request.body.as_ref().unwrap().bytes()).unwrap(),
+        ) {
             Some(deed) => self.write(proposal, deed),
             None => self.halt(proposal),
         };

@@ -1,20 +1,21 @@
 //! Says in what a run differs from its case.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use writgate_core::{
-    plan::{HttpRequest, PlannedWrite},
+    plan::{Body, HttpRequest, PlannedWrite},
     value::Fields,
 };
 
 use super::{
-    file::{Case, Expect, PROPOSAL, Write, proposal_id},
+    file::{Case, Expect, PROPOSAL, Part, Write, proposal_id},
     run::{Run, Trace},
 };
 use crate::cases;
 
 pub(super) fn differences(case: &Case, run: &Run) -> Vec<String> {
     let Case { expect, script, .. } = case;
-    let Trace { facts, plan, faults, read_after, .. } = &run.trace;
+    let Trace { facts, plan, sent, faults, read_after, .. } = &run.trace;
     let unexpected = faults.iter().filter(|fault| expect.code.as_ref() != Some(&fault.code));
     let mut lines: Vec<_> = unexpected.map(|it| format!("{}: {}", it.code, it.message)).collect();
     // After a fault, any other difference is only its consequence.
@@ -37,7 +38,9 @@ pub(super) fn differences(case: &Case, run: &Run) -> Vec<String> {
     });
     lines.extend(where_given("", &expected, &found));
     if let Some(writes) = &case.writes {
-        lines.extend(compare_writes(writes, plan.as_ref().map_or(&[], |plan| &plan.writes)));
+        // Those that have left are compared as they left, with ids where the plan has stand-ins.
+        let unsent = plan.iter().flat_map(|plan| &plan.writes).skip(sent.len());
+        lines.extend(compare_writes(writes, &Vec::from_iter(sent.iter().chain(unsent))));
     }
     let message = run.cause.as_ref().map_or("", |cause| &cause.message);
     if let Some(part) = expect.message.as_ref().filter(|part| !message.contains(*part)) {
@@ -62,7 +65,7 @@ fn where_given(within: &str, expected: &Value, found: &Value) -> Vec<String> {
         .collect()
 }
 
-fn compare_writes(expected: &[Write], planned: &[PlannedWrite]) -> Vec<String> {
+fn compare_writes(expected: &[Write], planned: &[&PlannedWrite]) -> Vec<String> {
     if expected.len() != planned.len() {
         let names: String = planned.iter().map(|write| format!("; {write}")).collect();
         let (expected, found) = (expected.len(), planned.len());
@@ -74,14 +77,14 @@ fn compare_writes(expected: &[Write], planned: &[PlannedWrite]) -> Vec<String> {
             where_given(
                 &format!("write {}: ", index + 1),
                 &json!(expected),
-                &as_case_fields(planned),
+                &as_case_fields(planned, expected),
             )
         })
         .collect()
 }
 
 /// A write under each key that a case may describe it by.
-fn as_case_fields(write: &PlannedWrite) -> Value {
+fn as_case_fields(write: &PlannedWrite, expected: &Write) -> Value {
     match write {
         PlannedWrite::Sql(statements) => {
             json!({ "request": write.to_string(), "statements": statements })
@@ -92,15 +95,35 @@ fn as_case_fields(write: &PlannedWrite) -> Value {
                 query.iter().map(|(name, value)| format!("{name}={value}")).collect();
             let mark = if query.is_empty() { "" } else { "?" };
             let headers = headers.iter().map(|(name, value)| (name.to_lowercase(), json!(value)));
+            let text = body.as_ref().and_then(Body::text);
             json!({
                 "request": format!("{write}{mark}{}", query.join("&")),
                 "headers": headers.collect::<Fields>(),
-                "json": body.as_ref().and_then(|body| serde_json::from_str::<Value>(body).ok()),
-                "form": body.as_deref().map(form),
-                "body": body,
+                "json": text.and_then(|body| serde_json::from_str::<Value>(body).ok()),
+                "form": text.map(form),
+                "body": text,
+                "base64": body.as_ref().map(|body| STANDARD.encode(body.bytes())),
+                "parts": parts(body.as_ref(), expected.parts.as_deref().unwrap_or_default()),
             })
         }
     }
+}
+
+/// A part's data is a text where it is one, unless the case gives it in base64.
+fn parts(body: Option<&Body>, expected: &[Part]) -> Option<Vec<Part>> {
+    let Body::Parts { parts, .. } = body? else { return None };
+    let parts = parts.iter().enumerate().map(|(index, part)| {
+        let is_encoded = expected.get(index).is_some_and(|it| it.base64.is_some());
+        let text = part.data.text().filter(|_| !is_encoded).map(String::from);
+        Part {
+            name: part.name.clone(),
+            file_name: part.file_name.clone(),
+            content_type: part.content_type.clone(),
+            base64: text.is_none().then(|| STANDARD.encode(part.data.bytes())),
+            text,
+        }
+    });
+    Some(parts.collect())
 }
 
 /// A name that stands twice gets a list, so that neither value goes unseen.

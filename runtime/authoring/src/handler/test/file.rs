@@ -116,10 +116,23 @@ pub(super) struct Write {
     json: Option<Value>,
     form: Option<BTreeMap<String, String>>,
     body: Option<String>,
+    base64: Option<String>,
+    pub parts: Option<Vec<Part>>,
     statements: Option<Vec<Fields>>,
     mail: Option<Fields>,
     #[serde(default, skip_serializing)]
     reply: Reply,
+}
+
+/// One part of a multipart body, whole.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Part {
+    pub name: String,
+    pub file_name: Option<String>,
+    pub content_type: Option<String>,
+    pub text: Option<String>,
+    pub base64: Option<String>,
 }
 
 pub(super) type Answers = BTreeMap<Read, Replies>;
@@ -128,7 +141,7 @@ pub(super) type Answers = BTreeMap<Read, Replies>;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Read {
-    /// `GET /path`, `HEAD /path` or `SQL name`.
+    /// `GET /path`, `HEAD /path`, a document's `POST /path`, or `SQL name`.
     pub route: String,
     pub arguments: BTreeSet<(String, String)>,
 }
@@ -143,7 +156,7 @@ impl TryFrom<String> for Read {
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         match (verb.as_str(), subject.starts_with('/')) {
-            ("GET" | "HEAD", true) | ("SQL", false) => Ok(Self {
+            ("GET" | "HEAD" | "POST", true) | ("SQL", false) => Ok(Self {
                 route: format!("{verb} {subject}"),
                 arguments: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
             }),

@@ -11,7 +11,7 @@ use writgate_core::{
     caps::{Caps, Timing},
     code::Code,
     outcome::{Delivery, Moment, Outcome, ReadLog, Reading},
-    plan::Plan,
+    plan::{Plan, PlannedWrite},
     proposal::Kind,
     value::{Failure, Fields},
 };
@@ -47,6 +47,8 @@ pub(super) struct Trace {
     pub params: Option<Fields>,
     pub facts: Option<Fields>,
     pub plan: Option<Plan>,
+    /// The writes that have left, with the ids at their placeholders.
+    pub sent: Vec<PlannedWrite>,
     /// The faults that fail a case whatever its outcome, without duplicates.
     pub faults: Vec<Failure>,
     /// The keys of `after` that have answered a read.
@@ -164,6 +166,7 @@ impl Steps {
         self.target.log().planned = plan.writes.clone();
         let applied =
             self.record_violation(self.action.apply(id, params, self.target.clone()).await);
+        self.trace.sent = self.target.log().sent.clone();
         let fates = self.target.log().fates.clone();
         let delivery = Delivery::of(&plan.writes, &fates, applied.clone().err())?;
         let receipt = applied.ok();

@@ -8,13 +8,13 @@ use writgate_core::{
     budget::CallMemory,
     code::Code,
     outcome::ReadLog,
-    plan::{Fate, HttpReply, HttpRequest, PlannedWrite, Sent},
+    plan::{DocumentRead, Fate, HttpRead, HttpReply, HttpRequest, Ids, PlannedWrite, Sent},
     text::excerpt,
     time::Timestamp,
-    value::{Failure, NamedValues, Value},
+    value::{Failure, Fields, NamedValues, Value},
 };
 use writgate_sandbox::{Reads, Writes};
-use writgate_schema::routes::Routes;
+use writgate_schema::{graphql, routes::Routes};
 
 use super::file::{Read, Replies, Reply, Script};
 
@@ -38,7 +38,10 @@ pub(super) struct Target {
 #[derive(Default)]
 pub(super) struct Log {
     pub planned: Vec<PlannedWrite>,
+    /// The writes that have left, with the ids at their placeholders.
+    pub sent: Vec<PlannedWrite>,
     pub fates: Vec<Fate>,
+    ids: Ids,
     /// Reads that the host refused or the script lacks, even if the handler ignored the error.
     pub faults: Vec<Failure>,
     pub reads: ReadLog,
@@ -113,13 +116,27 @@ fn similarity(key: &Read, read: &Read) -> Option<usize> {
 
 #[async_trait]
 impl Reads for Target {
-    async fn http(&self, request: HttpRequest, _: &CallMemory) -> Result<HttpReply, Failure> {
-        self.routes.http_read(&request).map_err(|failure| self.fault(failure))?;
-        let route = format!("{} /{}", request.method.as_str(), request.path.join("/"));
-        let arguments = request.query.into_iter().collect();
-        let reply = http_reply(self.answer(&Read { route, arguments })?);
-        self.log().reads.note_http(&reply, Timestamp::default());
-        Ok(reply)
+    async fn http(&self, read: HttpRead, _: &CallMemory) -> Result<HttpReply, Failure> {
+        let allowed =
+            self.routes.allow_read(read.clone()).map_err(|failure| self.fault(failure))?;
+        let HttpRequest { method, path, query, .. } = &allowed.request;
+        let route = format!("{} /{}", method.as_str(), path.join("/"));
+        let arguments = match read {
+            HttpRead::Request(_) => query.iter().cloned().collect(),
+            HttpRead::Document(DocumentRead { name, variables, .. }) => {
+                let variables: Fields = serde_json::from_str(&variables).unwrap_or_default();
+                let variables = variables.into_iter().map(|(name, value)| {
+                    (name, value.as_str().map_or_else(|| value.to_string(), Into::into))
+                });
+                variables.chain([("document".into(), name)]).collect()
+            }
+        };
+        let reply = allowed.answer(http_reply(self.answer(&Read { route, arguments })?));
+        match &reply {
+            Ok(reply) => self.log().reads.note_http(reply, Timestamp::default()),
+            Err(failure) => self.log().reads.note_failure(failure),
+        }
+        reply
     }
 
     async fn sql(
@@ -147,24 +164,34 @@ impl Writes for Target {
         if let Some(why) = log.fates.last().and_then(Fate::failure) {
             return Err(why.clone());
         }
-        let Some(write) = log.planned.get(log.fates.len()) else { return Ok(None) };
-        let reply = self.script.writes.get(log.fates.len()).cloned().unwrap_or_default();
-        let (fate, told) = match (&reply, write) {
+        let Log { planned, sent, fates, ids, .. } = &mut *log;
+        let index = fates.len();
+        let Some(write) = planned.get(index) else { return Ok(None) };
+        let write = ids.fill(index, write.clone());
+        let write = write.and_then(|write| self.routes.check_write(&write).map(|()| write));
+        let write = write.inspect_err(|why| fates.push(Fate::NotSent(why.clone())))?;
+        let reply = self.script.writes.get(index).cloned().unwrap_or_default();
+        let (fate, told) = match (&reply, &write) {
             (Reply { lost: true, .. }, _) => (Fate::Unknown(lost()), Err(lost())),
             (Reply { refused: Some(words), .. }, _) => {
                 (Fate::Refused(refused(words)), Err(refused(words)))
             }
             (_, PlannedWrite::Sql(_)) => (Fate::Accepted, Ok(Sent::Sql)),
             (_, PlannedWrite::Mail(_)) => (Fate::Accepted, Ok(Sent::Mail)),
-            (_, PlannedWrite::Http(_)) => {
+            (_, PlannedWrite::Http(request)) => {
                 let reply = http_reply(reply);
                 let words = excerpt(&String::from_utf8_lossy(&reply.body), EXCERPT_CHARS);
                 let message = format!("the target answered HTTP {} {words}", reply.status);
                 let fate = Fate::of_status(reply.status, |code| Failure::new(code, message));
-                (fate, Ok(Sent::Http(reply)))
+                let said_yes = fate.failure().is_none();
+                let fate = graphql::fate(fate, request, Some(&reply));
+                ids.take(planned, index, &reply);
+                let error = fate.failure().filter(|_| said_yes).cloned();
+                (fate, error.map_or(Ok(Sent::Http(reply)), Err))
             }
         };
-        log.fates.push(fate);
+        fates.push(fate);
+        sent.push(write);
         told.map(Some)
     }
 }
