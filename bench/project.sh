@@ -87,6 +87,24 @@ END
   action customer customer-update customers ''
 }
 
+# add_declared_handlers COUNT: no two have the same program or bounds. The first takes the measured action.
+add_declared_handlers() {
+  local n pin
+  cp -r "$here/dns-record" handler
+  for ((n = 0; n < $1; n++)); do
+    sed -i "s/^name = \"dns-record.*/name = \"dns-record-$n\"/; s/^code = .*/code = \"delegated-$n\"/; s/AAAA[|X0-9]*)/AAAA|X$n)/" \
+      handler/*.toml handler/wit/action.wit
+    pin=$(writgate --json handler build handler --output built.wasm | jq -r .digest)
+    writgate handler register built.wasm >/dev/null
+    if ((n == 0)); then
+      writgate handler pin dns.record.update "$pin" >/dev/null
+    else
+      printf '\n[actions."zone%d.record.update"]\nconnection = "dns"\nsettings = { zones = ["zone%d.example"] }\npin = "%s"\n' \
+        $n $n "$pin" >>writgate.toml
+    fi
+  done
+}
+
 # add_actions_and_rules ACTIONS RULES: the rules are spread evenly over the actions, the measured one too.
 add_actions_and_rules() {
   local pin names=(dns.record.update) n

@@ -7,7 +7,7 @@ mod package;
 
 use std::sync::LazyLock;
 
-pub use package::Package;
+pub use package::{Package, Source};
 use serde_json::{Value, json};
 use writgate_core::{caps::Caps, text::visible_lines, value::Fields};
 use writgate_schema::Record;

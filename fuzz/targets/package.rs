@@ -22,7 +22,7 @@ fn repacked(component: &[u8], wit: &[u8]) -> Vec<u8> {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let refunds = SHIPPED.iter().find(|handler| handler.manifest.name == "stripe-refund").unwrap();
     let file =
-        if bytes.starts_with(b"{") { repacked(refunds.bytes(), bytes) } else { bytes.to_vec() };
+        if bytes.starts_with(b"{") { repacked(&refunds.bytes(), bytes) } else { bytes.to_vec() };
     if let Ok(package) = Package::open(file, &Caps::default()) {
         check_record(&package.schema.params);
     }

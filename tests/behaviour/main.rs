@@ -14,6 +14,7 @@ mod advisor;
 mod campaign;
 mod config;
 mod connections;
+mod declared;
 mod docs;
 mod handler_cases;
 mod handler_commands;

@@ -11,8 +11,40 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use wasmtime::{Engine, component::Component};
+use wasmtime::{Engine, Module, component::Component};
 use writgate_core::digest::Digest;
+
+/// A component, or a core module that components share.
+#[allow(unsafe_code, reason = "loading native code is inherently unsafe")]
+pub(crate) trait Compiled: Sized {
+    fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Self>;
+    fn save(&self) -> wasmtime::Result<Vec<u8>>;
+    /// # Safety
+    /// `code` must be what `save` gave.
+    unsafe fn restore(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self>;
+}
+
+macro_rules! compiled {
+    ($($kind:ty),+) => {$(
+        #[allow(unsafe_code, reason = "loading native code is inherently unsafe")]
+        impl Compiled for $kind {
+            fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Self> {
+                Self::from_binary(engine, wasm)
+            }
+
+            fn save(&self) -> wasmtime::Result<Vec<u8>> {
+                self.serialize()
+            }
+
+            unsafe fn restore(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self> {
+                // SAFETY: the caller has promised what `deserialize` asks for.
+                unsafe { Self::deserialize(engine, code) }
+            }
+        }
+    )+};
+}
+
+compiled!(Component, Module);
 
 pub(crate) struct Cache {
     dir: PathBuf,
@@ -34,21 +66,21 @@ impl Cache {
     }
 
     #[allow(unsafe_code, reason = "loading native code is inherently unsafe")]
-    pub(crate) fn get(&self, component: &Digest) -> Option<Component> {
+    pub(crate) fn get<T: Compiled>(&self, component: &Digest) -> Option<T> {
         let entry = fs::read(self.path(component)).ok()?;
         let (stored, code) = entry.split_first_chunk::<32>()?;
         if checksum(component, code).as_bytes() != stored {
             return None;
         }
-        // SAFETY: these are the bytes that `put` took from wasmtime for this very component. Only
+        // SAFETY: these are the bytes that `put` took from wasmtime for this very code. Only
         // this user can write to the folder, the checksum rules out a torn or misnamed file, and
         // they were checked in memory, where they cannot change.
-        unsafe { Component::deserialize(&self.engine, code) }.ok()
+        unsafe { T::restore(&self.engine, code) }.ok()
     }
 
-    pub(crate) fn put(&self, component: &Digest, compiled: &Component) {
+    pub(crate) fn put(&self, component: &Digest, compiled: &impl Compiled) {
         let write = || -> wasmtime::Result<()> {
-            let code = compiled.serialize()?;
+            let code = compiled.save()?;
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
             file.write_all(checksum(component, &code).as_bytes())?;
             file.write_all(&code)?;

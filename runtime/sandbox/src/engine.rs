@@ -1,18 +1,21 @@
 //! The wasmtime engine, its pool of instances and its linker, which all handlers share.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use parking_lot::Mutex;
 use wasmtime::{
-    Config, Enabled, Engine, PoolingAllocationConfig,
+    Config, Enabled, Engine, Module, PoolingAllocationConfig,
     component::{Component, Linker},
 };
-use writgate_core::{caps::Caps, text::visible};
+use writgate_core::{caps::Caps, digest::Digest, text::visible};
 
 use crate::{
     Handler, Package,
-    cache::Cache,
+    cache::{Cache, Compiled},
     call::{self, Guest},
-    resources::{Resources, TABLE_ELEMENTS},
+    package::{Code, Split},
+    resources::{CORE_INSTANCES, MEMORIES, Resources, TABLE_ELEMENTS, TABLES},
+    shared_code::SharedCode,
     slots::max_instances,
 };
 
@@ -20,16 +23,12 @@ const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 const WASM_PAGE: usize = 64 * KIB;
 
-// Limits on the parts of one component. Python's has a core module for each native library.
-const MEMORIES: u32 = 2;
-const TABLES: u32 = 8;
-const CORE_INSTANCES: u32 = 256;
-
 #[derive(Clone)]
 pub struct Sandbox {
     resources: Arc<Resources>,
     linker: Arc<Linker<Guest>>,
     cache: Option<Arc<Cache>>,
+    shared: Arc<Mutex<BTreeMap<Digest, Arc<SharedCode>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +50,7 @@ impl Sandbox {
                 resources: Arc::new(Resources::new(caps, &engine)?),
                 linker: Arc::new(call::linker(&engine)?),
                 cache: cache_dir.and_then(|dir| Cache::open(dir, &engine)).map(Arc::new),
+                shared: Arc::default(),
             })
         };
         start().map_err(|error| SandboxError::Start(format!("{error:#}")))
@@ -59,7 +59,16 @@ impl Sandbox {
     /// Blocks while it compiles, which takes seconds for a large component that is not cached.
     pub fn load(&self, package: &Package) -> Result<Arc<Handler>, SandboxError> {
         let load = || {
-            let linked = self.linker.instantiate_pre(&self.compiled(package)?)?;
+            let linked = match &package.code {
+                Code::Whole(wasm) => self
+                    .linker
+                    .instantiate_pre(&self.compiled::<Component>(&package.digest, wasm)?)?,
+                Code::Split(split) => {
+                    let shared = self.shared_code(split)?;
+                    let wasm = shared.importing(split);
+                    shared.linker.instantiate_pre(&self.compiled(&Digest::of(&wasm), &wasm)?)?
+                }
+            };
             Handler::new(self.resources.clone(), linked, package)
         };
         load().map(Arc::new).map_err(|error| SandboxError::Load {
@@ -68,16 +77,28 @@ impl Sandbox {
         })
     }
 
-    fn compiled(&self, package: &Package) -> wasmtime::Result<Component> {
+    fn shared_code(&self, Split { module, .. }: &Split) -> wasmtime::Result<Arc<SharedCode>> {
+        // Held while it compiles, so that loads at the same time wait for one compilation.
+        let mut known = self.shared.lock();
+        if let Some(shared) = known.get(&module.digest) {
+            return Ok(shared.clone());
+        }
+        let compiled: Module = self.compiled(&module.digest, &module.bytes)?;
+        let shared = Arc::new(SharedCode::new(&compiled, &self.linker)?);
+        known.insert(module.digest, shared.clone());
+        Ok(shared)
+    }
+
+    fn compiled<T: Compiled>(&self, digest: &Digest, wasm: &[u8]) -> wasmtime::Result<T> {
         let cache = self.cache.as_ref();
-        if let Some(component) = cache.and_then(|cache| cache.get(&package.digest)) {
-            return Ok(component);
+        if let Some(compiled) = cache.and_then(|cache| cache.get(digest)) {
+            return Ok(compiled);
         }
-        let component = Component::from_binary(self.linker.engine(), package.bytes())?;
+        let compiled = T::compile(self.linker.engine(), wasm)?;
         if let Some(cache) = cache {
-            cache.put(&package.digest, &component);
+            cache.put(digest, &compiled);
         }
-        Ok(component)
+        Ok(compiled)
     }
 }
 

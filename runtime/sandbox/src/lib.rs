@@ -12,6 +12,7 @@ mod package;
 mod registry;
 mod released;
 mod resources;
+mod shared_code;
 mod slots;
 mod ticker;
 
@@ -22,7 +23,7 @@ pub use call::{Reads, Writes};
 pub use caller::Caller;
 pub use engine::{Sandbox, SandboxError};
 pub use handler::{Actions, Handler, PinnedAction};
-pub use package::{HOST_WIT, PackError, Package, check_source, check_world_imports, pack};
+pub use package::{HOST_WIT, PackError, Package, Source, pack};
 pub use registry::{Registered, Registry, RegistryError};
 pub use released::Superseded;
 pub use slots::max_instances;

@@ -1,4 +1,5 @@
 //! The folder of registered handlers: `sha256/DIGEST.wasm`, and `names/NAME` for the latest of a name.
+//! A handler with a shared module is `sha256/DIGEST.thin`, and the module `modules/DIGEST.wasm`.
 //!
 //! Invariant: a file is hashed whenever it is opened, so one that has changed never runs.
 
@@ -15,10 +16,15 @@ use writgate_core::{
     text::{excerpt, nearest},
 };
 
-use crate::{PackError, Package};
+use crate::{
+    PackError, Package,
+    package::{Code, read_thin},
+};
 
 /// Fewer hex digits than this are taken for a name.
 const SHORTEST_PREFIX: usize = 8;
+const WHOLE: &str = "wasm";
+const THIN: &str = "thin";
 
 #[derive(Clone, Debug)]
 pub struct Registry {
@@ -63,7 +69,16 @@ impl Registry {
     /// Stores the handler, and makes its name resolve to it. No pin changes, since pins are digests.
     pub fn register(&self, bytes: &[u8], caps: &Caps) -> Result<Package, RegistryError> {
         let package = Package::open(bytes, caps)?;
-        write_atomically(&self.file(&package.digest), bytes)?;
+        match &package.code {
+            Code::Whole(_) => write_atomically(&self.file(&package.digest, WHOLE), bytes)?,
+            Code::Split(split) => {
+                let module = self.module_file(&split.module.digest);
+                if !fs::read(&module).is_ok_and(|stored| stored == split.module.bytes) {
+                    write_atomically(&module, &split.module.bytes)?;
+                }
+                write_atomically(&self.file(&package.digest, THIN), &split.thin())?;
+            }
+        }
         // A manifest's name is kebab-case, so it cannot leave the folder.
         let name = self.dir.join("names").join(&package.manifest.name);
         write_atomically(&name, format!("{}\n", package.digest).as_bytes())?;
@@ -71,15 +86,30 @@ impl Registry {
     }
 
     pub fn open(&self, digest: &Digest, caps: &Caps) -> Result<Package, RegistryError> {
-        let path = self.file(digest);
-        let bytes = fs::read(&path).map_err(|cause| match cause.kind() {
+        let thin = self.file(digest, THIN);
+        let is_thin = thin.exists();
+        let path = if is_thin { thin } else { self.file(digest, WHOLE) };
+        let stored = fs::read(&path).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => RegistryError::Missing(*digest),
             _ => io_error(&path)(cause),
         })?;
-        if Digest::of(&bytes) != *digest {
-            return Err(RegistryError::Changed(path));
+        let unchanged = match is_thin {
+            true => self.made_whole(digest, &stored)?,
+            false => Some(stored).filter(|whole| Digest::of(whole) == *digest),
+        };
+        Ok(Package::open_hashed(*digest, unchanged.ok_or(RegistryError::Changed(path))?, caps)?)
+    }
+
+    /// `None` if the thin file has changed.
+    fn made_whole(&self, digest: &Digest, thin: &[u8]) -> Result<Option<Vec<u8>>, RegistryError> {
+        let Some((module_digest, with_module)) = read_thin(thin) else { return Ok(None) };
+        let path = self.module_file(&module_digest);
+        let module = fs::read(&path).map_err(io_error(&path))?;
+        match with_module(&module) {
+            whole if Digest::of(&whole) == *digest => Ok(Some(whole)),
+            _ if Digest::of(&module) == module_digest => Ok(None),
+            _ => Err(RegistryError::Changed(path)),
         }
-        Ok(Package::open(bytes, caps)?)
     }
 
     /// By name, with the latest of each name first.
@@ -130,8 +160,12 @@ impl Registry {
         }
     }
 
-    fn file(&self, digest: &Digest) -> PathBuf {
-        self.dir.join("sha256").join(format!("{}.wasm", digest.hex()))
+    fn file(&self, digest: &Digest, extension: &str) -> PathBuf {
+        self.dir.join("sha256").join(format!("{}.{extension}", digest.hex()))
+    }
+
+    fn module_file(&self, digest: &Digest) -> PathBuf {
+        self.dir.join("modules").join(format!("{}.{WHOLE}", digest.hex()))
     }
 
     fn named(&self, name: &str) -> Result<Digest, RegistryError> {
@@ -141,7 +175,10 @@ impl Registry {
     }
 
     fn digests(&self) -> Result<Vec<Digest>, RegistryError> {
-        let digest = |file: &String| format!("sha256:{}", file.strip_suffix(".wasm")?).parse().ok();
+        let digest = |file: &String| match file.split_once('.')? {
+            (hex, WHOLE | THIN) => format!("sha256:{hex}").parse().ok(),
+            _ => None,
+        };
         Ok(self.entries("sha256")?.iter().filter_map(digest).collect())
     }
 

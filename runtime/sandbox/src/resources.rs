@@ -13,6 +13,10 @@ use writgate_core::{
 
 use crate::{slots::Slots, ticker::Ticker};
 
+// Limits on the parts of one component. Python's has a core module for each native library.
+pub(crate) const MEMORIES: u32 = 2;
+pub(crate) const TABLES: u32 = 8;
+pub(crate) const CORE_INSTANCES: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 64 * 1024;
 
 pub(crate) struct Resources {

@@ -19,7 +19,7 @@ use writgate_core::{
 
 pub(crate) use self::document::WrittenDocument;
 use self::path_pattern::Fitted;
-pub use self::{document::Document, path_pattern::PathPattern};
+pub use self::{document::Document, headers::check as check_headers, path_pattern::PathPattern};
 use crate::graphql;
 
 const METHODS: [Method; 6] =

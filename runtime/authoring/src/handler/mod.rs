@@ -7,6 +7,8 @@ mod profile;
 mod scaffold;
 mod test;
 
+pub use writgate_declared::FILE as DECLARATION;
+
 pub use self::{
     build::build,
     language::Language,

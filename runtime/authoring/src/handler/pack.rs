@@ -29,9 +29,15 @@ pub(super) fn read_manifest(folder: &Path) -> Result<String, Problem> {
 
 pub fn pack(code: &Path, folder: &Path, output: Option<PathBuf>) -> Result<Packed, Problem> {
     let manifest = read_manifest(folder)?;
-    let packed = writgate_sandbox::pack(&read_component(code)?, &folder.join("wit"), &manifest);
-    let any_size = Caps { component_bytes: usize::MAX, ..Caps::default() };
-    let package = packed.and_then(|bytes| Package::open(bytes, &any_size))?;
+    let package = writgate_sandbox::pack(&read_component(code)?, &folder.join("wit"), &manifest)?;
+    save(package, folder, output)
+}
+
+pub(super) fn save(
+    package: Package,
+    folder: &Path,
+    output: Option<PathBuf>,
+) -> Result<Packed, Problem> {
     let file = output.unwrap_or_else(|| folder.join(format!("{}.wasm", package.manifest.name)));
     fs::write(&file, package.bytes()).or_cannot("write", &file)?;
     let (Package { manifest, digest, .. }, file) = (package, file.to_string_lossy().into());
@@ -89,6 +95,7 @@ fn source_newer_than(built: &Path, folder: &Path) -> Option<PathBuf> {
     let is_source = |path: &Path| {
         let extension = path.extension().unwrap_or_default();
         path.ends_with("handler.toml")
+            || path.ends_with(writgate_declared::FILE)
             || ["rs", "py", "ts", "js", "wit"].iter().any(|it| extension == *it)
     };
     let entries = ["", "src", "wit"].into_iter().flat_map(|inner| fs::read_dir(folder.join(inner)));

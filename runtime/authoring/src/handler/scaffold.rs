@@ -18,8 +18,8 @@ const CARGO_LOCK: &str = include_str!("../../../../handlers/Cargo.lock");
 /// Stands for the handler's name in the templates.
 const PLACEHOLDER: &str = "new-handler";
 
-/// Returns the handler's name, which is the last part of `folder`.
-pub fn create(folder: &Path, language: Language) -> Result<String, Problem> {
+/// Returns the handler's name, which is the last part of `folder`. Without a language, it is declared.
+pub fn create(folder: &Path, language: Option<Language>) -> Result<String, Problem> {
     let name = name_of(folder)?;
     require_empty(folder)?;
     for (file, content) in scaffold(language, &name) {
@@ -50,7 +50,7 @@ fn require_empty(folder: &Path) -> Result<(), Problem> {
 }
 
 /// Each file's path in the handler's folder, and its content.
-fn scaffold(language: Language, name: &str) -> BTreeMap<String, String> {
+fn scaffold(language: Option<Language>, name: &str) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     let mut copy = |from: &str, to: &str| {
         for (path, content) in TEMPLATES {
@@ -61,13 +61,13 @@ fn scaffold(language: Language, name: &str) -> BTreeMap<String, String> {
         }
     };
     copy("scaffold/common/", "");
-    copy(&format!("scaffold/{}/", language.name()), "");
-    if language == Language::Rust {
+    copy(&format!("scaffold/{}/", language.map_or("declared", Language::name)), "");
+    if language == Some(Language::Rust) {
         copy("sdk/", "sdk/");
         files.insert("Cargo.lock".into(), CARGO_LOCK.into());
         // In the repository this is a link, which not every checkout keeps.
         files.insert("sdk/wit/host.wit".into(), HOST_WIT.into());
-    } else {
+    } else if language.is_some() {
         files.insert("wit/deps/host.wit".into(), HOST_WIT.into());
     }
     files

@@ -121,7 +121,7 @@ fn register(
         let present = registry.resolve(name, caps).ok().map(|present| present.digest);
         let is_needed = upgrades.iter().any(|each| each.digest == package.digest);
         if is_needed || present.is_none_or(|digest| Superseded::of(&digest).is_some()) {
-            registry.register(package.bytes(), caps)?;
+            registry.register(&package.bytes(), caps)?;
             added.extend(present.is_none().then(|| name.clone()));
         }
     }

@@ -7,7 +7,7 @@ use wasmtime::ResourceLimiterAsync;
 use writgate_core::{budget::CallMemory, code::Code, value::Failure};
 
 use super::meter::Meter;
-use crate::resources::TABLE_ELEMENTS;
+use crate::resources::{CORE_INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES};
 
 /// Counts all of an instance's memories together.
 pub(super) struct MemoryBudget {
@@ -56,6 +56,20 @@ impl ResourceLimiterAsync for MemoryBudget {
             return exceeded(&format!("{TABLE_ELEMENTS} entries in a table"));
         }
         Ok(true)
+    }
+
+    // The pool checks these when a component is compiled, but cannot see into a shared module then.
+    // Without them here, one call could take other calls' places in the pool (P9).
+    fn memories(&self) -> usize {
+        MEMORIES as usize
+    }
+
+    fn tables(&self) -> usize {
+        TABLES as usize
+    }
+
+    fn instances(&self) -> usize {
+        CORE_INSTANCES as usize
     }
 }
 

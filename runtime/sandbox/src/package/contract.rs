@@ -49,7 +49,7 @@ impl HostPackage {
 pub(super) struct Action<'a> {
     resolve: &'a Resolve,
     interface: &'a Interface,
-    export_name: String,
+    pub(super) export_name: String,
     params: Type,
     facts: Option<Type>,
     pub(super) is_read: bool,
@@ -137,6 +137,10 @@ impl<'a> Action<'a> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn functions(&self) -> impl Iterator<Item = &'a Function> {
+        self.interface.functions.values()
     }
 
     pub(super) fn steps(&self) -> Vec<String> {

@@ -5,11 +5,13 @@
 
 mod contract;
 mod imports;
+mod interpreted;
 mod sections;
+mod shared;
 mod source;
 mod types;
 
-use std::{fmt, panic};
+use std::{borrow::Cow, fmt, panic};
 
 use serde::{Deserialize, Serialize};
 use wit_component::DecodedWasm;
@@ -17,10 +19,11 @@ use wit_parser::{Resolve, WorldId};
 use writgate_core::{caps::Caps, digest::Digest, text::visible_lines};
 use writgate_schema::{DeclaredField, Schema, manifest::Manifest};
 
+pub(crate) use self::shared::{Code, Split, read_thin};
 use self::{contract::Action, types::DocComments};
 pub use self::{
     contract::HOST_WIT,
-    source::{check_source, check_world_imports, pack},
+    source::{Source, pack},
 };
 
 /// A handler that has been checked, but not yet compiled.
@@ -32,7 +35,7 @@ pub struct Package {
     pub schema: Schema,
     /// The interfaces whose functions it can call, such as `writgate:host/http@1.1.0`.
     pub imports: Vec<String>,
-    bytes: Vec<u8>,
+    pub(crate) code: Code,
     pub(crate) exports: Exports,
 }
 
@@ -75,6 +78,15 @@ impl PackError {
 impl Package {
     pub fn open(bytes: impl Into<Vec<u8>>, caps: &Caps) -> Result<Self, PackError> {
         let bytes = bytes.into();
+        Self::open_hashed(Digest::of(&bytes), bytes, caps)
+    }
+
+    /// For a caller that has just computed `digest` from these bytes.
+    pub(crate) fn open_hashed(
+        digest: Digest,
+        bytes: Vec<u8>,
+        caps: &Caps,
+    ) -> Result<Self, PackError> {
         if bytes.len() > caps.component_bytes {
             return Err(PackError::new(
                 format_args!(
@@ -101,11 +113,11 @@ impl Package {
         }
         let imports = imports::check(&resolve, world, &manifest, action.is_read)?;
         let (schema, exports) = action.declare(&wit.docs, &manifest)?;
-        Ok(Self { digest: Digest::of(&bytes), manifest, schema, imports, bytes, exports })
+        Ok(Self { digest, manifest, schema, imports, code: Code::of(bytes), exports })
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        self.code.bytes()
     }
 
     /// Whether this is a read action's handler, which exports `inspect` alone.

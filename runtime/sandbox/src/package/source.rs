@@ -1,65 +1,81 @@
 //! Packs an author's compiled code, WIT and manifest into one component.
 
-use std::{borrow::Cow, collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 use wit_parser::{Resolve, SourceMap, UnresolvedPackageGroup, WorldId};
 use writgate_core::caps::Caps;
-use writgate_schema::Schema;
+use writgate_schema::{DeclaredField, Schema, manifest::Manifest};
 
 use super::{
-    PackError, Package, PackedWit,
+    Exports, PackError, Package, PackedWit,
     contract::{Action, HOST_WIT, HostPackage},
-    imports, parse_manifest, sections,
+    imports, interpreted, parse_manifest, sections,
 };
+
+/// A handler's WIT and manifest, checked without a compiler.
+#[derive(derive_more::Debug)]
+#[debug("the source of {}", manifest.name)]
+pub struct Source {
+    pub manifest: Manifest,
+    pub schema: Schema,
+    /// The functions that the WIT declares.
+    pub steps: Vec<String>,
+    exports: Exports,
+    manifest_text: String,
+    packed_wit: String,
+    resolve: Resolve,
+    world: WorldId,
+}
 
 /// The same inputs give the same bytes, whatever folder they are in.
 pub fn pack(
     module_or_component: &[u8],
     wit_dir: &Path,
     manifest_text: &str,
-) -> Result<Vec<u8>, PackError> {
-    let (resolve, world) = parse_wit(wit_dir)?;
-    let (_, wit) = checked_wit(&resolve, world, manifest_text)?;
-    let wit = serde_json::to_string(&wit).map_err(|error| PackError(error.to_string()))?;
-    let component = if Parser::is_core_wasm(module_or_component) {
-        Cow::Owned(componentize(module_or_component, &resolve, world)?)
+) -> Result<Package, PackError> {
+    let source = Source::read(wit_dir, manifest_text)?;
+    if Parser::is_core_wasm(module_or_component) {
+        source.pack(&componentize(module_or_component, &source.resolve, source.world)?)
     } else {
-        Cow::Borrowed(module_or_component)
-    };
-    let packed = sections::write(&component, manifest_text, &wit)?;
-    // No size limit here: each operator's own limit applies when the handler is registered.
-    Ok(Package::open(packed, &Caps { component_bytes: usize::MAX, ..Caps::default() })?.bytes)
+        source.pack(module_or_component)
+    }
 }
 
-/// Checks a WIT folder and a manifest without a compiler. Returns the schema, and the names of the
-/// steps that the WIT declares.
-pub fn check_source(
-    wit_dir: &Path,
-    manifest_text: &str,
-) -> Result<(Schema, Vec<String>), PackError> {
-    let (resolve, world) = parse_wit(wit_dir)?;
-    let (schema, _) = checked_wit(&resolve, world, manifest_text)?;
-    Ok((schema, Action::exported_by(&resolve, world)?.steps()))
-}
+impl Source {
+    pub fn read(wit_dir: &Path, manifest_text: &str) -> Result<Self, PackError> {
+        let (resolve, world) = parse_wit(wit_dir)?;
+        let action = Action::exported_by(&resolve, world)?;
+        let (docs, manifest) = (action.doc_comments(), parse_manifest(manifest_text)?);
+        let (schema, exports) = action.declare(&docs, &manifest)?;
+        let packed_wit =
+            serde_json::to_string(&PackedWit { signatures: action.signatures(), docs })
+                .map_err(|error| PackError(error.to_string()))?;
+        let (steps, manifest_text) = (action.steps(), manifest_text.into());
+        Ok(Self { manifest, schema, steps, exports, manifest_text, packed_wit, resolve, world })
+    }
 
-/// For compilers that import all of a world, used or not: finds an import that would be refused.
-pub fn check_world_imports(wit_dir: &Path, manifest_text: &str) -> Result<(), PackError> {
-    let (resolve, world) = parse_wit(wit_dir)?;
-    let is_read = Action::exported_by(&resolve, world)?.is_read;
-    imports::check(&resolve, world, &parse_manifest(manifest_text)?, is_read).map(drop)
-}
+    /// The WIT types of the params and of the facts.
+    pub fn types(&self) -> (&[DeclaredField], Option<&[DeclaredField]>) {
+        (&self.exports.params, self.exports.facts.as_deref())
+    }
 
-fn checked_wit(
-    resolve: &Resolve,
-    world: WorldId,
-    manifest: &str,
-) -> Result<(Schema, PackedWit), PackError> {
-    let action = Action::exported_by(resolve, world)?;
-    let docs = action.doc_comments();
-    let (schema, _) = action.declare(&docs, &parse_manifest(manifest)?)?;
-    Ok((schema, PackedWit { signatures: action.signatures(), docs }))
+    /// For compilers that import all of a world, used or not: finds an import that would be refused.
+    pub fn check_world_imports(&self) -> Result<(), PackError> {
+        imports::check(&self.resolve, self.world, &self.manifest, self.exports.is_read).map(drop)
+    }
+
+    /// Packs a declared handler's program with the interpreter.
+    pub fn pack_program(&self, program: &[u8]) -> Result<Package, PackError> {
+        self.pack(&interpreted::component(&self.resolve, self.world, program)?)
+    }
+
+    fn pack(&self, component: &[u8]) -> Result<Package, PackError> {
+        let packed = sections::write(component, &self.manifest_text, &self.packed_wit)?;
+        // No size limit here: each operator's own limit applies when the handler is registered.
+        Package::open(packed, &Caps { component_bytes: usize::MAX, ..Caps::default() })
+    }
 }
 
 /// Uses the host package that is built into the binary, and ignores the copy under `deps` that other

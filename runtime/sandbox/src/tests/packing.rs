@@ -5,7 +5,7 @@ use std::fs;
 use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::*;
-use crate::{HOST_WIT, check_source, pack, shipped};
+use crate::{HOST_WIT, Source, pack, shipped};
 
 const WIT: &str = include_str!("../../../../handlers/testing/hostile/wit/action.wit");
 const WASI: &str = include_str!("../../../../handlers/testing/hostile/wit/deps/wasi.wit");
@@ -34,14 +34,14 @@ fn every_shipped_handler_opens_and_links() {
 
 #[test]
 fn packing_again_in_another_folder_gives_the_same_bytes() {
-    assert!(pack(HOSTILE, wit_dir(WIT).path(), MANIFEST).unwrap() == HOSTILE);
+    assert!(pack(HOSTILE, wit_dir(WIT).path(), MANIFEST).unwrap().bytes() == HOSTILE);
 }
 
 #[test]
 fn crlf_a_bom_and_a_copy_of_the_host_package_change_no_bound() {
     let dir = wit_dir(&format!("\u{feff}{}", WIT.replace('\n', "\r\n")));
     fs::write(dir.path().join("deps/host.wit"), HOST_WIT).unwrap();
-    let packed = pack(HOSTILE, dir.path(), MANIFEST).unwrap();
+    let packed = pack(HOSTILE, dir.path(), MANIFEST).unwrap().bytes().into_owned();
     assert_eq!(
         &Package::open(packed, &Caps::default()).unwrap().schema,
         hostile().handler.schema()
@@ -69,7 +69,7 @@ fn a_fault_in_the_wit_is_named_with_its_file_line_and_remedy() {
         ("export action;", "", "world handler", "`export action;`"),
     ] {
         let wit = WIT.replace(right, wrong);
-        let error = check_source(wit_dir(&wit).path(), MANIFEST).expect_err(wrong).to_string();
+        let error = Source::read(wit_dir(&wit).path(), MANIFEST).expect_err(wrong).to_string();
         let place = format!("action.wit:{}:", line_of(&wit, line));
         assert!(error.contains(&place) && error.contains(said), "{wrong}: {error}");
     }

@@ -12,7 +12,7 @@ use crate::{Registry, RegistryError, pack};
 fn version(version: &str) -> Vec<u8> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../handlers/testing/hostile");
     let manifest = fs::read_to_string(folder.join("handler.toml")).unwrap();
-    pack(HOSTILE, &folder.join("wit"), &manifest.replace("1.0.0", version)).unwrap()
+    pack(HOSTILE, &folder.join("wit"), &manifest.replace("1.0.0", version)).unwrap().bytes().into()
 }
 
 fn only_file(dir: &Path) -> PathBuf {

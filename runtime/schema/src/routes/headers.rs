@@ -31,7 +31,7 @@ const ALLOWED: [&str; 20] = [
     "x-ms-version",
 ];
 
-pub(super) fn check(headers: &[(String, String)]) -> Result<(), Failure> {
+pub fn check(headers: &[(String, String)]) -> Result<(), Failure> {
     for (index, (name, value)) in headers.iter().enumerate() {
         let refuse = |reason: &str| {
             let message = format!("the header `{}` {reason}", excerpt(name, 60));

@@ -12,20 +12,20 @@ use writgate_problem::Exit;
 
 use crate::context::Context;
 
-/// Start a handler: a small working one, with its WIT, manifest, test cases and SDK
+/// Start a handler: a small working one, with its WIT, manifest, steps and test cases
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  writgate handler new flag-set --lang rust
+  writgate handler new flag-set
   writgate handler new handlers/flag-set --lang python")]
 pub(crate) struct New {
     /// The folder to create. Its last part names the handler
     #[arg(value_name = "NAME")]
     folder: PathBuf,
 
-    /// The language to write it in
+    /// Write it in a language, with its SDK [default: a declared handler, which needs no compiler]
     #[arg(long, alias = "language", ignore_case = true)]
-    lang: LanguageName,
+    lang: Option<LanguageName>,
 }
 
 #[derive(Clone, clap::ValueEnum)]
@@ -40,32 +40,32 @@ enum LanguageName {
 
 impl New {
     pub(crate) fn run(self, context: &Context) -> Result<()> {
-        let lang = match self.lang {
+        let lang = self.lang.map(|name| match name {
             LanguageName::Rust => Language::Rust,
             LanguageName::Python => Language::Python,
             LanguageName::Typescript => Language::Typescript,
-        };
+        });
         let (name, folder) = (handler::create(&self.folder, lang)?, self.folder);
         let parts = [
             ("wit/action.wit", "what an agent may ask for, with its bounds"),
             ("handler.toml", "the routes that it may use, and its settings"),
-            (lang.source(), "its steps"),
+            (lang.map_or(handler::DECLARATION, Language::source), "its steps"),
             ("cases.toml", "its tests"),
         ];
         let parts = parts.map(|(file, job)| format!("\n  {file:16}{job}")).concat();
         context.output.result(
-            &json!({ "name": name, "folder": folder.to_string_lossy(), "language": lang.name() }),
+            &json!({ "name": name, "folder": folder.to_string_lossy(), "language": lang.map(Language::name) }),
             format_args!("Created the handler {name} in {}:{parts}", folder.display()),
         )?;
         context.output.note(format_args!(
-            "Next, in that folder:\n  {}\n  writgate handler build\n  writgate handler test",
-            lang.install()
+            "Next, in that folder:{}\n  writgate handler build\n  writgate handler test",
+            lang.map(|lang| format!("\n  {}", lang.install())).unwrap_or_default()
         ));
         Ok(())
     }
 }
 
-/// Compile a handler that `handler new` started, and pack it into NAME.wasm
+/// Build a handler that `handler new` or `handler import` wrote, and pack it into NAME.wasm
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -49,7 +49,7 @@ impl Register {
             .sandbox()?
             .load(&package)
             .map_err(|error| Problem::bad_input(CommandCode::BadHandler, error))?;
-        register(package.bytes())?;
+        register(&package.bytes())?;
         let name = &package.manifest.name;
         context.output.note(format_args!("Next: writgate handler pin ACTION {name}"));
         Ok(())

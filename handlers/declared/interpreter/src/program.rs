@@ -1,0 +1,168 @@
+//! A checked `action.toml`, as `handler build` hands it to the interpreter. Both compile this file.
+//!
+//! A component holds the interpreter that its program was made for, so this is no stored format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+/// A decimal with more digits could change on its way through a float.
+pub const EXACT_DIGITS: usize = 15;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub params: Type,
+    pub facts: Option<Type>,
+    pub reads: Vec<Read>,
+    /// One for each field of `facts`, in their order.
+    pub fact_values: Vec<Template>,
+    /// `None` for a read action.
+    pub change: Option<Change>,
+}
+
+/// A WIT type of the params or facts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Type {
+    Flag,
+    Integer {
+        bytes: usize,
+        is_signed: bool,
+    },
+    Text,
+    Decimal,
+    DateTime,
+    Enum(Vec<String>),
+    Optional(Box<Type>),
+    List(Box<Type>),
+    /// With the type of its values.
+    Map(Box<Type>),
+    Record(Vec<Field>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub ty: Type,
+    /// It lists the fields beside it that are to be cleared.
+    pub clears: bool,
+}
+
+impl Type {
+    /// Empty for all but a record.
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Self::Record(fields) => fields,
+            _ => &[],
+        }
+    }
+}
+
+/// A value of the file, with expressions in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Template {
+    Constant(Json),
+    Expression(String),
+    /// The texts of constants and expressions, joined.
+    Text(Vec<Template>),
+    List(Vec<Template>),
+    Table(Entries),
+    /// The id from an earlier write's reply, which the host fills in.
+    Id,
+}
+
+pub type Entries = Vec<(String, Template)>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub method: String,
+    pub path: Vec<Template>,
+    pub query: Entries,
+    pub headers: Entries,
+    pub when: Option<Template>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub name: String,
+    pub request: Request,
+    pub may_be_missing: bool,
+    /// The manifest's name for it, and its variables.
+    pub document: Option<(String, Entries)>,
+    pub pages: Option<Pages>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pages {
+    pub items: Template,
+    pub next: Entries,
+    pub stop_after: Option<usize>,
+}
+
+/// What only a write action has.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub summary: Template,
+    pub targets: Vec<Template>,
+    pub refusals: Vec<Refusal>,
+    pub writes: Vec<Write>,
+    pub expectations: Vec<Expectation>,
+    /// The params whose effect no read shows.
+    pub unchecked: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub when: Template,
+    pub code: String,
+    pub message: Template,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Write {
+    pub request: Request,
+    pub body: Option<Body>,
+    pub id: Option<Template>,
+    /// Where later writes use the id: its JSON pointer in the reply, and the pattern that it must match.
+    pub id_source: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Body {
+    Json(Template),
+    Form(Template),
+    Raw(Content),
+    Parts(Vec<Part>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Content {
+    Text(Template),
+    Base64(Template),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub file_name: Option<Template>,
+    pub content_type: Option<Template>,
+    pub content: Content,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Expectation {
+    pub name: String,
+    pub shows: Template,
+    /// That of the fact of this name, so that the values before and after can be compared.
+    pub ty: Option<Type>,
+    pub check: Check,
+    /// `observe` has no facts, so it cannot tell whether such a check was planned.
+    pub uses_facts: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Check {
+    Equals(Template),
+    Contains(Template),
+    OneOf(Template),
+    Between(Template),
+    Absent,
+}

@@ -1,0 +1,203 @@
+//! The five steps of the handler contract.
+
+use minijinja::Value;
+use serde_json::{Map, Value as Json};
+use writgate_sdk::{
+    Check, Observation, Plan, Receipt, Result, fail, failure,
+    host::{
+        placeholders::{self, Placeholder},
+        write::{Sent, send_next},
+    },
+    observed,
+};
+
+use crate::{
+    abi::{self, Call},
+    fit::fit,
+    program::{self, Change, Expectation, Program, Template, Type},
+    reads, requests,
+    scope::Scope,
+    values,
+};
+
+/// Returns the scope, the params, and the second argument.
+fn enter(call: &Call, second: Option<&Type>) -> (Scope, Value, Value) {
+    let program = call.program;
+    let scope = Scope::new(Box::new(move |scope, name| {
+        let read = program.reads.iter().find(|read| read.name == name);
+        read.map_or(Ok(Value::UNDEFINED), |read| reads::read(scope, read))
+    }));
+    let (params, second) = call.arguments(second);
+    scope.set("params", params.clone());
+    (scope, params, second)
+}
+
+fn change(program: &Program) -> Result<&Change> {
+    program.change.as_ref().ok_or_else(|| failure!("handler-failed", "This action only reads"))
+}
+
+pub(crate) fn targets(call: Call) -> Result<Vec<String>> {
+    targets_of(&enter(&call, None).0, change(call.program)?)
+}
+
+fn targets_of(scope: &Scope, change: &Change) -> Result<Vec<String>> {
+    let mut targets = Vec::new();
+    for template in &change.targets {
+        let named = match scope.sent(template)? {
+            Some(Json::Array(several)) => several,
+            one => one.into_iter().collect(),
+        };
+        for target in named.iter().map(values::text) {
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+    }
+    Ok(targets)
+}
+
+pub(crate) fn inspect(call: Call) -> Result<Json> {
+    let (scope, ..) = enter(&call, None);
+    let fields = call.program.facts.iter().flat_map(Type::fields);
+    let fact = |(field, template): (&program::Field, &Template)| {
+        Ok((field.name.clone(), fit(&scope.value(template)?, &field.ty, &field.name)?))
+    };
+    fields.zip(&call.program.fact_values).map(fact).collect::<Result<Map<_, _>>>().map(Json::from)
+}
+
+pub(crate) fn plan(call: Call) -> Result<Plan> {
+    let change = change(call.program)?;
+    let (scope, params, facts) = enter(&call, call.program.facts.as_ref());
+    scope.set("facts", facts);
+    for refusal in &change.refusals {
+        if scope.holds(Some(&refusal.when))? {
+            fail!(&refusal.code, "{}", scope.sentence(&refusal.message)?);
+        }
+    }
+    let mut plan = Plan::new(scope.sentence(&change.summary)?);
+    plan.targets = targets_of(&scope, change)?;
+    let mut id_source = None;
+    for write in &change.writes {
+        if !scope.holds(write.request.when.as_ref())? {
+            continue;
+        }
+        let index = plan.writes.len() as u32;
+        let mut planned = requests::request(&scope, &write.request)?;
+        if let Some(body) = &write.body {
+            planned = requests::with_body(&scope, planned, body, index)?;
+        }
+        let (request, places) = planned;
+        for place in places {
+            let Some((from_write, (pointer, pattern))) = id_source.clone() else {
+                fail!("no-id", "A write needs the id from one that was not planned");
+            };
+            placeholders::set(index, &Placeholder { place, from_write, pointer, pattern });
+        }
+        id_source = id_source.or_else(|| Some((index, write.id_source.clone()?)));
+        plan = plan.write(request);
+    }
+    if plan.writes.is_empty() {
+        fail!("nothing-to-change", "These params ask for no change");
+    }
+    if first_unchecked(change, &params).is_none() {
+        for expectation in &change.expectations {
+            if let Some(check) = check(&scope, expectation)? {
+                plan = plan.expect(&expectation.name, check);
+            }
+        }
+    }
+    Ok(plan)
+}
+
+fn first_unchecked<'a>(change: &'a Change, params: &Value) -> Option<&'a String> {
+    change.unchecked.iter().find(|path| {
+        let given = path.split('.').try_fold(params.clone(), |value, key| value.get_attr(key));
+        given.is_ok_and(|value| !value.is_undefined())
+    })
+}
+
+/// `None` where the expected value was left out.
+fn check(scope: &Scope, expectation: &Expectation) -> Result<Option<Check>> {
+    let Expectation { name, ty, .. } = expectation;
+    let comparable = |json: &Json| {
+        let Some(ty) = ty else { return Ok(values::comparable(json)) };
+        // A field that is cleared is expected to be empty, whatever its type says.
+        let ty = if json.is_null() { &Type::Optional(Box::new(ty.clone())) } else { ty };
+        let fitted = fit(&minijinja::value::Serde(json).into(), ty, name).map_err(|_| {
+            failure!("expression-failed", "What is expected of `{name}` is not of the fact's type")
+        });
+        Ok(values::comparable(&fitted?))
+    };
+    let (program::Check::Equals(template)
+    | program::Check::Contains(template)
+    | program::Check::OneOf(template)
+    | program::Check::Between(template)) = &expectation.check
+    else {
+        return Ok(Some(Check::Absent));
+    };
+    let Some(value) = scope.sent(template)? else { return Ok(None) };
+    let items = value.as_array().map(Vec::as_slice).unwrap_or_default();
+    Ok(Some(match (&expectation.check, items) {
+        (program::Check::Equals(_), _) => Check::Equals(comparable(&value)?),
+        // Every text contains the empty one, so that check could not fail.
+        (program::Check::Contains(_), _) if values::text(&value).is_empty() => return Ok(None),
+        (program::Check::Contains(_), _) => Check::Contains(values::text(&value)),
+        (program::Check::OneOf(_), _) => {
+            Check::OneOf(items.iter().map(comparable).collect::<Result<_>>()?)
+        }
+        (_, [low, high]) if let Some(range) = low.as_i64().zip(high.as_i64()) => {
+            Check::Between(range)
+        }
+        _ => fail!("expression-failed", "`between` of `{name}` needs two whole numbers"),
+    }))
+}
+
+pub(crate) fn apply(call: Call) -> Result<Receipt> {
+    let (scope, ..) = enter(&call, None);
+    // The build allows no condition on the facts up to the write with the id, so these are the plan's.
+    let mut writes = change(call.program)?.writes.iter();
+    let mut receipt = Receipt { id: None };
+    while let Some(Sent::Http(reply)) = send_next()? {
+        reply.check()?;
+        let write = writes.find(|write| scope.holds(write.request.when.as_ref()).unwrap_or(false));
+        // A reply without the id is no reason to hold back the plan's other writes.
+        if let Some(id) = write.and_then(|write| write.id.as_ref())
+            && let Ok(body) = reads::body(&reply)
+        {
+            scope.set("reply", body);
+            receipt.id = scope.sent_text(id).ok().flatten().filter(|id| !id.is_empty());
+            writes = [].iter();
+        }
+    }
+    Ok(receipt)
+}
+
+pub(crate) fn observe(call: Call) -> Result<Observation> {
+    let change = change(call.program)?;
+    let (scope, params, receipt) = enter(&call, Some(&abi::receipt()));
+    if let Some(param) = first_unchecked(change, &params) {
+        return Ok(Observation::CannotCheck(format!("no read shows `{param}`")));
+    }
+    let id = receipt.get_attr("id").unwrap_or_default();
+    scope.set("id", id.clone());
+    let mut seen = Vec::new();
+    for expectation in &change.expectations {
+        if !expectation.uses_facts && check(&scope, expectation)?.is_none() {
+            continue;
+        }
+        let Expectation { name, shows, ty, .. } = expectation;
+        let value = scope.value(shows)?;
+        let json = match ty {
+            Some(ty) => fit(&value, ty, name)?,
+            None => values::json(&value)?.unwrap_or_default(),
+        };
+        seen.push((name.as_str(), values::comparable(&json)));
+    }
+    if seen.is_empty() {
+        return Ok(Observation::CannotCheck("the handler names no read that shows it".into()));
+    }
+    if let Some(id) = id.as_str().filter(|_| seen.iter().all(|(name, _)| *name != "id")) {
+        seen.push(("id", id.into()));
+    }
+    Ok(observed(seen))
+}

@@ -1,0 +1,20 @@
+//! Builds a declared handler, which needs no compiler.
+
+use std::{fs, path::Path};
+
+use writgate_declared::{Contract, FILE, Mistake, compile};
+use writgate_problem::{CommandCode, FileResult, Problem};
+use writgate_sandbox::{Package, Source};
+
+pub(super) fn build(folder: &Path, source: &Source) -> Result<Package, Problem> {
+    let path = folder.join(FILE);
+    let text = fs::read_to_string(&path).or_cannot("read", &path)?;
+    let (Source { manifest, schema, steps, .. }, (params, facts)) = (source, source.types());
+    let mut program = Vec::new();
+    let mistakes = compile(&text, &Contract { manifest, schema, params, facts, steps })
+        .map(|compiled| program = compiled);
+    Problem::all(mistakes.err().into_iter().flatten().map(|Mistake { message, remedy, span }| {
+        Problem::bad_input(CommandCode::BadHandler, message).help(remedy).at(&path, &text, span)
+    }))?;
+    Ok(source.pack_program(&program)?)
+}
