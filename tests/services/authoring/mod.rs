@@ -43,6 +43,16 @@ fn the_typescript_sdk_covers_sql_mail_and_read_actions() {
 }
 
 #[test]
+fn each_sdk_covers_slashes_documents_bodies_and_placeholders() {
+    for language in [RUST, PYTHON, TYPESCRIPT] {
+        let workshop = Workshop::new(language, "requests");
+        workshop.take_from("tests/services/authoring/requests");
+        workshop.run("build").ok();
+        workshop.run("test").ok().prints("0 failed");
+    }
+}
+
+#[test]
 fn a_handler_that_was_started_with_the_first_host_package_still_builds_and_runs() {
     for language in [RUST, PYTHON, TYPESCRIPT] {
         let workshop = Workshop::new(language, "earlier");

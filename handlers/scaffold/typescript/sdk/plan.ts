@@ -19,7 +19,14 @@ export interface Plan {
   expect: Record<string, Check>;
 }
 
-type Write = Request | Mail | MailWithHeaders | Statement | Statement[];
+/** Stands in a plan's `writes` as a request does. */
+export interface RequestWithAdditions {
+  wit: wit.HttpRequest;
+  /** Each tells the host something of the write at this place in the plan. */
+  additions: ((index: number) => void)[];
+}
+
+type Write = Request | RequestWithAdditions | Mail | MailWithHeaders | Statement | Statement[];
 
 /** One use of a statement that the operator named in a `postgres` connection. */
 export interface Statement {
@@ -35,6 +42,7 @@ export function planToWit({ summary, targets, writes, expect }: Plan): wit.Write
 }
 
 function planned(write: Write, index: number): wit.PlannedWrite {
+  if ("additions" in write) for (const add of write.additions) add(index);
   if ("wit" in write) return { tag: "http", val: write.wit };
   if ("recipients" in write) return { tag: "mail", val: write };
   if ("mail" in write) {

@@ -2,14 +2,14 @@ import { read } from "writgate:host/http@1.1.0";
 import type { HttpRequest, Method } from "writgate:host/types@1.1.0";
 import { callHost } from "./failure.ts";
 import { Reply } from "./reply.ts";
-
-type Scalar = string | number | bigint | boolean;
+import { jsonText, text } from "./text.ts";
+import type { Scalar } from "./text.ts";
 
 /**
  * A request to the action's connection. Each method returns a new one.
  *
  * A path is its segments, not encoded: `["v1", "charges", charge]`. A value stays one segment,
- * whatever it holds.
+ * whatever it holds, unless its route has `**` there.
  */
 export class Request {
   readonly wit: HttpRequest;
@@ -53,13 +53,7 @@ export class Request {
   }
 
   json(body: unknown): Request {
-    // WIT's 64-bit integers arrive as `bigint`, within ±2^53, and JSON has no form for those.
-    const json = JSON.stringify(body, (_, value: unknown) => {
-      if (typeof value !== "bigint") return value;
-      if (BigInt(Number(value)) !== value) throw new RangeError(`${value} is too large for JSON`);
-      return Number(value);
-    });
-    return this.body("application/json", json);
+    return this.body("application/json", jsonText(body));
   }
 
   form(fields: Record<string, Scalar>): Request {
@@ -77,12 +71,4 @@ export class Request {
   read(): Reply {
     return new Reply(callHost(() => read(this.wit)));
   }
-}
-
-/** Refuses what would be sent as `undefined` or `[object Object]`. */
-function text(value: Scalar): string {
-  if (value === undefined || typeof value === "object") {
-    throw new TypeError(`${JSON.stringify(value)} cannot stand in a path, a query or a form`);
-  }
-  return String(value);
 }

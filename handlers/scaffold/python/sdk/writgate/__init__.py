@@ -5,9 +5,10 @@ Describe the action in `wit/`, and write its steps as plain functions in `src/ha
 
 from wit_world.imports.types import Check, Mail, Observation, Receipt
 
+from ._additions import Part, with_bytes, with_parts, with_placeholder
 from ._context import log, proposal_id, setting
 from ._failure import Failure
-from ._http import Reply, Request
+from ._http import Reply, Request, read_document
 from ._mail import MailWithHeaders
 from ._plan import (
     Plan,
@@ -31,6 +32,7 @@ __all__ = [
     "Mail",
     "MailWithHeaders",
     "Observation",
+    "Part",
     "Plan",
     "Receipt",
     "Reply",
@@ -48,7 +50,11 @@ __all__ = [
     "one_of",
     "proposal_id",
     "query",
+    "read_document",
     "rejected",
     "send_all",
     "setting",
+    "with_bytes",
+    "with_parts",
+    "with_placeholder",
 ]

@@ -8,7 +8,18 @@ from componentize_py_types import Err
 
 from ._failure import Failure
 
-__all__ = ["call", "context", "http", "log", "mail", "sql", "write"]
+__all__ = [
+    "bodies",
+    "call",
+    "context",
+    "documents",
+    "http",
+    "log",
+    "mail",
+    "placeholders",
+    "sql",
+    "write",
+]
 
 
 class _Absent:
@@ -28,10 +39,21 @@ def _imported(interface: str) -> object:
 
 
 if TYPE_CHECKING:
-    from wit_world.imports import context, http, log, mail, sql, write
+    from wit_world.imports import (
+        bodies,
+        context,
+        documents,
+        http,
+        log,
+        mail,
+        placeholders,
+        sql,
+        write,
+    )
 else:
-    _names = ["context", "http", "log", "mail", "sql", "write"]
-    context, http, log, mail, sql, write = map(_imported, _names)
+    context, log, mail, sql, write = map(_imported, ["context", "log", "mail", "sql", "write"])
+    _for_http = ["http", "documents", "bodies", "placeholders"]
+    http, documents, bodies, placeholders = map(_imported, _for_http)
 
 
 def call[**P, T](function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:

@@ -27,7 +27,7 @@ class Request:
     """A request to the action's connection. Each method returns a new one.
 
     A path is its segments, not encoded: `["v1", "charges", charge]`. A value stays one segment,
-    whatever it holds.
+    whatever it holds, unless its route has `**` there.
     """
 
     wit: HttpRequest
@@ -54,9 +54,7 @@ class Request:
 
     @classmethod
     def _new(cls, method: Method, path: Sequence[str]) -> Self:
-        if isinstance(path, str):
-            raise TypeError(f"a path is a list of segments, such as {path.strip('/').split('/')}")
-        return cls(HttpRequest(method, [_text(segment) for segment in path], [], [], None))
+        return cls(HttpRequest(method, _segments(path), [], [], None))
 
     def query(self, name: str, value: str | int) -> "Request":
         return Request(replace(self.wit, query=[*self.wit.query, (name, _text(value))]))
@@ -67,8 +65,7 @@ class Request:
         return Request(replace(self.wit, headers=[*others, (name.lower(), value)]))
 
     def json(self, body: object) -> "Request":
-        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        return self._body("application/json", text)
+        return self._body("application/json", _json_text(body))
 
     def form(self, fields: Mapping[str, str | int]) -> "Request":
         text = urlencode({name: _text(value) for name, value in fields.items()})
@@ -80,6 +77,28 @@ class Request:
     def read(self) -> "Reply":
         """Sends a GET now, from `inspect` or `observe`. Any status is a reply."""
         return Reply(_host.call(_host.http.read, self.wit))
+
+
+def read_document(
+    name: str, path: list[str], variables: Mapping[str, object] | None = None
+) -> "Reply":
+    """Sends one of the manifest's documents now, from `inspect` or `observe`.
+
+    Any status is a reply, but a 2xx with GraphQL errors fails. The world must import
+    `writgate:host/documents`.
+    """
+    given = _json_text(dict(variables or {}))
+    return Reply(_host.call(_host.documents.read, name, _segments(path), given))
+
+
+def _segments(path: Sequence[str]) -> list[str]:
+    if isinstance(path, str):
+        raise TypeError(f"a path is a list of segments, such as {path.strip('/').split('/')}")
+    return [_text(segment) for segment in path]
+
+
+def _json_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class Reply:

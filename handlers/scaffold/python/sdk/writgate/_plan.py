@@ -8,12 +8,13 @@ from wit_world.imports import types
 from wit_world.imports.types import Check, Mail, Observation
 
 from . import _host
+from ._additions import RequestWithAdditions
 from ._http import Reply, Request
 from ._mail import MailWithHeaders
 from ._sql import Statement
 from ._value import Value, named, to_wit
 
-type Write = Request | Mail | MailWithHeaders | Statement | list[Statement]
+type Write = Request | RequestWithAdditions | Mail | MailWithHeaders | Statement | list[Statement]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,10 @@ class Plan:
 def _planned(write: Write, index: int) -> types.PlannedWrite:
     match write:
         case Request():
+            return types.PlannedWrite_Http(write.wit)
+        case RequestWithAdditions():
+            for add in write.additions:
+                add(index)
             return types.PlannedWrite_Http(write.wit)
         case Mail():
             return types.PlannedWrite_Mail(write)
