@@ -16,15 +16,17 @@ use writgate_core::{
 
 const EXCERPT_CHARS: usize = 300;
 
-/// Names, variables and punctuation, each with how many brackets are open around it.
+/// Names, variables, punctuation and unclosed strings, each with how many brackets are open around it.
 fn tokens(document: &str) -> impl Iterator<Item = (&str, isize)> {
+    // A string that does not close matches too, or each of its quotes would start a search to the end.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         fixed_regex(
-            r#"#[^\r\n]*|"""(?s:\\"""|.)*?"""|"(?:[^"\\\r\n]|\\.)*"|\$?[_A-Za-z][_0-9A-Za-z]*|[^\s,\x{feff}]"#,
+            r#"#[^\r\n]*|"""(?s:\\"""|.)*?(?:"""|\z)|"(?:[^"\\\r\n]|\\.)*"?|\$?[_A-Za-z][_0-9A-Za-z]*|[^\s,\x{feff}]"#,
         )
     });
     let tokens = TOKEN.find_iter(document).map(|token| token.as_str());
-    let tokens = tokens.filter(|it| !it.starts_with('#') && (!it.starts_with('"') || *it == "\""));
+    let is_string = |it: &str| it.strip_prefix('"').is_some_and(|rest| rest.ends_with('"'));
+    let tokens = tokens.filter(move |it| !it.starts_with('#') && !is_string(it));
     tokens.scan(0, |depth, token| {
         *depth -= isize::from(matches!(token, "}" | ")" | "]"));
         let outside = *depth;
@@ -53,7 +55,7 @@ pub(crate) fn variables_of_query(document: &str) -> Result<Vec<String>, &'static
     let (mut queries, mut variables, mut is_between) = (0, Vec::new(), true);
     for (token, depth) in tokens(document) {
         match (token, depth) {
-            ("\"", _) | (_, ..0) => return Err(MALFORMED),
+            _ if depth < 0 || token.starts_with('"') => return Err(MALFORMED),
             ("mutation" | "subscription", 0) => {
                 return Err("holds a mutation or a subscription, and a document may only read");
             }

@@ -17,6 +17,8 @@ const MAX_ID_CHARS: usize = 128;
 /// Beside letters and digits. None of them ends a value in JSON, a form or a header.
 const ID_PUNCTUATION: &str = "-_.:@=+~/";
 const MAX_TEXT_BYTES: usize = 200;
+/// Each key of a pointer costs one more pass over the JSON.
+const MAX_POINTER_KEYS: usize = 16;
 /// A guest chooses the pattern, and the host compiles it outside the guest's CPU cap.
 const MAX_COMPILED_BYTES: usize = 128 * 1024;
 
@@ -149,9 +151,11 @@ impl HttpRequest {
                     "a placeholder needs a pattern and a pointer of at most {MAX_TEXT_BYTES} bytes"
                 ));
             }
-            if !each.pointer.is_empty() && !each.pointer.starts_with('/') {
+            if !is_pointer(&each.pointer) {
                 let pointer = excerpt(&each.pointer, 60);
-                return Err(format!("`{pointer}` is not a JSON pointer, such as `/data/id`"));
+                return Err(format!(
+                    "`{pointer}` is not a JSON pointer of up to {MAX_POINTER_KEYS} keys, such as `/data/id`"
+                ));
             }
             each.regex()?;
             let mut marked = self.clone();
@@ -208,9 +212,12 @@ fn span(whole: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
+fn is_pointer(text: &str) -> bool {
+    (text.is_empty() || text.starts_with('/')) && text.matches('/').count() <= MAX_POINTER_KEYS
+}
+
 fn json_span(body: &str, pointer: &str) -> Option<Range<usize>> {
-    let mut keys = pointer.split('/');
-    keys.next().filter(|before| before.is_empty() && pointer.len() <= MAX_TEXT_BYTES)?;
+    let keys = is_pointer(pointer).then(|| pointer.split('/').skip(1))?;
     let mut value: &RawValue = serde_json::from_str(body).ok()?;
     for key in keys {
         value = if value.get().starts_with('[') {
