@@ -40,6 +40,13 @@ BREAKS = [
         "an_approval_holds_only_for_the_intent",
     ),
     Break(
+        "P2 fill a placeholder with an id that its pattern refuses",
+        "core/src/plan/placeholder.rs",
+        "!self.regex()?.is_match(plain.as_bytes())",
+        "false",
+        "a_missing_or_unfit_id_sends_nothing_more",
+    ),
+    Break(
         "P3 skip the spend",
         "core/src/grant.rs",
         "now < expires && ledger.mark_spent(id, now)?",
@@ -62,6 +69,13 @@ BREAKS = [
         "= seen.difference.as_ref().filter(|_| !is_accepted) else",
         "what_became_of_a_write_and_what_a_read_shows",
         is_simulated=True,
+    ),
+    Break(
+        "P4 take GraphQL errors in a 200 for a yes",
+        "egress/src/connection.rs",
+        "let fate = graphql::fate(fate, request, reply.as_ref());",
+        "",
+        "a_mutation_that_is_answered_200_with_errors",
     ),
     Break(
         "P4 take a 202 for a write that is done",

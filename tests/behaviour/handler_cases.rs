@@ -152,3 +152,32 @@ fn a_mistake_in_the_cases_is_shown_at_its_line() {
     let windows = format!("\u{feff}{}", SET_A_KEY.replace('\n', "\r\n"));
     run_cases(&project, "testing/hostile", &windows, &["--only", "key"]).ok();
 }
+
+#[test]
+fn a_case_states_bytes_parts_and_the_id_that_the_host_fills_in() {
+    const CASES: &str = r#"format = 1
+[[case]]
+name = "an upload"
+params.script = '''{"writes": [
+    {"method": "POST", "path": ["things"], "bytes": [255, 0]},
+    {"method": "POST", "path": ["things", "x", "labels"], "fill": [{"segment": 1}],
+     "parts": [{"name": "a", "data": "hi"}, {"name": "b", "file": "b.png", "type": "image/png", "data": [255]}]}]}'''
+expect.state = "accepted"
+[[case.write]]
+base64 = "/wA="
+reply.json = { id = 7 }
+[[case.write]]
+request = "POST /things/7/labels"
+parts = [{ name = "a", text = "hi" }, { name = "b", file_name = "b.png", content_type = "image/png", base64 = "/w==" }]
+"#;
+    let project = Project::new();
+    let run = |old, new| {
+        run_cases(&project, "testing/scripted", &CASES.replace(old, new), &["--only", "upload"])
+    };
+    run("text = \"hi\"", "base64 = \"aGk=\"").ok();
+    run("/wA=", "/wE=").exits(1).prints("write 1: base64");
+    run("text = \"hi\"", "text = \"ho\"").exits(1).prints("write 2: parts");
+    run("id = 7", "id = 8").exits(1).prints("POST /things/8/labels");
+    run("id = 7", "id = '..'").exits(1).prints("`invalid-path`");
+    run("id = 7", "errors = [{ message = 'No' }]").exits(1).prints("`graphql-error`");
+}

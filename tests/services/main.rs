@@ -31,4 +31,5 @@ mod stops;
 mod tickets;
 mod tls;
 mod two_users;
+mod uploads;
 mod workload_identity;

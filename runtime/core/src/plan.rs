@@ -279,6 +279,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_request_keeps_its_stored_form_whatever_its_body() {
+        for body in [
+            "",
+            r#","body":"{\"base64\":\"\u0000\"}""#,
+            r#","body":{"base64":"/wA="}"#,
+            r#","body":{"boundary":"b","parts":[{"name":"a","data":{"base64":"/w=="}}]}"#,
+        ] {
+            let stored = format!(r#"{{"method":"PUT","path":["a"]{body}}}"#);
+            let request: HttpRequest = serde_json::from_str(&stored).unwrap();
+            assert_eq!(serde_json::to_string(&request).unwrap(), stored);
+        }
+    }
+
+    #[test]
     fn a_mail_without_further_headers_is_stored_without_their_names() {
         let stored = r#"{"sender":"a@b.test","recipients":["c@b.test"],"subject":"s","body":"b"}"#;
         let mail: Mail = serde_json::from_str(stored).unwrap();

@@ -10,6 +10,7 @@ mod sessions;
 mod sign_on;
 mod status;
 mod votes;
+mod writes;
 
 use std::collections::BTreeMap;
 

@@ -15,6 +15,8 @@ pub(crate) struct Request {
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
     pub body: String,
+    /// The body as it was sent, even where it is not text.
+    pub bytes: Vec<u8>,
 }
 
 impl Request {
@@ -44,6 +46,7 @@ impl Request {
             path: path.into(),
             query: query.into(),
             body: text(bytes.get(start..start + length)?),
+            bytes: bytes[start..start + length].into(),
             headers,
         })
     }

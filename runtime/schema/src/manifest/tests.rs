@@ -2,7 +2,10 @@
 
 use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
-use writgate_core::code::Code;
+use writgate_core::{
+    code::Code,
+    plan::{DocumentRead, HttpRead},
+};
 
 use super::*;
 
@@ -195,5 +198,61 @@ proptest! {
             prop_assert!(!message.is_empty() && !message.contains('\x1B'), "{message:?}");
             prop_assert!(span.is_none_or(|span| span.end <= text.len()));
         }
+    }
+}
+
+#[test]
+fn a_document_that_could_write_or_is_not_whole_is_refused() {
+    let graphql = |text: &str| format!("route = 'POST /graphql'\ngraphql = {}", json!(text));
+    let json = |keys: &str| format!("route = 'POST /search'\n{keys}");
+    for (keys, refusal) in [
+        (graphql("{ mutation { subscription } }"), None),
+        (
+            graphql("# mutation { a }\nquery Q($a: In = {b: \"} mutation {\"}) @c { d(e: $a) }"),
+            None,
+        ),
+        (graphql("fragment F on T { a }, query { ...F b(c: \"\"\"\\\"\"\" }\"\"\") }"), None),
+        (graphql("mutation { a }"), Some("may only read")),
+        (graphql("query A { a } # b\r,mutation B { b }"), Some("may only read")),
+        (graphql("{ a(b: \"#\") } subscription { c }"), Some("may only read")),
+        (graphql("{ a } { b }"), Some("exactly one query")),
+        (graphql(""), Some("exactly one query")),
+        (graphql("type A { b: C }"), Some("only a query and its fragments")),
+        (graphql("{ a { b }"), Some("do not close")),
+        (graphql("{ a(b: \") } mutation { c }"), Some("do not close")),
+        (json("json = '{\"a\": null, \"b\": [\"$b\"]}'\nvariables = ['b']"), None),
+        (json("json.q = '$txet'\nvariables = ['text']"), Some("no value \"$text\"")),
+        (json("json = '\"$all\"'\nvariables = ['all']"), Some("an object or a list")),
+        (json("json.query = 'mutation { a }'"), Some("give it as `graphql`")),
+        (json("json = {}\nheaders.authorization = 'a'"), Some("not one that a handler may set")),
+        (json(""), Some("either `graphql` or `json`")),
+        (
+            "route = 'POST /graphql'\njson.query = '$q'\nvariables = ['q']".into(),
+            Some("as `graphql`"),
+        ),
+        ("route = 'DELETE /a'\njson = {}".into(), Some("that is a POST")),
+    ] {
+        match (Manifest::parse(&format!("{DNS}[documents.a]\n{keys}")), refusal) {
+            (Ok(_), None) => {}
+            (Err(error), Some(why)) if error.message.contains(why) => {}
+            (found, _) => panic!("{keys}: {:?}", found.map(drop)),
+        }
+    }
+}
+
+#[test]
+fn no_path_or_variable_makes_a_write_of_a_search() {
+    let keys = "route = 'POST /*'\njson = { query = '$q', _method = '$m' }\nvariables = ['q', 'm']";
+    let text = format!("{}[documents.a]\n{keys}", DNS.replace("PATCH /zones/*", "POST /zones"));
+    let routes = Manifest::parse(&text).unwrap().routes;
+    for (path, variables, is_allowed) in [
+        ("search", json!({ "q": "mutation rates" }), true),
+        ("zones", json!({}), false),
+        ("search", json!({ "q": "{ a } mutation B { b }" }), false),
+        ("search", json!({ "m": "DELETE" }), false),
+    ] {
+        let (name, path) = ("a".into(), vec![path.into()]);
+        let read = DocumentRead { name, path, variables: variables.to_string() };
+        assert_eq!(routes.allow_read(HttpRead::Document(read)).is_ok(), is_allowed, "{variables}");
     }
 }

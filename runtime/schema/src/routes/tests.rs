@@ -283,4 +283,21 @@ proptest! {
             Err(failure) => prop_assert_eq!(failure.code, Code::InvalidPath),
         }
     }
+
+    #[test]
+    fn a_value_with_slashes_arrives_whole_between_the_routes_own_segments(
+        value in r"([./\\;%?# ab]|/a|\.\.|%2[eEfF]){0,7}",
+        wildcard in prop::sample::select(vec!["**", "*%2F*"]),
+    ) {
+        let routes = routes(&[&format!("GET /v1/{wildcard}/items")], &[]);
+        if let Ok(target) = routes.http_read(&request(Method::Get, &["v1", &value, "items"])) {
+            let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+            let url = url::Url::parse(&format!("https://example.com{target}")).unwrap();
+            prop_assert_eq!(url.path(), &target);
+            prop_assert_eq!(decode(&target), format!("/v1/{value}/items"));
+            prop_assert!(wildcard == "**" || target.matches('/').count() == 3);
+            let twice = decode(&decode(&target));
+            prop_assert!(twice.split(['/', '\\']).skip(1).all(|it| !["", ".", ".."].contains(&it)));
+        }
+    }
 }
