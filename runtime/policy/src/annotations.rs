@@ -12,7 +12,8 @@ use crate::{
     rule::Effect,
 };
 
-const KNOWN: [&str; 6] = ["id", "escalate", "approvers", "quorum", "reason", "timezone"];
+const KNOWN: [&str; 8] =
+    ["id", "escalate", "approvers", "quorum", "reason", "timezone", "any", "all"];
 const MAX_QUORUM: u32 = 100;
 
 pub(crate) fn find<'a>(rule: &'a Template, name: &str) -> Option<&'a Annotation> {

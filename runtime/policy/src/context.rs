@@ -11,6 +11,8 @@ pub(crate) const NOW: &str = "now";
 pub(crate) const CLOCK: &str = "clock";
 pub(crate) const PARAMS: &str = "params";
 pub(crate) const FACTS: &str = "facts";
+/// Only a rule with `@any` or `@all` has it.
+pub(crate) const ITEM: &str = "item";
 
 /// All of an action's `context` but [`NOW`].
 pub(crate) fn shape_of(action: &ActionSchema<'_>) -> Shape {

@@ -15,6 +15,7 @@ use writgate_core::{
     time::Timestamp,
     value::Failure,
 };
+use writgate_schema::Schema;
 
 use crate::{
     ActionSchema, PolicyErrors, PolicyFile, Principals,
@@ -38,6 +39,7 @@ pub struct Policies {
 struct Pinned {
     connection: ConnectionName,
     is_read: bool,
+    schema: Schema,
 }
 
 impl Policies {
@@ -49,7 +51,11 @@ impl Policies {
         let vocabulary = Vocabulary::new(actions, principals);
         let (rules, warnings) = read_rules(files, &vocabulary)?;
         let actions = actions.iter().map(|action| {
-            let pinned = Pinned { connection: action.connection.clone(), is_read: action.is_read };
+            let pinned = Pinned {
+                connection: action.connection.clone(),
+                is_read: action.is_read,
+                schema: action.schema.clone(),
+            };
             (action.name.clone(), pinned)
         });
         Ok(Self {
@@ -90,7 +96,7 @@ impl Policies {
             let mut permitted = false;
             for position in self.index.covering(&intent.action, &intent.agent.name, target) {
                 let rule = &self.rules[position];
-                match request.holds(rule, &rule.condition, target) {
+                match request.matches(rule, &rule.condition, target) {
                     Ok(true) => {
                         permitted |= matches!(rule.effect, Effect::Permit);
                         matched.insert(position);
@@ -123,6 +129,10 @@ impl Policies {
             .or_else(|| not_permitted.map(|target| unpermitted(intent, target)))
             .or_else(|| escalated(&matched))
             .unwrap_or_else(|| ruling(Verdict::Allow, &matched))
+    }
+
+    pub(crate) fn schema_of(&self, action: &ActionName) -> Option<&Schema> {
+        self.actions.get(action).map(|pinned| &pinned.schema)
     }
 
     pub(crate) fn is_unplanned_write(&self, intent: &IntentContent) -> bool {
@@ -159,7 +169,7 @@ impl Policies {
             return Err(undecidable("it has no planned target"));
         }
         let facts = intent.facts.as_ref().filter(|_| intent.plan.is_some());
-        let request = Request::new(&self.types, intent, facts, &targets, now)
+        let request = Request::new(&self.types, Some(&pinned.schema), intent, facts, &targets, now)
             .map_err(|_| undecidable("it holds a value that no rule can read"))?;
         Ok((request, targets))
     }

@@ -49,6 +49,17 @@ pub struct PolicyError {
     span: SourceSpan,
 }
 
+/// Why a rule could not be evaluated. It can quote facts, so it is not for an agent to see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct EvaluationError(String);
+
+impl EvaluationError {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 /// A policy file without byte-order mark or CRLF.
 pub(crate) struct Source<'a> {
     name: &'a str,

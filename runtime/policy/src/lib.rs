@@ -4,22 +4,27 @@
 //! only the rules whose scope covers the intent, and any doubt blocks (P5).
 
 mod annotations;
+mod comparisons;
 mod context;
 mod decide;
+mod decimal;
 mod errors;
 mod explain;
 mod fields;
 mod index;
+mod items;
 mod load;
 mod names;
 mod outlook;
 mod principals;
 mod request;
 mod rule;
+mod shapes;
 #[cfg(test)]
 mod tests;
 mod typecheck;
 mod unnamed;
+mod values;
 mod vocabulary;
 
 use writgate_core::names::{ActionName, ConnectionName};

@@ -1,19 +1,22 @@
 //! Turns policy files into checked rules, and reports every mistake at once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use cedar_policy_core::{
-    ast::Template,
+    ast::{Expr, Template},
     parser::{err::ParseError, parse_policyset_and_also_return_policy_text},
+    validator::ValidatorSchema,
 };
 use miette::Diagnostic;
 use writgate_core::text::copying_artefact;
 
 use crate::{
     PolicyError, PolicyErrors, PolicyFile, annotations,
+    comparisons::{Purpose, Rewriter},
     errors::{RuleDiagnostics, Source},
-    fields, names,
+    fields, items, names,
     rule::{Rule, Scope},
+    shapes::PossibleShapes,
     typecheck::Checker,
     vocabulary::Vocabulary,
 };
@@ -28,7 +31,8 @@ pub(crate) fn read_rules(
 ) -> Result<(Vec<Rule>, Vec<String>), PolicyErrors> {
     let schema = vocabulary.cedar_schema()?;
     let checker = Checker::new(&schema, vocabulary.principals);
-    let mut reader = Reader { vocabulary, checker, places: HashMap::new() };
+    let mut reader =
+        Reader { vocabulary, checker, with_items: HashMap::new(), places: HashMap::new() };
     let (mut rules, mut errors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for file in files {
         let source = Source::new(file);
@@ -67,6 +71,12 @@ fn syntax_error(source: &Source<'_>, fault: &ParseError) -> PolicyError {
         ))
     } else if line.ends_with("@quorum(") {
         Some(format!(r#"an annotation's value is quoted: `@quorum("{token}")`"#))
+    } else if before.strip_suffix('.').is_some_and(|it| it.ends_with(|c: char| c.is_ascii_digit()))
+        && token.starts_with(|c: char| c.is_ascii_digit())
+    {
+        Some(
+            r#"a number with a fraction stands in quotes: `context.params.price > "49.99"`"#.into(),
+        )
     } else if message.contains("invalid token") {
         copying_artefact(&source.text, span.offset())
     } else {
@@ -76,9 +86,24 @@ fn syntax_error(source: &Source<'_>, fault: &ParseError) -> PolicyError {
     source.error(span, message, remedy)
 }
 
+fn with_clauses(rule: &Template, clauses: Option<Expr>) -> Template {
+    Template::new_shared(
+        rule.id().clone(),
+        rule.loc().cloned(),
+        rule.annotations_arc().clone(),
+        rule.effect(),
+        rule.principal_constraint().clone(),
+        rule.action_constraint().clone(),
+        rule.resource_constraint().clone(),
+        clauses.map(Into::into),
+    )
+}
+
 struct Reader<'a> {
     vocabulary: &'a Vocabulary<'a>,
     checker: Checker<'a>,
+    /// For the rules about the items of a list, by its path.
+    with_items: HashMap<Vec<String>, (Vocabulary<'a>, ValidatorSchema)>,
     /// Where each rule's id was first used.
     places: HashMap<String, String>,
 }
@@ -100,21 +125,46 @@ impl Reader<'_> {
         }
         annotations::refuse_unknown(parsed, diagnostics);
         let id = self.unique_id(parsed, &place, diagnostics);
-        let rule = Rule {
-            effect: annotations::effect(parsed, &id, self.vocabulary.principals, diagnostics),
-            zone: annotations::zone(parsed, diagnostics),
-            scope: Scope::of(parsed),
-            condition: parsed.condition(),
-            clauses: parsed.non_scope_constraints().cloned(),
-            id,
-            place,
+        let effect = annotations::effect(parsed, &id, self.vocabulary.principals, diagnostics);
+        let (zone, scope) = (annotations::zone(parsed, diagnostics), Scope::of(parsed));
+        let covered = self.vocabulary.covered_by(&scope);
+        let items = items::read(parsed, &covered, self.vocabulary, diagnostics).ok()?;
+
+        let own_checker;
+        let (vocabulary, checker) = match &items {
+            None => (self.vocabulary, &self.checker),
+            Some(items) => {
+                let (vocabulary, schema) = &*match self.with_items.entry(items.path.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(slot) => {
+                        let vocabulary =
+                            self.vocabulary.with_item(|it| items::shape(it, &items.path));
+                        let schema = vocabulary.cedar_schema().inspect_err(|_| {
+                            let message =
+                                format!("Cedar refuses the type of the items of `{items}`");
+                            diagnostics.refuse_span(None, message, None);
+                        });
+                        slot.insert((vocabulary, schema.ok()?))
+                    }
+                };
+                own_checker = Checker::new(schema, vocabulary.principals);
+                (vocabulary, &own_checker)
+            }
         };
-        let covered = self.vocabulary.covered_by(&rule.scope);
-        names::check(&rule, parsed, &covered, self.vocabulary, diagnostics);
-        if let Some(clauses) = rule.clauses.as_ref().filter(|_| !covered.is_empty()) {
-            fields::check(clauses, &covered, self.vocabulary, diagnostics);
+        let shapes = PossibleShapes::new(&covered, vocabulary);
+        let [evaluated, checked] = [Purpose::Evaluating, Purpose::TypeChecking].map(|purpose| {
+            let mut rewriter = Rewriter { shapes: &shapes, purpose, diagnostics };
+            with_clauses(parsed, parsed.non_scope_constraints().map(|it| rewriter.rewrite(it)))
+        });
+        let (condition, clauses) =
+            (evaluated.condition(), evaluated.non_scope_constraints().cloned());
+        let rule = Rule { id, place, effect, zone, scope, items, condition, clauses };
+
+        names::check(&rule, parsed, &covered, vocabulary, diagnostics);
+        if let Some(clauses) = parsed.non_scope_constraints().filter(|_| !covered.is_empty()) {
+            fields::check(clauses, &shapes, diagnostics);
         }
-        self.checker.check(parsed, &covered, diagnostics);
+        checker.check(&checked, &covered, diagnostics);
         Some(rule)
     }
 

@@ -3,9 +3,9 @@
 //! Invariant: this never allows. It blocks only what [`Policies::decide`] would block whatever a
 //! read shows, and it says whether the agent may hear what a read shows.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, convert::Infallible};
 
-use cedar_policy_core::ast::{Expr, ExprKind, UnaryOp, Var};
+use cedar_policy_core::ast::{Expr, ExprKind, Var};
 use writgate_core::{
     code::Code,
     intent::IntentContent,
@@ -16,20 +16,13 @@ use writgate_core::{
 
 use crate::{
     Policies, context,
+    items::reads_item,
     request::Request,
-    rule::{Effect, Rule, connection_of},
+    rule::{Effect, Quantifier, Rule, Truth, connection_of},
 };
 
 /// Keeps the answer short where many rules may apply.
 const MAX_RULES_NAMED: usize = 3;
-
-/// Three-valued logic. The order makes `and` the minimum of two values, and `or` the maximum.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Truth {
-    No,
-    Maybe,
-    Yes,
-}
 
 /// One target of a request of which parts may be unknown.
 pub(crate) struct Partial<'a> {
@@ -117,7 +110,8 @@ impl Policies {
         if targets.is_empty() {
             targets.push(intent.connection.to_string());
         }
-        Some((Request::new(&self.types, intent, facts, &targets, now).ok()?, targets))
+        let schema = self.schema_of(&intent.action);
+        Some((Request::new(&self.types, schema, intent, facts, &targets, now).ok()?, targets))
     }
 }
 
@@ -137,43 +131,23 @@ impl<'a> Partial<'a> {
             Some(_) if rule.scope.exact_target => return Some(Truth::No),
             Some(_) => (Truth::Yes, rule.clauses.as_ref()),
         };
-        match rest {
-            None => Some(scope),
-            Some(rest) if scope == Truth::Yes && self.knows_all_of(rest) => self.known(rule, rest),
-            Some(rest) => Some(scope.min(self.holds(rule, rest))),
+        let Some(rest) = rest else { return Some(scope) };
+        let knows_items = self.knows_facts || !has_items_of_facts(rule);
+        if scope == Truth::Yes && knows_items && self.knows_all_of(rest) {
+            return self.request.matches(rule, rest, self.target).ok().map(Into::into);
         }
+        // Even what holds of every item does not match where the list turns out to be empty.
+        let is_any = rule.items.as_ref().is_some_and(|it| it.quantifier == Quantifier::Any);
+        let at_most = if is_any { Truth::Maybe } else { scope };
+        let Ok(holds) = Truth::of(rest, &|part| self.known(rule, part).map(Ok::<_, Infallible>));
+        Some(holds.min(at_most))
     }
 
-    fn holds(&self, rule: &Rule, expr: &Expr) -> Truth {
-        if self.knows_all_of(expr) {
-            // A part that fails counts as unknown, since Cedar may short-circuit before it gets
-            // there.
-            return self.known(rule, expr).unwrap_or(Truth::Maybe);
-        }
-        let holds = |part: &Expr| self.holds(rule, part);
-        match expr.expr_kind() {
-            ExprKind::And { left, right } => holds(left).min(holds(right)),
-            ExprKind::Or { left, right } => holds(left).max(holds(right)),
-            ExprKind::UnaryApp { op: UnaryOp::Not, arg } => match holds(arg) {
-                Truth::No => Truth::Yes,
-                Truth::Maybe => Truth::Maybe,
-                Truth::Yes => Truth::No,
-            },
-            ExprKind::If { test_expr, then_expr, else_expr } => {
-                match (holds(test_expr), holds(then_expr), holds(else_expr)) {
-                    (Truth::Yes, then, _) => then,
-                    (Truth::No, _, otherwise) => otherwise,
-                    (Truth::Maybe, then, otherwise) if then == otherwise => then,
-                    _ => Truth::Maybe,
-                }
-            }
-            _ => Truth::Maybe,
-        }
-    }
-
-    fn known(&self, rule: &Rule, expr: &Expr) -> Option<Truth> {
-        let holds = self.request.holds(rule, expr, self.target).ok()?;
-        Some(if holds { Truth::Yes } else { Truth::No })
+    fn known(&self, rule: &Rule, part: &Expr) -> Option<Truth> {
+        // A part that fails counts as unknown, since Cedar may short-circuit before it gets there.
+        (self.knows_all_of(part) && !reads_item(part)).then(|| {
+            self.request.holds(rule, part, self.target, None).map_or(Truth::Maybe, Into::into)
+        })
     }
 
     fn knows_all_of(&self, expr: &Expr) -> bool {
@@ -186,7 +160,9 @@ impl<'a> Partial<'a> {
 /// to tell the agent about the target.
 fn hides_targets(rule: &Rule) -> bool {
     let is_about_facts_alone = |clauses: &Expr| {
-        reads_facts(clauses) && !reads_target(clauses) && !reads(clauses, Var::Principal, |_| true)
+        (reads_facts(clauses) || has_items_of_facts(rule))
+            && !reads_target(clauses)
+            && !reads(clauses, Var::Principal, |_| true)
     };
     match &rule.effect {
         Effect::Forbid { reason: Some(_) } => {
@@ -195,6 +171,10 @@ fn hides_targets(rule: &Rule) -> bool {
         Effect::Forbid { reason: None } => true,
         Effect::Permit | Effect::Escalate(_) => false,
     }
+}
+
+fn has_items_of_facts(rule: &Rule) -> bool {
+    rule.items.as_ref().and_then(|items| items.path.first()).is_some_and(|it| it == context::FACTS)
 }
 
 fn reads_facts(expr: &Expr) -> bool {

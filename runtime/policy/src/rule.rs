@@ -1,7 +1,8 @@
 //! One rule, ready to evaluate.
 
 use cedar_policy_core::ast::{
-    ActionConstraint, EntityUID, Expr, ExprKind, PrincipalOrResourceConstraint, Template, Var,
+    ActionConstraint, EntityUID, Expr, ExprKind, PrincipalOrResourceConstraint, Template, UnaryOp,
+    Var,
 };
 use jiff::tz::TimeZone;
 use writgate_core::ruling::Escalation;
@@ -16,6 +17,7 @@ pub(crate) struct Rule {
     /// The zone of `context.clock`, where that is not UTC.
     pub(crate) zone: Option<TimeZone>,
     pub(crate) scope: Scope,
+    pub(crate) items: Option<Items>,
     /// Scope and clauses as one expression.
     pub(crate) condition: Expr,
     /// The `when` and `unless` clauses alone.
@@ -27,6 +29,77 @@ pub(crate) enum Effect {
     Permit,
     Escalate(Escalation),
     Forbid { reason: Option<String> },
+}
+
+/// What `@any` or `@all` says.
+#[derive(Debug)]
+pub(crate) struct Items {
+    pub(crate) quantifier: Quantifier,
+    /// The names that lead from `context` to the list or map.
+    pub(crate) path: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Quantifier {
+    Any,
+    All,
+}
+
+impl std::fmt::Display for Items {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "context.{}", self.path.join("."))
+    }
+}
+
+/// Three-valued logic. The order makes `and` the minimum of two values, and `or` the maximum.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Truth {
+    No,
+    Maybe,
+    Yes,
+}
+
+impl Truth {
+    /// The truth of `expr`, from that of each part which `decide` has an answer for.
+    pub(crate) fn of<E>(
+        expr: &Expr,
+        decide: &impl Fn(&Expr) -> Option<Result<Self, E>>,
+    ) -> Result<Self, E> {
+        if let Some(truth) = decide(expr) {
+            return truth;
+        }
+        let of = |part: &Expr| Self::of(part, decide);
+        Ok(match expr.expr_kind() {
+            ExprKind::And { left, right } => match of(left)? {
+                Self::No => Self::No,
+                left => left.min(of(right)?),
+            },
+            ExprKind::Or { left, right } => match of(left)? {
+                Self::Yes => Self::Yes,
+                left => left.max(of(right)?),
+            },
+            ExprKind::UnaryApp { op: UnaryOp::Not, arg } => match of(arg)? {
+                Self::No => Self::Yes,
+                Self::Maybe => Self::Maybe,
+                Self::Yes => Self::No,
+            },
+            ExprKind::If { test_expr, then_expr, else_expr } => match of(test_expr)? {
+                Self::Yes => of(then_expr)?,
+                Self::No => of(else_expr)?,
+                Self::Maybe => match (of(then_expr)?, of(else_expr)?) {
+                    (then, otherwise) if then == otherwise => then,
+                    _ => Self::Maybe,
+                },
+            },
+            _ => Self::Maybe,
+        })
+    }
+}
+
+impl From<bool> for Truth {
+    fn from(holds: bool) -> Self {
+        if holds { Self::Yes } else { Self::No }
+    }
 }
 
 /// The agent, actions and target that a rule's head names. `None` matches anything.

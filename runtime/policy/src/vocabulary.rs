@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy_core::validator::ValidatorSchema;
 use serde_json::{Map, Value as Json, json};
 use writgate_core::value::ValueKind;
-use writgate_schema::Shape;
+use writgate_schema::{Field, Record, Shape};
 
 use crate::{
     ActionSchema, PolicyErrors, Principals, context,
     rule::{Scope, action_groups, connection_of},
+    values::{self, KEYS, VALUES},
 };
 
 pub(crate) const AGENT: &str = "Agent";
@@ -26,6 +27,7 @@ pub(crate) struct Vocabulary<'a> {
     pub(crate) principals: &'a Principals,
 }
 
+#[derive(Clone)]
 pub(crate) struct Action<'a> {
     pub(crate) name: &'a str,
     pub(crate) connection: &'a str,
@@ -52,6 +54,25 @@ impl<'a> Vocabulary<'a> {
         }
         let agents = principals.names.iter().map(|name| &**name).collect();
         Self { actions, groups, contexts, agents, principals }
+    }
+
+    /// What a rule about the items of a list may name. `item_of` gives an item's shape in a context.
+    pub(crate) fn with_item(&self, item_of: impl Fn(&Shape) -> Option<Shape>) -> Self {
+        let contexts = self.contexts.iter().map(|context| match (context, item_of(context)) {
+            (Shape::Record(record), Some(item)) => {
+                let fields = record.fields.iter().cloned();
+                Record { fields: fields.chain([Field::plain(context::ITEM, item)]).collect() }
+            }
+            // Such a rule covers no action that lacks the list.
+            _ => Record::default(),
+        });
+        Self {
+            actions: self.actions.clone(),
+            groups: self.groups.clone(),
+            contexts: contexts.map(Shape::Record).collect(),
+            agents: self.agents.clone(),
+            principals: self.principals,
+        }
     }
 
     pub(crate) fn actions(&self) -> impl Iterator<Item = &Action<'a>> {
@@ -101,12 +122,14 @@ impl<'a> Vocabulary<'a> {
     }
 
     pub(crate) fn cedar_schema(&self) -> Result<ValidatorSchema, PolicyErrors> {
+        let mut entity_types = Map::new();
         let contexts = self.contexts.iter().enumerate().map(|(number, shape)| {
-            let mut context = cedar_type(shape);
+            let mut context = cedar_type(shape, &mut entity_types);
             context["attributes"][context::NOW] =
                 json!({ "type": "Extension", "name": "datetime" });
             (format!("Context{number}"), context)
         });
+        let contexts: Map<_, _> = contexts.collect();
         let actions = self.actions().map(|action| {
             let groups: Vec<_> = action_groups(action.name).map(|id| json!({ "id": id })).collect();
             let applies_to = json!({
@@ -121,12 +144,12 @@ impl<'a> Vocabulary<'a> {
             (name.as_str(), attribute_type(attribute.kind), attribute.required)
         });
         let target = ["connection", "id"].map(|name| (name, json!({ "type": "String" }), true));
+        entity_types.insert(AGENT.into(), json!({ "shape": record_type(attributes) }));
+        let target = json!({ "memberOfTypes": [TARGET], "shape": record_type(target) });
+        entity_types.insert(TARGET.into(), target);
         let schema = json!({ "": {
-            "commonTypes": contexts.collect::<Map<_, _>>(),
-            "entityTypes": {
-                AGENT: { "shape": record_type(attributes) },
-                TARGET: { "memberOfTypes": [TARGET], "shape": record_type(target) },
-            },
+            "commonTypes": contexts,
+            "entityTypes": entity_types,
             "actions": actions.chain(groups).collect::<Map<_, _>>(),
         }});
         ValidatorSchema::from_json_value(
@@ -139,20 +162,34 @@ impl<'a> Vocabulary<'a> {
     }
 }
 
-fn cedar_type(shape: &Shape) -> Json {
+/// Adds the entity type of each map to `entity_types`.
+fn cedar_type(shape: &Shape, entity_types: &mut Map<String, Json>) -> Json {
+    let set = |element: &Json| json!({ "type": "Set", "element": element });
+    let texts = || attribute_type(ValueKind::Texts);
     match shape {
-        Shape::Flag => json!({ "type": "Boolean" }),
-        Shape::Integer { .. } => json!({ "type": "Long" }),
-        Shape::Decimal(_) | Shape::Text(_) | Shape::Enum(_) => json!({ "type": "String" }),
-        Shape::Clears(_) => attribute_type(ValueKind::Texts),
-        Shape::Map(_) => record_type([]),
-        Shape::List { item, .. } => json!({ "type": "Set", "element": cedar_type(item) }),
-        Shape::Record(record) => record_type(
-            record
-                .fields
-                .iter()
-                .map(|field| (&*field.name, cedar_type(&field.shape), !field.optional)),
-        ),
+        Shape::List { item, .. } => set(&cedar_type(item, entity_types)),
+        Shape::Clears(_) => texts(),
+        Shape::Map(map) => {
+            let (name, value) = (values::map_type(map), cedar_type(&map.value, entity_types));
+            let shape = record_type([(KEYS, texts(), true), (VALUES, set(&value), true)]);
+            entity_types.insert(name.clone(), json!({ "shape": shape, "tags": value }));
+            json!({ "type": "Entity", "name": name })
+        }
+        Shape::Record(record) => {
+            record_type(record.fields.iter().map(|field| {
+                (&*field.name, cedar_type(&field.shape, entity_types), !field.optional)
+            }))
+        }
+        Shape::Flag
+        | Shape::Integer { .. }
+        | Shape::Decimal(_)
+        | Shape::Text(_)
+        | Shape::Enum(_) => match values::scalar_type(shape) {
+            Some(name) if values::is_extension(name) => {
+                json!({ "type": "Extension", "name": name })
+            }
+            name => json!({ "type": name }),
+        },
     }
 }
 

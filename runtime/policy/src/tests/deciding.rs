@@ -224,7 +224,7 @@ fn the_index_and_explanations_leave_out_no_rule_that_matches() {
                     (intent(name, action, json!({}), &[target]), Timestamp::default());
                 let (request, targets): (Request, _) = policies.request(&intent, now).unwrap();
                 let matching: Vec<_> = (policies.rules.iter())
-                    .filter(|rule| request.holds(rule, &rule.condition, &targets[0]).unwrap())
+                    .filter(|rule| request.matches(rule, &rule.condition, &targets[0]).unwrap())
                     .map(|rule| rule.id.clone())
                     .collect();
                 let explained = policies.explain(&intent, now);

@@ -3,6 +3,7 @@
 mod deciding;
 mod explaining;
 mod loading;
+mod typed_fields;
 
 use serde_json::{Value as Json, json};
 use writgate_core::{
