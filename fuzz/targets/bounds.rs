@@ -13,7 +13,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let integer = Declared::Integer { min: i64::MIN.into(), max: i64::MAX.into() };
     let integers = Declared::List(integer.clone().into());
     let texts = Declared::Option(Declared::List(Declared::String.into()).into());
-    for declared in [Declared::String, Declared::Bool, integer, integers, texts] {
+    let map = Declared::Map(Declared::String.into());
+    for declared in [Declared::String, Declared::Bool, integer, integers, texts, map] {
         let field = DeclaredField { wit_name: "x".into(), docs: docs.into(), declared };
         match Record::declare(&[field], SettingNames { texts: &settings, integers: &settings }) {
             Ok(record) => {

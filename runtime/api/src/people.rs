@@ -45,7 +45,7 @@ pub struct View {
     #[schema(required)]
     pub plan: Option<Plan>,
     pub handler: Digest,
-    /// The params and facts that the handler marks `@risk`.
+    /// The params and facts that the handler marks `@risk`, and the params that clear a field.
     pub risk: Vec<String>,
     pub round: u32,
     pub rules: Vec<String>,

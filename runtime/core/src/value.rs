@@ -12,6 +12,9 @@ pub const MAX_INTEGER: i64 = 1 << 53;
 /// Params, facts or settings in their normal form: snake_case names, and no entry for an absent option.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
+/// In a read action's answer, lists the fields that were cut. No field's own name starts with `_`.
+pub const CUT: &str = "_cut";
+
 /// An observation, a row, a statement's arguments or an agent's attributes.
 pub type NamedValues = BTreeMap<String, Value>;
 

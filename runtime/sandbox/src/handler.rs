@@ -12,7 +12,7 @@ use writgate_core::{
     plan::{Plan, Receipt},
     text::excerpt,
     time::Timestamp,
-    value::{Failure, Fields},
+    value::{CUT, Failure, Fields},
 };
 use writgate_schema::{Schema, manifest::Manifest};
 
@@ -106,7 +106,8 @@ impl PinnedAction {
         Ok(targets)
     }
 
-    /// Returns facts that are within their bounds.
+    /// Returns facts that are within their bounds. Only a read action's are cut to fit, and then
+    /// they say so under [`CUT`]: a write's decision rests on its facts being whole.
     pub async fn inspect(
         &self,
         caller: impl Into<Caller>,
@@ -115,15 +116,24 @@ impl PinnedAction {
     ) -> Result<Fields, Failure> {
         let schema = self.handler.schema.facts.as_ref().ok_or_else(|| missing_step("inspect"))?;
         let returned = self.call(caller, HandlerStep::Inspect(reads), params, None).await?;
-        let facts = records::lift(schema, returned.value);
-        schema.check_facts(facts, &self.spec.settings).map_err(|errors| {
+        let mut facts = records::lift(schema, returned.value);
+        let cut = match self.handler.is_read() {
+            true => (schema.cut(&mut facts, call::MAX_TRANSFER_BYTES))
+                .ok_or_else(|| returns::too_large("its answer", call::MAX_TRANSFER_BYTES))?,
+            false => Vec::new(),
+        };
+        let mut facts = schema.check_facts(facts, &self.spec.settings).map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
             let errors = excerpt(&errors.join("; "), returns::MESSAGE_CHARS);
             Failure::new(
                 Code::InvalidFacts,
                 format!("The handler's facts are out of bounds: {errors}"),
             )
-        })
+        })?;
+        if !cut.is_empty() {
+            facts.insert(CUT.into(), cut.into());
+        }
+        Ok(facts)
     }
 
     /// Returns a plan that the manifest allows.

@@ -4,6 +4,7 @@
 //! One schema feeds validation, JSON Schema, the policy schema and the approval page.
 
 mod annotations;
+mod cut;
 mod decimal;
 mod declare;
 mod describe;
@@ -21,6 +22,7 @@ mod placeholder;
 pub mod routes;
 mod typing;
 
+use serde_json::Value;
 use writgate_core::value::Fields;
 
 pub use self::{
@@ -83,6 +85,11 @@ pub struct Field {
 }
 
 impl Field {
+    /// Whether an approver is shown this value prominently: it is marked `@risk`, or erases something.
+    pub fn is_prominent(&self, value: &Value) -> bool {
+        self.risk || self.shape.erases(value)
+    }
+
     /// A required field that the host itself declares, and so has no WIT or doc comment.
     pub fn plain(name: &str, shape: Shape) -> Self {
         let (name, wit_name) = (name.into(), name.into());
@@ -135,6 +142,18 @@ pub struct Clearable {
 impl Shape {
     pub fn integer(min: i64, max: i64) -> Self {
         Self::Integer { min, max, max_setting: None }
+    }
+
+    fn erases(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Clears(_), Value::Array(names)) => !names.is_empty(),
+            (Self::List { item, .. }, Value::Array(items)) => {
+                items.iter().any(|it| item.erases(it))
+            }
+            (Self::Record(record), _) => (record.fields.iter())
+                .any(|field| value.get(&field.name).is_some_and(|it| field.shape.erases(it))),
+            _ => false,
+        }
     }
 }
 

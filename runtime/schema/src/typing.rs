@@ -100,6 +100,10 @@ impl Fault {
         Self { code, clause: clause.into() }
     }
 
+    pub(super) fn is_too_long(&self) -> bool {
+        self.code == Code::TooLong
+    }
+
     fn wrong_type(expected: &str) -> Self {
         Self::new(Code::WrongType, format!("which is not {expected}"))
     }

@@ -53,6 +53,16 @@ fn each_sdk_covers_slashes_documents_bodies_and_placeholders() {
 }
 
 #[test]
+fn every_sdk_carries_decimals_dates_choices_maps_and_clearing() {
+    for language in [RUST, PYTHON, TYPESCRIPT] {
+        let workshop = Workshop::new(language, "typed");
+        workshop.take_from("tests/services/authoring/typed");
+        workshop.run("build").ok();
+        workshop.run("test").ok().prints("0 failed");
+    }
+}
+
+#[test]
 fn a_handler_that_was_started_with_the_first_host_package_still_builds_and_runs() {
     for language in [RUST, PYTHON, TYPESCRIPT] {
         let workshop = Workshop::new(language, "earlier");

@@ -9,6 +9,8 @@ interface JsonSchema {
   items?: JsonSchema;
   properties?: Record<string, JsonSchema>;
   required?: string[];
+  /** The values of a map, which the WIT has as a list of pairs. */
+  additionalProperties?: JsonSchema | false;
 }
 
 /** The WIT's bounds, and the steps that it declares. `compile.js` adds it. */
@@ -40,9 +42,10 @@ export function factsToWit<Facts>(facts: Facts): Facts {
 
 function fromWit(value: unknown, schema: JsonSchema): unknown {
   if (value === null || value === undefined) return undefined;
-  const { items, properties } = schema;
+  const { items, properties, additionalProperties: values } = schema;
   if (typeof value === "number" && isUnsigned32(schema)) return value >>> 0;
   if (items && isList(value)) return value.map((item) => fromWit(item, items) as number);
+  if (values && isPairs(value)) return value.map(([key, each]) => [key, fromWit(each, values)]);
   return properties ? mapFields(value, properties, fromWit) : value;
 }
 
@@ -63,6 +66,11 @@ function toWit(value: unknown, schema: JsonSchema, path: string): unknown {
   if (items) {
     if (!isList(value)) throw misfit("a list");
     return Array.from(value, (item, index) => toWit(item, items, `${path}[${index}]`));
+  }
+  const values = schema.additionalProperties;
+  if (values) {
+    if (!isPairs(value)) throw misfit("a list of [key, value], as `Object.entries` gives");
+    return value.map(([key, each]) => [key, toWit(each, values, `${path}[${JSON.stringify(key)}]`)]);
   }
   if (typeof value !== type || value === null) throw misfit(`of the type ${type}`);
   if (!properties) return value;
@@ -91,6 +99,12 @@ function camelCase(name: string): string {
 /** A list of numbers may be a typed array. */
 function isList(value: unknown): value is number[] {
   return Array.isArray(value) || ArrayBuffer.isView(value);
+}
+
+function isPairs(value: unknown): value is [string, unknown][] {
+  const isPair = (pair: unknown) =>
+    Array.isArray(pair) && pair.length === 2 && typeof pair[0] === "string";
+  return Array.isArray(value) && value.every(isPair);
 }
 
 function isUnsigned32({ minimum = -1, maximum = Infinity }: JsonSchema): boolean {

@@ -10,7 +10,7 @@ use crate::{digest::Digest, identity::Agent, intent::IntentContent, value::Field
 
 /// Stands for the holder of a key or a token, an action's name, and params.
 pub fn fingerprint(agent: &Agent, action: &str, params: &Fields) -> Digest {
-    Digest::of(json!([agent.name, agent.token(), action, record(params)]).to_string())
+    Digest::of(json!([agent.name, agent.token(), action, record(params, snake_case)]).to_string())
 }
 
 impl IntentContent {
@@ -28,9 +28,9 @@ impl Proposal {
 }
 
 /// Sorted pairs, so that a key which stands in two spellings is still there twice.
-fn record(fields: &Fields) -> Value {
+fn record(fields: &Fields, spell: fn(&str) -> String) -> Value {
     let set = fields.iter().filter(|(_, value)| !value.is_null());
-    let mut pairs: Vec<_> = set.map(|(key, value)| (snake_case(key), plain(value))).collect();
+    let mut pairs: Vec<_> = set.map(|(key, value)| (spell(key), plain(value))).collect();
     pairs.sort_by(|(one, _), (other, _)| one.cmp(other));
     json!({ "record": pairs })
 }
@@ -38,7 +38,8 @@ fn record(fields: &Fields) -> Value {
 /// A field has one type, so `100` and `"100"` in it never mean different things.
 fn plain(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => record(fields),
+        // It may be a map, in which `Env` and `env` are two keys.
+        Value::Object(fields) => record(fields, str::to_owned),
         Value::Array(items) => items.iter().map(plain).collect(),
         Value::Bool(_) | Value::Number(_) => value.to_string().into(),
         Value::String(_) | Value::Null => value.clone(),
@@ -82,6 +83,12 @@ mod tests {
         ] {
             assert_eq!(of(&[], params.clone()) == clean, is_same, "{params}");
         }
+    }
+
+    #[test]
+    fn the_keys_of_a_map_count_letter_for_letter() {
+        let with = |key: &str| of(&[], json!({ "labels": { key: "a" } }));
+        assert!(with("my_app") != with("my-app") && with("my_app") != with("My_app"));
     }
 
     #[test]

@@ -3,7 +3,11 @@
 //! Invariant (P4): only `executed` reads as success.
 
 use super::{Denial, Doubt, FollowUp, Kind, Proposal, Resolution, Stage};
-use crate::{code::Code, outcome::sentence, value::Fields};
+use crate::{
+    code::Code,
+    outcome::sentence,
+    value::{CUT, Fields},
+};
 
 impl Proposal {
     pub fn code(&self) -> Code {
@@ -78,14 +82,15 @@ impl Proposal {
             Stage::Running { .. } => {
                 format!("It is being carried out, and is not confirmed yet. {CHECK_AGAIN}")
             }
-            Stage::Executed { .. } => match &self.intent.plan {
+            Stage::Executed { observed } => match &self.intent.plan {
                 Some(plan) => format!(
                     "Done, and confirmed by reading the target back: {}",
                     sentence(&plan.summary)
                 ),
-                None => {
-                    "The target was read; `observed` is what it showed. Nothing was changed.".into()
-                }
+                None => format!(
+                    "The target was read; `observed` is what it showed.{} Nothing was changed.",
+                    what_was_cut(observed).unwrap_or_default()
+                ),
             },
             Stage::Accepted { why } => {
                 let summary = self.intent.plan.as_ref().map_or("", |plan| &plan.summary);
@@ -107,6 +112,21 @@ impl Proposal {
             Stage::Unconfirmed(doubt) => doubt_message(doubt, self.record.kind),
         }
     }
+}
+
+fn what_was_cut(observed: &Fields) -> Option<String> {
+    const MAX_NAMED: usize = 5;
+    let cut = observed.get(CUT)?.as_array()?;
+    let named = cut.iter().take(MAX_NAMED).filter_map(|name| Some(format!("`{}`", name.as_str()?)));
+    let named = named.collect::<Vec<_>>().join(", ");
+    let more = if cut.len() > MAX_NAMED {
+        format!(", and more that `{CUT}` lists")
+    } else {
+        String::new()
+    };
+    Some(format!(
+        " It is not complete: what was too long is cut short or left out, in {named}{more}."
+    ))
 }
 
 fn doubt_message(doubt: &Doubt, kind: Kind) -> String {

@@ -57,6 +57,15 @@ impl Guest {
         Ok(())
     }
 
+    /// A request is kept while its target answers, so it gets none of a read action's larger allowance.
+    fn check_size(&self, request: &impl serde::Serialize) -> Result<()> {
+        let limit = super::MAX_TRANSFER_BYTES;
+        if self.max_transfer_bytes > limit && serde_json::to_vec(request)?.len() > limit {
+            return Err(returns::too_large("what it handed to the host", limit).into());
+        }
+        Ok(())
+    }
+
     fn reads(&mut self) -> Result<Arc<dyn Reads>> {
         self.count_call()?;
         match &self.step {
@@ -67,6 +76,10 @@ impl Guest {
 
     async fn read_http(&mut self, read: HttpRead) -> Answer<types::HttpReply> {
         let reads = self.reads()?;
+        match &read {
+            HttpRead::Request(request) => self.check_size(request)?,
+            HttpRead::Document(it) => self.check_size(&(&it.name, &it.path, &it.variables))?,
+        }
         let reply = self.meter.excluding(reads.http(read, &self.memory.shared)).await;
         self.has_read |= reply.is_ok();
         Ok(reply.map(Into::into).map_err(Into::into))
@@ -121,6 +134,7 @@ impl sql::Host for Guest {
         let reads = self.reads()?;
         let arguments =
             returns::distinct(arguments.into_iter().map(|each| (each.name, each.value.into())))?;
+        self.check_size(&(&statement, &arguments))?;
         let rows = self.meter.excluding(reads.sql(statement, arguments, &self.memory.shared)).await;
         self.has_read |= rows.is_ok();
         let column =

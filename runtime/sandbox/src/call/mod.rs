@@ -29,7 +29,9 @@ use self::{additions::Additions, memory::MemoryBudget, meter::Meter, wasi::Empty
 use crate::{Caller, resources::Resources, slots::Work};
 
 /// The most that a guest can pass to the host at once, measured in host memory.
-const MAX_TRANSFER_BYTES: usize = 2 * 1024 * 1024;
+pub(crate) const MAX_TRANSFER_BYTES: usize = 2 * 1024 * 1024;
+/// The same for a read action, whose answer is cut down to [`MAX_TRANSFER_BYTES`] as soon as it is here.
+const MAX_UNCUT_BYTES: usize = 16 * 1024 * 1024;
 
 /// How `inspect` and `observe` read the target. Replies are counted against `memory`.
 #[async_trait]
@@ -75,6 +77,7 @@ pub(crate) struct Guest {
     settings: Fields,
     host_calls: u32,
     max_host_calls: u32,
+    max_transfer_bytes: usize,
     has_read: bool,
     additions: Additions,
     panic_message: Option<String>,
@@ -116,6 +119,8 @@ impl Call<'_> {
     ) -> Result<Returned, Failure> {
         let Self { resources, linked, function, action, work, caller } = self;
         let Caller { proposal, agent } = caller;
+        let max_transfer_bytes =
+            if matches!(work, Work::Reading) { MAX_UNCUT_BYTES } else { MAX_TRANSFER_BYTES };
         let _slot = resources.slots.take(&agent, action, work).await;
         let shared_memory = resources.memory_for(agent, action);
         let long_runs = (!action.halt).then(|| resources.long_runs.clone());
@@ -127,6 +132,7 @@ impl Call<'_> {
             settings: action.settings.clone(),
             host_calls: 0,
             max_host_calls: resources.caps.host_calls,
+            max_transfer_bytes,
             has_read: false,
             additions: Additions::default(),
             panic_message: None,
@@ -140,7 +146,7 @@ impl Call<'_> {
         };
         let mut store = Store::new(linked.engine(), guest);
         store.limiter_async(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
+        store.set_hostcall_fuel(max_transfer_bytes);
         store.set_max_component_handles(wasi::MAX_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| store.data().meter.on_tick());
@@ -170,7 +176,7 @@ impl Guest {
         let cause = error.root_cause().to_string();
         // wasmtime does not export this error's type.
         if cause.contains("fuel allocated for hostcalls") {
-            return returns::too_large("what it handed to the host", MAX_TRANSFER_BYTES);
+            return returns::too_large("what it handed to the host", self.max_transfer_bytes);
         }
         let reported = self.panic_message.clone().or_else(|| self.wasi.as_ref()?.stderr_tail());
         let cause = match (error.downcast_ref::<Trap>(), reported) {

@@ -94,7 +94,7 @@ pub(super) fn distinct(values: impl IntoIterator<Item = (String, Value)>) -> Lif
     Ok(named)
 }
 
-pub(super) fn too_large(what: &str, limit: usize) -> Failure {
+pub(crate) fn too_large(what: &str, limit: usize) -> Failure {
     let message = format!("The handler was stopped: {what} is over the limit of {limit} bytes.");
     Failure::new(Code::HandlerSizeLimit, message)
 }

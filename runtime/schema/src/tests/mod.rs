@@ -1,7 +1,9 @@
 //! Records to test with.
 
+mod cutting;
 mod declaring;
 mod edges;
+mod exact_types;
 mod explaining;
 mod typing;
 

@@ -44,7 +44,10 @@ impl Typing<'_> {
             Value::Number(number) if self.is_lenient() => {
                 let literal = number.to_string();
                 // Our own parser keeps such a number's digits. This float is another parser's.
-                if number.is_f64() && !Digits::survive_a_float(&literal) {
+                let is_whole = number
+                    .as_f64()
+                    .is_some_and(|it| it.fract() == 0.0 && it.abs() < MAX_INTEGER as f64);
+                if number.is_f64() && !is_whole && !Digits::survive_a_float(&literal) {
                     let why = "which may have been rounded on its way: send it as a string";
                     return Err(Fault::new(Code::WrongType, why));
                 }

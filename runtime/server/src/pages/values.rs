@@ -8,7 +8,7 @@ use writgate_core::{
     proposal::Proposal,
     value::Fields,
 };
-use writgate_schema::Record;
+use writgate_schema::{Record, Shape};
 
 use super::text::{Quoted, label};
 
@@ -83,10 +83,22 @@ pub(super) fn entries(
     fields.sort_by_key(|(name, _)| place(name));
     let entries = fields.into_iter().map(|(name, value)| {
         let field = schema.and_then(|schema| schema.field(name));
+        let entry = match (field.map(|field| &field.shape), value) {
+            (Some(Shape::Map(_)), Value::Object(map)) => {
+                // As JSON, so that a key cannot pass for a key and a part of its value.
+                let pairs =
+                    map.iter().map(|(key, value)| format!("{}: {value}", Value::from(&**key)));
+                Entry::new(name, &pairs.collect(), intent)
+            }
+            (Some(Shape::Clears(_)), _) => {
+                Entry { lead: "erases".into(), ..Entry::new(name, value, intent) }
+            }
+            _ => Entry::new(name, value, intent),
+        };
         Entry {
             description: field.map(|field| field.description.clone()).unwrap_or_default(),
-            is_risk: field.is_some_and(|field| field.risk),
-            ..Entry::new(name, value, intent)
+            is_risk: field.is_some_and(|field| field.is_prominent(value)),
+            ..entry
         }
     });
     entries.collect()
