@@ -1,4 +1,4 @@
-//! The expression language: MiniJinja, and two filters for the ways in which APIs spell things.
+//! The expression language: MiniJinja, and filters for the ways in which APIs spell and show things.
 //! `handler build` compiles this file too, to know the filters' names.
 
 use minijinja::{
@@ -13,7 +13,56 @@ pub(crate) fn environment() -> Environment<'static> {
         Some(text) => utc(text).map(Value::from),
         None => Ok(value),
     });
+    environment.add_filter("pluck", |list: Value, path: &str| -> Value {
+        items(&list).map(|item| at(item, path)).filter(|it| !is_missing(it)).collect()
+    });
+    environment.add_filter("find", |list: Value, path: &str, wanted: Value| {
+        let is_it = |item: &Value| {
+            let found = at(item.clone(), path);
+            !is_missing(&found) && found.to_string() == wanted.to_string()
+        };
+        items(&list).find(is_it).unwrap_or(Value::from(()))
+    });
+    environment.add_filter("only", |value: Value, sent: Value| only(&value, &sent));
     environment
+}
+
+fn is_missing(value: &Value) -> bool {
+    value.is_undefined() || value.is_none()
+}
+
+/// A list's items, or an object's keys.
+fn items(value: &Value) -> impl Iterator<Item = Value> + use<> {
+    value.try_iter().into_iter().flatten()
+}
+
+/// `path` has dots between its keys.
+fn at(value: Value, path: &str) -> Value {
+    path.split('.').fold(value, |value, key| value.get_attr(key).unwrap_or_default())
+}
+
+/// `value` without the keys that `sent` lacks, at any depth, so that what a target adds to an object
+/// is no difference. A list keeps all its items.
+fn only(value: &Value, sent: &Value) -> Value {
+    let is_list = |it: &Value| matches!(it.kind(), ValueKind::Seq | ValueKind::Iterable);
+    let get = |from: &Value, key: &Value| from.get_item(key).unwrap_or_default();
+    if sent.is_undefined() {
+        Value::UNDEFINED
+    } else if sent.kind() == ValueKind::Map && (value.kind() == ValueKind::Map || is_missing(value))
+    {
+        let entries =
+            items(sent).map(|key| (key.clone(), only(&get(value, &key), &get(sent, &key))));
+        Value::from_pairs(entries.filter(|(_, item)| !item.is_undefined()))
+    } else if is_list(sent) && (is_list(value) || is_missing(value)) {
+        let mut unmatched: Vec<_> = items(sent).collect();
+        let matched = |item: Value| match unmatched.iter().position(|it| only(&item, it) == *it) {
+            Some(place) => unmatched.remove(place),
+            None => item,
+        };
+        items(value).map(matched).collect::<Vec<_>>().into()
+    } else {
+        value.clone()
+    }
 }
 
 /// A date and time in the host's normal form.
@@ -24,7 +73,7 @@ pub(crate) fn utc(text: &str) -> Result<String, Error> {
 }
 
 fn rename(value: &Value, names: &Kwargs) -> Value {
-    let items = value.try_iter().into_iter().flatten();
+    let items = items(value);
     match value.kind() {
         ValueKind::Seq | ValueKind::Iterable => items.map(|item| rename(&item, names)).collect(),
         ValueKind::Map => Value::from_pairs(items.map(|key| {
