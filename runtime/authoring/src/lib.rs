@@ -4,6 +4,7 @@
 
 mod cases;
 pub mod handler;
+pub mod import;
 pub mod pins;
 pub mod policy;
 

@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod credentials;
 mod failures;
+mod fetch;
 mod guard;
 mod http;
 mod online;

@@ -102,6 +102,13 @@ impl Annotations {
     }
 
     fn add(&mut self, name: &str, argument: Argument<'_>) -> Result<(), Mistake> {
+        if let ("narrow", Argument::Given(why)) = (name, &argument) {
+            return Err(Mistake::new(
+                format!("this field must be narrowed first, since {}", excerpt(why, 100)),
+                "import it again with `--fix`, `--setting` or `--choice` for this field, or write \
+                 `@one-of` or a `@pattern` in place of `@narrow`",
+            ));
+        }
         let usage = usage(name).ok_or_else(|| unknown(name))?;
         let misuse = |message: String| Mistake::new(message, format!("write it like `{usage}`"));
         let text = match (name, argument) {

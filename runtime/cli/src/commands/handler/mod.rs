@@ -1,6 +1,7 @@
 //! `writgate handler`: what authors and operators do with handlers.
 
 mod author;
+mod import;
 mod pins;
 mod registry;
 
@@ -13,6 +14,7 @@ use crate::context::Context;
 #[derive(clap::Subcommand)]
 pub(crate) enum HandlerCommand {
     New(author::New),
+    Import(import::Import),
     Build(author::Build),
     Pack(author::Pack),
     Test(author::Test),
@@ -28,6 +30,7 @@ impl HandlerCommand {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::New(command) => command.run(context),
+            Self::Import(command) => command.run(context),
             Self::Build(command) => command.run(context),
             Self::Pack(command) => command.run(context),
             Self::Test(command) => return block_on(command.run(context)),

@@ -1,0 +1,181 @@
+//! `writgate handler import`: declared handlers from an OpenAPI description.
+
+use std::path::PathBuf;
+
+use miette::Result;
+use serde_json::json;
+use writgate_authoring::import::{self, Options, Outcome, Overview, Selection, State, Written};
+use writgate_problem::{CommandCode, Problem};
+
+use crate::{commands::block_on, context::Context, table::Table};
+
+/// Write declared handlers from an OpenAPI 3 or Swagger 2 description
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate handler import gitea.json --list
+  writgate handler import gitea.json issueCreateComment --out handlers
+  writgate handler import gitea.json 'DELETE /repos/{owner}/{repo}/branches/{branch}' --fix owner=acme
+  writgate handler import gitea.json issueEditIssue --fields title,state --setting owner --choice repo
+  writgate handler import --connection cluster /openapi/v2 apps_v1 --list
+
+Importing again shows what has changed, keeps the earlier options, and overwrites no edit.")]
+pub(crate) struct Import {
+    /// The description, in JSON or YAML; `-` for stdin. With --connection, its path under that URL
+    #[arg(value_name = "FILE")]
+    description: PathBuf,
+
+    /// An operation's id, a tag, or 'METHOD /path'
+    #[arg(value_name = "OPERATION", required_unless_present_any = ["all", "list"])]
+    operations: Vec<String>,
+
+    /// Every operation that can be imported
+    #[arg(long, conflicts_with = "operations")]
+    all: bool,
+
+    /// Write nothing, and show each operation and how sure its outcome can be
+    #[arg(long)]
+    list: bool,
+
+    /// Where each handler gets its folder
+    #[arg(long, short, default_value = "handlers", value_name = "DIR")]
+    out: PathBuf,
+
+    /// Fetch the description through this connection of the config
+    #[arg(long, value_name = "NAME")]
+    connection: Option<String>,
+
+    /// The optional fields that the agent may give; '' for none [default: all that are safe]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    fields: Option<Vec<String>>,
+
+    /// Give a field this value in every request
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = assignment)]
+    fix: Vec<(String, String)>,
+
+    /// Take a field's value from a setting of the action
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    setting: Vec<String>,
+
+    /// Let the agent pick a field's value from a list that is a setting of the action
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    choice: Vec<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it like owner=acme")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+impl Import {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
+        let description = match &self.connection {
+            Some(name) => {
+                let (config, path) = (context.config()?, self.description.to_string_lossy());
+                block_on(async { Ok(import::fetch(&config, name, &path).await?) })?
+            }
+            None => import::read(&self.description)?,
+        };
+        let names = |list: Vec<String>| {
+            list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+        };
+        let options = Options {
+            fields: self.fields.map(names),
+            setting: names(self.setting),
+            choice: names(self.choice),
+            fix: self.fix.into_iter().collect(),
+        };
+        let selection = Selection::of(&description, &self.operations)?;
+        let base_path = description.base_path();
+        if self.list {
+            let operations = selection.list(&options)?;
+            let value = json!({ "operations": operations, "base_path": base_path });
+            context.output.result(&value, listing(&operations))?;
+            context.output.note(tally(&operations));
+            return Ok(());
+        }
+        let written = selection.write(&options, &self.out)?;
+        let lines: String = written.iter().map(report).collect();
+        context.output.result(&json!({ "handlers": written, "base_path": base_path }), lines)?;
+        let count = |state| written.iter().filter(|handler| handler.state == state).count();
+        let is_ready = |it: &&Written| it.state == State::Created && it.overview.narrow.is_empty();
+        if let Some(Written { folder, .. }) = written.iter().find(is_ready) {
+            let url =
+                base_path.map(|path| format!(", whose URL ends in {path}")).unwrap_or_default();
+            context.output.note(format_args!(
+                "Next, with a connection to the API{url}:\n  \
+                 writgate action add ACTION --handler {folder} --connection NAME"
+            ));
+        }
+        let (edited, skipped) = (count(State::Edited), count(State::Skipped));
+        if edited > 0 {
+            let message = format!("{edited} of the handlers have edits, and were left as they are");
+            Err(Problem::other(CommandCode::Edited, message).help(
+                "make the changes above by hand, or delete the edited files and import again",
+            ))?;
+        }
+        // A tag may well hold some that cannot be imported. An operation that was named may not.
+        if skipped > 0 && (skipped == written.len() || written.len() == self.operations.len()) {
+            let message = format!("{skipped} of the operations could not be imported");
+            Err(Problem::bad_input(CommandCode::NotImported, message))?;
+        }
+        Ok(())
+    }
+}
+
+fn outcome(overview: &Overview) -> &'static str {
+    match overview.outcome {
+        Some(Outcome::Read) => "read",
+        Some(Outcome::Executed) => "executed",
+        Some(Outcome::Accepted) => "accepted",
+        None => "-",
+    }
+}
+
+fn listing(operations: &[Overview]) -> Table<3> {
+    let mut table = Table::new(["OUTCOME", "ID", "REQUEST"]);
+    for it in operations {
+        let narrow =
+            Some(format!("  (narrow: {})", it.narrow.join(", "))).filter(|_| !it.narrow.is_empty());
+        let why = it.why.as_ref().filter(|_| it.outcome.is_none()).map(|why| format!("  ({why})"));
+        let remark = narrow.or(why).unwrap_or_default();
+        table.row([&outcome(it), &it.id, &format!("{} {}{remark}", it.method, it.path)]);
+    }
+    table
+}
+
+fn tally(operations: &[Overview]) -> String {
+    let count = |outcome| operations.iter().filter(|it| it.outcome == outcome).count();
+    format!(
+        "\nReads: {}. Writes that a read confirms: {}. Writes that end `accepted`: {}. Cannot be imported: {}.",
+        count(Some(Outcome::Read)),
+        count(Some(Outcome::Executed)),
+        count(Some(Outcome::Accepted)),
+        count(None),
+    )
+}
+
+fn report(Written { overview, folder, state, difference }: &Written) -> String {
+    let why = overview.why.as_deref().unwrap_or_default();
+    let done = match state {
+        State::Skipped => return format!("Skipped {}: {why}\n", overview.id),
+        State::Edited => {
+            return format!("Left {folder} as it is, since it has edits:\n{difference}");
+        }
+        State::Unchanged => return format!("Unchanged: {folder}\n"),
+        State::Created => "Created",
+        State::Updated => "Updated",
+    };
+    let mut text = match overview.outcome {
+        Some(Outcome::Read) => format!("{done} {folder}: a read action\n"),
+        Some(Outcome::Executed) => format!("{done} {folder}: a read confirms its write\n"),
+        _ => format!("{done} {folder}: it ends `accepted`, since {why}\n"),
+    };
+    if let [first, ..] = &overview.narrow[..] {
+        text += &format!(
+            "  It builds once you narrow {}: import it with --fix {first}=VALUE, --setting {first} or --choice {first}\n",
+            overview.narrow.join(", ")
+        );
+    }
+    text + difference
+}

@@ -1,0 +1,93 @@
+//! `cases.toml`: the handler against a target that behaves as the description says.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Handler,
+    toml::{insert, line, string},
+};
+use crate::{
+    description::{Encoding, Place},
+    handler::Reply,
+    inputs::Input,
+};
+
+impl Handler<'_, '_> {
+    pub(super) fn cases(&self) -> String {
+        let script = &self.reading.script;
+        let mut text = String::from(
+            "# These replies are made up from the description. Add some that the real target gave.\n\
+             format = 1\n\n[defaults]\n",
+        );
+        let settings = Map::from_iter(self.settings().into_iter().map(|it| (it.name, it.sample)));
+        let given = self.params().filter(|input| self.is_given(input));
+        let sample = |input: &Input| input.member.ty.sample(input.name(), |member| &member.name);
+        let params = Map::from_iter(given.map(|input| (input.name().into(), sample(input))));
+        for (name, table) in [("settings", settings), ("params", params)] {
+            if !table.is_empty() {
+                text += &line(name, table);
+            }
+        }
+        text += &replies("before", &script.before);
+        if self.is_read() {
+            text += &case("the answer has what the target said");
+            return text + &line("expect", json!({ "state": "executed", "facts": script.facts }));
+        }
+        if self.unconfirmable.is_some() {
+            text += &case("the write is sent, and the target accepts it");
+            text += &line("expect.state", "accepted");
+            text += &self.expected_write();
+            text += &case("a write that the target refuses has failed");
+            text += &line("write", json!([{ "reply": { "status": 403 } }]));
+            return text + &line("expect.state", "failed");
+        }
+        text += &case("the write is sent, and a read shows it");
+        text += &replies("after", &script.after);
+        text += &line("expect.state", "executed");
+        text += &self.expected_write();
+        if let Some((before, code)) = &script.refused {
+            text += &case("a write whose effect no read could tell is refused");
+            text += &replies("before", before);
+            text += &line("expect", json!({ "state": "denied", "code": code }));
+        }
+        text
+    }
+
+    fn is_given(&self, input: &Input) -> bool {
+        input.is_always_sent() || self.reading.script.given.iter().any(|it| it == input.name())
+    }
+
+    fn expected_write(&self) -> String {
+        let request = format!("{} {}", self.operation.method.as_str(), self.address.sample);
+        let mut text = format!("\n[[case.write]]\n{}", line("request", request));
+        let mut body = Value::Null;
+        for input in self.inputs.sent().filter(|it| it.place == Place::Body && self.is_given(it)) {
+            insert(&mut body, &input.path, self.inputs.bound(input).sample);
+        }
+        let encoding = self.operation.body.as_ref().map(|body| body.encoding);
+        if matches!(encoding, Some(Encoding::Json | Encoding::MergePatch)) && !body.is_null() {
+            text += &line("json", body);
+        }
+        let reply = self.reading.script.reply.clone();
+        text + &reply.map(|reply| line("reply.json", reply)).unwrap_or_default()
+    }
+}
+
+fn case(name: &str) -> String {
+    format!("\n[[case]]\n{}", line("name", name))
+}
+
+fn replies(table: &str, replies: &[(String, Reply)]) -> String {
+    let reply = |(path, reply): &(String, Reply)| {
+        let name = format!("{table}.{}", string(&format!("GET {path}")));
+        match reply {
+            Reply::Json(body) => line(&format!("{name}.json"), body.clone()),
+            Reply::Empty => line(&format!("{name}.status"), 204),
+            Reply::NotFound => line(&name, json!({ "status": 404, "json": {} })),
+        }
+    };
+    // Two reads have one path where their samples happen to be alike.
+    let firsts = replies.iter().enumerate();
+    let firsts = firsts.filter(|(at, it)| replies[..*at].iter().all(|earlier| earlier.0 != it.0));
+    firsts.map(|(_, it)| reply(it)).collect()
+}

@@ -1,0 +1,106 @@
+//! A write to a path whose GET is a list: it adds to the list, replaces it, or takes from it.
+
+use serde_json::json;
+
+use super::{Context, Why, fact_texts, subject::Subject};
+use crate::{
+    description::{Method, Operation, Place},
+    handler::Reading,
+    inputs::{Giver, Input, Inputs, Type},
+};
+
+const UNCLEAR: &str = "the description does not say how its fields show in the list at its path";
+
+impl<'a, 'd> Context<'a, 'd> {
+    pub(super) fn list_change(
+        &self,
+        read: &'a Operation<'d>,
+        inputs: &mut Inputs,
+    ) -> Result<Reading, Why> {
+        let list = Subject::at(self, read, "list", inputs)?;
+        let method = self.operation.method;
+        if method == Method::Post {
+            match self.creation_in(list.clone(), inputs) {
+                Err(_) if the_list(inputs).is_some() => {}
+                derived => return derived,
+            }
+        }
+        let Some(index) = the_list(inputs) else {
+            let has_fields = inputs.changes().any(|input| input.place == Place::Body);
+            let is_clearing = method == Method::Delete && !has_fields;
+            return if is_clearing { self.clearing(list, inputs) } else { Err(UNCLEAR.into()) };
+        };
+        let input = &inputs.0[index];
+        let value = inputs.bound(input);
+        let mut reading = Reading { is_repeatable: method != Method::Post, ..Reading::default() };
+        let others =
+            inputs.changes().filter(|it| it.name() != input.name() && !list.is_selector(it));
+        reading.cannot_show(others)?;
+        let (empty, name) = (json!([]), input.name());
+        let full = if input.member.ty.inner().is_scalar() {
+            let (texts, full) =
+                self.texts("list", &list.node, input, &value.sample).ok_or(UNCLEAR)?;
+            if method == Method::Put {
+                let fact = reading.fact(name, fact_texts(), false, texts);
+                reading.expect_fact(fact, value.written());
+            } else {
+                let (fact, filter, code, message) = match method {
+                    Method::Delete => ("present", "select", "not-found", "None of these is there"),
+                    Method::Post => {
+                        ("missing", "reject", "already-exists", "All of these are there")
+                    }
+                    _ => return Err(UNCLEAR.into()),
+                };
+                // Targets differ in whether case counts, and some change it.
+                let [given, held] =
+                    [&value.expression, &texts].map(|it| format!("{it} | map('lower')"));
+                let left = format!("{given} | {filter}('in', {held} | list) | list");
+                let fact = reading.fact(fact, fact_texts(), false, left);
+                reading.refuse(format!("not facts.{fact}"), code, message.into());
+                reading.expect_fact(fact, empty.clone());
+            }
+            full
+        } else {
+            let item = list.item(self).filter(|item| self.has_all(item, &input.member.ty));
+            if method != Method::Put || item.is_none() {
+                return Err(UNCLEAR.into());
+            }
+            reading.expect_shown(
+                name,
+                format!("list | only({})", value.expression),
+                value.written(),
+            );
+            value.sample
+        };
+        let (before, after) = if method == Method::Delete { (full, empty) } else { (empty, full) };
+        reading.script.before = vec![list.answer(Some(before))];
+        reading.script.after = vec![list.answer(Some(after))];
+        reading.reads = vec![list.read];
+        inputs.0[index].member.is_optional = false;
+        Ok(reading)
+    }
+
+    fn clearing(&self, list: Subject<'a, 'd>, inputs: &Inputs) -> Result<Reading, Why> {
+        let mut reading = Reading { is_repeatable: true, ..Reading::default() };
+        reading.cannot_show(inputs.changes().filter(|input| !list.is_selector(input)))?;
+        reading.fact("count", Type::any_integer(), false, "list | length".into());
+        reading.refuse("facts.count == 0".into(), "not-found", "The list is empty already".into());
+        // It may delete only some, such as the caller's own.
+        reading.expect_shown("remaining", "list | length".into(), 0);
+        reading.script.before = vec![list.answer(Some(json!([{}])))];
+        reading.script.after = vec![list.answer(Some(json!([])))];
+        reading.script.refused = Some((reading.script.after.clone(), "not-found"));
+        reading.reads = vec![list.read];
+        Ok(reading)
+    }
+}
+
+/// The body's one list, if that is what the request is about.
+fn the_list(inputs: &Inputs) -> Option<usize> {
+    let is_list = |input: &Input| matches!(input.member.ty, Type::List(..));
+    let in_body = || inputs.0.iter().enumerate().filter(|(_, it)| it.place == Place::Body);
+    let mut lists = in_body().filter(|(_, it)| is_list(it) && it.is_sent() && it.path.len() <= 1);
+    let (index, list) = lists.next().filter(|_| lists.next().is_none())?;
+    let is_main = list.needed_from == 0 || in_body().count() == 1;
+    (is_main && !matches!(list.giver, Giver::SameAs(_))).then_some(index)
+}
