@@ -21,6 +21,7 @@ mod handler_commands;
 mod handler_scaffold;
 mod handler_upgrade;
 mod identities;
+mod importing;
 mod listeners;
 mod live_keys;
 mod mcp;

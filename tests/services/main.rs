@@ -19,6 +19,7 @@ mod customers;
 mod deploy;
 mod dns;
 mod home;
+mod importing;
 mod kubernetes;
 mod mail;
 mod monitoring;

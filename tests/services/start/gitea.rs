@@ -14,7 +14,9 @@ pub(crate) struct Gitea {
     pub token: String,
     /// As `bot`, with every right.
     pub api: Api,
-    _service: Service,
+    /// What `api` logs in with.
+    pub full_token: String,
+    service: Service,
 }
 
 impl Gitea {
@@ -42,6 +44,11 @@ impl Gitea {
         let api = Api::new(&url, Some(&all));
         service.await_answer(api.request(Method::GET, "/version"));
         api.post("/user/repos", json!({ "name": "app", "private": true })).assert_status(201);
-        Self { url, token, api, _service: service }
+        Self { url, token, api, full_token: all, service }
+    }
+
+    pub(crate) fn add_user(&self, name: &str) {
+        let login = format!("--username {name} --email {name}@example.com --password {PASSWORD}");
+        self.service.run(self.service.path("gitea"), &format!("admin user create {login}"));
     }
 }
