@@ -17,6 +17,17 @@ const FORMAT: i64 = 1;
 /// How much of a value a difference shows.
 const SHOWN_CHARS: usize = 160;
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct File<Defaults: Default, Case> {
+    #[serde(rename = "format")]
+    _format: i64,
+    #[serde(default)]
+    pub defaults: Defaults,
+    #[serde(default = "Vec::new")]
+    pub case: Vec<Case>,
+}
+
 /// Reads a file of cases, and refuses one whose `format` this version does not know.
 pub(crate) fn read(path: &Path) -> Result<Source, Problem> {
     #[derive(Deserialize)]

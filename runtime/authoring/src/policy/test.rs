@@ -29,16 +29,7 @@ use crate::cases::{self, CaseResult};
 
 pub const TEST_SUFFIX: &str = ".test.toml";
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    #[serde(rename = "format")]
-    _format: i64,
-    #[serde(default)]
-    defaults: Defaults,
-    #[serde(default)]
-    case: Vec<Case>,
-}
+type File = cases::File<Defaults, Case>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -48,16 +48,7 @@ pub(super) struct Script {
     pub writes: Vec<Reply>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    #[serde(rename = "format")]
-    _format: i64,
-    #[serde(default)]
-    defaults: Defaults,
-    #[serde(default)]
-    case: Vec<WrittenCase>,
-}
+type File = cases::File<Defaults, WrittenCase>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
