@@ -95,9 +95,14 @@ impl Setup {
 pub fn advance(
     tx: &mut dyn Transaction,
     proposal: &mut Proposal,
-    event: Event,
+    mut event: Event,
     (node, timing): (&str, &Timing),
 ) -> Result<Option<PendingSpend>> {
+    if let Event::Ended(ending) | Event::EndedLate(_, ending) = &mut event
+        && ending.rests_on_old_values()
+    {
+        ending.allow_for(&tx.writes_in_doubt(proposal)?);
+    }
     let now = tx.now();
     match step(proposal, event, &Context { now, keys: tx.keys(), timing, node })? {
         Some(Effect::Spend(grant)) => {

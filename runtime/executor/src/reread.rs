@@ -17,7 +17,7 @@ use writgate_store::{Result, Storage, Transaction, Turn};
 
 use crate::{
     Executor,
-    run::{Run, against_writes_in_doubt, log_outcome},
+    run::{Run, log_outcome},
 };
 
 impl<S: Storage> Executor<S> {
@@ -60,7 +60,6 @@ impl<S: Storage> Run<S> {
             if let Some(ending) = delivered.conclude(read, Moment::Afterwards { later_run }, false)
                 && tx.is_current(&proposal)?
             {
-                let ending = against_writes_in_doubt(tx, &proposal, ending)?;
                 executor.step_and_save(tx, &mut proposal, Event::Ended(ending))?;
             }
             Ok(proposal)

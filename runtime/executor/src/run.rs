@@ -40,7 +40,6 @@ impl<S: Storage> Executor<S> {
         ours: Proposal,
         ending: Ending,
     ) -> Result<Option<Proposal>> {
-        let ending = against_writes_in_doubt(tx, &ours, ending)?;
         let (mut proposal, event) = if tx.is_current(&ours)? {
             (ours, Event::Ended(ending))
         } else {
@@ -112,17 +111,6 @@ impl<S: Storage> Run<S> {
             }
         }
     }
-}
-
-pub(crate) fn against_writes_in_doubt(
-    tx: &mut dyn Transaction,
-    proposal: &Proposal,
-    ending: Ending,
-) -> Result<Ending> {
-    Ok(match ending.rests_on_old_values() {
-        true => ending.unless_undone_by(&tx.writes_in_doubt(proposal)?),
-        false => ending,
-    })
 }
 
 pub(crate) fn log_outcome(proposal: &Proposal) {

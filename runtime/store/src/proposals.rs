@@ -98,6 +98,8 @@ impl Tx<'_> {
         }
         if proposal.stage().can_still_land() {
             self.record_doubt(proposal)?;
+        } else if changes.was_in_doubt {
+            self.forget_doubt(proposal)?;
         }
         self.file(filing)?;
         if filing.voids_grants() {

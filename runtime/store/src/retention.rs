@@ -210,6 +210,9 @@ impl Tx<'_> {
                 count += 1;
             }
         }
+        if count > 0 {
+            self.forget_doubts_of_erased()?;
+        }
         Ok(count)
     }
 

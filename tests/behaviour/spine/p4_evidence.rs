@@ -109,6 +109,11 @@ fn an_old_value_that_a_lost_write_can_have_put_back_shows_no_failure() {
             true => reply.is("424 failed read-back-differs"),
             false => reply.is("202 unconfirmed overwritten").says(&lost),
         };
+
+        let in_doubt = || rig.project.sql("SELECT proposal_id FROM writes_in_doubt");
+        assert_eq!(in_doubt(), [[lost.as_str()]]);
+        rig.owner.resolve(&lost, false).assert_status(200);
+        assert!(in_doubt().is_empty());
     });
 }
 

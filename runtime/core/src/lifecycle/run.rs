@@ -48,7 +48,7 @@ impl Ending {
 
     /// Old values show no failure where a write `in_doubt` on the same target can have landed after
     /// this one, and put them back (P4).
-    pub fn unless_undone_by(mut self, in_doubt: &[Proposal]) -> Self {
+    pub fn allow_for(&mut self, in_doubt: &[Proposal]) {
         if let End::Concluded { outcome, .. } = &mut *self.0
             && let Outcome::Failed { cause, observed: Some(observed) } = outcome
             && let Some(other) = in_doubt.iter().find(|other| {
@@ -65,7 +65,6 @@ impl Ending {
             let observed = Some(observed.clone());
             *outcome = Outcome::Unconfirmed { cause, observed, reread_can_help: false };
         }
-        self
     }
 }
 

@@ -49,6 +49,8 @@ pub struct Proposal {
     status: Status,
     unsaved: Vec<Entry>,
     has_moved: bool,
+    /// Since it was last saved, it has left a stage in which its write could still land.
+    was_in_doubt: bool,
 }
 
 /// The half that whichever role moved the proposal last has signed.
@@ -112,6 +114,7 @@ impl Proposal {
             status,
             unsaved: Vec::new(),
             has_moved: true,
+            was_in_doubt: false,
         };
         let Request { reason, source, session, turn, .. } = &proposal.record.request;
         let entry =

@@ -37,6 +37,7 @@ impl Proposal {
     }
 
     fn set_stage(&mut self, by: Role, stage: Stage, now: Timestamp) {
+        self.was_in_doubt |= self.stage().can_still_land();
         (self.status.stage, self.status.by, self.status.at) = (stage, by, now);
         self.has_moved = true;
     }

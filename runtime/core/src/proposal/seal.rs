@@ -40,6 +40,8 @@ pub struct Changes {
     pub status: String,
     pub status_signature: String,
     pub entries: Vec<Entry>,
+    /// Its write [could still land](super::Stage::can_still_land) before this save.
+    pub was_in_doubt: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,11 +86,18 @@ impl Proposal {
         let entries = std::mem::take(&mut self.unsaved);
         self.record_digest = Some(record_digest);
         self.has_moved = false;
+        let was_in_doubt = std::mem::take(&mut self.was_in_doubt);
         self.status.revision += 1;
         self.status.timeline.extend((next_audit_id..).take(entries.len()));
         let status = serde_json::to_string(&self.status)?;
         let signature = keys.sign(by, "status", &[record_digest.as_bytes(), status.as_bytes()])?;
-        Ok(Changes { record, status, status_signature: signature.to_string(), entries })
+        Ok(Changes {
+            record,
+            status,
+            status_signature: signature.to_string(),
+            entries,
+            was_in_doubt,
+        })
     }
 
     /// Authenticates what the store holds under `id`.
@@ -153,6 +162,7 @@ impl Proposal {
             status,
             unsaved: Vec::new(),
             has_moved: false,
+            was_in_doubt: false,
         })
     }
 }

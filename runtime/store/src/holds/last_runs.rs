@@ -51,13 +51,27 @@ impl Tx<'_> {
     pub(crate) fn record_run(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "INSERT INTO last_runs (target, proposal_id) VALUES (?1, ?2)
                    ON CONFLICT (target) DO UPDATE SET proposal_id = ?2";
-        let targets = proposal.intent().targets();
-        targets.iter().try_for_each(|target| self.execute(sql, params![key(target), proposal.id()]))
+        self.for_each_target(sql, proposal)
     }
 
     pub(crate) fn record_doubt(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "INSERT INTO writes_in_doubt (target, proposal_id) VALUES (?1, ?2)
                    ON CONFLICT DO NOTHING";
+        self.for_each_target(sql, proposal)
+    }
+
+    pub(crate) fn forget_doubt(&mut self, proposal: &Proposal) -> Result<()> {
+        let sql = "DELETE FROM writes_in_doubt WHERE target = ?1 AND proposal_id = ?2";
+        self.for_each_target(sql, proposal)
+    }
+
+    pub(crate) fn forget_doubts_of_erased(&mut self) -> Result<()> {
+        let sql = "DELETE FROM writes_in_doubt
+                   WHERE NOT EXISTS (SELECT 1 FROM proposals WHERE id = proposal_id)";
+        self.execute(sql, &[])
+    }
+
+    fn for_each_target(&mut self, sql: &str, proposal: &Proposal) -> Result<()> {
         let targets = proposal.intent().targets();
         targets.iter().try_for_each(|target| self.execute(sql, params![key(target), proposal.id()]))
     }
