@@ -36,6 +36,9 @@ use crate::{
     world::{Plan, World},
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// What a run leaves behind, checked.
 struct Report {
     record: Record,

@@ -44,6 +44,8 @@ pub(crate) struct Memory {
     pauses: Table<String, Pause>,
     /// By agent and five-minute slot.
     refusals: Table<(AgentName, i64), RefusalBytes>,
+    /// Lets the model check see which steps a pause can affect.
+    pub was_pause_read: bool,
 }
 
 /// A charge's item, amount and time.
@@ -92,7 +94,7 @@ impl Backend for Memory {
         let notices = tx.notices;
         macro_rules! end {
             ($($table:ident)*) => {
-                let Self { audit, $($table),* } = self;
+                let Self { audit, was_pause_read: _, $($table),* } = self;
                 $($table.end_transaction(result.is_ok());)*
                 audit.truncate(if result.is_ok() { usize::MAX } else { entries });
             };

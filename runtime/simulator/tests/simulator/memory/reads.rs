@@ -119,6 +119,7 @@ impl Snapshot for Tx<'_> {
     }
 
     fn pause_refusal(&mut self, intent: &IntentContent) -> Result<Option<Failure>> {
+        self.store.was_pause_read = true;
         Ok(self.store.pauses.values().find_map(|pause| pause.refusal(intent)))
     }
 

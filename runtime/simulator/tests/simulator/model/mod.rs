@@ -7,7 +7,11 @@
 mod state;
 mod transitions;
 
-use std::thread;
+use std::{
+    collections::{BTreeSet, HashMap},
+    thread,
+    time::{Duration, Instant},
+};
 
 use stateright::{Checker, Model, Property};
 use writgate_core::proposal::State as Public;
@@ -27,32 +31,39 @@ struct SmallWorld {
     proposals: &'static [usize],
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Step {
+    action: Action,
+    is_paused: bool,
+}
+
 impl Model for SmallWorld {
     type State = State;
-    type Action = Action;
+    type Action = Step;
 
     fn init_states(&self) -> Vec<State> {
         vec![State::default()]
     }
 
-    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
-        state.own_actions(actions);
+    fn actions(&self, state: &State, steps: &mut Vec<Step>) {
+        let mut actions = state.own_actions();
         for &nth in self.proposals {
             match state.proposal(nth).map(|proposal| proposal.state()) {
                 None => actions.push(Action::Propose(nth)),
                 Some(Public::Pending) if !state.has_voted => actions.push(Action::Approve(nth)),
                 Some(_) => {}
             }
+            actions.extend(state.runs[nth].as_ref().map(|_| Action::Crash(nth)));
         }
-        actions.push(Action::PauseOrResume);
-        let is_busy =
-            |executor: &usize| state.runs.iter().flatten().any(|run| run.executor == *executor);
-        actions.extend([0, 1].into_iter().filter(is_busy).map(Action::Crash));
+        for action in actions {
+            steps.push(Step { action, is_paused: false });
+            steps.extend(action.may_read_pause(state).then_some(Step { action, is_paused: true }));
+        }
     }
 
-    fn next_state(&self, state: &State, action: Action) -> Option<State> {
+    fn next_state(&self, state: &State, Step { action, is_paused }: Step) -> Option<State> {
         let mut next = state.clone();
-        next.take(action, &self.rules);
+        next.take_paused(action, is_paused, &self.rules);
         next.summarise();
         if action
             .own_step_of()
@@ -76,11 +87,14 @@ impl Model for SmallWorld {
             ("P4: failed took no effect", |_, it| it.all_pass(3)),
             ("P5: no write is cleared after a pause or a halt", |_, it| !it.has_passed_a_stop),
             ("nothing stays stuck: Writgate can go on by itself", |world, it| {
-                let mut actions = Vec::new();
-                it.own_actions(&mut actions);
-                let mut next =
-                    actions.into_iter().filter_map(|action| world.next_state(it, action));
-                it.is_at_rest() || next.any(|next| next != *it)
+                let can_go_on = |is_paused| {
+                    let steps =
+                        it.own_actions().into_iter().map(|action| Step { action, is_paused });
+                    steps.filter_map(|step| world.next_state(it, step)).any(|next| next != *it)
+                };
+                // A run always has a next phase.
+                let has_run = it.runs.iter().any(Option::is_some);
+                has_run || it.is_at_rest() || can_go_on(false) && can_go_on(true)
             }),
             ("nothing stays stuck: every path ends", |_, it| {
                 !it.has_circled
@@ -97,7 +111,7 @@ impl Model for SmallWorld {
                 it.all_in(Public::Unconfirmed).any(|nth| it.runs[nth].is_some())
             }),
             ("both executors have a run", |_, it| {
-                it.runs.iter().flatten().any(|run| run.executor == 1)
+                [0, 1].iter().all(|each| it.runs.iter().flatten().any(|run| run.executor == *each))
             }),
         ];
         let always = always.map(|(name, holds)| Property::always(name, holds));
@@ -114,7 +128,8 @@ impl State {
     }
 
     /// What Writgate does without an agent, a person or bad luck.
-    fn own_actions(&self, actions: &mut Vec<Action>) {
+    fn own_actions(&self) -> Vec<Action> {
+        let mut actions = Vec::new();
         for nth in 0..=HALT {
             match self.runs[nth].as_ref().map(|run| &run.phase) {
                 Some(Phase::Cleared) => {
@@ -139,25 +154,39 @@ impl State {
                     actions.push(Action::Start(nth, 0))
                 }
                 Public::Approved => {
-                    actions.extend([0, 1].map(|executor| Action::Start(nth, executor)))
+                    let is_first_busy = self.runs.iter().flatten().any(|run| run.executor == 0);
+                    // Both should lead to one state, of which the check goes on with the first.
+                    let executors = if is_first_busy { [1, 0] } else { [0, 1] };
+                    actions.extend(executors.map(|executor| Action::Start(nth, executor)))
                 }
                 Public::Running | Public::Unconfirmed => actions.push(Action::Reread(nth)),
                 _ => {}
             }
             actions.push(Action::Expire(nth));
         }
+        actions
+    }
+}
+
+impl SmallWorld {
+    fn of(proposals: &'static [usize]) -> Self {
+        Self { rules: Scripted::new(Files::default(), 1000), proposals }
     }
 }
 
 fn check(proposals: &'static [usize]) {
-    let world = SmallWorld { rules: Scripted::new(Files::default(), 1000), proposals };
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let checked = world
-        .checker()
-        .threads(cores)
-        .finish_when(stateright::HasDiscoveries::AnyFailures)
-        .spawn_dfs()
-        .join();
+    let checker = SmallWorld::of(proposals).checker().threads(cores);
+    let checking = checker.finish_when(stateright::HasDiscoveries::AnyFailures).spawn_dfs();
+    let mut reported = Instant::now();
+    while !checking.is_done() {
+        thread::sleep(Duration::from_millis(50));
+        if reported.elapsed() > Duration::from_secs(30) {
+            println!("{} states so far", checking.unique_state_count());
+            reported = Instant::now();
+        }
+    }
+    let checked = checking.join();
     println!("{} states, {} steps deep", checked.unique_state_count(), checked.max_depth());
     for property in checked.model().properties() {
         if let Some(path) = checked.discovery(property.name).filter(|_| property.name.contains(':'))
@@ -178,4 +207,28 @@ fn the_promises_hold_in_every_state_of_two_proposals() {
 #[ignore = "it takes minutes; `tests/simulate model` runs it"]
 fn the_promises_hold_in_every_state_of_the_small_world() {
     check(&[0, 1, HALT]);
+}
+
+/// The check visits only one of the states that have the same summary. So wherever a step leads to a
+/// known summary, the new state must have the same successors as the one that was visited.
+#[test]
+#[ignore = "it takes minutes; `tests/simulate model` runs it"]
+fn states_of_the_small_world_that_count_as_one_have_the_same_successors() {
+    for proposals in [&[0, HALT], &[1, HALT], &[0, 1]] {
+        let (world, mut visited) = (SmallWorld::of(proposals), HashMap::new());
+        let mut open = world.next_states(&State::default());
+        while let Some(state) = open.pop() {
+            let next = world.next_states(&state);
+            let summaries: BTreeSet<_> = next.iter().map(|it| it.summary).collect();
+            let (first, known) = visited.entry(state.summary).or_insert_with(|| {
+                open.extend(next);
+                (state.clone(), summaries.clone())
+            });
+            assert!(*known == summaries, "these count as one:\n{first:?}\n{state:?}");
+        }
+        println!(
+            "{} states of {proposals:?} stand for all that are merged with them",
+            visited.len()
+        );
+    }
 }

@@ -43,13 +43,14 @@ impl Reply {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) enum Phase {
     Spent,
     Undrifted,
     /// A write is on its way.
     Cleared,
-    Ended(Ending),
+    /// With the stage that it leads to if nothing comes between.
+    Ended(Ending, Arc<Stage>),
 }
 
 /// What an executor holds in memory, and loses in a crash. The lifecycle's types for a run cannot be
@@ -77,6 +78,7 @@ pub(super) struct State {
     pub was_shown: [bool; 3],
     /// The halt was granted after it was proposed.
     pub is_halted: [bool; 3],
+    /// Only ever during a step.
     pub is_paused: bool,
     /// A person approves only once, or an expired grant could go back to them for ever.
     pub has_voted: bool,
@@ -84,7 +86,7 @@ pub(super) struct State {
     /// Some step of Writgate's own changed the state without [progress](Self::progress).
     pub has_circled: bool,
     pub has_passed_a_stop: bool,
-    summary: u64,
+    pub summary: u64,
 }
 
 impl State {
@@ -125,7 +127,7 @@ impl State {
                 Phase::Spent => 4,
                 Phase::Undrifted => 5 + 2 * run.replies.len(),
                 Phase::Cleared => 6 + 2 * run.replies.len(),
-                Phase::Ended(_) => 20,
+                Phase::Ended(..) => 20,
             },
             (None, Stage::Inspecting { .. } | Stage::Inspected { .. }) => 1,
             (None, Stage::Pending { .. }) => 2,
@@ -139,61 +141,96 @@ impl State {
             }
             _ => 0,
         };
-        let is_over = stage.is_final() && self.runs[nth].is_none();
         let round = 2 * proposal.record().round + u32::from(proposal.new_facts().is_some());
-        (if is_over { u32::MAX } else { round }, run, rereads)
+        (if self.is_over(nth) { u32::MAX } else { round }, run, rereads)
+    }
+
+    /// Whether it is `executed`, or its run is about to record that.
+    pub(super) fn rests_on_a_read(&self, nth: usize) -> bool {
+        let ending = self.runs[nth].as_ref().and_then(|run| match &run.phase {
+            Phase::Ended(_, stage) => Some(stage.state()),
+            _ => None,
+        });
+        [ending, self.proposal(nth).map(Proposal::state)].contains(&Some(Public::Executed))
+    }
+
+    fn is_over(&self, nth: usize) -> bool {
+        self.proposal(nth).is_some_and(|it| it.stage().is_final()) && self.runs[nth].is_none()
+    }
+
+    /// Whether the gate may yet decide on it, or it may yet wait in line.
+    fn is_undecided(&self, nth: usize) -> bool {
+        match self.runs[nth].as_ref().map(|run| &run.phase) {
+            Some(Phase::Spent) => true,
+            Some(Phase::Ended(_, stage)) => stage.state() == Public::Planning,
+            Some(_) => false,
+            None => self.proposal(nth).is_some_and(|it| {
+                matches!(it.state(), Public::Planning | Public::Pending | Public::Approved)
+            }),
+        }
     }
 
     /// Hashes all that a later step or a property can depend on. Times are left out, since any
     /// deadline can pass at any moment, and so are the audit log, messages and executors' names.
     pub(super) fn summarise(&mut self) {
         let (store, hasher) = (&self.store, &mut DefaultHasher::new());
-        (
-            self.value,
-            self.is_paused,
-            self.has_unlocked_write,
-            self.has_passed_a_stop,
-            self.has_circled,
-        )
-            .hash(hasher);
+        (self.has_unlocked_write, self.has_passed_a_stop, self.has_circled).hash(hasher);
+        let is_over = [0, 1, HALT].map(|nth| self.is_over(nth));
+        let is_undecided = [0, 1, HALT].map(|nth| self.is_undecided(nth));
+        let ran_last = self.ids.map(|id| store.last_runs.values().any(|last| id == Some(*last)));
+        let may_read_value = is_over[..HALT].contains(&false);
+        may_read_value.then_some(self.value).hash(hasher);
         for nth in 0..=HALT {
             self.ids[nth].is_some().hash(hasher);
             let Some(proposal) = self.proposal(nth) else { continue };
             let (id, record, run) = (proposal.id(), proposal.record(), &self.runs[nth]);
             let (row, lock) = (store.agenda.get(&id), store.holds.get(&id).map(|held| held.1));
             (lock, row.map(|row| row.queue), self.outcome_checks(nth)).hash(hasher);
-            let ran_last = store.last_runs.values().any(|last| *last == id);
-            let is_over = proposal.stage().is_final() && run.is_none();
-            // The order matters for those in line, and for the one that ran last.
-            let order = self.ids.map(|other| other < Some(id));
-            (is_over, ran_last, (ran_last || !is_over).then_some(order)).hash(hasher);
-            if is_over {
+            let is_in_doubt = may_read_value && proposal.stage().can_still_land();
+            (is_over[nth], is_undecided[nth], ran_last[nth], is_in_doubt).hash(hasher);
+            if is_over[nth] {
                 continue;
             }
-            let has_concluded =
-                run.as_ref().is_some_and(|run| matches!(run.phase, Phase::Ended(_)));
-            (self.sent[nth] == [0, 0], self.took_effect[nth], has_concluded && self.was_shown[nth])
-                .hash(hasher);
-            (discriminant(proposal.stage()), self.progress(nth), record.replans).hash(hasher);
-            (record.votes.len(), record.escalations.len(), nth == 1 && self.has_voted).hash(hasher);
-            (self.is_halted[nth], &proposal.intent().facts, proposal.new_facts()).hash(hasher);
-            store.grants.get(&(id, record.round)).map(Option::is_some).hash(hasher);
-            if let Stage::Unconfirmed(doubt) = proposal.stage() {
-                discriminant(&doubt.delivery).hash(hasher);
+            let (round, step, rereads) = self.progress(nth);
+            if is_undecided[nth] {
+                (round, record.replans, record.votes.len(), record.escalations.len()).hash(hasher);
+                (nth == 1 && self.has_voted).hash(hasher);
+                // The order matters against those in line, and against the one that ran last.
+                for other in (0..=HALT).filter(|other| is_undecided[*other] || ran_last[*other]) {
+                    (self.ids[other] < Some(id)).hash(hasher);
+                }
             }
-            if let Some(Run { executor, proposal: own, replies, phase }) = run {
-                let beside = self
-                    .runs
-                    .each_ref()
-                    .map(|it| it.as_ref().is_some_and(|it| it.executor == *executor));
-                (beside, own.revision() == proposal.revision(), discriminant(phase)).hash(hasher);
+            let is_only_reread = run.is_none() && proposal.state() == Public::Unconfirmed;
+            (step, rereads, self.is_halted[nth] && !is_only_reread).hash(hasher);
+            (self.sent[nth] == [0, 0], self.took_effect[nth], &proposal.intent().facts)
+                .hash(hasher);
+            store.grants.get(&(id, record.round)).map(Option::is_some).hash(hasher);
+            hash_stage(proposal.stage(), hasher);
+            if let Some(Run { proposal: own, replies, phase, .. }) = run {
+                (own.revision() == proposal.revision()).hash(hasher);
                 match phase {
-                    Phase::Ended(ending) => format!("{ending:?}").hash(hasher),
+                    Phase::Ended(_, stage) => {
+                        (self.rests_on_a_read(nth) && self.was_shown[nth]).hash(hasher);
+                        hash_stage(stage, hasher);
+                    }
                     _ => replies.iter().for_each(|reply| discriminant(&reply.fate()).hash(hasher)),
                 }
             }
         }
         self.summary = hasher.finish();
+    }
+}
+
+fn hash_stage(stage: &Stage, hasher: &mut DefaultHasher) {
+    discriminant(stage).hash(hasher);
+    match stage {
+        Stage::Inspected { facts, .. } => facts.hash(hasher),
+        // It is held against the writes in doubt.
+        Stage::Failed { observed, .. } => observed.hash(hasher),
+        Stage::Unconfirmed(Doubt { delivery, follow_up, .. }) => {
+            (discriminant(delivery), discriminant(follow_up)).hash(hasher);
+        }
+        _ => {}
     }
 }
 
@@ -211,6 +248,10 @@ impl PartialEq for State {
 
 impl std::fmt::Debug for State {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.store.proposals.values().map(|it| it.stage())).finish()
+        let each = [0, 1, HALT].map(|nth| {
+            let run = self.runs[nth].as_ref().map(|run| (&run.phase, &run.replies));
+            (self.proposal(nth).map(Proposal::stage), run)
+        });
+        (self.value, each).fmt(f)
     }
 }

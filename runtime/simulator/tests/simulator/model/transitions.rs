@@ -1,6 +1,7 @@
 //! The small world's driver. Each action is one transaction, or one request to the target.
 
 use std::{
+    convert::identity,
     pin::pin,
     sync::mpsc,
     task::{Context as TaskContext, Poll, Waker},
@@ -16,7 +17,7 @@ use writgate_core::{
     lifecycle::{
         Queue, executor,
         gate::{self, Judgement, Rules, Shown},
-        run::{Checks, Cleared, Delivered, Drift, DriftCheck, ReadBack, Undrifted},
+        run::{Checks, Cleared, Delivered, Drift, DriftCheck, Ending, ReadBack, Undrifted},
     },
     names::ProposalId,
     outcome::Moment,
@@ -61,8 +62,7 @@ pub(super) enum Action {
     /// Its lease or its pause between rereads is over, and the other executor reads it back.
     Reread(usize),
     Expire(usize),
-    PauseOrResume,
-    /// Of this executor.
+    /// Its run is lost. An executor with several runs crashes by this for each, one after the other.
     Crash(usize),
 }
 
@@ -78,7 +78,19 @@ impl Action {
             | Send(nth, _)
             | Reread(nth)
             | Expire(nth) => Some(nth),
-            Propose(_) | Approve(_) | PauseOrResume | Crash(_) => None,
+            Propose(_) | Approve(_) | Crash(_) => None,
+        }
+    }
+
+    /// [`State::take_paused`] fails if another action does.
+    pub(super) fn may_read_pause(self, state: &State) -> bool {
+        use Action::*;
+        match self {
+            Propose(_) | Decide(_) | Approve(_) | Start(..) => true,
+            Run(nth) => {
+                state.runs[nth].as_ref().is_some_and(|run| matches!(run.phase, Phase::Undrifted))
+            }
+            Inspect(_) | Send(..) | Reread(_) | Expire(_) | Crash(_) => false,
         }
     }
 }
@@ -101,12 +113,12 @@ fn at_once<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-/// The result of reading the stops. The small world has no guard.
-struct Stops(Option<Failure>);
+/// Reads the stops. The small world has no guard.
+struct Stops<F>(F);
 
-impl Checks for Stops {
+impl<F: FnMut() -> Option<Failure> + Send> Checks for Stops<F> {
     async fn stops(&mut self) -> Result<(), Failure> {
-        self.0.clone().map_or(Ok(()), Err)
+        self.0().map_or(Ok(()), Err)
     }
 
     async fn guards(&mut self, _: &ReadPermit) -> Result<bool, Failure> {
@@ -134,14 +146,17 @@ impl Run {
         let mut writes =
             self.drift().map_or_else(|writes| writes, |it| it.compare(Ok(facts)).unwrap());
         for reply in &self.replies {
-            clear(&mut writes, None).unwrap();
+            clear(&mut writes, || None).unwrap();
             writes.record(reply.fate());
         }
         writes
     }
 }
 
-fn clear(writes: &mut Undrifted, stop: Option<Failure>) -> Result<Option<Cleared>, Failure> {
+fn clear(
+    writes: &mut Undrifted,
+    stop: impl FnMut() -> Option<Failure> + Send,
+) -> Result<Option<Cleared>, Failure> {
     at_once(writes.clear_next(&mut Stops(stop)))
 }
 
@@ -178,15 +193,30 @@ impl State {
 
     fn read_back(&mut self, nth: usize, intent: &Intent) -> ReadBack {
         // An earlier read counts only where an outcome, recorded or not, already rests on it.
-        let has_concluded =
-            self.runs[nth].as_ref().is_some_and(|run| matches!(run.phase, Phase::Ended(_)));
-        self.was_shown[nth] &= has_concluded || self.all_in(Public::Executed).any(|it| it == nth);
+        self.was_shown[nth] &= self.rests_on_a_read(nth);
         let seen = if nth == HALT { Value::Flag(true) } else { Value::Text(self.value.into()) };
         self.was_shown[nth] |= nth == HALT || VALUES[nth].last() == Some(&self.value);
         read_back(intent, Ok(seen), &answered(200))
     }
 
-    pub(super) fn take(&mut self, action: Action, rules: &Scripted) {
+    /// A pause can begin and end between any two steps, and shows only in a step that reads it. So
+    /// it is enough to take such a step once inside a pause, and once outside.
+    pub(super) fn take_paused(&mut self, action: Action, is_paused: bool, rules: &Scripted) {
+        let (may_read_pause, all) = (action.may_read_pause(self), PauseScope::Everything);
+        if is_paused {
+            self.transact(self.now(), |tx| tx.pause(all.clone(), "ann", None, Role::Gate));
+        }
+        (self.is_paused, self.store.was_pause_read) = (is_paused, false);
+        self.take(action, rules);
+        assert!(may_read_pause || !self.store.was_pause_read, "{action:?} reads the pause");
+        if std::mem::take(&mut self.is_paused) {
+            self.transact(self.now(), |tx| tx.resume(&all, "ann", Role::Gate));
+        }
+        // No step here reads the log, and each state is a copy.
+        self.store.audit.clear();
+    }
+
+    fn take(&mut self, action: Action, rules: &Scripted) {
         let (now, timing) = (self.now(), rules.timing());
         let as_executor = |tx: &mut dyn Transaction, proposal: &mut _, event, node| {
             writgate_executor::advance(tx, proposal, event, (node, timing))
@@ -227,10 +257,11 @@ impl State {
                     replies: Vec::new(),
                     phase: Phase::Spent,
                 });
+                self.skip_ahead(nth, rules);
             }
             Action::Run(nth) => {
                 let run = self.runs[nth].take().unwrap();
-                if let Phase::Ended(ending) = run.phase {
+                if let Phase::Ended(ending, _) = run.phase {
                     return self.change(nth, now, |tx, it| {
                         let event = match tx.is_current(&run.proposal)? {
                             true => executor::Event::Ended(ending),
@@ -239,11 +270,11 @@ impl State {
                         as_executor(tx, it, event, EXECUTORS[run.executor]).map(drop)
                     });
                 }
-                self.runs[nth] = Some(Run { phase: self.next_phase(nth, &run), ..run });
+                self.runs[nth] = Some(Run { phase: self.next_phase(nth, &run, rules), ..run });
             }
             Action::Send(nth, reply) => {
                 let mut run = self.runs[nth].take().unwrap();
-                let index = clear(&mut run.writes(), None).unwrap().unwrap().index();
+                let index = clear(&mut run.writes(), || None).unwrap().unwrap().index();
                 self.sent[nth][index] += 1;
                 if matches!(reply, Reply::Done | Reply::LostAfter) {
                     self.took_effect[nth] = true;
@@ -251,6 +282,7 @@ impl State {
                 }
                 run.replies.push(reply);
                 self.runs[nth] = Some(Run { phase: Phase::Undrifted, ..run });
+                self.skip_ahead(nth, rules);
             }
             Action::Reread(nth) => {
                 let proposal = self.proposal(nth).unwrap().clone();
@@ -272,19 +304,15 @@ impl State {
                 let late = due + timing.lease.0 + timing.reread.0;
                 self.transact(late, |tx| writgate_gate::expire(tx, rules, queue, id));
             }
-            Action::PauseOrResume => {
-                self.is_paused ^= true;
-                let (is_pause, all) = (self.is_paused, PauseScope::Everything);
-                self.transact(now, |tx| match is_pause {
-                    true => tx.pause(all, "ann", None, Role::Gate).map(drop),
-                    false => tx.resume(&all, "ann", Role::Gate).map(drop),
-                });
-            }
-            Action::Crash(executor) => {
-                self.runs
-                    .iter_mut()
-                    .for_each(|run| drop(run.take_if(|run| run.executor == executor)));
-            }
+            Action::Crash(nth) => self.runs[nth] = None,
+        }
+    }
+
+    /// A halt has no facts to drift, and its read-back always shows the same. No other step can
+    /// affect those two or notice them, so each is taken together with the step before it.
+    fn skip_ahead(&mut self, nth: usize, rules: &Scripted) {
+        if nth == HALT && self.runs[nth].is_some() {
+            self.take(Action::Run(nth), rules);
         }
     }
 
@@ -344,37 +372,36 @@ impl State {
         });
     }
 
-    fn next_phase(&mut self, nth: usize, run: &Run) -> Phase {
-        let proposal = &*run.proposal;
+    fn next_phase(&mut self, nth: usize, run: &Run, rules: &Scripted) -> Phase {
+        let (proposal, now, node) = (&*run.proposal, self.now(), EXECUTORS[run.executor]);
+        let ended = |ending: Ending| {
+            let (mut ended, event) = (proposal.clone(), executor::Event::Ended(ending.clone()));
+            let cx = executor::Context { now, keys: &KEYS, timing: rules.timing(), node };
+            executor::step(&mut ended, event, &cx).unwrap();
+            Phase::Ended(ending, ended.stage().clone().into())
+        };
         match run.phase {
             Phase::Spent => match run.drift().map(|check| check.compare(self.facts())) {
-                Ok(Err(ending)) => Phase::Ended(ending),
+                Ok(Err(ending)) => ended(ending),
                 _ => Phase::Undrifted,
             },
             Phase::Undrifted => {
-                let (stop, is_spent) = self.transact(self.now(), |tx| {
-                    let stop = match tx.is_leased_to(proposal.id(), EXECUTORS[run.executor])? {
-                        true => stop_for(tx, proposal)?,
-                        false => Some(Failure::new(Code::LeaseLost, "")),
-                    };
-                    Ok((stop, tx.spent_at(proposal.grant_id())?.is_some()))
-                });
                 let mut writes = run.writes();
-                match clear(&mut writes, stop) {
-                    Ok(Some(_)) => {}
-                    applied => {
-                        let delivered = writes.finish(applied.map(|_| Receipt::default()));
-                        return Phase::Ended(delivered.map_or_else(
-                            |ending| ending,
-                            |delivered| {
-                                let read = self.read_back(nth, proposal.intent());
-                                delivered
-                                    .conclude(read, Moment::Settled, self.is_halted[nth])
-                                    .unwrap()
-                            },
-                        ));
-                    }
+                let stop = || {
+                    self.transact(now, |tx| match tx.is_leased_to(proposal.id(), node)? {
+                        true => stop_for(tx, proposal),
+                        false => Ok(Some(Failure::new(Code::LeaseLost, ""))),
+                    })
+                };
+                let applied = clear(&mut writes, stop);
+                if !matches!(applied, Ok(Some(_))) {
+                    let delivered = writes.finish(applied.map(|_| Receipt::default()));
+                    return ended(delivered.map_or_else(identity, |delivered| {
+                        let read = self.read_back(nth, proposal.intent());
+                        delivered.conclude(read, Moment::Settled, self.is_halted[nth]).unwrap()
+                    }));
                 }
+                let is_spent = self.transact(now, |tx| tx.spent_at(proposal.grant_id())).is_some();
                 self.has_passed_a_stop |= self.is_paused || self.is_halted[nth];
                 let is_shared = self.all_in(Public::Running).any(|other| {
                     nth != HALT && other != HALT && other != nth && !self.is_halted[other]
@@ -382,7 +409,7 @@ impl State {
                 self.has_unlocked_write |= !is_spent || is_shared;
                 Phase::Cleared
             }
-            Phase::Cleared | Phase::Ended(_) => unreachable!("these have actions of their own"),
+            Phase::Cleared | Phase::Ended(..) => unreachable!("these have actions of their own"),
         }
     }
 }
