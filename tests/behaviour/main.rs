@@ -9,10 +9,12 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod action_add;
 mod action_list;
 mod advisor;
 mod campaign;
 mod config;
+mod connection_add;
 mod connections;
 mod declared;
 mod docs;

@@ -1,8 +1,9 @@
 //! A project in a temporary folder, set up with the commands that an operator types.
 
 use std::{
+    collections::BTreeMap,
     fs,
-    io::Write,
+    io::{Seek, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -242,6 +243,27 @@ impl Project {
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Run {
         Run::of(&mut self.command(arguments))
+    }
+
+    pub(crate) fn run_with_stdin(&self, command: &mut Command, input: impl AsRef<[u8]>) -> Run {
+        let mut file = tempfile::tempfile_in(self.folder.path()).unwrap();
+        file.write_all(input.as_ref()).and_then(|()| file.rewind()).unwrap();
+        Run::of(command.stdin(file))
+    }
+
+    /// Each file with its content, but for the store and the compiled code.
+    pub(crate) fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.folder.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_file() {
+                    files.insert(path.clone(), fs::read(path).unwrap());
+                } else if !path.ends_with("state") {
+                    folders.push(path);
+                }
+            }
+        }
+        files
     }
 
     /// Starts `writgate serve` and waits until it is ready. To restart, stop it and call this again.

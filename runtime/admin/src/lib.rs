@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod backup;
 pub mod check;
+pub mod connections;
 pub mod identities;
 pub mod init;
 pub mod pause;

@@ -2,6 +2,7 @@
 //!
 //! Invariant: nothing here reaches a target or writes to the store.
 
+pub mod actions;
 mod cases;
 pub mod handler;
 pub mod import;

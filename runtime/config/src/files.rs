@@ -24,7 +24,24 @@ pub fn create_folder(path: &Path, readers: Readers) -> Result<(), Problem> {
 
 /// Creates a file. If one is there already, leaves it as it is and returns false.
 pub fn create(path: &Path, content: &[u8], readers: Readers) -> Result<bool, Problem> {
-    let created = write_temporary(path, content, readers as u32 & 0o666).and_then(|temporary| {
+    put_in_place(write_temporary(path, content, readers as u32 & 0o666), path)
+}
+
+/// Like [`create`], for a secret that only the folder's owner may read. That is not root where root
+/// adds a secret for a service.
+pub fn create_for_folders_owner(path: &Path, content: &[u8]) -> Result<bool, Problem> {
+    let temporary = write_temporary(path, content, 0o600).and_then(|temporary| {
+        let (folder, file) = (fs::metadata(folder_of(path))?, temporary.as_file());
+        if file.metadata()?.uid() == 0 {
+            fchown(file, Some(folder.uid()), None)?;
+        }
+        Ok(temporary)
+    });
+    put_in_place(temporary, path)
+}
+
+fn put_in_place(temporary: io::Result<NamedTempFile>, path: &Path) -> Result<bool, Problem> {
+    let created = temporary.and_then(|temporary| {
         temporary.persist_noclobber(path)?;
         File::open(folder_of(path))?.sync_all()
     });

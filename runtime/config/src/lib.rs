@@ -41,7 +41,7 @@ use writgate_sandbox::Sandbox;
 
 pub use self::{
     actions::ActionTable,
-    edit::edit,
+    edit::{NewTable, edit},
     holder::Holder,
     identities::{AgentTable, IdentityTables, Label, PersonTable, ScraperTable},
     keys::{

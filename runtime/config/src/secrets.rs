@@ -36,6 +36,13 @@ impl Config {
         names
     }
 
+    /// Whether the file is one of Writgate's keys, or a secret that it needs for itself.
+    pub fn is_own_secret(&self, name: &str) -> bool {
+        name == SIGNING_KEY
+            || ROLES.into_iter().any(|role| key_file(role) == name)
+            || self.secrets_of(Role::Gate).contains(&name)
+    }
+
     /// The gate must not open a target's credential (P1), nor send its own keys anywhere.
     pub(super) fn shared_secrets(&self) -> Vec<Problem> {
         let [gate, executor] = ROLES.map(key_file);

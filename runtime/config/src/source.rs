@@ -23,6 +23,8 @@ pub struct Source {
     pub text: String,
     /// The error code that a mistake in this file gets.
     code: CommandCode,
+    /// The text is not what the file holds, but what a command would make of it.
+    is_draft: bool,
 }
 
 pub(super) fn read_as_saved(path: &Path) -> Result<String, Problem> {
@@ -62,7 +64,16 @@ impl Source {
 
     /// A TOML file other than the config.
     pub fn with_code(path: &Path, saved: &str, code: CommandCode) -> Self {
-        Self { path: path.into(), text: saved.trim_start_matches(BOM).replace("\r\n", "\n"), code }
+        Self {
+            path: path.into(),
+            text: saved.trim_start_matches(BOM).replace("\r\n", "\n"),
+            code,
+            is_draft: false,
+        }
+    }
+
+    pub(super) fn into_draft(self) -> Self {
+        Self { is_draft: true, ..self }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
@@ -136,7 +147,11 @@ impl Source {
     }
 
     fn problem_in(&self, span: Range<usize>, message: impl fmt::Display) -> Problem {
-        Problem::bad_input(self.code.clone(), message).at(&self.path, &self.text, span)
+        let mut name = self.path.clone();
+        if self.is_draft {
+            name.as_mut_os_string().push(", as it would be");
+        }
+        Problem::bad_input(self.code.clone(), message).at(&name, &self.text, span)
     }
 }
 

@@ -16,6 +16,7 @@ mod items;
 mod load;
 mod names;
 mod outlook;
+mod permits;
 mod principals;
 mod request;
 mod rule;
@@ -23,7 +24,6 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 mod typecheck;
-mod unnamed;
 mod values;
 mod vocabulary;
 
@@ -34,6 +34,7 @@ pub use crate::{
     decide::Policies,
     errors::{PolicyError, PolicyErrors},
     explain::{Explanation, Finding, Outcome},
+    permits::Permit,
     principals::{AttributeConflict, AttributeType, Principals},
 };
 

@@ -68,10 +68,10 @@ pub async fn pin(
 
     // A new action must not become possible unnoticed, through a rule that was written for others.
     if let (None, Ok(policies)) = (previous, config.check_rules()) {
-        for rule in policies.unnamed_permits(action, &spec.connection) {
+        for rule in policies.permits_of(action, &spec.connection).iter().filter(|it| !it.names_it) {
             warn(format!(
                 "the rule `{}` permits {action} without naming it; narrow it unless that is meant",
-                visible(rule)
+                visible(&rule.id)
             ));
         }
     }
@@ -108,7 +108,7 @@ fn try_pin(config: &mut Config, action: &ActionName, pin: Option<Digest>) -> Opt
     config.check_rules().err()
 }
 
-fn does_not_load(fault: &Report) -> String {
+pub(crate) fn does_not_load(fault: &Report) -> String {
     let fault = writgate_problem::render(fault.as_ref());
     format!("no server loads the config until this is mended:\n{}", fault.trim_end())
 }

@@ -9,27 +9,21 @@ use writgate_config::Config;
 
 use crate::context::Context;
 
-const NEXT_STEPS: &str = "\
+const FIRST_STEPS: &str = "\
 Next, in that folder:
-  1. Put the target's token in a file, such as credentials/dns_token
-  2. Append a [connections.NAME] and an [actions.\"NAME\"] to the config
-  3. writgate handler pin ACTION HANDLER   (`writgate handler list` shows the handlers)
-  4. writgate agent add NAME
-  5. Write a `permit` in policies/rules.cedar
-  6. writgate check, then writgate serve";
+  1. writgate connection add NAME URL
+  2. writgate agent add NAME, and writgate person add NAME
+  3. writgate action add NAME --handler HANDLER --connection NAME
+  4. Put the rule that it prints into policies/rules.cedar";
 
-const NEXT_STEPS_SPLIT: &str = "\
-Next, in that folder:
-  1. Put the target's token in a file, such as credentials/executor/dns_token
-  2. Append a [connections.NAME] and an [actions.\"NAME\"] to the config
-  3. writgate handler pin ACTION HANDLER   (`writgate handler list` shows the handlers)
-  4. writgate agent add NAME
-  5. Write a `permit` in policies/rules.cedar
-  6. Unless systemd or Kubernetes hands each role its own, for two users in one group:
+const LAST_STEP: &str = "  5. writgate check, then writgate serve";
+
+const LAST_STEPS_SPLIT: &str = "  \
+  5. Unless systemd or Kubernetes hands each role its own, for two users in one group:
        chown -R GATE_USER credentials/gate cache/gate
        chown -R EXECUTOR_USER credentials/executor cache/executor cache/reader
        chgrp GROUP state
-  7. As each user: writgate check --role ROLE, then writgate serve --role ROLE";
+  6. As each user: writgate check --role ROLE, then writgate serve --role ROLE";
 
 /// Lay out a new project: a config, a signing key, and the shipped handlers
 #[derive(clap::Args)]
@@ -88,7 +82,8 @@ impl Init {
                 handlers.join(", ")
             ),
         )?;
-        context.output.note(if split { NEXT_STEPS_SPLIT } else { NEXT_STEPS });
+        context.output.note(FIRST_STEPS);
+        context.output.note(if split { LAST_STEPS_SPLIT } else { LAST_STEP });
         Ok(())
     }
 }

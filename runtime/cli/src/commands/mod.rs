@@ -1,8 +1,10 @@
 //! The commands. Each parses its arguments, calls a library and prints the result.
 
+mod action;
 mod audit;
 mod backup;
 mod check;
+mod connection;
 mod decide;
 mod demo;
 mod handler;
@@ -30,6 +32,12 @@ pub(crate) enum Command {
     Check(check::Check),
     Serve(serve::Serve),
 
+    /// Add a connection to a system that actions will change or read
+    #[command(subcommand)]
+    Connection(connection::ConnectionCommand),
+    /// Add an action that agents can propose
+    #[command(subcommand)]
+    Action(action::ActionCommand),
     /// Add, list and remove agents and their keys
     #[command(subcommand)]
     Agent(identities::AgentCommand),
@@ -90,6 +98,8 @@ impl Command {
             Self::Check(command) => block_on(command.run(context)),
             Self::Serve(command) => return command.run(context),
 
+            Self::Connection(command) => command.run(context),
+            Self::Action(command) => block_on(command.run(context)),
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),
             Self::Scraper(command) => command.run(context),

@@ -1,0 +1,189 @@
+//! `writgate connection add`.
+
+use std::{
+    io::{self, IsTerminal, Read},
+    path::PathBuf,
+};
+
+use miette::Result;
+use secrecy::SecretString;
+use serde_json::json;
+use writgate_admin::connections::{self, Added, Login, NewConnection, OAuth2};
+use writgate_core::{names::ConnectionName, text::visible, time::Period};
+use writgate_problem::{CommandCode, Problem};
+
+use crate::context::Context;
+
+const MAX_SECRET_BYTES: usize = 64 * 1024;
+const LOGIN: &str = "Logging in [default: a bearer token, or the URL's user and a password]";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum ConnectionCommand {
+    Add(Box<Add>),
+}
+
+/// Add a connection; asks for its token or password, or reads that from stdin
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  writgate connection add gitea https://git.example.com/api/v1
+  writgate connection add dns http://127.0.0.1:8081 --header X-API-Key < key.txt
+  writgate connection add cluster https://cluster.example.com:6443 --ca ca.crt --check-path /api
+  writgate connection add crm postgres://writgate@db.example.com/crm
+  writgate connection add mail smtp://mail.example.com --username bot@example.com")]
+pub(crate) struct Add {
+    /// What actions and rules will call it
+    name: ConnectionName,
+    /// http, https, postgres, smtp or smtps. A handler's routes stand under an HTTP URL's path
+    url: String,
+    // These two are taken only to refuse them, since clap's own refusal would print the secret.
+    #[arg(hide = true)]
+    further: Vec<String>,
+    #[arg(long, hide = true, aliases = ["password", "secret"], allow_hyphen_values = true)]
+    token: Option<String>,
+
+    /// What `check --online` reads to try the credential, such as /user
+    #[arg(long, value_name = "PATH")]
+    check_path: Option<String>,
+    /// The header by which the target recognises a write that is sent twice
+    #[arg(long, value_name = "NAME")]
+    idempotency_header: Option<String>,
+    /// For one request [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Period>,
+    /// Trust only the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// Use no TLS for postgres or smtp
+    #[arg(long)]
+    plaintext: bool,
+
+    #[command(flatten)]
+    login: LoginOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = LOGIN)]
+struct LoginOptions {
+    /// Send the token in this header
+    #[arg(long, value_name = "NAME", group = "way")]
+    header: Option<String>,
+    /// Put this before the token, in `Authorization` or the --header
+    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth"])]
+    prefix: Option<String>,
+    /// Log in as this user, with a password; for HTTP that is Basic
+    #[arg(long, alias = "user", value_name = "NAME", group = "way")]
+    username: Option<String>,
+    /// Get tokens from there, by OAuth 2's client credentials
+    #[arg(long, value_name = "URL", group = "way", requires = "client_id")]
+    token_url: Option<String>,
+    /// The OAuth 2 client
+    #[arg(long, value_name = "ID", requires = "token_url")]
+    client_id: Option<String>,
+    /// The scope of its tokens
+    #[arg(long, requires = "token_url")]
+    scope: Option<String>,
+    /// The audience of its tokens
+    #[arg(long, requires = "token_url")]
+    audience: Option<String>,
+    /// Send no token or password
+    #[arg(long, group = "way")]
+    no_auth: bool,
+    /// Take the secret from this file, which is in the credentials folder already
+    #[arg(long, value_name = "NAME", conflicts_with = "no_auth")]
+    credential: Option<String>,
+    /// Show this certificate, from a PEM file
+    #[arg(long, value_name = "FILE", requires = "client_key")]
+    client_certificate: Option<PathBuf>,
+    /// That certificate's unencrypted key
+    #[arg(long, value_name = "FILE", requires = "client_certificate")]
+    client_key: Option<PathBuf>,
+}
+
+impl LoginOptions {
+    fn chosen(&self) -> Result<Option<Login>, Problem> {
+        Ok(if self.no_auth {
+            Some(Login::None)
+        } else if self.username.is_some() {
+            Some(Login::Password { username: self.username.clone() })
+        } else if self.header.is_some() || self.prefix.is_some() {
+            Some(Login::header(self.header.as_deref(), self.prefix.as_deref())?)
+        } else {
+            self.token_url.clone().zip(self.client_id.clone()).map(|(token_url, client_id)| {
+                let (scope, audience) = (self.scope.clone(), self.audience.clone());
+                Login::OAuth2(OAuth2 { token_url, client_id, scope, audience })
+            })
+        })
+    }
+}
+
+impl ConnectionCommand {
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
+        let Self::Add(add) = self;
+        let Add { name, url, further, token, login, .. } = *add;
+        if token.is_some() || !further.is_empty() {
+            let message =
+                "it takes only a name and a URL: in an argument, other users could see a secret";
+            Err(Problem::bad_input(CommandCode::Usage, message)
+                .help("leave the secret out to be asked for it, or give it on stdin"))?;
+        }
+        let config = context.config()?;
+        let new = NewConnection {
+            name: name.clone(),
+            url,
+            login: login.chosen()?,
+            credential: login.credential,
+            ca: add.ca,
+            client_certificate: login.client_certificate.zip(login.client_key),
+            check_path: add.check_path,
+            idempotency_header: add.idempotency_header,
+            timeout: add.timeout,
+            plaintext: add.plaintext,
+        };
+        let Added { kind, url, auth, credential, files } =
+            connections::add(&config, new, |word| read_secret(word, &name))?;
+        let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        let written: String =
+            files.iter().map(|file| format!("\nWrote {}", visible(file))).collect();
+        context.output.result(
+            &json!({
+                "name": name, "kind": kind, "url": url, "auth": auth, "credential": credential,
+                "files": files,
+            }),
+            format_args!("Added the connection {name} to {}{written}", visible(&url)),
+        )?;
+        if config.paths.is_split() && !files.is_empty() {
+            context.output.note(
+                "Under systemd or Kubernetes, hand each new file to the executor like its other credentials.",
+            );
+        }
+        context.output.note(format_args!(
+            "Next:\n  writgate check --online\n  writgate action add NAME --handler HANDLER --connection {name}"
+        ));
+        Ok(())
+    }
+}
+
+fn read_secret(word: &str, connection: &str) -> Result<SecretString, Problem> {
+    let refuse = |fault: String| {
+        Problem::bad_input(
+            CommandCode::BadCredential,
+            format!("the {word} {fault}; nothing was changed"),
+        )
+    };
+    let unreadable = |error: io::Error| refuse(format!("cannot be read: {error}"));
+    if io::stdin().is_terminal() {
+        let typed =
+            rpassword::prompt_password(format!("The {word} for {connection} (not shown): "));
+        return typed.map(SecretString::from).map_err(unreadable);
+    }
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let alone = format!("give only the {word} on stdin, as UTF-8");
+    if bytes.len() > MAX_SECRET_BYTES {
+        return Err(refuse(format!("is longer than {MAX_SECRET_BYTES} bytes")).help(alone));
+    }
+    String::from_utf8(bytes)
+        .map(SecretString::from)
+        .map_err(|_| refuse("is not text".into()).help(alone))
+}
