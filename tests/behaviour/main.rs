@@ -18,6 +18,7 @@ mod connection_add;
 mod connections;
 mod declared;
 mod docs;
+mod exact_types;
 mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;

@@ -1,6 +1,7 @@
 //! The approval pages, as a browser without JavaScript uses them.
 
 mod deciding;
+mod exact_types;
 mod findings;
 mod forms;
 mod guests;

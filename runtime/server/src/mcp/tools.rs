@@ -178,7 +178,8 @@ fn variant(actions: &[&Action]) -> Value {
     schema
 }
 
-/// What one handler's schemas share. They differ only in a text's choices, which go to `choices`.
+/// What one handler's schemas share. They differ only in a text's choices or a number's maximum,
+/// which go to `choices`.
 fn shared_schema(schemas: &[&Value], path: &str, choices: &mut [Vec<String>]) -> Value {
     let mut shared = schemas[0].clone();
     if schemas.iter().all(|schema| **schema == shared) {
@@ -193,6 +194,14 @@ fn shared_schema(schemas: &[&Value], path: &str, choices: &mut [Vec<String>]) ->
     } else if let Some(items) = shared.get_mut("items") {
         let inner: Vec<_> = schemas.iter().map(|schema| &schema["items"]).collect();
         *items = shared_schema(&inner, &format!("{path}[]"), choices);
+    } else if let Some(values) = shared.get_mut("additionalProperties") {
+        let inner: Vec<_> = schemas.iter().map(|schema| &schema["additionalProperties"]).collect();
+        *values = shared_schema(&inner, &format!("{path}.*"), choices);
+    } else if let Some(maximum) = shared.get_mut("maximum") {
+        for (schema, choices) in schemas.iter().zip(choices) {
+            choices.push(format!("`{path}` is at most {}.", schema["maximum"]));
+        }
+        *maximum = schemas.iter().filter_map(|schema| schema["maximum"].as_i64()).max().into();
     } else {
         for (schema, choices) in schemas.iter().zip(choices) {
             choices.push(match schema.get("enum") {
