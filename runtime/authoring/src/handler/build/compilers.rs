@@ -1,14 +1,14 @@
 //! How each language becomes WebAssembly. Each function returns the file that its compiler wrote.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_core::value::Fields;
-use writgate_problem::{CommandCode, Problem};
+use writgate_problem::{CommandCode, FileResult, Problem};
 use writgate_schema::{Record, Schema};
 
 use super::Toolchain;
@@ -78,10 +78,26 @@ pub(super) fn typescript(
         let arguments = ["guest-types", wit, "--quiet", "--out-dir", "build/types"];
         tools.run(&mut tools.command("jco", &arguments))?;
     }
+    keep_comments_open(&build.join("types/interfaces"))?;
     tools.run(&mut tools.command("tsc", &[]))?;
     let bounds = |record: &Record| record.json_schema(&Fields::new());
     let (params, facts) = (bounds(&schema.params), schema.facts.as_ref().map(bounds));
     let schemas = json!({ "params": params, "facts": facts, "steps": steps });
     tools.run(&mut tools.command("node", &["sdk/compile.js", &schemas.to_string()]))?;
     Ok(build.join("component.wasm"))
+}
+
+/// `jco` copies doc comments as they stand, so a `*/` in a choice or a pattern would end one early.
+fn keep_comments_open(folder: &Path) -> Result<(), Problem> {
+    for entry in fs::read_dir(folder).or_cannot("read", folder)? {
+        let path = entry.or_cannot("read", folder)?.path();
+        let written = fs::read_to_string(&path).or_cannot("read", &path)?;
+        let lines =
+            written.split_inclusive('\n').map(|line| match line.trim_start().starts_with("* ") {
+                true => line.replace("*/", r"*\/"),
+                false => line.into(),
+            });
+        fs::write(&path, lines.collect::<String>()).or_cannot("write", &path)?;
+    }
+    Ok(())
 }
