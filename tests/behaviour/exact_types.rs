@@ -13,7 +13,7 @@ const EDIT_WIT: &str = "
   use writgate:host/types@1.1.0.{write-plan, receipt, observation, failure};
   enum clearable { ends }
   record params {
-    /// @decimal(0, 1000, 18)
+    /// @decimal(0, 1000, 9)
     price: option<string>,
     /// @format(date-time)
     ends: option<string>,
@@ -122,10 +122,13 @@ fn every_digit_key_and_cleared_field_reaches_policy_and_the_target() {
     let request =
         |params: &str| format!(r#"{{"action": "{EDIT}", "reason": "r", "params": {params}}}"#);
     let over_http = |params| bot.post("/v1/proposals?wait=45", request(params));
-    over_http(r#"{"price": 50.000000000000000001}"#).assert_code("forbidden");
+    over_http(r#"{"price": 50.000000001}"#).assert_code("forbidden");
+    // A float would make these 50, which is allowed.
+    let refused = over_http(r#"{"price": 50.000000000000000001}"#).assert_status(422);
+    assert_eq!(refused["fields"][0]["code"], "too-many-places");
     let answer = bot.call_tool("propose_action", request(r#"{"price": 50.000000000000000002}"#));
-    assert!(answer.to_string().contains("The rule `dear` forbids"), "{answer}");
-    over_http(r#"{"price": 49.999999999999999999}"#).assert_state("accepted");
+    assert!(answer.to_string().contains("too-many-places"), "{answer}");
+    over_http(r#"{"price": 49.999999999}"#).assert_state("accepted");
 
     bot.propose(EDIT, json!({ "ends": "2030-01-01T01:00:00+02:00" })).assert_state("accepted");
     let refused = bot.propose(EDIT, json!({ "ends": "" })).assert_status(422);
@@ -139,7 +142,7 @@ fn every_digit_key_and_cleared_field_reaches_policy_and_the_target() {
     assert_eq!(
         sent,
         [
-            r#"{"price":49.999999999999999999}"#,
+            r#"{"price":49.999999999}"#,
             r#"{"ends":"2029-12-31T23:00:00Z"}"#,
             r#"{"ends":null}"#,
             r#"{"labels":{"my-app":"web"}}"#,
