@@ -3,8 +3,12 @@
 mod binding;
 mod first_version;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use rayon::prelude::*;
 use serde::Deserialize;
 use writgate_core::{
     action::{ActionSpec, Binding},
@@ -57,15 +61,18 @@ impl Config {
     /// The same, checked but not compiled.
     pub fn packages(&self) -> Result<Vec<(ActionSpec, Arc<Package>)>, Problem> {
         let registry = self.paths.registry();
-        // Many actions may share one handler.
-        let mut opened = BTreeMap::new();
+        // Many actions may share one handler, and hundreds of handlers take a while to hash and check.
+        let pins: BTreeSet<_> =
+            self.tables.actions.values().filter_map(|table| table.pin).collect();
+        let caps = &self.tables.caps;
+        let opened: BTreeMap<_, _> = pins
+            .into_par_iter()
+            .map(|pin| (pin, registry.open(&pin, caps).map(Arc::new)))
+            .collect();
         let (mut pinned, mut problems) = (Vec::new(), Vec::new());
         for (name, table) in &self.tables.actions {
-            let Some(pin) = table.pin else { continue };
-            match opened
-                .entry(pin)
-                .or_insert_with(|| registry.open(&pin, &self.tables.caps).map(Arc::new))
-            {
+            let Some(package) = table.pin.and_then(|pin| opened.get(&pin)) else { continue };
+            match package {
                 Ok(package) => match self.spec(name, package) {
                     Ok(spec) => pinned.push((spec, package.clone())),
                     Err(problem) => problems.push(problem),

@@ -65,7 +65,7 @@ impl Folder<'_> {
     }
 }
 
-/// One server for many handlers, since the interpreter is slow to compile in a debug build.
+/// A server on which an agent may use these handlers.
 struct Gateway {
     bot: Api,
     target: Target,

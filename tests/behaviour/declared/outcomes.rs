@@ -63,14 +63,14 @@ request = "DELETE /members/{{ params.number }}"
 };
 
 const LIST: Folder = Folder {
-    params: "/// @max-length(9)\nlist: string",
+    params: "/// @max-length(9)\nname: string",
     facts: "/// @max-items(5)\nitems: list<item>",
     types: "record item {\n/// @max-length(9)\nshort-id: string }",
     routes: "read = ['GET /lists/*']",
     action: r#"
 facts.items = "{{ list }}"
 [read.list]
-request = "GET /lists/{{ params.list }}"
+request = "GET /lists/{{ params.name }}"
 items = "{{ reply.data }}"
 next = { page = "{{ page + 1 }}" }
 stop_after = 5
@@ -159,13 +159,13 @@ fn a_list_is_read_page_by_page_and_a_document_by_post() {
     });
     for (list, items, reads) in [("short", 4, 3), ("unpaged", 1, 2), ("endless", 5, 3)] {
         let before = gateway.target.reads().len();
-        let answer = gateway.bot.propose("list", json!({ "list": list })).assert_state("executed");
+        let answer = gateway.bot.propose("list", json!({ "name": list })).assert_state("executed");
         let expected: Vec<_> =
             (1..=items).map(|id| json!({ "short_id": id.to_string() })).collect();
         assert_eq!(answer.json["observed"]["items"], json!(expected), "{list}");
         assert_eq!(gateway.target.reads().len() - before, reads, "{list}");
     }
-    gateway.bot.propose("list", json!({ "list": "odd" })).assert_code("unexpected-reply");
+    gateway.bot.propose("list", json!({ "name": "odd" })).assert_code("unexpected-reply");
 
     gateway.target.route("POST /graphql", |request| {
         Response::json(match request.json()["variables"]["n"].as_u64() {

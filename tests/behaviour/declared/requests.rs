@@ -88,7 +88,7 @@ fn a_value_is_placed_as_a_value_and_one_that_was_left_out_is_not_sent() {
         ("upload", UPLOAD),
         ("chained", CHAINED),
     ]);
-    for route in ["POST /json/*", "POST /form/*", "POST /form/*/*", "POST /issues/*/labels"] {
+    for route in ["POST /json/*", "POST /form/*", "POST /issues/*"] {
         gateway.answer(route, json!({}));
     }
     let sent = |action: &str, params: Value| {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use super::{Folder, Gateway};
+use super::Folder;
 use crate::harness::*;
 
 const PING: Folder = Folder {
@@ -20,8 +20,9 @@ fn files(project: &Project, folder: &str, extension: &str) -> Vec<PathBuf> {
 
 #[test]
 fn the_interpreter_is_kept_once_and_a_handler_never_runs_on_one_that_has_changed() {
-    let Gateway { project, .. } =
-        Gateway::with(&[("first", PING), ("second", PING), ("third", PING)]);
+    let project = Project::new();
+    project.edit_config("\ncache = ", "\n# cache = ").connection("api", "http://127.0.0.1:9");
+    ["first", "second", "third"].into_iter().for_each(|name| PING.add(&project, name));
     let size = |path: &PathBuf| fs::metadata(path).unwrap().len();
     let (thin, modules) =
         (files(&project, "registry/sha256", "thin"), files(&project, "registry/modules", "wasm"));

@@ -2,7 +2,7 @@
 //!
 //! The same check runs on the author's WIT, where it can name a line, and on the component's real types.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use wit_parser::{
     Field, Function, Interface, PackageId, Resolve, Span, Type, TypeDefKind, WorldId, WorldItem,
@@ -29,10 +29,13 @@ pub(super) struct HostPackage {
 }
 
 impl HostPackage {
-    pub(super) fn parse() -> Result<Self, PackError> {
-        let mut resolve = Resolve::new();
-        let id = resolve.push_source("host.wit", HOST_WIT);
-        Ok(Self { id: id.map_err(|error| PackError(format!("{error:#}")))?, resolve })
+    pub(super) fn get() -> Result<&'static Self, PackError> {
+        static PARSED: LazyLock<Result<HostPackage, String>> = LazyLock::new(|| {
+            let mut resolve = Resolve::new();
+            let id = resolve.push_source("host.wit", HOST_WIT);
+            Ok(HostPackage { id: id.map_err(|error| format!("{error:#}"))?, resolve })
+        });
+        PARSED.as_ref().map_err(|error| PackError(error.clone()))
     }
 
     pub(super) fn interface(&self, name: &str) -> Option<&Interface> {
@@ -118,7 +121,7 @@ impl<'a> Action<'a> {
     }
 
     fn check_signatures(&self) -> Result<(), PackError> {
-        let host = HostPackage::parse()?;
+        let host = HostPackage::get()?;
         let params = structure(self.resolve, self.params);
         let facts = self.facts.map(|facts| structure(self.resolve, facts));
         let (receipt, failure) = (host.structure("receipt"), host.structure("failure"));

@@ -20,7 +20,7 @@ pub(super) fn check(
     manifest: &Manifest,
     is_read: bool,
 ) -> Result<Vec<String>, PackError> {
-    let host = HostPackage::parse()?;
+    let host = HostPackage::get()?;
     let host_name = &host.resolve.packages[host.id].name;
     let mut names = Vec::new();
     for (key, item) in &resolve.worlds[world].imports {
@@ -54,7 +54,7 @@ pub(super) fn check(
             }
             ("wasi", wasi) if is_0_2 && WASI.contains(&wasi) => {}
             ("writgate", "host")
-                if !covers(host_name, package) || !fits(&host, resolve, interface) =>
+                if !covers(host_name, package) || !fits(host, resolve, interface) =>
             {
                 return refuse(
                     &format!("which is not as this Writgate's `{host_name}` has it"),

@@ -32,7 +32,7 @@ pub(super) fn component(
     program: &[u8],
 ) -> Result<Vec<u8>, PackError> {
     let action = Action::exported_by(resolve, world)?;
-    let host = HostPackage::parse()?;
+    let host = HostPackage::get()?;
     let (mut interpreter, mut exports) = (interpreter()?, exports(resolve, &action, program));
     // A read action may not import `write`. Under that name, the small module takes the host's place.
     let write = host.resolve.packages[host.id].name.interface_id("write");

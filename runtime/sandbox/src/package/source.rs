@@ -81,8 +81,8 @@ impl Source {
 /// Uses the host package that is built into the binary, and ignores the copy under `deps` that other
 /// tools need.
 fn parse_wit(dir: &Path) -> Result<(Resolve, WorldId), PackError> {
-    let HostPackage { mut resolve, id: host } = HostPackage::parse()?;
-    let host = resolve.packages[host].name.clone();
+    let HostPackage { resolve, id: host } = HostPackage::get()?;
+    let (mut resolve, host) = (resolve.clone(), resolve.packages[*host].name.clone());
     let main = parse_package(dir)?;
     let mut deps = Vec::new();
     if dir.join("deps").is_dir() {

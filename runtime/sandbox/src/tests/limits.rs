@@ -29,6 +29,44 @@ async fn a_guest_that_crashes_or_passes_a_limit_is_ended_in_every_step() {
 }
 
 #[tokio::test]
+async fn a_shared_module_brings_no_memories_beyond_the_limit() {
+    use wasm_encoder::{
+        ComponentSection, CustomSection, InstanceSection, MemorySection, MemoryType, Module,
+        ModuleArg, ModuleSection,
+    };
+    let mut memories = MemorySection::new();
+    let (minimum, maximum, page_size_log2) = (1, None, None);
+    memories.memory(MemoryType {
+        minimum,
+        maximum,
+        memory64: false,
+        shared: false,
+        page_size_log2,
+    });
+    let mut module = Module::new();
+    module.section(&CustomSection { name: "writgate-shared".into(), data: [].as_slice().into() });
+    module.section(&memories);
+    let payloads = wasmparser::Parser::new(0).parse_all(HOSTILE).flatten();
+    let index =
+        payloads.filter(|it| matches!(it, wasmparser::Payload::ModuleSection { .. })).count();
+
+    let sandbox = Sandbox::new(&Caps::default(), None).unwrap();
+    for (copies, is_allowed) in [(1, true), (2, false)] {
+        let (mut component, mut instances) = (HOSTILE.to_vec(), InstanceSection::new());
+        for _ in 0..copies {
+            instances.instantiate(index as u32, Vec::<(&str, ModuleArg)>::new());
+        }
+        ModuleSection(&module).append_to_component(&mut component);
+        instances.append_to_component(&mut component);
+        let package = Package::open(&*component, &Caps::default()).unwrap();
+        assert!(matches!(package.code, crate::package::Code::Split(_)));
+        assert!(package.bytes() == component);
+        let action = pin(&sandbox.load(&package).unwrap(), "kv.set", false);
+        assert_eq!(run(&action, "plan", json!({}), &Arc::default()).await.is_ok(), is_allowed);
+    }
+}
+
+#[tokio::test]
 async fn a_guest_that_loops_or_sleeps_is_ended_at_its_time_limit() {
     let action = pin(&with_cpu(Duration::from_millis(50)), "kv.set", false);
     for mode in ["loop", "sleep", "doze"] {
