@@ -100,8 +100,9 @@ fn multipart_fields(body: &str) -> impl Iterator<Item = (String, String)> {
 
 /// The members of the outermost object. Deeper ones are data.
 fn json_members(body: &str) -> Vec<(String, String)> {
+    // A string that does not close matches too, or each of its quotes would start a search to the end.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        fixed_regex(r#"(?s)("(?:[^"\\]|\\.)*")(\s*:\s*("(?:[^"\\]|\\.)*")?)?|[\[\]{}]"#)
+        fixed_regex(r#"(?s)("(?:[^"\\]|\\.)*"?)(\s*:\s*("(?:[^"\\]|\\.)*"?)?)?|[\[\]{}]"#)
     });
     if !body.trim_start_matches('\u{FEFF}').trim_start().starts_with('{') {
         return Vec::new();
