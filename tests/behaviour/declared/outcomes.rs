@@ -104,6 +104,7 @@ fn only_a_read_that_shows_the_write_makes_it_executed() {
     });
     bot.propose("update", json!({ "title": "new" })).assert_state("failed");
     bot.propose("update", json!({ "title": "old", "secret": "s" })).assert_state("accepted");
+    bot.propose("update", json!({ "title": "odd", "secret": "s" })).assert_state("unconfirmed");
     states
         .lock()
         .push(json!({ "title": "old", "due": "2030-01-01T13:00:00+01:00", "price": "12.50" }));

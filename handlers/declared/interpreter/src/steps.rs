@@ -67,7 +67,7 @@ pub(crate) fn inspect(call: Call) -> Result<Json> {
 
 pub(crate) fn plan(call: Call) -> Result<Plan> {
     let change = change(call.program)?;
-    let (scope, params, facts) = enter(&call, call.program.facts.as_ref());
+    let (scope, _, facts) = enter(&call, call.program.facts.as_ref());
     scope.set("facts", facts);
     for refusal in &change.refusals {
         if scope.holds(Some(&refusal.when))? {
@@ -99,11 +99,9 @@ pub(crate) fn plan(call: Call) -> Result<Plan> {
     if plan.writes.is_empty() {
         fail!("nothing-to-change", "These params ask for no change");
     }
-    if first_unchecked(change, &params).is_none() {
-        for expectation in &change.expectations {
-            if let Some(check) = check(&scope, expectation)? {
-                plan = plan.expect(&expectation.name, check);
-            }
+    for expectation in &change.expectations {
+        if let Some(check) = check(&scope, expectation)? {
+            plan = plan.expect(&expectation.name, check);
         }
     }
     Ok(plan)
@@ -175,14 +173,13 @@ pub(crate) fn apply(call: Call) -> Result<Receipt> {
 pub(crate) fn observe(call: Call) -> Result<Observation> {
     let change = change(call.program)?;
     let (scope, params, receipt) = enter(&call, Some(&abi::receipt()));
-    if let Some(param) = first_unchecked(change, &params) {
-        return Ok(Observation::CannotCheck(format!("no read shows `{param}`")));
-    }
+    let unchecked = first_unchecked(change, &params);
     let id = receipt.get_attr("id").unwrap_or_default();
     scope.set("id", id.clone());
     let mut seen = Vec::new();
     for expectation in &change.expectations {
-        if !expectation.uses_facts && check(&scope, expectation)?.is_none() {
+        let check = if expectation.uses_facts { None } else { check(&scope, expectation)? };
+        if check.is_none() && !expectation.uses_facts {
             continue;
         }
         let Expectation { name, shows, ty, .. } = expectation;
@@ -191,7 +188,15 @@ pub(crate) fn observe(call: Call) -> Result<Observation> {
             Some(ty) => fit(&value, ty, name)?,
             None => values::json(&value)?.unwrap_or_default(),
         };
-        seen.push((name.as_str(), values::comparable(&json)));
+        let value = values::comparable(&json);
+        // Given these values, the host could call the write `failed`, though its unchecked part happened.
+        if unchecked.is_some() && check.is_some_and(|check| !values::passes(&value, &check)) {
+            return Ok(Observation::NotYet(format!("`{name}` is not as planned")));
+        }
+        seen.push((name.as_str(), value));
+    }
+    if let Some(param) = unchecked {
+        return Ok(Observation::CannotCheck(format!("no read shows `{param}`")));
     }
     if seen.is_empty() {
         return Ok(Observation::CannotCheck("the handler names no read that shows it".into()));
