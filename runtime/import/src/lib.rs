@@ -32,7 +32,7 @@ use self::{
     read_back::Context,
 };
 
-/// For all operations of one description together. The largest that are known take a tenth of it.
+/// For all operations of one description together.
 const MAX_STEPS: usize = 100_000_000;
 
 /// The best that a proposal can end as.

@@ -142,6 +142,7 @@ fn what_is_general_or_secret_must_be_narrowed_and_what_only_sounds_so_need_not()
     for field in [
         json!({ "type": "string", "format": "uri" }),
         json!({ "type": "string", "description": "The URL to call." }),
+        json!({ "type": "string", "description": "The private key, in PEM." }),
         json!({ "type": "string", "example": "https://example.com" }),
         json!({ "oneOf": [{ "type": "string", "format": "ipv4" }, text()] }),
         json!({ "type": "object" }),

@@ -8,7 +8,7 @@ use writgate_core::text::excerpt;
 
 pub(crate) use self::{
     operation::{Body, Encoding, Method, Operation, Operations, Parameter, Place, Segment},
-    schema::{Kind, Node, Schemas, Source},
+    schema::{Kind, Node, Schemas, Source, description_of},
 };
 
 /// The largest description that is read.

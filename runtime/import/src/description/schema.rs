@@ -14,8 +14,11 @@ use super::{Description, entries, items};
 use crate::names::{is_plain, letters};
 
 const MAX_DEPTH: usize = 24;
-/// For one operation. Kubernetes' and Stripe's largest take less than a tenth of it.
+/// For one operation. A step is a schema, a name or a choice that is looked at.
 const MAX_STEPS: usize = 400_000;
+const STEPS_A_PATTERN: usize = 200;
+/// Of a description, only the start is looked at.
+const DESCRIPTION_BYTES: usize = 2000;
 
 /// A schema that has not been looked into yet.
 #[derive(Clone, Debug, Default)]
@@ -168,6 +171,11 @@ impl<'d> Schemas<'d> {
             }
         }
         let own = own(schema);
+        let texts = own.choices.iter().filter_map(|choice| choice.as_str());
+        let texts = texts.chain(own.required.iter().copied()).chain(schema["$ref"].as_str());
+        let texts = texts.chain(own.properties.iter().map(|(name, _)| *name));
+        let compiling = own.pattern.map_or(0, |_| STEPS_A_PATTERN);
+        self.spend(compiling + texts.map(|text| text.len() / 64).sum::<usize>());
         // Beside alternatives, `type` often names only one of them.
         let kind = Some(node.kind).filter(|kind| *kind != Kind::Any && own.kind == Kind::Object);
         let kind = kind.filter(|_| own.properties.is_empty());
@@ -268,6 +276,11 @@ impl<'d> Schemas<'d> {
     }
 }
 
+pub(crate) fn description_of(written: &Value) -> &str {
+    let text = written["description"].as_str().unwrap_or_default();
+    &text[..text.floor_char_boundary(DESCRIPTION_BYTES)]
+}
+
 /// In the order in which the names first stand.
 fn grouped<'d, T>(named: impl Iterator<Item = (&'d str, T)>) -> Vec<(&'d str, Vec<T>)> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());
@@ -332,7 +345,7 @@ fn own(schema: &Value) -> Node<'_> {
         max_items: schema["maxItems"].as_f64().or(schema["maxProperties"].as_f64()),
         default: schema.get("default"),
         example: schema.get("example").or(schema["examples"].get(0)),
-        description: schema["description"].as_str().unwrap_or_default(),
+        description: description_of(schema),
         is_nullable: is_set("nullable") || is_set("x-nullable") || types().any(|it| it == "null"),
         is_read_only: is_set("readOnly"),
         is_write_only: is_set("writeOnly"),

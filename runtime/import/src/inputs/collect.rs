@@ -8,7 +8,9 @@ use super::{
     types::{NAME_LENGTH, Typing, is_outdated, is_set_by_target, scalar},
 };
 use crate::{
-    description::{Encoding, Kind, Method, Node, Operation, Parameter, Place, Schemas, Segment},
+    description::{
+        Encoding, Kind, Method, Node, Operation, Parameter, Place, Schemas, Segment, description_of,
+    },
     names::{among, is_plain, last_word, letters, may_hold_slashes, snake},
     options::Options,
 };
@@ -83,7 +85,8 @@ pub(crate) fn collect(request: &Request) -> Result<Inputs, String> {
 impl<'d> Collector<'_, 'd> {
     fn node_of(&self, parameter: &Parameter<'d>) -> Node<'d> {
         let node = self.typing.schemas.node(&parameter.schema);
-        let description = parameter.written["description"].as_str().unwrap_or(node.description);
+        let own = Some(description_of(parameter.written)).filter(|text| !text.is_empty());
+        let description = own.unwrap_or(node.description);
         let is_deprecated = parameter.written["deprecated"] == true;
         Node { description, is_deprecated, is_read_only: false, ..node }
     }

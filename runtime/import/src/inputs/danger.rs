@@ -33,18 +33,23 @@ impl Danger {
 
 const URLS: &str = "url uri href link endpoint webhook callback website homepage blog redirect \
     origin addr upstream dsn proxy";
-const HOSTS: &str = "host hostname domain fqdn server nameserver ip ipv4 ipv6 cidr cname";
+const HOSTS: &str = "host hostname domain fqdn server nameserver ip ipv4 ipv6 cidr cname sockaddr";
 const COMMANDS: &str = "command cmd script exec arg argv shell entrypoint image cmdline program";
 const QUERIES: &str =
     "query q sql jql cql graphql promql expression expr filter selector statement";
 const SECRETS: &str = "password passwd passphrase pwd secret token credential authorization jwt psk \
     cvc cvv otp apikey cookie";
 /// Before `key`, these make it a secret.
-const SECRET_KEYS: &str = "api private secret access signing encryption license client auth shared";
+const SECRET_KEYS: &str =
+    "api private secret access signing encryption license client auth shared stream";
 /// After a word such as `url`, these say only how it is written.
-const SPELLINGS: &str = "template pattern string text value override prefix base64 list conf";
+const SPELLINGS: &str =
+    "template pattern string text value override prefix base64 list conf header range";
 /// Maps that hold whatever the target can be set up with.
 const CONFIGS: &str = "config configuration setting option env environment header parameter param";
+
+const OPENING_WORDS: usize = 6;
+const AFTER_SUBJECT: &str = "of for to in that which with from used";
 
 /// `within` names what the field stands in: its parents, and the resource.
 pub(crate) fn of(name: &str, node: &Node, within: &[&str]) -> Option<Danger> {
@@ -98,18 +103,20 @@ pub(crate) fn by_name(name: &str) -> Option<Danger> {
 
 /// Only the first words say what the field is. Later ones may say anything about it.
 fn by_description(description: &str) -> Option<Danger> {
-    let opening = description.split_whitespace().take(6);
-    let opening = opening.map(|word| word.trim_matches(|c: char| !c.is_ascii_alphanumeric()));
-    let opening = opening.map(str::to_ascii_lowercase);
-    let mut subject = opening.take_while(|word| !among(word, "of for to in that which with from"));
-    subject.find_map(|word| match singular(&word) {
+    let sentence = description.split(['.', ',', ':', '(']).next().unwrap_or_default();
+    let opening = sentence.split_whitespace().take(OPENING_WORDS + 1).map(letters);
+    let subject = Vec::from_iter(opening.take_while(|word| !among(word, AFTER_SUBJECT)));
+    let named = subject.iter().take(OPENING_WORDS).find_map(|word| match singular(word) {
         "url" | "uri" => Some(Danger::Url),
         "hostname" | "fqdn" | "ip" | "cidr" => Some(Danger::Host),
         "sql" => Some(Danger::Query),
         "shell" => Some(Danger::Command),
         "password" | "passphrase" => Some(Danger::Secret),
         _ => None,
-    })
+    });
+    // A short subject, such as "The private key", is as good as a name.
+    let whole = || by_name(&subject.join(" ")).filter(|_| subject.len() <= 3);
+    named.or_else(|| whole().filter(|danger| matches!(danger, Danger::Secret | Danger::Command)))
 }
 
 /// The `value` of a secret is one, and the `content` of a hook or a script is a program.

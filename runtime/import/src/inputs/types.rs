@@ -241,8 +241,7 @@ impl<'d> Typing<'_, 'd> {
 pub(crate) fn is_set_by_target(node: &Node) -> bool {
     let marks =
         ["Read-only.", "Read only.", "Output only.", "[Output Only]", "Populated by the sys"];
-    let start = node.description.get(..2000).unwrap_or(node.description);
-    node.is_read_only || marks.iter().any(|mark| start.contains(mark))
+    node.is_read_only || marks.iter().any(|mark| node.description.contains(mark))
 }
 
 pub(crate) fn is_outdated(node: &Node) -> bool {
@@ -318,7 +317,12 @@ fn text(name: &str, node: &Node) -> Text {
 fn pattern(source: &str, min_length: usize, max_length: usize) -> Option<(String, String)> {
     let whole = source.strip_prefix('^')?.strip_suffix('$')?;
     // A long repetition or a Unicode class can take a second to compile.
-    let is_costly = whole.contains("\\p") || whole.matches('{').count() > 8;
+    let counts = whole.split('{').skip(1).filter_map(|rest| {
+        rest.split('}').next()?.split(',').filter_map(|count| count.parse::<usize>().ok()).max()
+    });
+    let repeats = counts
+        .fold(1, if whole.contains("){") { usize::saturating_mul } else { usize::saturating_add });
+    let is_costly = whole.contains("\\p") || repeats > 5000;
     let is_fit = whole.len() <= 300 && whole.bytes().all(|byte| (b' '..=b'~').contains(&byte));
     let pattern: Pattern =
         (is_fit && !is_costly && !whole.starts_with('"')).then(|| whole.parse().ok()).flatten()?;

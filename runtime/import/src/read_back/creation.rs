@@ -117,6 +117,10 @@ impl<'a, 'd> Context<'a, 'd> {
         subject.read.when = Some("id is defined".into());
         reading.expect_shown("exists", subject.exists.clone(), true);
         self.add_fields(&subject, inputs.changes(), inputs, json!({}), &mut reading);
+        // The reply may be about something else, such as the list's owner.
+        if reading.expect.len() == 1 && inputs.changes().next().is_some() {
+            return Err("the list at its path shows none of the fields that it sends".into());
+        }
         reading.reads = vec![subject.read];
         Ok(reading)
     }

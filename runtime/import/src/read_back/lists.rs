@@ -27,7 +27,8 @@ impl<'a, 'd> Context<'a, 'd> {
         }
         let Some(index) = the_list(inputs) else {
             let has_fields = inputs.changes().any(|input| input.place == Place::Body);
-            let is_clearing = method == Method::Delete && !has_fields;
+            let is_clearing =
+                method == Method::Delete && !has_fields && self.operation.key().is_none();
             return if is_clearing { self.clearing(list, inputs) } else { Err(UNCLEAR.into()) };
         };
         let input = &inputs.0[index];

@@ -7,7 +7,7 @@ use crate::{
     description::{Kind, Node, Operation, Place},
     handler::{Address, Read, Reading, Reply},
     inputs::{Bound, Input, Inputs, Type},
-    names::{access, among, is_plain, letters, literal, template},
+    names::{access, among, is_plain, literal, template},
     reply::{Key, Payload, nest},
 };
 
@@ -164,7 +164,7 @@ impl<'a, 'd> Subject<'a, 'd> {
                     Some(([keys, vec![key]].concat(), inner))
                 });
             let name = if path[0] == "commit" { "commit" } else { path[path.len() - 1] };
-            let is_new = reading.facts.iter().all(|fact| letters(&fact.member.name) != name);
+            let is_new = reading.fresh(name) == name;
             if let Some((keys, _)) = found.filter(|(_, node)| node.kind == Kind::Text && is_new) {
                 reading.fact(name, fact_text(), true, access(&self.thing, &keys));
             }

@@ -23,9 +23,8 @@ impl<'a, 'd> Context<'a, 'd> {
         let method = self.operation.method;
         let verb = words(&self.operation.summary).into_iter().next().unwrap_or_default();
         let has_other_update = self.has_sibling(Method::Put) || self.has_sibling(Method::Patch);
-        let is_creation = self.operation.key().is_some()
-            && has_other_update
-            && (self.operation.has_201 || among(&verb, "create add"));
+        let says_creation = self.operation.has_201 || among(&verb, "create creates add adds");
+        let is_creation = self.operation.key().is_some() && has_other_update && says_creation;
         let is_check = subject.payload.is_none();
         if method == Method::Post && (is_creation || is_check && subject.operation.has_404) {
             return self.creation_at(subject, inputs, None);
@@ -49,7 +48,10 @@ impl<'a, 'd> Context<'a, 'd> {
                     || it.name() != "sha" && it.member.about.contains("current"))
         };
         let fields = inputs.changes().filter(|input| !is_precondition(input));
-        let compared = self.compare(&subject, fields, inputs, true, &mut reading);
+        // Such a POST may add a thing elsewhere, and leave what is read here as it was.
+        let may_add = method == Method::Post && self.operation.key().is_none() && says_creation;
+
+        let compared = self.compare(&subject, fields, inputs, !may_add, &mut reading);
         if compared.count == 0 {
             let is_membership = may_create && (can_be_deleted || is_check) && method == Method::Put;
             return match self.switch(&subject) {
