@@ -86,8 +86,9 @@ fn whatever_a_description_says_stays_text_in_well_formed_files() {
                     let table: toml::Table = text.parse().unwrap_or_else(|why| panic!("{why}\n{text}"));
                     let writes = table.get("write").and_then(|it| it.as_array());
                     prop_assert!(writes.is_none_or(|writes| writes.len() == 1));
-                    let is_run = |start| text.contains(start) && file == "action.toml";
-                    prop_assert!(!is_run("{{ settings }}") && !is_run("' ~ proposal"), "{text}");
+                    let mut expressions = text.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
+                    let is_theirs = |it: &str| it.trim() == "settings" || it.contains("' ~ proposal");
+                    prop_assert!(file != "action.toml" || !expressions.any(is_theirs), "{text}");
                 }
             }
         }
@@ -150,6 +151,25 @@ fn what_is_general_or_secret_must_be_narrowed_and_what_only_sounds_so_need_not()
     ] {
         assert!(narrowed("to", field.clone()), "{field}");
     }
+}
+
+#[test]
+fn to_name_a_deep_field_opens_none_beside_it() {
+    let flag = json!({ "type": "boolean" });
+    let item = json!({ "properties": { "wanted": flag, "privileged": flag } });
+    let inner = json!({ "properties": { "list": { "items": item }, "host_network": flag } });
+    let schema =
+        ["c", "b", "a"].iter().fold(inner, |inner, key| json!({ "properties": { *key: inner } }));
+    let description = Description::parse(&posting(schema, json!({}))).unwrap();
+    let importer = Importer::new(&description).unwrap();
+    let wit = |options| importer.import(Selected(0), &options).files.remove(1).1;
+    assert!(!wit(Options::default()).contains("wanted"));
+    let named =
+        wit(Options { fields: Some(vec!["a.b.c.list.wanted".into()]), ..Options::default() });
+    assert!(named.contains("wanted") && !named.contains("privileged"), "{named}");
+    let fixed =
+        wit(Options { fix: [("a.b.c.list".into(), "[]".into())].into(), ..Options::default() });
+    assert!(!fixed.contains("host-network"), "{fixed}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     Giver, Input, Inputs, Member, Text, Type,
     danger::{self, Danger},
-    types::{NAME_LENGTH, Typing, is_outdated, is_set_by_target, scalar},
+    types::{NAME_LENGTH, Typing, USUAL_DEPTH, is_outdated, is_set_by_target, scalar},
 };
 use crate::{
     description::{
@@ -15,8 +15,6 @@ use crate::{
     options::Options,
 };
 
-/// How many keys may lead to an optional field that nobody asked for.
-const USUAL_DEPTH: usize = 3;
 const MAX_DEPTH: usize = 12;
 const MAX_INPUTS: usize = 2000;
 /// They change what a request means or how it is answered, and not the thing.
@@ -267,7 +265,9 @@ impl<'d> Collector<'_, 'd> {
         let giver = match (&node.choices[..], member.dangers().first()) {
             ([only], _) if !is_optional && node.is_scalar() => Giver::Fixed((*only).clone()),
             _ if !is_optional => Giver::Agent,
-            _ if node.is_record() && is_deep => Giver::Nobody("it is nested deeply"),
+            _ if is_deep && (node.is_record() || path.len() > USUAL_DEPTH) => {
+                Giver::Nobody("it is nested deeply")
+            }
             (_, Some((_, danger))) => Giver::Nobody(danger.as_str()),
             _ if is_outdated(node) => Giver::Nobody("it is deprecated"),
             _ if among(&letters(name), CONTROLS) && name != "method" || is_type_mark => {

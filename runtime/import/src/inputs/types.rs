@@ -22,6 +22,8 @@ const LONGEST: usize = 60_000;
 const USUAL_ITEMS: usize = 20;
 const MOST_ITEMS: usize = 100;
 const MOST_CHOICES: usize = 300;
+/// How many keys may lead to an optional field that nobody asked for.
+pub(crate) const USUAL_DEPTH: usize = 3;
 /// Of records within one field.
 const MAX_DEPTH: usize = 4;
 const PROSE: &str = "body description content message text comment note summary key value data \
@@ -217,6 +219,10 @@ impl<'d> Typing<'_, 'd> {
 
     fn record(&self, path: &[&str], node: &Node<'d>, depth: usize) -> Option<(Vec<Member>, bool)> {
         let (mut members, mut seen, mut dropped) = (Vec::new(), HashSet::new(), false);
+        // To name one field of a deep record is not to ask for its others.
+        let names_one = |(name, _): &(&str, _)| (self.is_named)(&[path, &[name]].concat());
+        let is_open = path.len() < USUAL_DEPTH
+            || (self.is_named)(path) && !node.properties.iter().take(MOST_ITEMS).any(names_one);
         for (name, source) in node.properties.iter().take(MOST_ITEMS).filter(|_| depth < MAX_DEPTH)
         {
             let (child, path) = (self.schemas.node(source), [path, &[name]].concat());
@@ -225,7 +231,7 @@ impl<'d> Typing<'_, 'd> {
             }
             let is_optional = !node.required.contains(name);
             let is_wanted = !is_optional || (self.is_named)(&path);
-            if !is_wanted && (depth > 0 && child.is_record() || is_outdated(&child)) {
+            if !is_wanted && (!is_open || depth > 0 && child.is_record() || is_outdated(&child)) {
                 dropped = true;
                 continue;
             }
