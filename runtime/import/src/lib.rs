@@ -200,7 +200,7 @@ impl<'d> Importer<'d> {
         imported.fields = inputs.0.iter().map(|input| input.name().into()).collect();
         inputs::narrow(&mut inputs, options, &mut imported.used)?;
         if operation.body.as_ref().is_some_and(|body| body.encoding == Encoding::Multipart) {
-            inputs.require_a_part();
+            inputs.fit_to_parts();
         }
         let address = Address::of(operation, &inputs.path_values(operation));
         let address = address.ok_or("a parameter of its path is not described")?;

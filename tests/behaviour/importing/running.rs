@@ -13,6 +13,7 @@ struct Trial {
     target: Target,
     replies: Arc<Mutex<(Response, Response)>>,
     agent: Api,
+    person: Api,
     _running: (Server, Project),
 }
 
@@ -41,8 +42,15 @@ impl Trial {
                 Response::json(json!({ "result": { "id": 5 } }))
             });
         }
+        let ada = project.person("ada", &[]);
         let (key, server) = (project.agent("bot"), project.permit_all().serve());
-        Self { target, replies, agent: server.agent(&key), _running: (server, project) }
+        Self {
+            target,
+            replies,
+            agent: server.agent(&key),
+            person: server.person(&ada),
+            _running: (server, project),
+        }
     }
 
     fn propose(&self, params: Value, before: Response, after: Response) -> Reply {
@@ -77,7 +85,8 @@ fn an_update_is_executed_only_where_a_read_shows_every_field_that_was_given() {
         "price": 12.5, "note": null, "attributes": { "a": "1", "b": "2" }, "tags": ["y", "x"],
         "availableFrom": "2029-12-31T19:00:00-05:00", "variants": [{ "colourName": "red", "inStock": 0 }],
     });
-    assert_eq!(update(params.clone(), &new).assert_state("executed")["facts"]["note"], "Hi");
+    let id = update(params.clone(), &new).assert_state("executed").id();
+    assert_eq!(trial.person.show(&id)["facts"]["note"], "Hi");
     assert_eq!(trial.last_write().path, "/shops/acme/products/1");
     let sent = json!({
         "note": null, "price": 12.5, "availableFrom": "2030-01-01T00:00:00Z", "tags": ["x", "y"],
@@ -161,7 +170,7 @@ fn a_list_is_read_page_by_page() {
         })
     });
     let answer = trial.agent.propose("it", json!({ "tags": ["a", "b"] })).assert_state("executed");
-    assert_eq!(answer["facts"]["items"][2]["id"], 3);
+    assert_eq!(answer["observed"]["items"][2]["id"], 3);
     let queries = Vec::from_iter(trial.target.reads().into_iter().map(|read| read.query));
     assert_eq!(queries, ["limit=2&tags=a%2Cb", "limit=2&tags=a%2Cb&cursor=more"]);
 }

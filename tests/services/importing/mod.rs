@@ -104,17 +104,19 @@ fn assert_no_lie_is_believed(agent: &Api, liar: &Target, writes: &[Step]) {
 
 /// Each ends as its step says, and has the effect that the service did not show before.
 fn assert_outcomes(agent: &Api, steps: &[Step], read: impl Fn(&str) -> Reply) {
-    for step in steps {
+    let wrong = steps.iter().filter_map(|step| {
         let is_change = ["executed", "accepted", "unconfirmed"].contains(&step.state);
-        let (operation, before) = (step.operation, step.has_effect(&read));
-        assert_eq!(before, Some(!is_change), "{operation}, before");
-        let reply = agent.propose(&action("real", operation), step.params.clone());
-        assert_eq!(reply["state"], step.state, "{operation}: {}", reply.json);
-        assert_eq!(step.has_effect(&read), Some(true), "{operation}, afterwards");
-    }
+        let before = step.has_effect(&read);
+        let reply = agent.propose(&action("real", step.operation), step.params.clone());
+        let found = (before, reply["state"].as_str(), step.has_effect(&read));
+        let is_right = found == (Some(!is_change), Some(step.state), Some(true));
+        (!is_right).then(|| format!("{}: {found:?} {}\n", step.operation, reply.json))
+    });
+    let wrong = String::from_iter(wrong);
+    assert!(wrong.is_empty(), "{wrong}");
 }
 
 /// The facts that a read action answers with.
 fn answer(agent: &Api, operation: &str, params: Value) -> Value {
-    agent.propose(&action("real", operation), params).assert_state("executed")["facts"].clone()
+    agent.propose(&action("real", operation), params).assert_state("executed")["observed"].clone()
 }

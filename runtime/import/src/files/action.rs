@@ -12,7 +12,7 @@ use crate::{
     description::{Body, Encoding, Method, Place},
     handler::{Expectation, Read, Refusal},
     inputs::{Giver, Input},
-    names::{among, template},
+    names::template,
 };
 
 /// How many of the fields that are left out are named, for each reason.
@@ -169,7 +169,7 @@ impl Handler<'_, '_> {
     }
 
     fn parts(&self) -> Vec<Value> {
-        let name = self.inputs.changes().find(|it| among(it.name(), "name file_name filename"));
+        let name = self.inputs.changes().find(|input| input.is_file_name());
         let part = |input: &Input| {
             let (part, value) = (input.path.concat(), self.value(input));
             if !input.is_file || input.member.ty.format() != Some("base64") {

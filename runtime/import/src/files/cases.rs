@@ -1,5 +1,7 @@
 //! `cases.toml`: the handler against a target that behaves as the description says.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
 };
 use crate::{
     description::{Encoding, Place},
-    handler::Reply,
+    handler::{Reply, plain},
     inputs::Input,
 };
 
@@ -57,9 +59,25 @@ impl Handler<'_, '_> {
         input.is_always_sent() || self.reading.script.given.iter().any(|it| it == input.name())
     }
 
+    /// With its `?`, and in the order in which it is sent. `None` where it holds a list or an object.
+    fn query(&self) -> Option<String> {
+        let given = self.inputs.sent().filter(|it| it.place == Place::Query && self.is_given(it));
+        let pairs = given.map(|input| match (&input.path[..], self.inputs.bound(input).sample) {
+            ([_, _, ..], _) | (_, Value::Array(_) | Value::Object(_)) => None,
+            (name, value) => Some((name.concat(), plain(&value))),
+        });
+        let pairs = pairs.collect::<Option<BTreeMap<_, _>>>()?.into_iter().enumerate();
+        let pair =
+            |(at, (name, value))| format!("{}{name}={value}", if at == 0 { '?' } else { '&' });
+        Some(pairs.map(pair).collect())
+    }
+
     fn expected_write(&self) -> String {
-        let request = format!("{} {}", self.operation.method.as_str(), self.address.sample);
-        let mut text = format!("\n[[case.write]]\n{}", line("request", request));
+        let mut text = String::from("\n[[case.write]]\n");
+        if let Some(query) = self.query() {
+            let method = self.operation.method.as_str();
+            text += &line("request", format!("{method} {}{query}", self.address.sample));
+        }
         let mut body = Value::Null;
         for input in self.inputs.sent().filter(|it| it.place == Place::Body && self.is_given(it)) {
             insert(&mut body, &input.path, self.inputs.bound(input).sample);

@@ -14,8 +14,11 @@ pub(crate) use self::{
 };
 use crate::{
     description::{Operation, Place},
-    names::{literal, template},
+    names::{among, literal, template},
 };
+
+/// The host allows a file's name 255 bytes.
+const FILE_NAME_LENGTH: usize = 120;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Giver {
@@ -77,6 +80,12 @@ impl Input {
     /// The description allows it only one value, so it says nothing about the change.
     pub(crate) fn is_constant(&self) -> bool {
         matches!(self.giver, Giver::Fixed(_)) && !self.is_named
+    }
+
+    /// In a multipart body, it also names the file.
+    pub(crate) fn is_file_name(&self) -> bool {
+        let is_text = matches!(self.member.ty, Type::Text(_)) && self.member.ty.format().is_none();
+        is_text && self.place != Place::Path && among(self.name(), "name file_name filename")
     }
 
     /// Whether every request has it.
@@ -143,8 +152,13 @@ impl Inputs {
         self.sent().filter(is_change).filter(|input| !matches!(input.giver, Giver::SameAs(_)))
     }
 
-    /// A multipart body cannot be empty. Its file, or else its first part, becomes required.
-    pub(crate) fn require_a_part(&mut self) {
+    /// A multipart body cannot be empty, so its file, or else its first part, becomes required.
+    pub(crate) fn fit_to_parts(&mut self) {
+        for input in self.0.iter_mut().filter(|input| input.is_file_name()) {
+            if let Type::Text(text) = &mut input.member.ty {
+                text.max = text.max.min(FILE_NAME_LENGTH.max(text.min));
+            }
+        }
         let parts = self.0.iter_mut().filter(|it| it.place == Place::Body && it.is_sent());
         if let Some(part) = parts.min_by_key(|part| (!part.is_always_sent(), !part.is_file)) {
             part.member.is_optional = false;
