@@ -134,7 +134,7 @@ impl Records {
 }
 
 fn text_bounds(text: &Text, bounds: &mut Vec<String>) {
-    let Text { min, max, pattern, format, choices, setting } = text;
+    let Text { min, takes_empty, max, pattern, format, choices, setting } = text;
     if let Some(setting) = setting {
         return bounds.push(format!("@max-length({max}) @one-of-setting({setting})"));
     }
@@ -148,7 +148,7 @@ fn text_bounds(text: &Text, bounds: &mut Vec<String>) {
     }
     bounds.extend(format.map(|format| format!("@format({format})")));
     if format.is_none_or(|format| format == "base64") {
-        bounds.extend((*min > 0).then(|| format!("@min-length({min})")));
+        bounds.extend((*min > 0 || *takes_empty).then(|| format!("@min-length({min})")));
         bounds.push(format!("@max-length({max})"));
     }
     bounds.extend(pattern.as_ref().map(|(source, _)| format!("@pattern({source})")));

@@ -43,6 +43,8 @@ pub(crate) enum Type {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Text {
     pub min: usize,
+    /// `""` is a value, and no placeholder.
+    pub takes_empty: bool,
     pub max: usize,
     /// With a text that matches it.
     pub pattern: Option<(String, String)>,
@@ -212,7 +214,14 @@ impl<'d> Typing<'_, 'd> {
             (Kind::Any, _) if node.example.is_none_or(|it| !it.is_string()) => None,
             _ => single(node, node.description),
         };
-        let (ty, danger) = found.unwrap_or((Type::text(NAME_LENGTH), Some(Danger::FreeForm)));
+        let (mut ty, danger) = found.unwrap_or((Type::text(NAME_LENGTH), Some(Danger::FreeForm)));
+        // Where a list's description quotes the empty text, that is the name of something.
+        if let (Kind::List, Type::Text(item)) = (node.kind, ty.inner_mut())
+            && item.min == 1
+            && node.description.contains("\"\"")
+        {
+            (item.min, item.takes_empty) = (0, true);
+        }
         let member = Member::new(name, node.description, is_optional, ty);
         (Member { danger, is_risky: danger::is_risky(name), ..member }, is_partial)
     }
