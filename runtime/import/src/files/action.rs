@@ -66,7 +66,7 @@ impl Handler<'_, '_> {
         let target = Some(self.address.target.clone() + &created).filter(|it| !it.is_empty());
         text += &line("targets", [target.unwrap_or("/".into())]);
         if !self.reading.unchecked.is_empty() {
-            text += "# No read shows these. With one of them, the outcome is `accepted`.\n";
+            text += "# No read shows these. With one of them, the outcome is `accepted` at best.\n";
             text += &line("unchecked", self.reading.unchecked.clone());
         }
         text
