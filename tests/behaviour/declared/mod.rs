@@ -70,7 +70,7 @@ struct Gateway {
     bot: Api,
     target: Target,
     _server: Server,
-    project: Project,
+    _project: Project,
 }
 
 impl Gateway {
@@ -81,7 +81,7 @@ impl Gateway {
         project.connection("api", &target.url()).permit_all();
         handlers.iter().for_each(|(name, folder)| folder.add(&project, name));
         let (key, server) = (project.agent("bot"), project.serve());
-        Self { bot: server.agent(&key), target, _server: server, project }
+        Self { bot: server.agent(&key), target, _server: server, _project: project }
     }
 
     fn answer(&self, route: &str, body: Value) {
