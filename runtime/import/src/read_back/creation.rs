@@ -182,7 +182,10 @@ impl<'a, 'd> Context<'a, 'd> {
         let mut thing = compared.after;
         merge(&mut thing, after.take());
         reading.script.after = vec![subject.answer(Some(thing))];
-        let unshown = Vec::from_iter(compared.unshown.iter().map(|input| input.name()));
+        let (required, optional): (Vec<_>, Vec<_>) =
+            compared.unshown.into_iter().partition(|input| input.is_always_sent());
+        reading.unchecked.extend(optional.iter().map(|input| input.name().into()));
+        let unshown = Vec::from_iter(required.iter().map(|input| input.name()));
         if !unshown.is_empty() {
             let note = "`executed` says that it is there with the fields below. No read shows";
             reading.notes.push(format!("{note}: {}.", unshown.join(", ")));

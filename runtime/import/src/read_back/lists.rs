@@ -52,13 +52,18 @@ impl<'a, 'd> Context<'a, 'd> {
                     }
                     _ => return Err(UNCLEAR.into()),
                 };
-                // Targets differ in whether case counts, and some change it.
-                let [given, held] =
-                    [&value.expression, &texts].map(|it| format!("{it} | map('lower')"));
-                let left = format!("{given} | {filter}('in', {held} | list) | list");
+                let given = &value.expression;
+                let left = format!("{given} | {filter}('in', {texts} | list) | list");
                 let fact = reading.fact(fact, fact_texts(), false, left);
                 reading.refuse(format!("not facts.{fact}"), code, message.into());
                 reading.expect_fact(fact, empty.clone());
+                if method == Method::Post {
+                    // A target may store `ACME` as `acme`, and has then not left the list as it was.
+                    let [given, held] = [given, &texts].map(|it| format!("{it} | map('lower')"));
+                    let left = format!("{given} | reject('in', {held} | list) | list");
+                    let fact = reading.fact("missing_in_any_case", fact_texts(), false, left);
+                    reading.expect_fact(fact, empty.clone());
+                }
             }
             full
         } else {
