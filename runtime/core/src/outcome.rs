@@ -171,6 +171,14 @@ impl Delivery {
         };
 
         let Some(difference) = &seen.difference else {
+            if let Some(why) = seen.unchecked {
+                return Some(match is_accepted {
+                    true => Outcome::Accepted(why),
+                    false => {
+                        unconfirmed(self.cause(Code::CannotCheck, &why), Some(seen.observed), false)
+                    }
+                });
+            }
             // A change is no evidence for a halt, since its target also comes to rest by itself.
             let has_moved = seen.plan_changes_a_fact && kind != Kind::Halt && later_run.is_none();
             if is_accepted || (has_moved || is_own_creation) && !seen.rests_on_absence {
@@ -191,7 +199,9 @@ impl Delivery {
             && match self {
                 // The target said yes, so only a read of the old values shows a failure, and only
                 // while nobody else can have put them back. What is not found may be listed late.
-                Self::Accepted => seen.has_fact && moment == Moment::Settled,
+                Self::Accepted => {
+                    seen.has_fact && seen.unchecked.is_none() && moment == Moment::Settled
+                }
                 // Afterwards, an old value may have been put back. What was to be created is still missing.
                 Self::Declined(_) => match moment {
                     Moment::Afterwards { .. } => seen.has_value_without_fact,

@@ -29,6 +29,10 @@ pub(crate) fn one(
     let (shows, uses) = match (&shows, fact) {
         (Some(shows), _) => names.in_read().template(shows)?,
         (None, Some(fact)) => (fact.value.clone(), fact.uses),
+        (None, None) if name == "unchecked" => {
+            let remedy = "in TOML, `unchecked` must stand above the first [table]";
+            return Err(node.mistake("this stands in [expect]", remedy));
+        }
         (None, None) => {
             let known: Vec<_> = facts.iter().map(|fact| fact.name.as_str()).collect();
             let remedy = format!(

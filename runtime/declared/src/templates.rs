@@ -119,6 +119,14 @@ pub(crate) fn pieces(mut text: &str, node: &Node) -> Checked<Vec<Template>> {
                 "write `{{ A if CONDITION else B }}`, or `{{ '{%' }}` for these very characters";
             return Err(node.mistake("there are only expressions, and no `{% … %}` blocks", remedy));
         }
+        let mut starts = constant.split('{').skip(1).map(str::trim_start);
+        if starts
+            .any(|it| ["params.", "facts.", "settings."].iter().any(|name| it.starts_with(name)))
+        {
+            return Err(
+                node.mistake("a value needs two braces", "write it like {{ params.title }}")
+            );
+        }
         pieces.extend((!constant.is_empty()).then(|| Template::Constant(constant.into())));
         let Some(rest) = rest else { return Ok(pieces) };
         let end = end_of_expression(rest).ok_or_else(|| {

@@ -76,6 +76,8 @@ fn a_mistake_is_shown_with_its_line_and_remedy() {
         (body, "{ percent = \"{{ id }}\" }", "only after a write"),
         ("json = {", "id = \"{{ reply.id }}\"\njson = {", "`apply: func"),
         ("json = {", "summary = \"x\"\njson = {", "above the first [table]"),
+        (expected, "\npercent = \"{ params.percent }\"", "two braces"),
+        (expected, "\nunchecked = [\"flag\"]", "above the first [table]"),
         (expected, "\nshare = 1", "shows = "),
         (expected, "\nshare = { shows = \"{{ params.percent }}\", equals = 1 }", "could not fail"),
         (expected, "\npercent = { shows = \"{{ flag.percent }}\" }", "equals, contains"),

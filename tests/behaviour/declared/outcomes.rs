@@ -88,6 +88,14 @@ facts.title = "{{ answer.data.issue.title }}"
     types: "",
 };
 
+const ONE: Folder = Folder {
+    params: ID,
+    facts: "/// @max-length(9)\nname: option<string>",
+    routes: "read = ['GET /one']",
+    action: "read.one.request = 'GET /one'\nfacts.name = '{{ one.name }}'",
+    types: "",
+};
+
 #[test]
 fn only_a_read_that_shows_the_write_makes_it_executed() {
     let gateway = Gateway::with(&[("update", UPDATE), ("create", CREATE), ("delete", DELETE)]);
@@ -112,6 +120,18 @@ fn only_a_read_that_shows_the_write_makes_it_executed() {
         .assert_state("executed");
     states.lock().push(json!({ "title": "ne" }));
     bot.propose("update", json!({ "title": "next" })).assert_state("unconfirmed");
+    // The reply has no such field, as when the handler has misspelt it.
+    *states.lock() = vec![json!({ "title": "old" })];
+    bot.propose("update", json!({ "price": 1 })).assert_state("unconfirmed");
+    // The target keeps the title, and then refuses the rest.
+    for (title, now, state) in [("a", "old", "failed"), ("b", "b", "unconfirmed")] {
+        let written = states.clone();
+        target.route("PATCH /thing", move |_| {
+            written.lock()[0]["title"] = now.into();
+            Response::error(422, "The secret is too short")
+        });
+        bot.propose("update", json!({ "title": title, "secret": "s" })).assert_state(state);
+    }
     *states.lock() = vec![json!({ "title": ["a list"] })];
     bot.propose("update", json!({ "title": "other" }))
         .assert_state("denied")
@@ -148,7 +168,9 @@ fn only_a_read_that_shows_the_write_makes_it_executed() {
 
 #[test]
 fn a_list_is_read_page_by_page_and_a_document_by_post() {
-    let gateway = Gateway::with(&[("list", LIST), ("query", QUERY)]);
+    let gateway = Gateway::with(&[("list", LIST), ("query", QUERY), ("one", ONE)]);
+    gateway.answer("GET /one", json!([{ "name": "a" }]));
+    gateway.bot.propose("one", json!({ "number": 1 })).assert_code("unexpected-reply");
     gateway.target.route("GET /lists/*", |request| {
         let page: usize = request.query.strip_prefix("page=").map_or(1, |it| it.parse().unwrap());
         Response::json(match request.last_segment() {

@@ -87,6 +87,11 @@ impl Scope {
         locked(&self.0.values).insert(name.into(), value);
     }
 
+    /// Makes no read.
+    pub(crate) fn known(&self, name: &str) -> Value {
+        locked(&self.0.values).get(name).cloned().unwrap_or_default()
+    }
+
     /// `None` where the expression needs a value that is undefined.
     fn evaluate(&self, environment: &'static Environment, source: &str) -> Result<Option<Value>> {
         let names = Value::from_dyn_object(self.0.clone());

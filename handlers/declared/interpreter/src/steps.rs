@@ -1,7 +1,7 @@
 //! The five steps of the handler contract.
 
 use minijinja::Value;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 use writgate_sdk::{
     Check, Observation, Plan, Receipt, Result, fail, failure,
     host::{
@@ -62,7 +62,25 @@ pub(crate) fn inspect(call: Call) -> Result<Json> {
     let fact = |(field, template): (&program::Field, &Template)| {
         Ok((field.name.clone(), fit(&scope.value(template)?, &field.ty, &field.name)?))
     };
-    fields.zip(&call.program.fact_values).map(fact).collect::<Result<Map<_, _>>>().map(Json::from)
+    let facts = fields.zip(&call.program.fact_values).map(fact).collect::<Result<Map<_, _>>>()?;
+    // Looking into a list by name finds nothing, and an empty answer would say that nothing is there.
+    let is_empty = |fact: &Json| fact.is_null() || *fact == json!([]) || *fact == json!({});
+    let gave_list = |read: &&program::Read| {
+        read.pages.is_none()
+            && scope.known(&read.name).get_item_by_index(0).is_ok_and(|it| !it.is_undefined())
+    };
+    if let Some(read) = call.program.reads.iter().find(gave_list)
+        && call.program.change.is_none()
+        && facts.values().all(is_empty)
+        && facts.values().any(Json::is_null)
+    {
+        fail!(
+            "unexpected-reply",
+            "The target answered `{}` with a list, and not with one thing",
+            read.name
+        );
+    }
+    Ok(facts.into())
 }
 
 pub(crate) fn plan(call: Call) -> Result<Plan> {
@@ -107,11 +125,9 @@ pub(crate) fn plan(call: Call) -> Result<Plan> {
     Ok(plan)
 }
 
-fn first_unchecked<'a>(change: &'a Change, params: &Value) -> Option<&'a String> {
-    change.unchecked.iter().find(|path| {
-        let given = path.split('.').try_fold(params.clone(), |value, key| value.get_attr(key));
-        given.is_ok_and(|value| !value.is_undefined())
-    })
+fn is_given(params: &Value, path: &str) -> bool {
+    let given = path.split('.').try_fold(params.clone(), |value, key| value.get_attr(key));
+    given.is_ok_and(|value| !value.is_undefined())
 }
 
 /// `None` where the expected value was left out.
@@ -173,7 +189,8 @@ pub(crate) fn apply(call: Call) -> Result<Receipt> {
 pub(crate) fn observe(call: Call) -> Result<Observation> {
     let change = change(call.program)?;
     let (scope, params, receipt) = enter(&call, Some(&abi::receipt()));
-    let unchecked = first_unchecked(change, &params);
+    let mut unchecked: Vec<_> =
+        change.unchecked.iter().filter(|path| is_given(&params, path)).cloned().collect();
     let id = receipt.get_attr("id").unwrap_or_default();
     scope.set("id", id.clone());
     let mut seen = Vec::new();
@@ -183,26 +200,40 @@ pub(crate) fn observe(call: Call) -> Result<Observation> {
             continue;
         }
         let Expectation { name, shows, ty, .. } = expectation;
-        let value = scope.value(shows)?;
+        let shown = scope.value(shows)?;
         let json = match ty {
-            Some(ty) => fit(&value, ty, name)?,
-            None => values::json(&value)?.unwrap_or_default(),
+            Some(ty) => fit(&shown, ty, name)?,
+            None => values::json(&shown)?.unwrap_or_default(),
         };
         let value = values::comparable(&json);
-        // Given these values, the host could call the write `failed`, though its unchecked part happened.
-        if unchecked.is_some() && check.is_some_and(|check| !values::passes(&value, &check)) {
-            return Ok(Observation::NotYet(format!("`{name}` is not as planned")));
+        // A field that the reply lacks may be misspelt here, so it does not show that nothing changed.
+        if shown.is_undefined() && check.is_some_and(|check| !holds_of_nothing(&check)) {
+            unchecked.push(name.clone());
         }
         seen.push((name.as_str(), value));
     }
-    if let Some(param) = unchecked {
-        return Ok(Observation::CannotCheck(format!("no read shows `{param}`")));
-    }
     if seen.is_empty() {
-        return Ok(Observation::CannotCheck("the handler names no read that shows it".into()));
+        return Ok(Observation::CannotCheck(match unchecked.first() {
+            Some(param) => format!("no read shows `{param}`"),
+            None => "the handler names no read that shows it".into(),
+        }));
+    }
+    if !unchecked.is_empty() {
+        seen.push(("_unchecked", unchecked.into()));
     }
     if let Some(id) = id.as_str().filter(|_| seen.iter().all(|(name, _)| *name != "id")) {
         seen.push(("id", id.into()));
     }
     Ok(observed(seen))
+}
+
+fn holds_of_nothing(check: &Check) -> bool {
+    use writgate_sdk::Value::{Nothing, Texts};
+    let is_nothing = |value: &_| *value == Nothing || *value == Texts(Vec::new());
+    match check {
+        Check::Absent => true,
+        Check::Equals(value) => is_nothing(value),
+        Check::OneOf(values) => values.iter().any(is_nothing),
+        Check::Between(_) | Check::Contains(_) => false,
+    }
 }

@@ -1,10 +1,10 @@
 //! Carries the expressions' values to and from JSON, text and the host's `value`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use minijinja::value::{Value, ValueKind};
 use serde_json::Value as Json;
-use writgate_sdk::{Check, Result, fail};
+use writgate_sdk::{Result, fail};
 
 use crate::program::{EXACT_DIGITS, Field};
 
@@ -88,23 +88,5 @@ pub(crate) fn comparable(value: &Json) -> writgate_sdk::Value {
         }
         _ => (value.as_i64().filter(|whole| whole.unsigned_abs() <= 1 << 53))
             .map_or_else(|| Text(text(value)), Integer),
-    }
-}
-
-/// As the host compares. Only the host's own comparison can make a write `executed`.
-pub(crate) fn passes(value: &writgate_sdk::Value, check: &Check) -> bool {
-    use writgate_sdk::Value::{Integer, Nothing, Text, Texts};
-    let is_same = |other: &writgate_sdk::Value| match (value, other) {
-        (Texts(a), Texts(b)) => BTreeSet::from_iter(a) == BTreeSet::from_iter(b),
-        _ => value == other,
-    };
-    match (check, value) {
-        (Check::Equals(expected), _) => is_same(expected),
-        (Check::OneOf(choices), _) => choices.iter().any(is_same),
-        (Check::Between((low, high)), Integer(found)) => (low..=high).contains(&found),
-        (Check::Contains(part), Text(text)) => text.contains(part),
-        (Check::Contains(item), Texts(items)) => items.contains(item),
-        (Check::Absent, Nothing) => true,
-        _ => false,
     }
 }

@@ -256,7 +256,7 @@ pub struct Delivered {
     kind: Kind,
     delivery: Delivery,
     receipt: Option<Receipt>,
-    /// The target refused its only write, which fails unless one read shows it.
+    /// The target refused its only write, which fails unless one read shows a change.
     refusal: Option<Failure>,
 }
 
@@ -284,10 +284,15 @@ impl Delivered {
 
     /// `None` to read again while the target settles. `is_halted` where a halt has come since.
     pub fn conclude(&self, read: ReadBack, moment: Moment, is_halted: bool) -> Option<Ending> {
+        // Many targets store one field after another, and keep those before the one that they refuse.
+        // A halt's target moves by itself.
+        let has_changed = matches!(&read.reading, Reading::Values(seen) if seen.has_changed)
+            && self.kind != Kind::Halt;
         let conclude = |moment| self.delivery.conclude(read.reading, self.kind, moment);
         let outcome = match &self.refusal {
             Some(cause) => match conclude(Moment::Settled) {
                 Some(executed @ Outcome::Executed(_)) => executed,
+                Some(in_doubt @ Outcome::Unconfirmed { .. }) if has_changed => in_doubt,
                 _ => Outcome::Failed { cause: cause.clone(), observed: None },
             },
             None if is_halted => stopped_by_halt(conclude(moment)?),

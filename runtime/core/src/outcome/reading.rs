@@ -10,6 +10,9 @@ use crate::{
     value::{Failure, Fields, NamedValues, Value},
 };
 
+/// Under this name a handler lists the parts of a write that its other values do not show.
+const UNCHECKED: &str = "_unchecked";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reading {
     Values(Seen),
@@ -30,6 +33,10 @@ pub struct Seen {
     /// Of some value, a fact says what it was before.
     pub(super) has_fact: bool,
     pub(super) has_value_without_fact: bool,
+    /// Some value is no longer as its fact.
+    pub(crate) has_changed: bool,
+    /// Where these values show only a part of the write, which part they leave out.
+    pub(super) unchecked: Option<String>,
     /// Some fact did not meet its expectation, so a match shows a change.
     pub(super) plan_changes_a_fact: bool,
     /// One of the reads behind it was answered "not found".
@@ -86,6 +93,11 @@ impl Seen {
             is_as_it_was: true,
             has_fact: false,
             has_value_without_fact: false,
+            has_changed: false,
+            unchecked: values.get(UNCHECKED).map(|parts| match parts {
+                Value::Texts(names) => format!("no read shows `{}`", names.join("`, `")),
+                other => format!("no read shows {other}"),
+            }),
             plan_changes_a_fact: false,
             rests_on_absence: reads.has_absence,
         };
@@ -97,6 +109,7 @@ impl Seen {
             let is_as_it_was = before.as_ref().map_or(is_not_there(value), |it| it.is_same(value));
             seen.is_as_it_was &= is_as_it_was;
             seen.has_fact |= before.is_some();
+            seen.has_changed |= before.is_some() && !is_as_it_was;
             seen.has_value_without_fact |= before.is_none();
             seen.plan_changes_a_fact |= before.as_ref().is_some_and(|it| !check.holds_for(it));
             if !check.holds_for(value) {

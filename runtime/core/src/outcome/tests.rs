@@ -235,6 +235,16 @@ fn an_observation_counts_only_after_a_good_read() {
 }
 
 #[test]
+fn values_that_show_only_a_part_of_the_write_are_never_executed_nor_failed_after_a_yes() {
+    for (now, expected) in [(2, "accepted unconfirmed unconfirmed"), (1, "reread failed reread")] {
+        let values = from_value(json!({ "the-value": now, "_unchecked": ["password"] })).unwrap();
+        let reading =
+            read(Some(json!(1)), json!(2), Observation::Values(values), &answered(200, &[]));
+        assert_eq!(outcomes(&reading, ONCE, Moment::Settled), format!("{expected} unconfirmed"));
+    }
+}
+
+#[test]
 fn a_partial_plan_keeps_what_a_read_showed() {
     let outcome = Delivery::Partial(why()).conclude(shows(None, json!(2)), ONCE, Moment::Settled);
     let observed = Some(Fields::from_iter([("the_value".into(), 2.into())]));
