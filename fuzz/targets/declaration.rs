@@ -8,7 +8,8 @@ use writgate_fuzz::Source;
 
 static SCAFFOLD: LazyLock<Source> = LazyLock::new(|| {
     let wit = concat!(env!("CARGO_MANIFEST_DIR"), "/../handlers/scaffold/declared/wit");
-    Source::read(Path::new(wit), include_str!("../../handlers/scaffold/common/handler.toml")).unwrap()
+    Source::read(Path::new(wit), include_str!("../../handlers/scaffold/common/handler.toml"))
+        .unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -19,7 +20,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Err(mistakes) => {
             assert!(!mistakes.is_empty());
             for mistake in mistakes {
-                assert!(mistake.span.end <= text.len() && !mistake.remedy.is_empty(), "{mistake:?}");
+                assert!(
+                    mistake.span.end <= text.len() && !mistake.remedy.is_empty(),
+                    "{mistake:?}"
+                );
             }
         }
     }
