@@ -140,7 +140,7 @@ fn a_mistake_in_the_cases_is_shown_at_its_line() {
         (r#".body = "old""#, " = []", 6, "a list of replies"),
         (r#".body = "old""#, ".rows = []", 6, "a reply over http has no `rows`"),
         (r#".body = "old""#, " = { lost = true, status = 200 }", 6, "both `lost` and `status`"),
-        (r#"before."GET"#, r#"before."POST"#, 6, "is not a read"),
+        (r#"before."GET"#, r#"before."PUT"#, 6, "is not a read"),
         ("params =", "settings.zones = 1\nparams =", 5, "has no setting `zones`"),
     ] {
         assert!(SET_A_KEY.contains(old), "{old}");
