@@ -18,7 +18,7 @@ use writgate_core::{
 
 use crate::{
     PackError, Package,
-    package::{Code, read_thin},
+    package::{Code, Thin},
 };
 
 /// Fewer hex digits than this are taken for a name.
@@ -102,12 +102,12 @@ impl Registry {
 
     /// `None` if the thin file has changed.
     fn made_whole(&self, digest: &Digest, thin: &[u8]) -> Result<Option<Vec<u8>>, RegistryError> {
-        let Some((module_digest, with_module)) = read_thin(thin) else { return Ok(None) };
-        let path = self.module_file(&module_digest);
+        let Some(thin) = Thin::read(thin) else { return Ok(None) };
+        let path = self.module_file(&thin.module);
         let module = fs::read(&path).map_err(io_error(&path))?;
-        match with_module(&module) {
+        match thin.with_module(&module) {
             whole if Digest::of(&whole) == *digest => Ok(Some(whole)),
-            _ if Digest::of(&module) == module_digest => Ok(None),
+            _ if Digest::of(&module) == thin.module => Ok(None),
             _ => Err(RegistryError::Changed(path)),
         }
     }

@@ -82,7 +82,7 @@ fn apply(input: &mut Input, inner: &[String], name: &str, options: &Options) -> 
     if !input.is_sent() {
         input.giver = Giver::Agent;
     }
-    let setting = [&[input.member.name.clone()], inner].concat().join("_");
+    let setting = [std::slice::from_ref(&input.member.name), inner].concat().join("_");
     let Some(member) = descend(&mut input.member, inner) else { return Ok(()) };
     let is_free_form = member.danger == Some(Danger::FreeForm);
     if has(&options.choice) {

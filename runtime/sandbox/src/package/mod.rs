@@ -19,7 +19,7 @@ use wit_parser::{Resolve, WorldId};
 use writgate_core::{caps::Caps, digest::Digest, text::visible_lines};
 use writgate_schema::{DeclaredField, Schema, manifest::Manifest};
 
-pub(crate) use self::shared::{Code, Split, read_thin};
+pub(crate) use self::shared::{Code, Split, Thin};
 use self::{contract::Action, types::DocComments};
 pub use self::{
     contract::HOST_WIT,

@@ -83,16 +83,25 @@ impl Split {
     }
 }
 
-/// The digest of the module that a thin file lacks, and a function that puts that module in.
-pub(crate) fn read_thin(thin: &[u8]) -> Option<(Digest, impl Fn(&[u8]) -> Vec<u8>)> {
-    sections(thin).filter(|section| section.id == 0).find_map(|section| {
-        let mut content = BinaryReader::new(section.content, 0);
-        (content.read_string().ok()? == STAND_IN).then_some(())?;
-        let digest = str::from_utf8(content.read_bytes(content.bytes_remaining()).ok()?).ok()?;
-        let whole =
-            move |module: &[u8]| [section.before, &module_section(module), section.after].concat();
-        Some((digest.parse().ok()?, whole))
-    })
+/// A component that was stored without its shared module.
+pub(crate) struct Thin<'a> {
+    pub(crate) module: Digest,
+    stand_in: Section<'a>,
+}
+
+impl<'a> Thin<'a> {
+    pub(crate) fn read(file: &'a [u8]) -> Option<Self> {
+        sections(file).filter(|section| section.id == 0).find_map(|stand_in| {
+            let mut content = BinaryReader::new(stand_in.content, 0);
+            (content.read_string().ok()? == STAND_IN).then_some(())?;
+            let digest = content.read_bytes(content.bytes_remaining()).ok()?;
+            Some(Self { module: str::from_utf8(digest).ok()?.parse().ok()?, stand_in })
+        })
+    }
+
+    pub(crate) fn with_module(&self, module: &[u8]) -> Vec<u8> {
+        [self.stand_in.before, &module_section(module), self.stand_in.after].concat()
+    }
 }
 
 impl SharedModule {

@@ -127,6 +127,7 @@ impl<F: FnMut() -> Option<Failure> + Send> Checks for Stops<F> {
 }
 
 impl Run {
+    #[expect(clippy::result_large_err, reason = "it is not passed up")]
     fn drift(&self) -> Result<DriftCheck, Undrifted> {
         let (handed_out, spent) = mpsc::channel();
         let spend = self.proposal.verified_grant(&KEYS).unwrap().spend(&mut Unchecked, NOW);
