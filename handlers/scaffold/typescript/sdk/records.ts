@@ -101,9 +101,11 @@ function isList(value: unknown): value is number[] {
   return Array.isArray(value) || ArrayBuffer.isView(value);
 }
 
+function isPair(pair: unknown): boolean {
+  return Array.isArray(pair) && pair.length === 2 && typeof pair[0] === "string";
+}
+
 function isPairs(value: unknown): value is [string, unknown][] {
-  const isPair = (pair: unknown) =>
-    Array.isArray(pair) && pair.length === 2 && typeof pair[0] === "string";
   return Array.isArray(value) && value.every(isPair);
 }
 

@@ -3,7 +3,7 @@ import { readAction } from "#writgate";
 
 export const action: typeof wit = readAction({ inspect });
 
-function inspect({ note, clear = [], labels, ...same }: wit.Params): wit.Facts {
+function inspect({ note: _note, clear = [], labels, ...same }: wit.Params): wit.Facts {
   return {
     ...same,
     labels: [...new Map(labels)],
