@@ -33,7 +33,8 @@ use self::{
 pub const FILE: &str = "action.toml";
 const MAX_BYTES: usize = 512 * 1024;
 const READ_KEYS: [&str; 3] = ["format", "read", "facts"];
-const WRITE_KEYS: [&str; 6] = ["summary", "targets", "refuse", "write", "expect", "unchecked"];
+const WRITE_KEYS: [&str; 7] =
+    ["summary", "targets", "refuse", "write", "expect", "unchecked", "unchecked_when"];
 
 /// What the handler's other files say.
 pub struct Contract<'a> {
@@ -203,8 +204,19 @@ fn change(
     );
     let unchecked = file.get("unchecked").map(|node| node.items()).unwrap_or_default();
     let unchecked = mistakes.keep_all(unchecked.iter().map(|node| names.param(node)));
-    let writes = writes.unwrap_or_default();
-    Ok(Change { summary: summary?.0, targets, refusals, writes, expectations, unchecked })
+    let conditions = file.get("unchecked_when").map(|node| node.table()).transpose()?;
+    let conditions = conditions.iter().flat_map(Table::entries);
+    let unchecked_when = mistakes
+        .keep_all(conditions.map(|(name, node)| Ok((name.into(), unchecked_if(&node, names)?))));
+    let (summary, writes) = (summary?.0, writes.unwrap_or_default());
+    Ok(Change { summary, targets, refusals, writes, expectations, unchecked, unchecked_when })
+}
+
+fn unchecked_if(node: &Node, names: &Names) -> Checked<Template> {
+    match node.flag() {
+        Ok(flag) => Ok(Template::Constant(flag.into())),
+        Err(_) => Ok(names.in_read().condition(node)?.0),
+    }
 }
 
 fn target(node: &Node, contract: &Contract, names: &Names) -> Checked<Template> {

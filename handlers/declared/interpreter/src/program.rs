@@ -107,6 +107,8 @@ pub struct Change {
     pub expectations: Vec<Expectation>,
     /// The params whose effect no read shows.
     pub unchecked: Vec<String>,
+    /// Other parts of the write that no read shows, each with the condition on which that is so.
+    pub unchecked_when: Entries,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

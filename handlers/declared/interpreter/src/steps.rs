@@ -212,6 +212,11 @@ pub(crate) fn observe(call: Call) -> Result<Observation> {
         }
         seen.push((name.as_str(), value));
     }
+    for (name, condition) in &change.unchecked_when {
+        if scope.holds(Some(condition))? {
+            unchecked.push(name.clone());
+        }
+    }
     if seen.is_empty() {
         return Ok(Observation::CannotCheck(match unchecked.first() {
             Some(param) => format!("no read shows `{param}`"),
