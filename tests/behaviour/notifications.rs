@@ -330,3 +330,35 @@ fn a_mistake_in_a_channel_is_refused_with_its_remedy() {
         world.project.run(&["check"]).exits(2).says(says);
     }
 }
+
+#[test]
+fn only_a_channel_that_asks_for_outcomes_hears_how_proposals_end() {
+    let world = World::new();
+    world.webhook("usual", "").webhook("ends", "on = [\"outcome\"]");
+    world.webhook("finance", "on = [\"outcome\"]\ngroups = [\"finance\"]");
+    let (ann, server) = (world.project.person("ann", &["finance"]), world.project.serve());
+    let (bot, ann) = (server.agent(&world.bot), server.person(&ann));
+    bot.propose(REFUND, refund(100)).assert_state("executed");
+    world.target.set_refund_status("pending");
+    let doubtful = bot.propose(REFUND, refund(200)).assert_state("unconfirmed").id();
+    ann.resolve(&doubtful, true).assert_status(200);
+    let denied = world.escalate(&server, 9000);
+    ann.deny(&denied, "See https://evil.example");
+
+    let told = |path| -> Vec<Value> {
+        let notices = notices(&world.until(path, "https[:]//evil[.]example"));
+        notices.iter().map(|each| json!([each["topic"], each["state"], each["code"]])).collect()
+    };
+    let denial = json!(["outcome", "denied", "denied-by-person"]);
+    assert_eq!(
+        json!(told("/ends")),
+        json!([
+            ["outcome", "executed", "executed"],
+            ["outcome", "unconfirmed", "resolved-happened"],
+            denial
+        ])
+    );
+    assert_eq!(told("/finance"), [denial]);
+    world.project.run(&["pause", "--reason", "The end"]).ok();
+    assert!(!topics(&world.until("/usual", "The end")).contains(&"outcome".into()));
+}

@@ -126,12 +126,25 @@ fn claims_reach_policy_and_subjects_stay_apart() {
     assert_ne!(first, second);
     assert_eq!(propose(&holder(json!({ "jti": "renewed" }))), first);
     two.show(&first).assert_status(404);
+    for (holder, own) in [(&one, &first), (&two, &second)] {
+        let listed = &holder.get("/v1/proposals?state=pending&limit=1");
+        let entry = &listed["proposals"][0];
+        assert_eq!(
+            json!([entry["proposal_id"], entry["idempotency_key"], listed["next"]]),
+            json!([own, "k", null])
+        );
+    }
+    let mut changes = two.follow("0");
+    assert_eq!(changes.expect("proposal")["proposal_id"], second);
+    let subject = project.sql_value(&format!("SELECT subject FROM proposals WHERE id = '{first}'"));
+    assert_eq!(subject, format!("sa:one {ISSUER}"), "as the migration writes it");
     two.delete(&format!("/v1/proposals/{first}")).assert_status(404);
     assert_eq!(owner.show(&first)["attributes"]["jwt_subject"], "sa:one");
 
     // Narrowing the subject holds at once, also for what is already pending.
     project.edit_config(r#""sa:*""#, r#"["sa:one"]"#);
     eventually("the subject is refused", || two.get("/v1/actions").status == 401);
+    assert_eq!(changes.expect("end")["code"], "unauthenticated");
     owner.approve(&second).assert_code("agent-changed");
     owner.approve(&first).assert_state("executed");
 

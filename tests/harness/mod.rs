@@ -16,6 +16,7 @@
 //! | [`Released`] | A project and a store that an earlier release made. |
 //! | [`Server`] | `writgate serve`: its clients, its log, signals. It is killed when it is dropped. |
 //! | [`Api`], [`Reply`] | Either listener, as an agent or a person. |
+//! | [`Changes`] | An agent's stream, from `Api::follow`. |
 //! | [`Run`] | A command that has ended. |
 //! | [`Target`] | A mock of PowerDNS, Stripe and Home Assistant in one. |
 //!
@@ -49,6 +50,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part of the harness")]
 
 mod api;
+mod changes;
 mod mcp;
 mod project;
 mod released;
@@ -60,6 +62,7 @@ mod target;
 use std::time::{Duration, Instant};
 
 pub(crate) use api::{Api, Reply};
+pub(crate) use changes::Changes;
 pub(crate) use mcp::mcp_message;
 pub(crate) use project::{
     COVER_SET, COVER_STOP, DNS, LIGHT_SET, Project, REFUND, STATE_GET, component, dns_record,

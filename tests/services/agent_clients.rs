@@ -192,9 +192,9 @@ fn both_listeners_answer_as_their_openapi_documents_say() {
         );
         stage.folder.write(&format!("{amount}.toml"), config);
         // Those two checks do not fit: a request in a lenient form is taken on purpose, and what
-        // `params` may hold depends on the action.
+        // `params` may hold depends on the action. The stream never ends, so it cannot be asked.
         let arguments = format!(
-            "--config-file {amount}.toml run {url}/openapi.json --checks all
+            "--config-file {amount}.toml run {url}/openapi.json --checks all --exclude-path /v1/changes
              --exclude-checks negative_data_rejection,positive_data_acceptance
              --max-examples 25 --seed 1 --request-timeout 60 --suppress-health-check all --no-color"
         );

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use writgate_core::{
     audit::AuditId,
     code::Code,
@@ -126,6 +126,54 @@ impl Answer {
             is_halt: false,
         }
     }
+}
+
+/// One of an agent's proposals in a list or a stream: its answer, and what it was for.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct OwnProposal {
+    #[serde(flatten)]
+    pub answer: Answer,
+    pub action: String,
+    /// In their normal form.
+    #[schema(value_type = Object)]
+    pub params: Fields,
+    #[schema(required)]
+    pub idempotency_key: Option<String>,
+    #[schema(required)]
+    pub session: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OwnListing {
+    pub state: Option<State>,
+    /// The `next` of the page before.
+    pub before: Option<ProposalId>,
+    #[param(minimum = 1, maximum = 200, default = 50)]
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct OwnProposalList {
+    pub proposals: Vec<OwnProposal>,
+    /// For `before`. Null on the last page; any other can be short.
+    #[schema(required)]
+    pub next: Option<ProposalId>,
+    /// For `after` in `GET /v1/changes`, which then has every change since this page was read.
+    pub cursor: String,
+    /// How many stored proposals were left out, since they are not what Writgate signed.
+    pub tampered: usize,
+}
+
+#[derive(Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Resumption {
+    /// A list's `cursor`, or an event's `id`. Without it, the stream begins with the next change.
+    pub after: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! Talks to a running server, as an agent or as a person.
 
 mod mcp;
+mod own;
 mod view;
 
 use std::{
@@ -37,7 +38,8 @@ pub use self::{
 
 const PAGE: usize = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a reply may take beyond the time that the server is asked to wait.
+/// How long a reply may take beyond the time that the server is asked to wait. A stream may be
+/// silent for as long, which is twice the time between its signs of life.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// For one request: well inside the server's default cap and the idle time-out of most proxies.
 const MAX_WAIT_SECONDS: u64 = 20;
@@ -83,7 +85,7 @@ impl Options<'_> {
         let ca = self.ca_file.filter(|_| uses_tls).map(roots).transpose()?;
         let no_client = |why| Problem::other(CommandCode::NoClient, why);
         let http = http::client_for(&url, ca).map_err(no_client)?.connect_timeout(CONNECT_TIMEOUT);
-        let http = reqwest::blocking::ClientBuilder::from(http).build();
+        let http = reqwest::blocking::ClientBuilder::from(http).timeout(REPLY_TIMEOUT).build();
         let http = http.map_err(|error| no_client(root_cause(&error)))?;
         Ok(Client { http, url, authorization, key_file: self.key_file.map(Into::into), holder })
     }
@@ -104,6 +106,11 @@ impl Options<'_> {
 }
 
 impl Client {
+    /// Whatever is no person's key is taken for an agent's, such as a workload's token.
+    pub fn is_person(&self) -> bool {
+        self.holder == Some(Holder::Person)
+    }
+
     /// Up to `wanted` proposals, and the id to go on from if there are more.
     pub fn list(
         &self,
@@ -174,6 +181,11 @@ impl Client {
         reply
     }
 
+    /// Read anew each time, since a platform replaces a token's file before it expires.
+    fn current_authorization(&self) -> Result<HeaderValue, Problem> {
+        authorization(&read_key(self.key_file.as_deref(), Some(Holder::Agent))?)
+    }
+
     /// `/v1/PATH…`
     fn url_of(&self, path: &[&str]) -> Url {
         let mut url = self.url.clone();
@@ -193,7 +205,11 @@ impl Client {
         let (status, body) = reply
             .and_then(|reply| Ok((reply.status(), reply.bytes()?)))
             .map_err(|error| self.unreachable(&error))?;
-        match serde_json::from_slice::<Value>(&body) {
+        self.read_reply(status, &body)
+    }
+
+    fn read_reply(&self, status: StatusCode, body: &[u8]) -> Result<Value, Problem> {
+        match serde_json::from_slice::<Value>(body) {
             // A proposal that was denied or failed comes with an error status, and is an answer all the same.
             Ok(body) if status.is_success() || body["proposal_id"].is_string() => Ok(body),
             Ok(body) if let Ok(error) = ErrorBody::deserialize(&body) => {

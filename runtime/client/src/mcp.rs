@@ -12,10 +12,9 @@ use reqwest::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 use writgate_api::ErrorBody;
-use writgate_config::Holder;
 use writgate_problem::{CommandCode, Problem};
 
-use super::{Client, authorization, read_key};
+use super::Client;
 
 /// Long, because each MCP call sets its own wait, and the MCP client times out sooner than this.
 const TIMEOUT: Duration = Duration::from_secs(900);
@@ -36,11 +35,7 @@ impl Client {
         let mut request = self
             .http
             .post(url)
-            // Read anew each time, since a platform replaces a token's file before it expires.
-            .header(
-                AUTHORIZATION,
-                authorization(&read_key(self.key_file.as_deref(), Some(Holder::Agent))?)?,
-            )
+            .header(AUTHORIZATION, self.current_authorization()?)
             .header(ACCEPT, "application/json, text/event-stream")
             .header(CONTENT_TYPE, "application/json");
         for (name, value) in headers {

@@ -177,6 +177,8 @@ codes! {
     NotPaused = "not-paused",
     PauseChanged = "pause-changed",
     InvalidLimit = "invalid-limit",
+    InvalidCursor = "invalid-cursor",
+    Stopping = "stopping",
     TooLong = "too-long",
     UnknownName = "unknown-name",
     NotAllowed = "not-allowed",

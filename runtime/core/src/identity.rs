@@ -28,6 +28,11 @@ impl Agent {
             _ => None,
         }
     }
+
+    /// Whether two requests come from one holder: the same agent, and the same subject if it has any.
+    pub fn is_same_holder(&self, other: &Self) -> bool {
+        self.name == other.name && self.token() == other.token()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

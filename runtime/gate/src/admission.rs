@@ -46,6 +46,9 @@ pub struct Answer {
 pub struct Duplicate {
     /// The entry that says so. `None` where the request was only counted.
     pub audit_id: Option<AuditId>,
+    /// It came with the proposal's own idempotency key, and so is that very request and not a
+    /// second wish for the same thing.
+    pub has_same_key: bool,
 }
 
 /// How far a new proposal got without a transaction.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use writgate_core::{
     identity::Agent, lifecycle::gate::Event, names::ProposalId, proposal::Proposal,
 };
-use writgate_identity::workload::is_same_holder;
 use writgate_store::{Read, Result, Snapshot, Storage, Turn};
 
 use crate::{Config, Gate, Refusal, effects::advance};
@@ -17,7 +16,7 @@ fn load_own(
     agent: &Agent,
     id: ProposalId,
 ) -> Result<Result<Proposal, Refusal>> {
-    let own = view.load(id)?.filter(|proposal| is_same_holder(&proposal.intent().agent, agent));
+    let own = view.load(id)?.filter(|proposal| proposal.intent().agent.is_same_holder(agent));
     Ok(own.ok_or_else(Refusal::no_such_proposal))
 }
 

@@ -41,6 +41,14 @@ impl Gate {
         }
     }
 
+    /// For a request that stays open: fails once `key` no longer stands for `agent`.
+    pub async fn authenticate_again(&self, agent: &Agent, key: &str) -> Result<(), Refusal> {
+        match self.authenticate_agent(Some(key)).await?.is_same_holder(agent) {
+            true => Ok(()),
+            false => Err(self.unauthenticated("an agent's")),
+        }
+    }
+
     async fn authenticate_token(&self, token: &str) -> Result<Agent, Refusal> {
         let authenticated = workload::authenticate(&self.setup().identities.workloads, token).await;
         authenticated.map_err(|rejection| match rejection {

@@ -13,6 +13,7 @@ mod budgets;
 mod config;
 mod deciding;
 mod effects;
+mod following;
 mod form;
 mod identity;
 mod local_executor;
@@ -46,6 +47,7 @@ pub use crate::{
     budgets::MemoryReservation,
     config::{Config, Submission},
     effects::advance,
+    following::Following,
     local_executor::{Inspection, LocalExecutor},
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
@@ -123,6 +125,10 @@ impl Gate {
     /// Lets those who wait for an outcome go, since the listeners are closing.
     pub fn close(&self) {
         self.closing.cancel();
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.is_cancelled()
     }
 
     pub fn drain(&self) {

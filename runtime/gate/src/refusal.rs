@@ -51,6 +51,12 @@ impl Refusal {
         Self { message: messages.join("\n"), fields, ..Self::new(Cause::Invalid, code, "") }
     }
 
+    pub fn bad_cursor() -> Self {
+        let message = "This store gave no such cursor. List your proposals again, and go on from \
+                       that list's `cursor`.";
+        Self::new(Cause::Invalid, Code::InvalidCursor, message)
+    }
+
     /// The same for a proposal that the asker may not see, so that its id tells them nothing.
     pub fn no_such_proposal() -> Self {
         Self::new(

@@ -31,7 +31,7 @@ pub(crate) fn entries(
     if range.0 >= range.1 {
         return Ok(gathered);
     }
-    let events: Vec<_> = channel.topics.iter().filter_map(|topic| topic.event()).collect();
+    let events: Vec<_> = channel.topics.iter().flat_map(|topic| topic.events()).copied().collect();
     view.visit_entries(&events, range, |view, record| {
         if record.link.at >= since {
             gathered.extend(notice_of(view, channel, &record)?.map(|notice| notice.at(&record)));
@@ -114,9 +114,34 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
                 channel.audience.includes(proposal) && channel.covers(&proposal.intent().action)
             });
             let Some(proposal) = proposal else { return Ok(None) };
-            if_still_open(view, channel, &proposal, record)?
+            match Topic::Outcome.events().contains(&link.event) {
+                true => outcome(channel, &proposal, record),
+                false => if_still_open(view, channel, &proposal, record)?,
+            }
         }
     })
+}
+
+/// `None` for a read that nobody was asked about, and for a finding that was corrected since.
+fn outcome(channel: &Channel, proposal: &Proposal, record: &AuditRecord) -> Option<Notice> {
+    let asked = proposal.record();
+    let is_plain_read = asked.kind == Kind::Read && asked.escalations.is_empty();
+    if is_plain_read || proposal.timeline().last() != Some(&record.link.id) {
+        return None;
+    }
+    let message = || inert(&proposal.message(), SUMMARY_BYTES);
+    let (headline, what) = match proposal.stage() {
+        Stage::Executed { .. } => ("Executed", "A read of the target shows it.".into()),
+        Stage::Accepted { .. } => {
+            ("Accepted", "The target took it, and no read can show more.".into())
+        }
+        Stage::Denied(_) => ("Denied", message()),
+        Stage::Failed { .. } => ("Failed", message()),
+        Stage::Unconfirmed(_) => ("Resolved by a person", message()),
+        _ => return None,
+    };
+    let notice = about(channel, proposal, Topic::Outcome, headline, what);
+    Some(Notice { state: Some(proposal.state()), code: Some(proposal.code()), ..notice })
 }
 
 /// `None` if the proposal was decided or resolved since the entry, so that nobody is called in vain.

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use writgate_core::{
     audit::{AuditId, Event},
+    code::Code,
     names::{ActionName, AgentName, ProposalId},
+    proposal::State,
     text::excerpt,
     time::Timestamp,
 };
@@ -29,6 +31,8 @@ pub(crate) enum Topic {
     Overdue,
     Unconfirmed,
     Pending,
+    /// Only for a channel that names it.
+    Outcome,
     UnknownAction,
     /// `writgate notify test`
     #[serde(skip_deserializing)]
@@ -40,15 +44,18 @@ impl Topic {
     pub(crate) const OF_THE_GATEWAY: [Self; 4] =
         [Self::UnknownAction, Self::Paused, Self::Resumed, Self::Tampered];
 
-    /// The audit event that gives rise to this topic, if there is just one.
-    pub(crate) fn event(self) -> Option<Event> {
+    /// The audit events that give rise to this topic whenever they are logged.
+    pub(crate) fn events(self) -> &'static [Event] {
         match self {
-            Self::Tampered => Some(Event::Tampered),
-            Self::Paused => Some(Event::Paused),
-            Self::Resumed => Some(Event::Resumed),
-            Self::Unconfirmed => Some(Event::Unconfirmed),
-            Self::Pending => Some(Event::Escalated),
-            Self::Overdue | Self::UnknownAction | Self::Test => None,
+            Self::Tampered => &[Event::Tampered],
+            Self::Paused => &[Event::Paused],
+            Self::Resumed => &[Event::Resumed],
+            Self::Unconfirmed => &[Event::Unconfirmed],
+            Self::Pending => &[Event::Escalated],
+            Self::Outcome => {
+                &[Event::Executed, Event::Accepted, Event::Denied, Event::Failed, Event::Resolved]
+            }
+            Self::Overdue | Self::UnknownAction | Self::Test => &[],
         }
     }
 
@@ -60,6 +67,7 @@ impl Topic {
             Self::Overdue => return "a proposal is overdue".into(),
             Self::Unconfirmed => ("unconfirmed write", "unconfirmed writes"),
             Self::Pending => ("new proposal to decide", "new proposals to decide"),
+            Self::Outcome => ("outcome", "outcomes"),
             Self::UnknownAction => ("unknown action", "unknown actions"),
             Self::Test => ("test", "tests"),
         };
@@ -100,6 +108,11 @@ pub(crate) struct Notice {
     pub agent: Option<AgentName>,
     pub action: Option<ActionName>,
     pub audit_id: Option<AuditId>,
+    /// Only of an outcome, as is `code`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
 }
 
 impl Notice {
@@ -113,6 +126,8 @@ impl Notice {
             agent: None,
             action: None,
             audit_id: None,
+            state: None,
+            code: None,
         }
     }
 

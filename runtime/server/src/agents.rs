@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use axum::{
     Extension, Json, Router,
     body::Body,
-    extract::{FromRequestParts, State},
-    http::{HeaderMap, StatusCode, Uri, request::Parts},
+    extract::State,
+    http::{HeaderMap, StatusCode, Uri},
     response::IntoResponse,
 };
 use serde_json::Value;
@@ -19,17 +19,17 @@ use writgate_api::{
     ErrorBody,
     agents::{ActionList, Answer, Submission},
 };
-use writgate_core::{identity::Agent, proposal};
+use writgate_core::proposal;
 use writgate_gate::Gate;
 
 use crate::{
     actions, agent_body,
-    listener::Connection,
+    caller::Caller,
     mcp::{self, Sites},
     monitoring::Readiness,
-    openapi,
+    openapi, own_proposals,
     request::{self, Id, Waiting},
-    wire::{self, Refused, Reply},
+    wire::{self, Reply},
 };
 
 pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
@@ -42,25 +42,13 @@ pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
 
 fn routes(sites: Arc<Sites>) -> OpenApiRouter<Arc<Gate>> {
     OpenApiRouter::default()
-        .routes(routes!(propose))
+        .routes(routes!(propose, own_proposals::list))
+        .routes(routes!(own_proposals::changes))
         .routes(routes!(check, withdraw))
         .routes(routes!(actions))
         .routes(routes!(mcp::mcp).layer(Extension(sites)))
         .routes(routes!(wire::health))
         .routes(routes!(describe))
-}
-
-/// The agent whose key or token came with the request.
-struct Caller(Agent);
-
-impl FromRequestParts<Arc<Gate>> for Caller {
-    type Rejection = Refused;
-
-    async fn from_request_parts(parts: &mut Parts, gate: &Arc<Gate>) -> Result<Self, Refused> {
-        let agent = gate.authenticate_agent(request::bearer(&parts.headers)).await?;
-        Connection::assign(&parts.extensions, &agent.name);
-        Ok(Self(agent))
-    }
 }
 
 /// Propose an action
@@ -197,6 +185,7 @@ mod tests {
             "/mcp",
             "/openapi.json",
             "/v1/actions",
+            "/v1/changes",
             "/v1/proposals",
             "/v1/proposals/{id}",
         ];

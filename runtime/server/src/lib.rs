@@ -6,10 +6,12 @@
 mod actions;
 mod agent_body;
 mod agents;
+mod caller;
 mod listener;
 mod mcp;
 mod monitoring;
 mod openapi;
+mod own_proposals;
 mod pages;
 mod people;
 mod request;

@@ -29,6 +29,8 @@ use crate::wire::Refused;
 /// The header that names the turn. The agent's harness sets it, so the model cannot start a new turn
 /// itself.
 const TURN: &str = "writgate-turn";
+const DEFAULT_PAGE: u8 = 50;
+const MAX_PAGE: u8 = 200;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that is cut off while it still sends sees a reset in place of the refusal. So this much
 /// of a body that is too large is read and dropped, for this long.
@@ -75,6 +77,17 @@ pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
 pub(crate) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Refusal> {
     Query::try_from_uri(uri).map(|Query(query)| query).map_err(|error| {
         Refusal::new(Cause::Malformed, Code::BadQuery, describe_serde_error(&error.body_text()))
+    })
+}
+
+/// How many proposals a page of a list has.
+pub(crate) fn page_size(limit: Option<usize>) -> Result<u8, Refusal> {
+    let Some(limit) = limit else { return Ok(DEFAULT_PAGE) };
+    u8::try_from(limit).ok().filter(|size| (1..=MAX_PAGE).contains(size)).ok_or_else(|| {
+        let message = format!(
+            "`limit` is {limit}. It must be from 1 to {MAX_PAGE}; `before` gives further pages."
+        );
+        Refusal::new(Cause::Invalid, Code::InvalidLimit, message)
     })
 }
 

@@ -14,8 +14,12 @@ pub(crate) fn answer(answer: &writgate_gate::Answer) -> Answer {
     let mut told = Answer::of(&answer.proposal);
     if let Some(duplicate) = answer.duplicate {
         (told.duplicate, told.audit_id) = (true, duplicate.audit_id.or(told.audit_id));
-        told.message
-            .insert_str(0, "You had already proposed this; here is how that proposal stands. ");
+        // A framework that resumes after a person's decision sends its request again, under the same
+        // key. To its model this answer is the first news, and must not read as a repeat.
+        if !duplicate.has_same_key {
+            let preface = "You had already proposed this; here is how that proposal stands. ";
+            told.message.insert_str(0, preface);
+        }
     }
     told
 }

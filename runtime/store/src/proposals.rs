@@ -15,7 +15,7 @@ use writgate_core::{
     proposal::{Changes, Proposal, SealError, Sealed, SealedRecord},
 };
 
-use crate::{Result, StoreError, Tx, View, history, sql::params};
+use crate::{Position, Result, StoreError, Tx, View, history, own, sql::params};
 
 impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
@@ -130,13 +130,26 @@ impl Tx<'_> {
     fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
         let (id, revision, state) = (proposal.id(), proposal.revision(), proposal.state().as_str());
         let Changes { status, status_signature, record, .. } = changes;
+        let now = Position::first_at(self.now);
         if previous > 0 {
-            let sql =
-                "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
-                       WHERE id = ?1 AND revision = ?6";
-            if !self
-                .changes(sql, params![id, revision, state, status, status_signature, previous])?
-            {
+            // A move with no audit entry, such as a reread that shows nothing new, is no news for the
+            // agent, unless it was the last.
+            let is_saved = if changes.entries.is_empty() && !proposal.stage().is_final() {
+                let sql =
+                    "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
+                           WHERE id = ?1 AND revision = ?6";
+                self.changes(sql, params![id, revision, state, status, status_signature, previous])?
+            } else {
+                let sql =
+                    "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5,
+                       changed = coalesce((SELECT own.changed + 1 FROM proposals AS own
+                         WHERE own.agent = proposals.agent AND own.subject = proposals.subject
+                         AND own.changed >= ?7 ORDER BY own.changed DESC LIMIT 1), ?7)
+                     WHERE id = ?1 AND revision = ?6";
+                let row = params![id, revision, state, status, status_signature, previous, now];
+                self.changes(sql, row)?
+            };
+            if !is_saved {
                 return Err(StoreError::Conflict);
             }
         }
@@ -150,8 +163,11 @@ impl Tx<'_> {
         let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
         let key = proposal.record().request.idempotency_key.as_ref();
         let sql = "INSERT INTO proposals (id, revision, state, agent, action, idempotency_key, audience, words,
-                       status, status_signature, intent, docket, docket_signature)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING";
+                       status, status_signature, intent, docket, docket_signature, subject, changed)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14,
+                       coalesce((SELECT changed + 1 FROM proposals WHERE agent = ?4 AND subject = ?14
+                         AND changed >= ?15 ORDER BY changed DESC LIMIT 1), ?15))
+                   ON CONFLICT DO NOTHING";
         let row = params![
             id,
             revision,
@@ -165,7 +181,9 @@ impl Tx<'_> {
             status_signature,
             intent,
             record,
-            signature
+            signature,
+            own::subject_of(&proposal.intent().agent),
+            now
         ];
         if self.changes(sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
     }

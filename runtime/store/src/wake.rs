@@ -7,10 +7,14 @@ pub(crate) mod hint;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use writgate_core::{keys::Role, names::ProposalId, proposal::Proposal};
+use tokio::sync::{Notify, futures::Notified};
+use writgate_core::{
+    keys::Role,
+    names::{AgentName, ProposalId},
+    proposal::Proposal,
+};
 
-use self::hint::Hint;
+use self::hint::{AgentSlots, Hint};
 
 /// How long a follower goes without a look of its own.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -46,6 +50,7 @@ pub struct Wakers {
     gate: Notify,
     executor: Notify,
     pub(crate) audit: Notify,
+    agents: [Notify; AgentSlots::COUNT],
     followed: Mutex<HashMap<ProposalId, (usize, Arc<Followed>)>>,
 }
 
@@ -58,6 +63,11 @@ impl Wakers {
         }
     }
 
+    /// Returns when one of the agent's proposals may have changed since this was called.
+    pub fn news_for(&self, agent: &AgentName) -> Notified<'_> {
+        self.agents[AgentSlots::slot_of(agent)].notified()
+    }
+
     pub fn follow(self: &Arc<Self>, id: ProposalId) -> Follower {
         let mut all = self.followed.lock();
         let (followers, followed) = all.entry(id).or_default();
@@ -68,6 +78,7 @@ impl Wakers {
     /// Of this process's own commit.
     pub fn announce(&self, notices: Notices) {
         notices.actions.into_iter().for_each(|action| action());
+        self.tell_agents(AgentSlots::of(&notices.saved));
         self.tell_followers(notices.saved.into_iter().map(|proposal| {
             (
                 proposal.id(),
@@ -79,6 +90,7 @@ impl Wakers {
 
     /// Of another process's commit.
     pub(crate) fn pass_on(&self, hint: &Hint) {
+        self.tell_agents(hint.agents);
         self.tell_followers(
             hint.saved
                 .iter()
@@ -90,6 +102,11 @@ impl Wakers {
     /// After a time in which hints could not arrive.
     pub(crate) fn catch_up(&self) {
         self.wake(true, true, true);
+    }
+
+    fn tell_agents(&self, slots: AgentSlots) {
+        let told = self.agents.iter().enumerate().filter(|(slot, _)| slots.has(*slot));
+        told.for_each(|(_, agents)| agents.notify_waiters());
     }
 
     fn tell_followers(&self, changes: impl Iterator<Item = (ProposalId, LatestRevision)>) {

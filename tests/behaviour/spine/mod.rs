@@ -7,6 +7,7 @@ mod changes;
 mod concealment;
 mod demo;
 mod drift;
+mod following;
 mod isolation;
 mod limits;
 mod order;

@@ -100,3 +100,23 @@ fn on_off_on_is_three_proposals_and_on_on_is_one() {
     // Once it is final, setting the same state again is a new request.
     assert_ne!(rig.bot.propose(LIGHT_SET, light(true)).is(EXECUTED).id(), last);
 }
+
+#[test]
+fn a_request_that_resumes_under_its_key_gets_the_decision_as_news_and_a_second_wish_as_a_repeat() {
+    let rig = Rig::start(|project, target| refunds(project.escalate_all(), target));
+    let call = |amount: u64| {
+        rig.bot.propose_with(
+            REFUND,
+            refund(amount),
+            json!({ "idempotency_key": format!("call_{amount}") }),
+        )
+    };
+    let [approved, denied] = [6000, 7000].map(|amount| call(amount).assert_state("pending").id());
+    rig.owner.approve(&approved);
+    rig.owner.deny(&denied, "Ask for a photo");
+    assert_eq!(call(6000).is(EXECUTED)["message"], rig.bot.show(&approved)["message"]);
+    let resumed = call(7000).is("403 denied denied-by-person").says("Ask for a photo");
+    assert_eq!(resumed["message"], rig.bot.show(&denied)["message"]);
+    rig.bot.propose(REFUND, refund(6000)).is(EXECUTED).says("You had already proposed this");
+    assert_eq!(rig.target.refunds(), [6000]);
+}

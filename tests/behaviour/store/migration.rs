@@ -115,3 +115,17 @@ fn a_server_stops_writing_once_a_newer_writgate_has_migrated_its_store() {
     eventually("it is not ready", || server.agent(&bot).get("/readyz").status == 503);
     assert_eq!(target.writes().len(), 0);
 }
+
+#[test]
+fn an_old_proposal_of_a_tokens_holder_is_filed_under_its_subject() {
+    let old = Released::open("0.1.0");
+    let id = old.id("keyed");
+    let attributes =
+        r#""attributes":{"a":"\u0000\\u0000","jwt_issuer":"https://i","jwt_subject":"sa:one","#;
+    old.project.sql(&format!(
+        r#"UPDATE proposals SET intent = replace(intent, '"attributes":{{', '{attributes}') WHERE id = '{id}'"#
+    ));
+    old.project.serve();
+    let filed = old.project.sql("SELECT id, subject FROM proposals WHERE subject <> ''");
+    assert_eq!(filed, [[id, "sa:one https://i"]]);
+}

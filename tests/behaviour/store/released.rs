@@ -52,6 +52,7 @@ fn assert_history_is_whole(old: &Released, server: &Server) {
             }
         }
         assert!(listed.contains(old.id(name)), "{name} is not listed: {listed}");
+        assert!(agent.get("/v1/proposals").text.contains(old.id(name)), "its agent lacks {name}");
     }
 }
 

@@ -98,7 +98,9 @@ impl Attempt {
 
     pub(super) fn of_proposal(proposal: &Proposal) -> Self {
         let (intent, request) = (proposal.intent(), &proposal.record().request);
-        Self::typed(&intent.agent.name, &intent.action, intent.params.clone().into(), request)
+        let params = intent.params.clone().into();
+        let retry_key = RetryKey::of_proposal(proposal);
+        Self { retry_key, ..Self::typed(&intent.agent.name, &intent.action, params, request) }
     }
 }
 
@@ -118,7 +120,8 @@ impl<S: Storage, C: Config> Gate<S, C> {
         entry.subject.actor.clone_from(&attempt.actor);
         let entry = entry.with("reason", &attempt.reason).with("source", &attempt.source);
         let audit_id = self.record_attempt(tx, &attempt.agent, entry)?;
-        Ok(Ok(Answer { duplicate: Some(Duplicate { audit_id }), proposal: earlier }))
+        let has_same_key = attempt.retry_key.as_ref().is_some_and(|retry| retry.key.is_some());
+        Ok(Ok(Answer { duplicate: Some(Duplicate { audit_id, has_same_key }), proposal: earlier }))
     }
 
     pub(super) fn record_refusal(

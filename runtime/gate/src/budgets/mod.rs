@@ -16,12 +16,17 @@ use writgate_core::{
 pub use self::request_memory::MemoryReservation;
 use self::{disk::Disk, halts::Halts, request_memory::RequestMemory, runs::Runs, waits::Waits};
 
+/// Few enough that the store has readers left for everything else. One agent gets half.
+const LISTS_AT_ONCE: usize = 4;
+
 /// The shared pools are sized when the gate starts. The caps for each agent change with a reload.
 pub(crate) struct Budgets {
     /// Questions to the advisor, each of which keeps a connection.
     advice: Pool<AgentName>,
     disk: Disk,
     halts: Halts,
+    /// Reads of the store for agents' lists and streams, each of which checks many signatures.
+    lists: Pool<AgentName>,
     request_memory: RequestMemory,
     runs: Runs,
     waits: Waits,
@@ -33,6 +38,7 @@ impl Budgets {
             advice: Pool::new(caps.connections.div_ceil(4)),
             disk: Disk::default(),
             halts: Halts::default(),
+            lists: Pool::new(LISTS_AT_ONCE),
             request_memory: RequestMemory::new(caps),
             runs: Runs::default(),
             waits: Waits::new(caps),
@@ -41,6 +47,10 @@ impl Budgets {
 
     pub(crate) async fn begin_advice(&self, agent: &AgentName) -> Share<AgentName> {
         self.advice.take(agent, 1).await
+    }
+
+    pub(crate) async fn begin_list(&self, agent: &AgentName) -> Share<AgentName> {
+        self.lists.take(agent, 1).await
     }
 
     /// Whether the store may well turn the proposal away, or answer it with another. It is then

@@ -122,9 +122,9 @@ impl Workload {
     }
 }
 
-/// Whether two requests come from one holder: the same agent, and the same subject if it has any.
-pub fn is_same_holder(one: &Agent, other: &Agent) -> bool {
-    one.name == other.name && one.token() == other.token()
+/// The key that the agent sent, given what [`own_idempotency_key`] made of it.
+pub fn sent_idempotency_key<'a>(agent: &Agent, stored: &'a str) -> &'a str {
+    stored.strip_suffix(&own_idempotency_key(agent, String::new())).unwrap_or(stored)
 }
 
 /// Keeps one subject's idempotency keys from meeting another's under the same agent.

@@ -19,8 +19,8 @@ use writgate_api::{
     ErrorBody,
     people::{Approval, Denial, Finding, Listing, ProposalList, View},
 };
-use writgate_core::{code::Code, identity::Person, lifecycle::gate::Shown, proposal::Proposal};
-use writgate_gate::{Cause, Gate, Refusal};
+use writgate_core::{identity::Person, lifecycle::gate::Shown, proposal::Proposal};
+use writgate_gate::Gate;
 use writgate_store::Filter;
 
 use crate::{
@@ -29,9 +29,6 @@ use crate::{
     request::{self, Id, Waiting},
     wire::{self, Refused, Reply},
 };
-
-const DEFAULT_PAGE: usize = 50;
-const MAX_PAGE: usize = 200;
 
 pub fn router(gate: Arc<Gate>) -> Router {
     Router::from(routes())
@@ -98,13 +95,7 @@ fn view(gate: &Gate, proposal: &Proposal) -> Reply {
 )]
 async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -> Reply {
     let Listing { state, agent, action, q, before, limit } = request::query(&uri)?;
-    let limit = limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=MAX_PAGE).contains(&limit) {
-        let message = format!(
-            "`limit` is {limit}. It must be from 1 to {MAX_PAGE}; `before` gives further pages."
-        );
-        return Err(Refusal::new(Cause::Invalid, Code::InvalidLimit, message).into());
-    }
+    let limit = request::page_size(limit)?.into();
     let filter = |audience| Filter {
         audience,
         state,

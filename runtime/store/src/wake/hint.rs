@@ -4,12 +4,15 @@
 
 use std::fmt::Write;
 
-use writgate_core::names::ProposalId;
+use writgate_core::{
+    names::{AgentName, ProposalId},
+    proposal::Proposal,
+};
 
 use crate::{Result, wake::Notices};
 
-/// The most that a sender's name and the flags take.
-const HEADER_BYTES: usize = 24;
+/// The most that a sender's name, the flags and the agents' slots take.
+const HEADER_BYTES: usize = 32;
 /// An id, a revision and their separators.
 const PROPOSAL_BYTES: usize = 48;
 
@@ -18,12 +21,36 @@ pub(crate) fn new_sender() -> Result<String> {
     Ok(format!("{:016x}", getrandom::u64()?))
 }
 
+/// Says roughly whose proposals have changed, so that a busy agent wakes few others. Each bit
+/// stands for the agents whose names hash to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct AgentSlots(u32);
+
+impl AgentSlots {
+    pub(crate) const COUNT: usize = u32::BITS as usize;
+
+    pub(crate) fn of(proposals: &[Proposal]) -> Self {
+        let slots = proposals.iter().map(|each| Self::slot_of(&each.intent().agent.name));
+        Self(slots.fold(0, |bits, slot| bits | 1 << slot))
+    }
+
+    /// The same in every process, which the standard library's hashers do not promise.
+    pub(crate) fn slot_of(agent: &AgentName) -> usize {
+        agent.bytes().fold(0, |slot, byte| (slot * 37 + usize::from(byte)) % Self::COUNT)
+    }
+
+    pub(crate) fn has(self, slot: usize) -> bool {
+        self.0 >> slot & 1 == 1
+    }
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Hint<'a> {
     pub(crate) sender: &'a str,
     pub(crate) work_for_gate: bool,
     pub(crate) work_for_executor: bool,
     pub(crate) audit_grew: bool,
+    pub(crate) agents: AgentSlots,
     /// Each with its new revision.
     pub(crate) saved: Vec<(ProposalId, u32)>,
 }
@@ -33,6 +60,7 @@ impl<'a> Hint<'a> {
     pub(crate) fn parse(line: &'a str) -> Self {
         let mut words = line.split_ascii_whitespace();
         let (sender, flags) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let (flags, agents) = flags.split_once('+').unwrap_or((flags, ""));
         let saved = words.filter_map(|word| {
             let (id, revision) = word.split_once(':')?;
             Some((id.parse().ok()?, revision.parse().ok()?))
@@ -42,6 +70,7 @@ impl<'a> Hint<'a> {
             work_for_gate: flags.contains('g'),
             work_for_executor: flags.contains('e'),
             audit_grew: flags.contains('a'),
+            agents: AgentSlots(u32::from_str_radix(agents, 16).unwrap_or_default()),
             saved: saved.collect(),
         }
     }
@@ -60,7 +89,7 @@ impl Notices {
             parts.push(&[]);
         }
         let lines = parts.into_iter().map(|proposals| {
-            let mut line = format!("{sender} -{flags}");
+            let mut line = format!("{sender} -{flags}+{:x}", AgentSlots::of(proposals).0);
             for proposal in proposals {
                 let _ = write!(line, " {}:{}", proposal.id(), proposal.revision());
             }
@@ -92,6 +121,7 @@ mod tests {
                 (first.sender, first.work_for_gate, first.work_for_executor),
                 (&*sender, false, true)
             );
+            assert_eq!(first.agents, AgentSlots::of(&notices.saved));
             let heard = hints.iter().flat_map(|hint| hint.saved.iter().map(|(id, _)| *id));
             assert!(heard.eq(notices.saved.iter().map(|proposal| proposal.id())));
         }
