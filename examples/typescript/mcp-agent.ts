@@ -1,6 +1,6 @@
 // Proposes a refund over MCP, and follows it to its end.
 //
-//     npm install
+//     (cd ../../clients/typescript && npm install) && npm install
 //     WRITGATE_KEY=wga_... node mcp-agent.ts ch_123 9000 [--stdio]
 //
 // A real agent hands the tool list to its model, and the model makes these calls.

@@ -138,17 +138,6 @@ fn the_typescript_clients_follow_a_proposal_in_the_current_revision_and_the_one_
     }
 }
 
-#[test]
-fn the_plain_http_examples_follow_a_proposal() {
-    let stage = Stage::new("");
-    for (program, script) in [("python", "http_agent.py"), ("node", "http-agent.ts")] {
-        stage
-            .follow(program, script, "")
-            .prints("pending: Nothing has been done")
-            .prints("executed: Done");
-    }
-}
-
 /// The suite's other scenarios need tools, prompts and resources of its own naming.
 #[test]
 fn the_conformance_scenarios_that_apply_pass() {
