@@ -127,7 +127,9 @@ pub(crate) struct Expectation {
     pub name: String,
     /// `None` where the fact of this name is read again.
     pub shows: Option<String>,
-    pub equals: Value,
+    /// `equals`, or with `shows` another of the host's checks.
+    pub check: &'static str,
+    pub value: Value,
 }
 
 /// What a target answers to a read, in the cases.
@@ -163,6 +165,8 @@ pub(crate) struct Reading {
     pub expect: Vec<Expectation>,
     /// With one of these params, the outcome is `accepted`.
     pub unchecked: Vec<String>,
+    /// Other parts of the write that no read shows: on a condition, or ever.
+    pub unchecked_when: Vec<(String, Option<String>)>,
     /// Where the write's reply has the id.
     pub id: Option<String>,
     /// For the target, where the params name a new thing.

@@ -171,12 +171,12 @@ impl<'d> Importer<'d> {
             }
             Err(why) => overview.why = Some(why),
             Ok(handler) => {
-                overview.outcome = Some(match &handler.unconfirmable {
+                overview.why = handler.unconfirmable.clone().or(handler.reading.never_shown());
+                overview.outcome = Some(match &overview.why {
                     _ if operation.method == Method::Get => Outcome::Read,
                     Some(_) => Outcome::Accepted,
                     None => Outcome::Executed,
                 });
-                overview.why.clone_from(&handler.unconfirmable);
                 let dangers = handler.params().flat_map(|input| input.member.dangers());
                 overview.narrow = dangers.map(|(name, _)| name).collect();
                 overview.unchecked.clone_from(&handler.reading.unchecked);
@@ -199,6 +199,7 @@ impl<'d> Importer<'d> {
             inputs::collect(&Request { operation, schemas, options, resource: resource.as_ref() })?;
         imported.fields = inputs.0.iter().map(|input| input.name().into()).collect();
         inputs::narrow(&mut inputs, options, &mut imported.used)?;
+        context.offer_a_field(&mut inputs, options)?;
         if operation.body.as_ref().is_some_and(|body| body.encoding == Encoding::Multipart) {
             inputs.fit_to_parts();
         }
@@ -207,11 +208,16 @@ impl<'d> Importer<'d> {
         let (mut reading, mut unconfirmable) = (Reading::default(), None);
         if operation.method == Method::Get {
             reading = answer::derive(operation, schemas, address.clone(), &mut inputs)?;
+            context.require_parent(&inputs, &mut reading);
         } else {
             match context.derive(&mut inputs) {
                 Ok(derived) => reading = derived,
-                Err(why) => unconfirmable = Some(why),
+                Err(why) => {
+                    unconfirmable = Some(why);
+                    context.refuse_empty_patch(&inputs, &mut reading);
+                }
             }
+            context.add_head_commit(&inputs, &mut reading);
             reading.refusals.splice(..0, siblings::refusals(&self.operations, operation, &inputs));
         }
         let base_path = self.description.base_path();

@@ -70,6 +70,12 @@ impl<'d> Payload<'d> {
         })
     }
 
+    /// The part of this reply that stands under the same key as another reply's whole payload.
+    pub(crate) fn part_like(&self, other: &Self, schemas: &Schemas<'d>) -> Option<Self> {
+        let (key, node) = schemas.property(&self.whole, other.envelope.first()?)?;
+        Some(Self { envelope: vec![key], node, whole: self.whole.clone() })
+    }
+
     pub(crate) fn is_list(&self) -> bool {
         self.node.kind == Kind::List
     }

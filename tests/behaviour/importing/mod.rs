@@ -1,6 +1,8 @@
 //! `handler import`, and what the handlers that it writes do at a target.
 
+mod evidence;
 mod running;
+mod trial;
 
 use crate::harness::*;
 
@@ -8,13 +10,19 @@ const SHOP: &str = include_str!("shop.yaml");
 
 fn shop() -> Project {
     let project = Project::new();
-    project.write("shop.yaml", SHOP);
+    project.write("api.yaml", SHOP);
+    project
+}
+
+fn forge() -> Project {
+    let project = Project::new();
+    project.write("api.yaml", include_str!("forge.yaml"));
     project
 }
 
 fn import(project: &Project, arguments: &str) -> Run {
     let arguments = Vec::from_iter(arguments.split_whitespace());
-    project.run(&[&["handler", "import", "shop.yaml"], &arguments[..]].concat())
+    project.run(&[&["handler", "import", "api.yaml"], &arguments[..]].concat())
 }
 
 #[test]
@@ -53,14 +61,17 @@ fn the_list_says_how_sure_each_outcome_can_be() {
 #[test]
 fn every_handler_builds_and_passes_its_cases_unedited() {
     let project = shop();
-    let written = import(&project, "--all --json --out all --choice target").ok().json();
-    let handlers = written["handlers"].as_array().unwrap();
-    let created = Vec::from_iter(handlers.iter().filter(|it| it["state"] == "created"));
-    assert_eq!(created.len(), handlers.len() - 1);
-    for handler in created {
-        let folder = handler["folder"].as_str().unwrap();
-        project.run(&["handler", "build", folder]).ok();
-        project.run(&["handler", "test", folder]).ok();
+    for (project, choice, skipped) in [(&project, "target", 1), (&forge(), "url", 0)] {
+        let options = format!("--all --json --out all --choice {choice}");
+        let written = import(project, &options).ok().json();
+        let handlers = written["handlers"].as_array().unwrap();
+        let created = Vec::from_iter(handlers.iter().filter(|it| it["state"] == "created"));
+        assert_eq!(created.len(), handlers.len() - skipped);
+        for handler in created {
+            let folder = handler["folder"].as_str().unwrap();
+            project.run(&["handler", "build", folder]).ok();
+            project.run(&["handler", "test", folder]).ok();
+        }
     }
     let inspected = project.run(&["handler", "inspect", "all/create-product/create-product.wasm"]);
     inspected.ok().prints("What (at)buyers see.").prints("80");
@@ -70,7 +81,7 @@ fn every_handler_builds_and_passes_its_cases_unedited() {
 fn operations_are_chosen_by_id_tag_or_request_as_people_write_them() {
     let project = shop();
     let chosen = |name: &str| {
-        let run = project.run(&["--json", "handler", "import", "shop.yaml", "--list", name]);
+        let run = project.run(&["--json", "handler", "import", "api.yaml", "--list", name]);
         let listed = run.ok().json()["operations"].as_array().unwrap().clone();
         Vec::from_iter(listed.iter().map(|it| it["id"].as_str().unwrap().to_owned())).join(" ")
     };
@@ -89,7 +100,7 @@ fn operations_are_chosen_by_id_tag_or_request_as_people_write_them() {
     assert!(!project.path("handlers/update-product").exists());
     for (text, why) in [("<html>", "web page"), ("{\"a\": ", "not valid JSON"), ("a: 1", "neither")]
     {
-        project.write("shop.yaml", text);
+        project.write("api.yaml", text);
         import(&project, "--list").exits(2).says(why);
     }
 }
@@ -109,12 +120,22 @@ fn a_url_or_a_secret_is_left_out_or_stops_the_build_until_it_is_narrowed() {
 }
 
 #[test]
+fn the_next_command_has_the_settings_that_the_handler_needs() {
+    let project = shop();
+    import(&project, "updateProduct --setting shop --choice sku")
+        .ok()
+        .says("--connection NAME --setting shop=VALUE --setting sku=A,B\n");
+    import(&project, "createHook").ok();
+    import(&project, "createHook --choice target").ok().says("NAME --setting target=A,B\n");
+}
+
+#[test]
 fn importing_again_shows_the_difference_keeps_the_options_and_overwrites_no_edit() {
     let (project, wit) = (shop(), "handlers/update-product/wit/action.wit");
     import(&project, "updateProduct --fix shop=acme").ok().says("whose URL ends in /v2");
     import(&project, "updateProduct").ok().prints("Unchanged");
 
-    project.write("shop.yaml", SHOP.replace("maxLength: 80", "maxLength: 90"));
+    project.write("api.yaml", SHOP.replace("maxLength: 80", "maxLength: 90"));
     import(&project, "updateProduct").ok().prints("+    /// @min-length(1) @max-length(90)");
     assert!(project.read(wit).contains("@max-length(90)"));
     assert!(
@@ -127,7 +148,7 @@ fn importing_again_shows_the_difference_keeps_the_options_and_overwrites_no_edit
     project.write(wit, &edited);
     import(&project, "updateProduct").ok().prints("Unchanged");
     let action = project.read("handlers/update-product/action.toml");
-    project.write("shop.yaml", SHOP.replace("notify:", "announce:"));
+    project.write("api.yaml", SHOP.replace("notify:", "announce:"));
     import(&project, "updateProduct").exits(1).prints("+    announce: option<bool>,").says("edits");
     assert_eq!(
         (project.read(wit), project.read("handlers/update-product/action.toml")),
@@ -136,10 +157,10 @@ fn importing_again_shows_the_difference_keeps_the_options_and_overwrites_no_edit
 
     // The agent must not get the field because the API has renamed it.
     project
-        .write("shop.yaml", SHOP.replace("{shop}", "{store}").replace("name: shop", "name: store"));
+        .write("api.yaml", SHOP.replace("{shop}", "{store}").replace("name: shop", "name: store"));
     import(&project, "updateProduct").exits(2).prints("imported with `shop` narrowed");
 
-    project.write("shop.yaml", SHOP).write("handlers/get-inbox/action.toml", "# Mine\n");
+    project.write("api.yaml", SHOP).write("handlers/get-inbox/action.toml", "# Mine\n");
     import(&project, "getInbox").exits(1);
     assert_eq!(project.read("handlers/get-inbox/action.toml"), "# Mine\n");
 }

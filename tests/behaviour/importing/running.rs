@@ -1,67 +1,7 @@
 //! Imported handlers at a target that the test plays.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
-use super::{import, shop};
+use super::trial::Trial;
 use crate::harness::*;
-
-/// Imports one operation as the action `it`, for a target whose reads give one reply until a write
-/// has come, and another from then on.
-struct Trial {
-    target: Target,
-    replies: Arc<Mutex<(Response, Response)>>,
-    agent: Api,
-    person: Api,
-    _running: (Server, Project),
-}
-
-impl Trial {
-    fn of(operation: &str, options: &str, settings: &str) -> Self {
-        let (project, target) = (shop(), Target::start());
-        let written = import(&project, &format!("{operation} --json {options}")).ok().json();
-        let folder = written["handlers"][0]["folder"].as_str().unwrap();
-        let manifest = format!("{folder}/handler.toml");
-        project.write(&manifest, format!("settle = \"100ms\"\n{}", project.read(&manifest)));
-        let built = project.run(&["--json", "handler", "build", folder]).ok().json();
-        project
-            .register(built["file"].as_str().unwrap().as_ref())
-            .connection("shop", &target.url());
-        let pin = &built["digest"];
-        project.config(&format!("[actions.it]\npin = {pin}\nconnection = \"shop\"\n{settings}"));
-
-        let replies = Arc::new(Mutex::new((Response::new(500, ""), Response::new(500, ""))));
-        let shared = replies.clone();
-        target.route("GET /*", move |_| shared.lock().0.clone());
-        for method in ["POST", "PUT", "PATCH", "DELETE"] {
-            let shared = replies.clone();
-            target.route(&format!("{method} /*"), move |_| {
-                let mut replies = shared.lock();
-                replies.0 = replies.1.clone();
-                Response::json(json!({ "result": { "id": 5 } }))
-            });
-        }
-        let ada = project.person("ada", &[]);
-        let (key, server) = (project.agent("bot"), project.permit_all().serve());
-        Self {
-            target,
-            replies,
-            agent: server.agent(&key),
-            person: server.person(&ada),
-            _running: (server, project),
-        }
-    }
-
-    fn propose(&self, params: Value, before: Response, after: Response) -> Reply {
-        *self.replies.lock() = (before, after);
-        self.agent.propose("it", params)
-    }
-
-    fn last_write(&self) -> Request {
-        self.target.writes().pop().unwrap()
-    }
-}
 
 fn product(fields: Value) -> Response {
     Response::json(json!({ "success": true, "result": fields }))
@@ -108,7 +48,7 @@ fn an_update_is_executed_only_where_a_read_shows_every_field_that_was_given() {
     update(json!({ "title": "New" }), &old).assert_state("failed");
     update(json!({ "title": "New", "notify": true }), &json!({ "title": "New" }))
         .assert_state("accepted");
-    update(json!({}), &old).assert_state("accepted");
+    update(json!({}), &old).assert_code("nothing-to-change");
 }
 
 #[test]

@@ -50,6 +50,9 @@ fn furnished() -> Gitea {
     }
     post("/issues/7/labels", json!({ "labels": [1] }));
     post("/milestones", json!({ "title": "1.0" }));
+    let edit = gitea.api.request(Method::PATCH, &at("/issues/10"));
+    Reply::to(edit.json(&json!({ "milestone": 1 }))).assert_status(201);
+    post("/tags", json!({ "tag_name": "v0", "target": "main" }));
     post("/actions/variables/REGION", json!({ "value": "eu" }));
     eventually("the pull request can be merged", || {
         gitea.api.get(&at("/pulls/61"))["mergeable"] == true
@@ -69,11 +72,9 @@ fn writes(gitea: &Gitea) -> Vec<Step> {
     let sha = gitea.api.get(&at("/contents/docs/old.md"))["sha"].clone();
     let text = "Größe & <b>\"{{ 1 }}\"";
     vec![
-        in_app("repoMergePullRequest", json!({ "index": 61, "do": "squash" })).leaves(
-            &at("/pulls/61"),
-            "/merged",
-            true,
-        ),
+        in_app("repoMergePullRequest", json!({ "index": 61, "do": "squash" }))
+            .ends("accepted")
+            .leaves(&at("/pulls/61"), "/merged", true),
         in_app("issueCreateComment", json!({ "index": 2, "body": text })).leaves(
             &at("/issues/2/comments"),
             "/0/body",
@@ -147,11 +148,28 @@ fn writes(gitea: &Gitea) -> Vec<Step> {
             json!({ "filepath": "src/new.txt", "content": "bmV3", "branch": "release/1" }),
         )
         .leaves(&at("/contents/src/new.txt?ref=release/1"), "/content", "bmV3"),
+        in_app("repoDeleteFile", json!({ "filepath": "docs/old.md", "sha": sha })).leaves(
+            &at("/contents/docs/old.md"),
+            "status",
+            404,
+        ),
         in_app(
-            "repoDeleteFile",
-            json!({ "filepath": "docs/old.md", "sha": sha, "message": "Drop it" }),
+            "repoCreateFile",
+            json!({ "filepath": "src/more.txt", "content": "bmV3", "new_branch": "more" }),
         )
-        .leaves(&at("/contents/docs/old.md"), "status", 404),
+        .leaves(&at("/contents/src/more.txt?ref=more"), "/content", "bmV3"),
+        in_app("issueEditIssue", json!({ "index": 10, "milestone": 0 })).leaves(
+            &at("/issues/10"),
+            "/milestone",
+            Value::Null,
+        ),
+        // Gitea keeps the day, and not the time.
+        in_app("issueEditIssue", json!({ "index": 11, "due_date": "2040-05-06T10:00:00Z" }))
+            .ends("accepted")
+            .leaves(&at("/issues/11"), "/due_date", "2040-05-06T23:59:59Z"),
+        in_app("repoCreateRelease", json!({ "tag_name": "v0", "target_commitish": "fix" }))
+            .ends("accepted")
+            .leaves(&at("/releases/tags/v0"), "status", 200),
         in_app("repoCreateRelease", json!({ "tag_name": "v1", "name": "One" })).leaves(
             &at("/releases/tags/v1"),
             "/name",
@@ -202,6 +220,11 @@ fn refused() -> Vec<Step> {
             "status",
             200,
         ),
+        in_app("issueEditIssue", json!({ "index": 12 })).ends("denied").leaves(
+            &at("/issues/12"),
+            "/title",
+            "Issue 12",
+        ),
         // Gitea answers 200, and passes over a label that it does not know.
         in_app("issueAddLabel", json!({ "index": 9, "labels": ["nonesuch"] }))
             .ends("failed")
@@ -236,6 +259,8 @@ fn imported_actions_end_as_gitea_shows_and_a_liar_is_not_believed() {
             exists
         );
     }
+    let params = json!({ "owner": "bot", "repo": "nonesuch", "collaborator": "ada" });
+    bot.propose(&action("real", "repoCheckCollaborator"), params).assert_code("target-not-found");
     assert_eq!(read("repoGetPullRequest", json!({ "index": 61 }))["title"], "Fix");
 
     assert_no_lie_is_believed(&bot, &liar, &writes);

@@ -83,6 +83,7 @@ pub(crate) struct Operation<'d> {
     pub method: Method,
     pub path: &'d str,
     pub segments: Vec<Segment<'d>>,
+    stem: Vec<Segment<'d>>,
     pub tags: Vec<&'d str>,
     pub summary: String,
     pub parameters: Vec<Parameter<'d>>,
@@ -106,9 +107,9 @@ impl<'d> Operation<'d> {
         self.parameters(place).find(|parameter| parameter.name == name)
     }
 
-    /// The segments, without the empty one of a path that ends in `/`.
+    /// The segments, without the `/` or the `.json` that a path may end in.
     pub(crate) fn stem(&self) -> &[Segment<'d>] {
-        self.segments.strip_suffix(&[Segment::Literal("")]).unwrap_or(&self.segments)
+        &self.stem
     }
 
     /// The parameter that its path ends in.
@@ -245,6 +246,7 @@ fn read<'d>(
         method,
         path,
         flaw: segments.is_none().then_some("its path is not one that a route can name"),
+        stem: stem(segments.clone().unwrap_or_default()),
         segments: segments.unwrap_or_default(),
         tags: items(&written["tags"]).iter().filter_map(Value::as_str).take(20).collect(),
         summary: capitalised(summary.trim_end_matches('.')),
@@ -281,6 +283,22 @@ fn read<'d>(
         None => {}
     }
     operation
+}
+
+fn stem(mut segments: Vec<Segment<'_>>) -> Vec<Segment<'_>> {
+    let last = segments.pop().and_then(|last| match last {
+        Segment::Literal("") => None,
+        Segment::Literal(word) => {
+            Some(Segment::Literal(word.strip_suffix(".json").unwrap_or(word)))
+        }
+        Segment::Mixed(pieces) => Some(match pieces[..] {
+            ["", name, ".json"] => Segment::Parameter(name),
+            _ => Segment::Mixed(pieces),
+        }),
+        Segment::Parameter(_) => Some(last),
+    });
+    segments.extend(last);
+    segments
 }
 
 fn capitalised(text: &str) -> String {

@@ -33,7 +33,7 @@ impl Handler<'_, '_> {
             blocks.push(format!("[[refuse]]\n{}", lines.concat()));
         }
         if !self.is_read() {
-            blocks.extend([self.write(), self.expect()]);
+            blocks.extend([self.write(), self.expect()].into_iter().chain(self.unchecked_when()));
         }
         blocks.join("\n")
     }
@@ -57,12 +57,12 @@ impl Handler<'_, '_> {
         }
         text += &line("format", 1);
         if self.is_read() {
-            return text;
+            let notes = self.reading.notes.iter().map(|note| comment("#", note));
+            return String::from_iter(notes) + &text;
         }
-        let (place, created) = (self.address.template.trim_matches('/'), &self.reading.created);
-        let created = created.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-        let spoken = created.replace(" | lower }}", " }}");
-        text += &line("summary", format!("{}: {place}{spoken}", self.operation.summary));
+        let created = self.reading.created.as_ref().map(|name| format!("/{name}"));
+        let created = created.unwrap_or_default();
+        text += &self.summary();
         let target = Some(self.address.target.clone() + &created).filter(|it| !it.is_empty());
         text += &line("targets", [target.unwrap_or("/".into())]);
         if !self.reading.unchecked.is_empty() {
@@ -194,10 +194,21 @@ impl Handler<'_, '_> {
             return comment("#", &text) + example;
         }
         let notes = self.reading.notes.iter().map(|note| comment("#", note));
-        let lines = self.reading.expect.iter().map(|Expectation { name, shows, equals }| {
-            let long = |shows: &String| json!({ "shows": template(shows), "equals": equals });
-            format!("{} = {}\n", key(name), inline(&shows.as_ref().map_or(equals.clone(), long)))
+        let lines = self.reading.expect.iter().map(|Expectation { name, shows, check, value }| {
+            let long = |shows: &String| json!({ "shows": template(shows), *check: value });
+            format!("{} = {}\n", key(name), inline(&shows.as_ref().map_or(value.clone(), long)))
         });
         format!("{}[expect]\n{}", String::from_iter(notes), String::from_iter(lines))
+    }
+
+    fn unchecked_when(&self) -> Option<String> {
+        let lines = self.reading.unchecked_when.iter().map(|(name, condition)| {
+            line(&key(name), condition.as_deref().map_or(true.into(), |it| json!(template(it))))
+        });
+        let lines = Some(String::from_iter(lines)).filter(|lines| !lines.is_empty())?;
+        let note = "While one of these holds, no read shows that part of the write, so the outcome \
+                    is `accepted` at best. For `executed`, add a read that shows it, its route in \
+                    handler.toml and a line in [expect], and take it out here.";
+        Some(format!("{}[unchecked_when]\n{lines}", comment("#", note)))
     }
 }

@@ -43,9 +43,13 @@ impl Handler<'_, '_> {
             text += &line("write", json!([{ "reply": { "status": 403 } }]));
             return text + &line("expect.state", "failed");
         }
-        text += &case("the write is sent, and a read shows it");
+        let (name, state) = match self.reading.never_shown() {
+            Some(_) => ("the write is sent, and a read shows a part of it", "accepted"),
+            None => ("the write is sent, and a read shows it", "executed"),
+        };
+        text += &case(name);
         text += &replies("after", &script.after);
-        text += &line("expect.state", "executed");
+        text += &line("expect.state", state);
         text += &self.expected_write();
         if let Some((before, code)) = &script.refused {
             text += &case("a write whose effect no read could tell is refused");

@@ -3,6 +3,7 @@
 mod action;
 mod cases;
 mod manifest;
+mod summary;
 mod toml;
 mod wit;
 

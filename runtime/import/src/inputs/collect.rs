@@ -54,7 +54,7 @@ pub(crate) fn collect(request: &Request) -> Result<Inputs, String> {
             })
         })
     };
-    let literals = operation.segments.iter().rev().filter_map(|segment| match segment {
+    let literals = operation.stem().iter().rev().filter_map(|segment| match segment {
         Segment::Literal(word) => Some(*word),
         _ => None,
     });
@@ -282,10 +282,18 @@ impl<'d> Collector<'_, 'd> {
             needed_from,
             is_clearable: self.is_update && node.is_nullable && member.ty.is_scalar() && !is_part,
             is_file: is_part && node.has_format("binary"),
+            may_be_ignored: is_optional && may_be_ignored(node.description),
             ..Input::new(member, place, path)
         });
         Ok(())
     }
+}
+
+fn may_be_ignored(description: &str) -> bool {
+    let text = description.to_ascii_lowercase();
+    let says =
+        |verb| ["if", "when", "unless"].iter().any(|it| text.contains(&format!("{verb} {it} ")));
+    ["unused", "ignored", "not used", "only used", "no effect"].into_iter().any(says)
 }
 
 /// A body that names its own place must name the one in the path.

@@ -51,6 +51,8 @@ pub(crate) struct Input {
     pub separator: Option<char>,
     /// In a multipart body, it is a file.
     pub is_file: bool,
+    /// Its description says that the target does not always act on it.
+    pub may_be_ignored: bool,
 }
 
 impl Input {
@@ -66,6 +68,7 @@ impl Input {
             has_slashes: false,
             separator: None,
             is_file: false,
+            may_be_ignored: false,
         }
     }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     description::{Kind, Method, Node, Place},
-    handler::{Reading, plain},
+    handler::{Expectation, Reading, plain},
     inputs::{
         Bound, Input, Inputs, Member, Type,
         danger::{self, Danger},
@@ -19,17 +19,36 @@ use crate::{
 
 /// Objects in which a thing may keep what a request has at its top.
 const HOLDERS: &str = "object properties attributes config settings spec";
+/// In the name of a date and time, these say that a target may keep only its day.
+const DAYS: &str = "date day due deadline";
 /// How many optional fields a case gives.
 const MOST_GIVEN: usize = 3;
 
 /// One field, as a read shows it.
 pub(super) struct Shown {
     shows: String,
-    equals: Value,
+    check: &'static str,
+    expected: Value,
+    /// A part of the field, and the condition on which the read does not show it.
+    unchecked: Option<(String, Option<String>)>,
     /// `None` where a fact could stop the write, or could call it failed, by a wrong guess.
     fact: Option<Type>,
     /// The thing with the sample in this field.
     sample: Value,
+}
+
+impl Shown {
+    /// Where the read has the start or the end of the given day, it shows the day and not the time.
+    fn or_that_day(self, name: &str, given: &str) -> Self {
+        let ends = ["00:00:00", "23:59:59"].map(|it| format!("({given} | utc)[:10] ~ 'T{it}Z'"));
+        let (shows, either) = (&self.shows, ends.join(", "));
+        let is_moved =
+            format!("{given} is string and {shows} in [{either}] and {shows} != {given} | utc");
+        let unchecked = Some((format!("time_of_{name}"), Some(is_moved)));
+        let ends = ends.map(|end| template(&format!("{end} if {given} is string")).into());
+        let expected = [self.expected].into_iter().chain::<[Value; 2]>(ends).collect();
+        Self { check: "one_of", expected, unchecked, ..self }
+    }
 }
 
 /// What became of a write's fields.
@@ -62,13 +81,19 @@ impl<'a, 'd> Context<'a, 'd> {
             if is_given || input.is_always_sent() {
                 merge(&mut compared.after, shown.sample);
             }
+            reading.unchecked_when.extend(shown.unchecked);
             match shown.fact.filter(|_| has_facts) {
                 Some(ty) => {
                     let is_optional = !matches!(ty, Type::List(..));
                     let name = reading.fact(input.name(), ty, is_optional, shown.shows);
-                    reading.expect_fact(name, shown.equals);
+                    reading.expect_fact(name, shown.expected);
                 }
-                None => reading.expect_shown(input.name(), shown.shows, shown.equals),
+                None => reading.expect.push(Expectation {
+                    name: reading.fresh(input.name()),
+                    shows: Some(shown.shows),
+                    check: shown.check,
+                    value: shown.expected,
+                }),
             }
         }
         compared
@@ -93,11 +118,19 @@ impl<'a, 'd> Context<'a, 'd> {
         }
         let (keys, node) = self.find(&subject.node, path)?;
         let (field, ty) = (access(&subject.thing, &keys), &input.member.ty);
-        let shown = |shows, equals, fact, sample| {
-            Some(Shown { shows, equals, fact, sample: nest(&keys, sample) })
+        let shown = |shows, expected, fact, sample| {
+            let sample = nest(&keys, sample);
+            Some(Shown { shows, check: "equals", expected, unchecked: None, fact, sample })
         };
         let filtered = |filter: &str| template(&format!("{} | {filter}", value.expression)).into();
         let (sent, sample) = (value.written(), value.sample.clone());
+        let given = &value.expression;
+        // No thing has the id 0, so APIs take it for "none", and then show `null`.
+        let takes_zero = matches!(ty, Type::Integer { min, .. } if *min <= 0);
+        let or_zero = |id: String| match takes_zero {
+            true => format!("0 if {given} == 0 and {field} is none else {id}"),
+            false => id,
+        };
         match (ty, node.kind) {
             _ if node.is_write_only => None,
             // Fixed as JSON, where the description gives no type.
@@ -109,13 +142,17 @@ impl<'a, 'd> Context<'a, 'd> {
                 // Some targets leave out a field that is zero, and their descriptions say so.
                 let zero = node.default.filter(|it| **it == 0 || **it == false);
                 let zero = zero.map(|zero| format!(" | default({zero})")).unwrap_or_default();
-                shown(field + &zero, sent, Some(fact), sample)
+                let is_id = last_word(input.name()) == "id";
+                let shows = format!("{field}{zero}");
+                shown(if is_id { or_zero(shows) } else { shows }, sent, Some(fact), sample)
             }
             (Type::Integer { .. } | Type::Decimal { .. }, Kind::Integer | Kind::Number) => {
                 shown(field, sent, Some(fact_text()), sample)
             }
             (Type::Text(_), Kind::Text) if ty.format() == Some("date-time") => {
-                shown(format!("{field} | utc"), filtered("utc"), None, sample)
+                let exact = shown(format!("{field} | utc"), filtered("utc"), None, sample)?;
+                let is_day = words(input.name()).iter().any(|word| among(word, DAYS));
+                Some(if is_day { exact.or_that_day(input.name(), given) } else { exact })
             }
             (Type::Text(text), Kind::Text) => {
                 let is_wrapped =
@@ -131,9 +168,19 @@ impl<'a, 'd> Context<'a, 'd> {
                     shown(field, sent, Some(fact_text()), sample)
                 }
             }
+            (Type::Text(_), Kind::Object) if self.is_branch(&node) => {
+                // `owner:branch` names a branch in another's repository.
+                let name = format!("{given} | split(':') | last if {given} is string");
+                let is_foreign = format!("{given} is string and ':' in {given}");
+                let (shows, sample) = (access(&field, &["ref"]), nest(&["ref"], sample));
+                let unchecked = Some((format!("owner_of_{}", input.name()), Some(is_foreign)));
+                let branch = shown(shows, template(&name).into(), Some(fact_text()), sample)?;
+                Some(Shown { unchecked, ..branch })
+            }
             (Type::Text(_) | Type::Integer { .. }, Kind::Object) => {
                 let key = self.reference(&node, input, ty)?;
-                shown(access(&field, &[key]), sent, Some(fact_text()), nest(&[key], sample))
+                let shows = or_zero(access(&field, &[key]));
+                shown(shows, sent, Some(fact_text()), nest(&[key], sample))
             }
             (Type::List(item, _), Kind::List) if item.is_scalar() => {
                 let (shows, sample) = self.texts(&field, &node, input, &sample)?;
@@ -158,6 +205,10 @@ impl<'a, 'd> Context<'a, 'd> {
         }
     }
 
+    fn is_branch(&self, thing: &Node<'d>) -> bool {
+        ["ref", "sha"].iter().all(|name| thing.properties.iter().any(|(key, _)| key == name))
+    }
+
     fn is_update_in_place(&self) -> bool {
         matches!(self.operation.method, Method::Put | Method::Patch)
     }
@@ -167,7 +218,8 @@ impl<'a, 'd> Context<'a, 'd> {
         let is_nested = value.sample.is_array() || value.sample.is_object();
         let only = if is_nested { format!(" | only({})", value.expression) } else { String::new() };
         let sample = nest(keys, value.sample.clone());
-        Shown { shows: access(thing, keys) + &only, equals: value.written(), fact: None, sample }
+        let (shows, expected) = (access(thing, keys) + &only, value.written());
+        Shown { shows, check: "equals", expected, unchecked: None, fact: None, sample }
     }
 
     /// Whether a record that is read has every required field of the one that is sent.
@@ -220,7 +272,11 @@ impl<'a, 'd> Context<'a, 'd> {
         let is_id = among(&last_word(input.name()), "id ids");
         let has_text_id =
             self.schemas.property(thing, "id").is_some_and(|it| it.1.kind == Kind::Text);
+        let is_choice =
+            ["value", "label"].iter().all(|it| self.schemas.property(thing, it).is_some())
+                && self.schemas.property(thing, "id").is_none();
         let names = match ty {
+            _ if is_choice => "value",
             _ if says("number") && !is_id => "number id",
             Type::Integer { .. } => "id",
             _ if is_id || has_text_id => "id",

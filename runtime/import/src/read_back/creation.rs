@@ -5,27 +5,22 @@ use serde_json::{Value, json};
 use super::{
     Context, NO_READ, Why,
     subject::{Subject, merge},
+    wording::Spoken,
 };
 use crate::{
     description::{Kind, Method, Node, Operation, Place, Segment},
     handler::Reading,
-    inputs::{
-        Bound, Giver, Input, Inputs, Text, Type,
-        types::{NAME_LENGTH, is_prose},
-    },
-    names::{access, among, last_word, letters, may_hold_slashes, template},
-    reply::{Key, nest},
+    inputs::{Bound, Giver, Input, Inputs, Text, Type, types::NAME_LENGTH},
+    names::{access, among, last_word, letters, may_hold_slashes, singular, template},
+    reply::{Key, Payload, nest},
 };
 
 const NO_ID: &str = "its reply does not give the id of what it creates";
 
-/// Whether a field may say which thing is meant, as a branch does of a file. A read that lacks it
-/// could look at another.
-pub(super) fn is_selecting(input: &Input) -> bool {
-    let is_free = matches!(input.member.ty.inner(), Type::Text(text) if text.choices.is_empty());
-    let is_id = among(&last_word(input.name()), "id ids");
-    let says_how = among(&last_word(input.name()), "sha etag version policy mode strategy");
-    (is_free || is_id) && !is_prose(input.name()) && !says_how && input.path.len() <= 1
+/// Whether a target may store and show a field of a new thing without having acted on it. A
+/// commit-ish is such a field: the thing keeps the name that was sent, and not what came of it.
+fn is_echoed(input: &Input) -> bool {
+    input.may_be_ignored || among(&last_word(input.name()), "commitish committish")
 }
 
 impl<'a, 'd> Context<'a, 'd> {
@@ -62,12 +57,17 @@ impl<'a, 'd> Context<'a, 'd> {
         let (shown, replied) = (self.payload(read), self.payload(self.operation));
         let things = [&shown, &replied].into_iter().flatten().map(|payload| &payload.node);
         let thing = things.clone().find(|node| node.is_record()).or(things.clone().next());
-        let key = thing.and_then(|thing| Key::of(thing, parameter, is_number, self.schemas));
+        // At `/orders/{id}`, the thing may call it `order_id`.
+        let longer = format!("{}_{parameter}", singular(self.operation.last_literal()));
+        let key = [parameter, &longer]
+            .into_iter()
+            .find_map(|name| Key::of(thing?, name, is_number, self.schemas));
         let key = key.ok_or(NO_ID)?;
         if shown.as_ref().is_some_and(|it| it.is_list()) {
             return Err(NO_READ.into());
         }
-        let named = self.name_in_params(&key, parameter, inputs);
+        let reply = self.reply_with(&key, shown.as_ref());
+        let named = self.name_in_params(&key, parameter, reply.is_none(), inputs);
         let inputs = &*inputs;
         let mut values = inputs.path_values(self.operation);
         if read.stem().len() != self.operation.stem().len() + 1
@@ -83,10 +83,10 @@ impl<'a, 'd> Context<'a, 'd> {
         let name = if named.is_some() { "current" } else { "created" };
         let mut subject = Subject::with(self, read, name, &values, inputs)?;
         if let Some(index) = named {
-            return self.creation_at(subject, inputs, Some(&inputs.0[index]));
+            return Ok(self.creation_at(subject, inputs, Some(&inputs.0[index])));
         }
         subject.allow_missing();
-        let mut reading = self.by_id(&key, &last.sample)?;
+        let mut reading = by_id(reply, &key, &last.sample)?;
         let mut after = json!({});
         let has_key = subject.payload.is_some() && self.has(&subject.node, &key.path);
         if has_key {
@@ -111,7 +111,7 @@ impl<'a, 'd> Context<'a, 'd> {
         let item = list.item(self).ok_or(NO_READ)?;
         let key = Key::of(&item, "id", false, self.schemas).ok_or(NO_ID)?;
         let id = Bound::new("id", 42.into());
-        let mut reading = self.by_id(&key, &id.sample)?;
+        let mut reading = by_id(self.reply_with(&key, None), &key, &id.sample)?;
         let mut subject = list.entry(item, &key.path, &id);
         // Without the id, a list that lacks it would seem to show that nothing was created.
         subject.read.when = Some("id is defined".into());
@@ -125,13 +125,31 @@ impl<'a, 'd> Context<'a, 'd> {
         Ok(reading)
     }
 
-    fn by_id(&self, key: &Key<'d>, sample: &Value) -> Result<Reading, Why> {
-        let reply = self.payload(self.operation).filter(|it| self.has(&it.node, &key.path));
-        let reply = reply.ok_or(NO_ID)?;
-        let id = Some(access(&reply.within("reply"), &key.path));
-        let mut reading = Reading { id, ..Reading::default() };
-        reading.script.reply = Some(reply.wrap(nest(&key.path, sample.clone())));
-        Ok(reading)
+    /// The reply says nothing of the new thing, so it is looked for in this list by its name.
+    pub(super) fn creation_by_name_in(
+        &self,
+        list: Subject<'a, 'd>,
+        inputs: &mut Inputs,
+    ) -> Option<Reading> {
+        let is_creation = self.operation.has_201 || self.item_read().is_some();
+        let item = list.item(self).filter(|_| is_creation && self.operation.key().is_none())?;
+        let (key, index) = ["username", "name"].into_iter().find_map(|name| {
+            let key = Key::of(&item, name, false, self.schemas)?;
+            Some((key.clone(), self.name_in_params(&key, name, true, inputs)?))
+        })?;
+        let name = inputs.bound(&inputs.0[index]);
+        let path = [self.operation.stem(), &[Segment::Parameter("")]].concat();
+        let values = [inputs.path_values(self.operation), vec![name.clone()]].concat();
+        let mut subject = list.entry(item, &key.path, &name);
+        subject.spoken = Spoken::of(&path, &values);
+        Some(self.creation_at(subject, inputs, Some(&inputs.0[index])))
+    }
+
+    /// The part of the write's reply that has the key. `shown` is what the thing's own GET gives.
+    fn reply_with(&self, key: &Key<'d>, shown: Option<&Payload<'d>>) -> Option<Payload<'d>> {
+        let reply = self.payload(self.operation)?;
+        let part = shown.and_then(|shown| reply.part_like(shown, self.schemas));
+        [reply].into_iter().chain(part).find(|it| self.has(&it.node, &key.path))
     }
 
     /// Whether a thing has this field, or may have, since nothing is said of it.
@@ -148,18 +166,18 @@ impl<'a, 'd> Context<'a, 'd> {
         mut subject: Subject<'a, 'd>,
         inputs: &Inputs,
         name: Option<&Input>,
-    ) -> Result<Reading, Why> {
+    ) -> Reading {
         subject.allow_missing();
         let mut reading = Reading::default();
+        subject.follow_fork(inputs, &mut reading);
         let exists = subject.add_existence(&mut reading);
-        let place = subject.read.address.template.trim_matches('/');
-        let place = if subject.is_entry() { Subject::spoken(self, inputs) } else { place.into() };
-        reading.refuse(
-            format!("facts.{exists}"),
-            "already-exists",
-            format!("{place} is there already"),
-        );
-        reading.expect_fact(exists, true);
+        reading.refuse(format!("facts.{exists}"), "already-exists", subject.is_there_already(self));
+        if subject.is_entry() && name.is_some() {
+            // A list may be late, or spell the name otherwise, so it cannot show a failure.
+            reading.expect_shown("listed", subject.exists.clone(), true);
+        } else {
+            reading.expect_fact(exists, true);
+        }
         reading.created =
             name.map(|input| template(&format!("{} | lower", inputs.bound(input).expression)));
         let others = inputs.changes().filter(|it| name.is_none_or(|name| name.name() != it.name()));
@@ -167,7 +185,7 @@ impl<'a, 'd> Context<'a, 'd> {
         reading.script.before = vec![subject.answer(None)];
         reading.script.refused = Some((reading.script.after.clone(), "already-exists"));
         reading.reads = vec![subject.read];
-        Ok(reading)
+        reading
     }
 
     fn add_fields<'i>(
@@ -178,22 +196,24 @@ impl<'a, 'd> Context<'a, 'd> {
         mut after: Value,
         reading: &mut Reading,
     ) {
-        let compared = self.compare(subject, fields, inputs, false, reading);
+        let (echoed, fields): (Vec<_>, Vec<_>) =
+            fields.partition(|input| is_echoed(input) && !subject.is_selector(input));
+        let compared = self.compare(subject, fields.into_iter(), inputs, false, reading);
         let mut thing = compared.after;
         merge(&mut thing, after.take());
         reading.script.after = vec![subject.answer(Some(thing))];
-        let (required, optional): (Vec<_>, Vec<_>) =
-            compared.unshown.into_iter().partition(|input| input.is_always_sent());
-        reading.unchecked.extend(optional.iter().map(|input| input.name().into()));
-        let unshown = Vec::from_iter(required.iter().map(|input| input.name()));
-        if !unshown.is_empty() {
-            let note = "`executed` says that it is there with the fields below. No read shows";
-            reading.notes.push(format!("{note}: {}.", unshown.join(", ")));
-        }
+        reading.leave_unchecked(compared.unshown.into_iter().chain(echoed));
     }
 
-    /// The input that is the new thing's name in its path. It becomes required.
-    fn name_in_params(&self, key: &Key<'d>, parameter: &str, inputs: &mut Inputs) -> Option<usize> {
+    /// The input that is the new thing's name in its path. It becomes required. With
+    /// `is_needed`, nothing else could find the thing, so an optional one is taken too.
+    fn name_in_params(
+        &self,
+        key: &Key<'d>,
+        parameter: &str,
+        is_needed: bool,
+        inputs: &mut Inputs,
+    ) -> Option<usize> {
         let last = key.path.last().filter(|_| key.is_name)?;
         let is_text = |input: &Input| {
             let is_plain = |text: &Text| text.format.is_none_or(|it| it == "email");
@@ -201,7 +221,8 @@ impl<'a, 'd> Context<'a, 'd> {
         };
         let is_required = |input: &Input| is_text(input) && input.is_always_sent();
         let is_exact = |input: &Input| {
-            input.path == key.path && (is_required(input) || is_text(input) && key.path.len() > 1)
+            let may_be_optional = is_needed || key.path.len() > 1;
+            input.path == key.path && (is_required(input) || is_text(input) && may_be_optional)
         };
         let is_alike = |input: &Input| {
             let name = letters(&input.member.api_name);
@@ -220,4 +241,12 @@ impl<'a, 'd> Context<'a, 'd> {
         }
         Some(index)
     }
+}
+
+fn by_id(reply: Option<Payload>, key: &Key, sample: &Value) -> Result<Reading, Why> {
+    let reply = reply.ok_or(NO_ID)?;
+    let id = Some(access(&reply.within("reply"), &key.path));
+    let mut reading = Reading { id, ..Reading::default() };
+    reading.script.reply = Some(reply.wrap(nest(&key.path, sample.clone())));
+    Ok(reading)
 }

@@ -2,17 +2,23 @@
 
 use serde_json::json;
 
-use super::{Context, Why, creation::is_selecting, subject::Subject};
+use super::{Context, Why, is_selecting, subject::Subject};
 use crate::{
     description::{Kind, Method},
     handler::Reading,
-    inputs::{Inputs, Type},
-    names::{access, among, literal},
+    inputs::{Input, Inputs, Type},
+    names::{access, among, letters, literal, template},
     reply::nest,
 };
 
 /// The states of a thing that a target keeps after it was deleted.
 const ENDED: &str = "deleted removed canceled cancelled revoked archived";
+
+/// It only says which version of the thing may be deleted, and so has no effect that could be read.
+fn is_precondition(input: &Input) -> bool {
+    among(&letters(input.name()), "sha etag resourceversion lockversion")
+        || input.path.first().is_some_and(|key| key == "preconditions")
+}
 
 impl<'a, 'd> Context<'a, 'd> {
     pub(super) fn deletion(
@@ -35,16 +41,19 @@ impl<'a, 'd> Context<'a, 'd> {
         subject.allow_missing();
         let mut reading = Reading { is_repeatable: true, ..Reading::default() };
         let fields = inputs.changes().filter(|input| !subject.is_selector(input));
-        reading.cannot_show(fields.filter(|input| is_selecting(input)))?;
+        reading.cannot_show(fields.filter(|input| !is_precondition(input)), is_selecting)?;
         let marks = self.marks_of_deletion(&subject);
         let exists = marks.iter().fold(subject.exists.clone(), |all, it| format!("{all} and {it}"));
         let name = reading.fact("exists", Type::Flag, false, exists.clone());
-        let message = format!("There is no {}", Subject::spoken(self, inputs));
-        reading.refuse(format!("not facts.{name}"), "not-found", message);
+        reading.refuse(format!("not facts.{name}"), "not-found", subject.spoken.is_missing());
+        // On a new branch, a 404 would also be the answer if that branch had not been made.
+        let fork = subject.fork(inputs).map(|input| inputs.bound(input).expression);
+        let gone = |fork| json!(template(&format!("false if {fork} is undefined")));
+        let gone = fork.map_or(json!(false), gone);
         if is_item && !self.may_linger(&subject) {
-            reading.expect_fact(name, false);
+            reading.expect_fact(name, gone);
         } else {
-            reading.expect_shown("remains", exists, false);
+            reading.expect_shown("remains", exists, gone);
             let note = "The target may keep it for a while, so while it remains the outcome is \
                         `unconfirmed`, and not `failed`.";
             reading.notes.push(note.into());

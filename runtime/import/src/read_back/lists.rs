@@ -22,6 +22,7 @@ impl<'a, 'd> Context<'a, 'd> {
         if method == Method::Post {
             match self.creation_in(list.clone(), inputs) {
                 Err(_) if the_list(inputs).is_some() => {}
+                Err(why) => return self.creation_by_name_in(list, inputs).ok_or(why),
                 derived => return derived,
             }
         }
@@ -36,7 +37,7 @@ impl<'a, 'd> Context<'a, 'd> {
         let mut reading = Reading { is_repeatable: method != Method::Post, ..Reading::default() };
         let others =
             inputs.changes().filter(|it| it.name() != input.name() && !list.is_selector(it));
-        reading.cannot_show(others)?;
+        reading.cannot_show(others, |_| true)?;
         let (empty, name) = (json!([]), input.name());
         let full = if input.member.ty.inner().is_scalar() {
             let (texts, full) =
@@ -45,13 +46,7 @@ impl<'a, 'd> Context<'a, 'd> {
                 let fact = reading.fact(name, fact_texts(), false, texts);
                 reading.expect_fact(fact, value.written());
             } else {
-                let (fact, filter, code, message) = match method {
-                    Method::Delete => ("present", "select", "not-found", "None of these is there"),
-                    Method::Post => {
-                        ("missing", "reject", "already-exists", "All of these are there")
-                    }
-                    _ => return Err(UNCLEAR.into()),
-                };
+                let (fact, filter, code, message) = what_is_left(method)?;
                 let given = &value.expression;
                 let left = format!("{given} | {filter}('in', {texts} | list) | list");
                 let fact = reading.fact(fact, fact_texts(), false, left);
@@ -68,14 +63,23 @@ impl<'a, 'd> Context<'a, 'd> {
             full
         } else {
             let item = list.item(self).filter(|item| self.has_all(item, &input.member.ty));
-            if method != Method::Put || item.is_none() {
-                return Err(UNCLEAR.into());
+            let (item, given) = (item.ok_or(UNCLEAR)?, &value.expression);
+            let held = format!("list | only({given})");
+            if method == Method::Put {
+                reading.expect_shown(name, held, value.written());
+            } else {
+                // With a field that the list lacks, no item would ever be found in it.
+                let is_shown = |name: &str| item.properties.iter().any(|(key, _)| *key == name);
+                if !input.member.ty.members().iter().all(|member| is_shown(&member.api_name)) {
+                    return Err(UNCLEAR.into());
+                }
+                let (fact, filter, code, message) = what_is_left(method)?;
+                let left = format!("{given} | {filter}('in', {held}) | list | length");
+                let fact = reading.fact(fact, Type::any_integer(), false, left.clone());
+                reading.refuse(format!("not facts.{fact}"), code, message.into());
+                // The target may store an item otherwise, so an unchanged count is no failure.
+                reading.expect_shown(&format!("still_{fact}"), left, 0);
             }
-            reading.expect_shown(
-                name,
-                format!("list | only({})", value.expression),
-                value.written(),
-            );
             value.sample
         };
         let (before, after) = if method == Method::Delete { (full, empty) } else { (empty, full) };
@@ -88,9 +92,9 @@ impl<'a, 'd> Context<'a, 'd> {
 
     fn clearing(&self, list: Subject<'a, 'd>, inputs: &Inputs) -> Result<Reading, Why> {
         let mut reading = Reading { is_repeatable: true, ..Reading::default() };
-        reading.cannot_show(inputs.changes().filter(|input| !list.is_selector(input)))?;
+        reading.cannot_show(inputs.changes().filter(|input| !list.is_selector(input)), |_| true)?;
         reading.fact("count", Type::any_integer(), false, "list | length".into());
-        reading.refuse("facts.count == 0".into(), "not-found", "The list is empty already".into());
+        reading.refuse("facts.count == 0".into(), "not-found", "The list is already empty".into());
         // It may delete only some, such as the caller's own.
         reading.expect_shown("remaining", "list | length".into(), 0);
         reading.script.before = vec![list.answer(Some(json!([{}])))];
@@ -98,6 +102,20 @@ impl<'a, 'd> Context<'a, 'd> {
         reading.script.refused = Some((reading.script.after.clone(), "not-found"));
         reading.reads = vec![list.read];
         Ok(reading)
+    }
+}
+
+/// For the given items that a write has yet to add or take away: the name of their fact, the filter
+/// that finds them, and the code and message of the refusal where there are none.
+fn what_is_left(
+    method: Method,
+) -> Result<(&'static str, &'static str, &'static str, &'static str), Why> {
+    match method {
+        Method::Delete => Ok(("present", "select", "not-found", "None of these is in the list")),
+        Method::Post => {
+            Ok(("missing", "reject", "already-exists", "All of these are already in the list"))
+        }
+        _ => Err(UNCLEAR.into()),
     }
 }
 

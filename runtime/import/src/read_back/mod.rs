@@ -7,17 +7,20 @@
 mod compare;
 mod creation;
 mod deletion;
+mod empty_edit;
 mod lists;
+mod parents;
 mod state;
 mod subject;
 mod update;
+mod wording;
 
 use self::subject::Subject;
 use crate::{
     description::{Method, Node, Operation, Operations, Schemas, Segment},
     handler::{Expectation, Fact, Reading, Refusal},
-    inputs::{Input, Inputs, Member, Type},
-    names::{letters, singular},
+    inputs::{Input, Inputs, Member, Type, types::is_prose},
+    names::{among, last_word, letters, singular},
     reply::Payload,
 };
 
@@ -116,28 +119,58 @@ impl Reading {
     }
 
     fn expect_fact(&mut self, name: String, equals: impl Into<serde_json::Value>) {
-        self.expect.push(Expectation { name, shows: None, equals: equals.into() });
+        self.expect.push(Expectation { name, shows: None, check: "equals", value: equals.into() });
     }
 
     fn expect_shown(&mut self, name: &str, shows: String, equals: impl Into<serde_json::Value>) {
-        let name = self.fresh(name);
-        self.expect.push(Expectation { name, shows: Some(shows), equals: equals.into() });
+        let (name, shows) = (self.fresh(name), Some(shows));
+        self.expect.push(Expectation { name, shows, check: "equals", value: equals.into() });
     }
 
     fn refuse(&mut self, when: String, code: &'static str, message: String) {
         self.refusals.push(Refusal { when, code, message });
     }
 
-    /// Notes that no read shows these parts of a write. Fails where one is in every request.
-    fn cannot_show<'i>(&mut self, inputs: impl IntoIterator<Item = &'i Input>) -> Result<(), Why> {
+    /// A proposal whose request has one of these fields ends `accepted` at best.
+    fn leave_unchecked<'i>(&mut self, inputs: impl IntoIterator<Item = &'i Input>) {
         for input in inputs.into_iter().filter(|input| !input.is_constant()) {
-            if input.is_always_sent() {
+            match input.is_always_sent() {
+                true => self.unchecked_when.push((input.name().into(), None)),
+                false => self.unchecked.push(input.name().into()),
+            }
+        }
+    }
+
+    /// The same, but fails where every request has a field that casts doubt on the read itself.
+    fn cannot_show<'i>(
+        &mut self,
+        inputs: impl IntoIterator<Item = &'i Input>,
+        casts_doubt: fn(&Input) -> bool,
+    ) -> Result<(), Why> {
+        for input in inputs.into_iter().filter(|input| !input.is_constant()) {
+            if input.is_always_sent() && casts_doubt(input) {
                 return Err(format!("no read shows `{}`", input.name()));
             }
-            self.unchecked.push(input.name().into());
+            self.leave_unchecked([input]);
         }
         Ok(())
     }
+
+    /// Why no proposal can end `executed`, although a read shows a part of the write.
+    pub(crate) fn never_shown(&self) -> Option<Why> {
+        let always = self.unchecked_when.iter().filter(|(_, condition)| condition.is_none());
+        let names = Vec::from_iter(always.map(|(name, _)| name.as_str()));
+        (!names.is_empty()).then(|| format!("no read shows `{}`", names.join("`, `")))
+    }
+}
+
+/// Whether a field may say which thing is meant, as a branch does of a file. A read that lacks it
+/// could look at another.
+fn is_selecting(input: &Input) -> bool {
+    let is_free = matches!(input.member.ty.inner(), Type::Text(text) if text.choices.is_empty());
+    let is_id = among(&last_word(input.name()), "id ids");
+    let says_how = among(&last_word(input.name()), "sha etag version policy mode strategy");
+    (is_free || is_id) && !is_prose(input.name()) && !says_how && input.path.len() <= 1
 }
 
 fn fact_text() -> Type {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Context, NO_READ, Why, fact_text, subject::Subject};
+use super::{Context, NO_READ, Why, fact_text, is_selecting, subject::Subject};
 use crate::{
     description::{Kind, Method},
     handler::Reading,
@@ -45,10 +45,11 @@ impl<'a, 'd> Context<'a, 'd> {
         );
         let (key, state) = state.ok_or(NO_READ)?;
         let mut reading = Reading::default();
-        reading.cannot_show(inputs.changes().filter(|input| !subject.is_selector(input)))?;
+        let fields = inputs.changes().filter(|input| !subject.is_selector(input));
+        reading.cannot_show(fields, is_selecting)?;
         let field = access(&subject.thing, &[key]);
         let fact = reading.fact(&snake(key), fact_text(), true, field.clone());
-        let message = format!("Its {fact} is {state} already");
+        let message = format!("Its {fact} is already {state}");
         reading.refuse(format!("facts.{fact} == {}", literal(state)), "already-in-state", message);
         // The target may take its time, so the old state does not show that the write has failed.
         reading.expect_shown(&format!("new_{fact}"), field, state);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, NO_READ, Why, fact_text};
+use super::{Context, NO_READ, Why, fact_text, wording::Spoken};
 use crate::{
     description::{Kind, Node, Operation, Place},
     handler::{Address, Read, Reading, Reply},
@@ -24,6 +24,7 @@ pub(super) struct Subject<'a, 'd> {
     pub exists: String,
     /// The inputs that say where to look, and so are passed on to the read.
     pub selectors: Vec<String>,
+    pub spoken: Spoken,
     /// For an item of a list: what it has in it, in the cases.
     entry: Option<Value>,
 }
@@ -90,14 +91,16 @@ impl<'a, 'd> Subject<'a, 'd> {
             _ => name.into(),
         };
         let exists = format!("{name} is not none");
-        Ok(Self { operation, read, payload, node, thing, exists, selectors, entry: None })
+        let spoken = Spoken::of(operation.stem(), values);
+        Ok(Self { operation, read, payload, node, thing, exists, selectors, spoken, entry: None })
     }
 
     /// For a thing that has no GET of its own, and stands in the list one level up.
     pub(super) fn in_parent_list(context: &Context<'a, 'd>, inputs: &Inputs) -> Result<Self, Why> {
         let parameter = context.operation.key().ok_or(NO_READ)?;
         let read = context.parent_read().filter(|it| it.key().is_none()).ok_or(NO_READ)?;
-        let list = Self::at(context, read, "list", inputs)?;
+        let spoken = Spoken::of(context.operation.stem(), &inputs.path_values(context.operation));
+        let list = Self { spoken, ..Self::at(context, read, "list", inputs)? };
         let item = list.item(context).ok_or(NO_READ)?;
         let value = inputs.bound(inputs.in_path(parameter).ok_or(NO_READ)?);
         if item.kind == Kind::Text {
@@ -133,6 +136,31 @@ impl<'a, 'd> Subject<'a, 'd> {
         self.selectors.iter().any(|name| name == input.name())
     }
 
+    /// The input that sends the write to a new branch, away from the one that the read looks at.
+    pub(super) fn fork<'i>(&self, inputs: &'i Inputs) -> Option<&'i Input> {
+        self.operation.parameter(Place::Query, "ref").filter(|_| !self.is_entry())?;
+        inputs.changes().find(|input| among(input.name(), "new_branch new_ref"))
+    }
+
+    /// Makes the read look at the new branch, where one is given. Says whether there can be one.
+    pub(super) fn follow_fork(&mut self, inputs: &Inputs, reading: &mut Reading) -> bool {
+        let Some(fork) = self.fork(inputs) else { return false };
+        let mut branch = inputs.bound(fork).expression;
+        let is_base = |it: &&Input| self.is_selector(it) && among(it.name(), "ref branch");
+        if let Some(base) = inputs.changes().find(is_base) {
+            let old = inputs.bound(base).expression;
+            // No read shows from where the new branch was made.
+            let both = format!("{branch} is defined and {old} is defined");
+            let is_always = fork.is_always_sent() && base.is_always_sent();
+            reading.unchecked_when.push((base.name().into(), (!is_always).then_some(both)));
+            branch = format!("{branch} if {branch} is defined else {old}");
+        }
+        self.read.query.retain(|(name, _)| name != "ref");
+        self.read.query.push(("ref".into(), template(&branch).into()));
+        self.selectors.push(fork.name().into());
+        true
+    }
+
     /// The read's path and its answer, in the cases. `None` for a thing that is not there.
     pub(super) fn answer(&self, thing: Option<Value>) -> (String, Reply) {
         let reply = match (&self.payload, &self.entry, thing) {
@@ -155,26 +183,45 @@ impl<'a, 'd> Subject<'a, 'd> {
 
     /// Adds what tells the approver which thing this is, and would tell that it has been replaced.
     pub(super) fn add_identity(&self, context: &Context<'a, 'd>, reading: &mut Reading) {
-        let paths: [&[&str]; 6] =
-            [&["title"], &["name"], &["state"], &["sha"], &["commit", "id"], &["metadata", "uid"]];
-        for path in paths {
-            let found =
-                path.iter().try_fold((Vec::new(), self.node.clone()), |(keys, node), key| {
-                    let (key, inner) = context.schemas.property(&node, key)?;
-                    Some(([keys, vec![key]].concat(), inner))
-                });
-            let name = if path[0] == "commit" { "commit" } else { path[path.len() - 1] };
-            let is_new = reading.fresh(name) == name;
-            if let Some((keys, _)) = found.filter(|(_, node)| node.kind == Kind::Text && is_new) {
-                reading.fact(name, fact_text(), true, access(&self.thing, &keys));
-            }
+        for name in ["title", "name", "state", "sha"] {
+            self.add_text(context, name, name, reading);
+        }
+        self.add_text(context, "commit", "commit.id", reading);
+        self.add_text(context, "uid", "metadata.uid", reading);
+    }
+
+    /// Adds a fact, if the thing has a text at one of these paths and the name is free.
+    pub(super) fn add_text(
+        &self,
+        context: &Context<'a, 'd>,
+        name: &str,
+        paths: &str,
+        reading: &mut Reading,
+    ) {
+        if let Some(text) = self.text_at(context, paths).filter(|_| reading.fresh(name) == name) {
+            reading.fact(name, fact_text(), true, text);
         }
     }
 
-    /// How a message names the thing.
-    pub(super) fn spoken(context: &Context, inputs: &Inputs) -> String {
-        let address = Address::of(context.operation, &inputs.path_values(context.operation));
-        address.map_or_else(|| template("proposal"), |it| it.template.trim_matches('/').into())
+    /// The expression for the first text that the thing has at one of these dotted paths.
+    pub(super) fn text_at(&self, context: &Context<'a, 'd>, paths: &str) -> Option<String> {
+        paths.split_whitespace().find_map(|path| {
+            let (mut keys, mut node) = (Vec::new(), self.node.clone());
+            for key in path.split('.') {
+                let (key, inner) = context.schemas.property(&node, key)?;
+                keys.push(key);
+                node = inner;
+            }
+            (node.kind == Kind::Text).then(|| access(&self.thing, &keys))
+        })
+    }
+
+    /// For a write that would make it be there.
+    pub(super) fn is_there_already(&self, context: &Context) -> String {
+        match self.payload.is_none() && self.operation.key().is_none() {
+            true => self.spoken.is_done(&context.operation.summary),
+            false => self.spoken.exists(),
+        }
     }
 }
 

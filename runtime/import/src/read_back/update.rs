@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Context, Why, creation::is_selecting, subject::Subject};
+use super::{Context, Why, empty_edit, is_selecting, subject::Subject};
 use crate::{
     description::{Kind, Method, Place, Segment},
     handler::Reading,
@@ -27,7 +27,7 @@ impl<'a, 'd> Context<'a, 'd> {
         let is_creation = self.operation.key().is_some() && has_other_update && says_creation;
         let is_check = subject.payload.is_none();
         if method == Method::Post && (is_creation || is_check && subject.operation.has_404) {
-            return self.creation_at(subject, inputs, None);
+            return Ok(self.creation_at(subject, inputs, None));
         }
         if let Some(index) = self.new_name(&subject, inputs) {
             return self.rename(subject, index, inputs);
@@ -40,6 +40,7 @@ impl<'a, 'd> Context<'a, 'd> {
         if may_create {
             subject.allow_missing();
         }
+        let is_forked = may_create && subject.follow_fork(inputs, &mut reading);
         let others = inputs.changes().filter(|input| input.is_always_sent()).count() > 1;
         let is_precondition = |it: &Input| {
             others
@@ -57,23 +58,44 @@ impl<'a, 'd> Context<'a, 'd> {
             return match self.switch(&subject) {
                 Some(flag) => self.switched(subject, flag, true, inputs),
                 None if is_membership => self.presence(subject, &compared.unshown, inputs),
-                None => Err(reading.cannot_show(compared.unshown).err().unwrap_or_else(|| {
-                    "the read of its path shows none of the fields that it sends".into()
-                })),
+                None => Err(reading.cannot_show(compared.unshown, |_| true).err().unwrap_or_else(
+                    || "the read of its path shows none of the fields that it sends".into(),
+                )),
             };
         }
-        reading.cannot_show(compared.unshown)?;
+        reading.cannot_show(compared.unshown, is_selecting)?;
+        // Another POST may do its work with no field at all.
+        let is_edit = method != Method::Post
+            || self.operation.key().is_some()
+            || among(verb.trim_end_matches('s'), "update edit set change modify");
+        match empty_edit::is_empty(inputs, &subject.selectors).filter(|_| is_edit) {
+            Some(is_empty) if may_create => {
+                let exists = subject.add_existence(&mut reading);
+                reading.refuse_empty_edit(format!("facts.{exists} and {is_empty}"));
+                reading.expect_fact(exists, template(&format!("true if {is_empty}")));
+            }
+            Some(is_empty) => reading.refuse_empty_edit(is_empty),
+            None => {}
+        }
         if subject.node.is_opaque() {
             let note =
                 "The description does not say what the read shows. These are the request's names.";
             reading.notes.push(note.into());
         }
-        subject.add_identity(self, &mut reading);
+        if is_forked {
+            // The new branch is not there yet, so the approver is shown the thing on the old one.
+            let mut base = Subject::at(self, subject.operation, "base", inputs)?;
+            base.allow_missing();
+            base.add_identity(self, &mut reading);
+            reading.reads.push(base.read);
+        } else {
+            subject.add_identity(self, &mut reading);
+        }
         if !reading.facts.is_empty() {
             reading.script.before = vec![subject.answer(Some(json!({})))];
         }
         reading.script.after = vec![subject.answer(Some(compared.after))];
-        reading.reads = vec![subject.read];
+        reading.reads.push(subject.read);
         Ok(reading)
     }
 
@@ -92,15 +114,14 @@ impl<'a, 'd> Context<'a, 'd> {
         reading.reads.push(subject.read.clone());
         for input in fields {
             if !self.read_apart(input, inputs, &mut reading) {
-                reading.cannot_show([*input])?;
+                reading.cannot_show([*input], is_selecting)?;
             }
         }
         // With nothing else to show, `exists` would hold whatever the target did.
         if !fields.iter().any(|input| input.is_always_sent()) {
             let bare = fields.iter().map(|it| format!(" and params.{} is undefined", it.name()));
             let when = format!("facts.{exists}{}", String::from_iter(bare));
-            let message = format!("{} is there already", Subject::spoken(self, inputs));
-            reading.refuse(when, "already-exists", message);
+            reading.refuse(when, "already-exists", subject.is_there_already(self));
         }
         Ok(reading)
     }
@@ -192,7 +213,7 @@ impl<'a, 'd> Context<'a, 'd> {
         old.add_identity(self, &mut reading);
         let others = inputs.changes().filter(|other| other.name() != input.name());
         let compared = self.compare(&new, others, inputs, false, &mut reading);
-        reading.cannot_show(compared.unshown)?;
+        reading.cannot_show(compared.unshown, is_selecting)?;
         reading.script.before = vec![new.answer(None)];
         reading.script.after = vec![new.answer(Some(compared.after))];
         if reading.facts.len() > 1 {
@@ -222,10 +243,14 @@ impl<'a, 'd> Context<'a, 'd> {
     ) -> Result<Reading, Why> {
         let mut reading = Reading { is_repeatable: true, ..Reading::default() };
         let fields = inputs.changes().filter(|input| !subject.is_selector(input));
-        reading.cannot_show(fields.filter(|it| is_selecting(it) || !it.is_always_sent()))?;
+        reading.cannot_show(fields, is_selecting)?;
         let name = snake(flag);
         let name = reading.fact(&name, Type::Flag, true, access(&subject.thing, &[flag]));
-        let message = format!("`{name}` is {is_on} already");
+        let message = format!(
+            "It is {} {}",
+            if is_on { "already" } else { "not" },
+            name.trim_start_matches("is_").replace('_', " ")
+        );
         reading.refuse(format!("facts.{name} == {is_on}"), "already-in-state", message);
         reading.expect_fact(name, is_on);
         subject.add_identity(self, &mut reading);

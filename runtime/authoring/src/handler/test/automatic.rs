@@ -44,9 +44,15 @@ pub(super) async fn unchanged_target(
     if harness.handler.is_read() || expects_nothing {
         return None;
     }
+    // A handler whose read shows only a part of each write is never `executed`, and must still
+    // notice when that part is missing.
+    let (best, word) = match runs.iter().any(|(_, run)| run.end == FinalState::Executed) {
+        true => (FinalState::Executed, "executed"),
+        false => (FinalState::Accepted, "accepted"),
+    };
     let (mut tried, mut differences) = (0, Vec::new());
     for (case, run) in runs {
-        if run.end != FinalState::Executed || case.script.after.is_empty() {
+        if run.end != best || case.script.after.is_empty() {
             continue;
         }
         tried += 1;
@@ -59,8 +65,8 @@ pub(super) async fn unchanged_target(
         let without = format!("without its `after`, \"{}\" ({})", case.name, case.place);
         let faults = idle.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("{without} ends in {}", describe(fault))));
-        if idle.end == FinalState::Executed {
-            differences.push(format!("{without} is still executed"));
+        if idle.end == best || idle.end == FinalState::Executed {
+            differences.push(format!("{without} is still {word}"));
             differences.push(
                 "`observe` must report what it read, and the plan must expect what the write changes"
                     .into(),

@@ -1,11 +1,15 @@
 //! `writgate handler import`: declared handlers from an OpenAPI description.
 
-use std::path::PathBuf;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use miette::Result;
 use serde_json::json;
 use writgate_authoring::import::{self, Options, Outcome, Overview, Selection, State, Written};
 use writgate_problem::{CommandCode, Problem};
+use writgate_schema::manifest::{Manifest, SettingType};
 
 use crate::{commands::block_on, context::Context, table::Table};
 
@@ -98,13 +102,16 @@ impl Import {
         let lines: String = written.iter().map(report).collect();
         context.output.result(&json!({ "handlers": written, "base_path": base_path }), lines)?;
         let count = |state| written.iter().filter(|handler| handler.state == state).count();
-        let is_ready = |it: &&Written| it.state == State::Created && it.overview.narrow.is_empty();
+        let is_ready = |it: &&Written| {
+            matches!(it.state, State::Created | State::Updated) && it.overview.narrow.is_empty()
+        };
         if let Some(Written { folder, .. }) = written.iter().find(is_ready) {
             let url =
                 base_path.map(|path| format!(", whose URL ends in {path}")).unwrap_or_default();
             context.output.note(format_args!(
                 "Next, with a connection to the API{url}:\n  \
-                 writgate action add ACTION --handler {folder} --connection NAME"
+                 writgate action add ACTION --handler {folder} --connection NAME{}",
+                setting_options(folder)
             ));
         }
         let (edited, skipped) = (count(State::Edited), count(State::Skipped));
@@ -121,6 +128,18 @@ impl Import {
         }
         Ok(())
     }
+}
+
+/// What `action add` needs for the settings of the handler in this folder.
+fn setting_options(folder: &str) -> String {
+    let text = fs::read_to_string(Path::new(folder).join("handler.toml")).unwrap_or_default();
+    let settings = Manifest::parse(&text).map(|manifest| manifest.settings).unwrap_or_default();
+    let needed = settings.iter().filter(|(_, setting)| setting.default.is_none());
+    let options = needed.map(|(name, setting)| match setting.kind {
+        SettingType::List => format!(" --setting {name}=A,B"),
+        _ => format!(" --setting {name}=VALUE"),
+    });
+    options.collect()
 }
 
 fn outcome(overview: &Overview) -> &'static str {
