@@ -333,3 +333,35 @@ fn a_model_is_told_the_currency_a_repeat_and_what_it_may_correct() {
     assert!(call(REFUND, &refund(100)).starts_with("EXECUTED. "));
     assert!(call(REFUND, &refund(100)).starts_with("EXECUTED EARLIER. "));
 }
+
+#[test]
+fn a_call_that_resumes_under_its_key_reads_as_news_and_one_without_as_a_repeat() {
+    let (project, target) = (Project::new(), Target::start());
+    project.with_refunds(&target).permit_all().escalate_all();
+    let (bot, owner, server) =
+        (project.agent("bot"), project.person("owner", &[]), project.serve());
+    let (bot, owner) = (server.agent(&bot), server.person(&owner));
+    let call = |amount: u64| {
+        let mut arguments = proposal(REFUND, refund(amount));
+        arguments["idempotency_key"] = format!("call_{amount}").into();
+        bot.call_tool(PROPOSE, arguments)
+    };
+    let [approved, denied] = [100, 200].map(|it| in_state(&call(it), "pending", false));
+    owner.approve(approved["proposal_id"].as_str().unwrap());
+    owner.deny(denied["proposal_id"].as_str().unwrap(), "Ask for a photo");
+
+    let (done, refused) = (call(100), call(200));
+    in_state(&done, "executed", false);
+    assert!(text(&done).starts_with("EXECUTED. It was carried out once"), "{done}");
+    in_state(&refused, "denied", true);
+    assert!(text(&refused).contains("Ask for a photo"), "{refused}");
+    let both = format!("{done}{refused}").to_lowercase();
+    for words in ["already", "earlier", "duplicate", "repeats", "second time"] {
+        assert!(!both.contains(words), "{both}");
+    }
+    let again = bot.call_tool(PROPOSE, proposal(REFUND, refund(100)));
+    assert!(
+        text(&again).starts_with("EXECUTED EARLIER.") && text(&again).contains("duplicate: true")
+    );
+    assert_eq!(target.refunds(), [100]);
+}

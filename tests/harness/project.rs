@@ -182,6 +182,41 @@ impl Project {
         self.guarded_home(&target.url(), OWNER, &format!("hall = {}", json!([LIGHT, COVER])))
     }
 
+    /// Twelve actions of as many handlers, with [`DNS`], [`REFUND`] and those of the home among them.
+    pub(crate) fn with_twelve_actions(&self, target: &Target) -> &Self {
+        self.with_dns(target)
+            .with_refunds(target)
+            .with_home(target)
+            .connection("api", &target.url());
+        for (name, handler, settings) in [
+            ("billing.charge.get", "stripe-charge", ""),
+            ("cloud.deployment.scale", "kubernetes-scale", r#"namespaces = ["web"]"#),
+            ("dns.record.add", "powerdns-add", r#"zones = ["example.com"]"#),
+            ("dns.record.remove", "powerdns-remove", r#"zones = ["example.com"]"#),
+            ("ticket.create", "issue-create", r#"repositories = ["acme/app"]"#),
+            ("ticket.transition", "issue-transition", r#"repositories = ["acme/app"]"#),
+        ] {
+            self.action(
+                name,
+                handler,
+                &format!("connection = \"api\"\nsettings = {{ {settings} }}"),
+            );
+        }
+        self
+    }
+
+    /// So many actions `zones.shopN.update` on the connection `dns`, each for the zone shopN.example.
+    pub(crate) fn with_zones(&self, count: usize) -> &Self {
+        let pin = Digest::of(fs::read(component("powerdns-record")).unwrap());
+        let table = |number| {
+            format!(
+                "[actions.\"zones.shop{number}.update\"]\npin = \"{pin}\"\nconnection = \"dns\"\n\
+                 settings = {{ zones = [\"shop{number}.example\"] }}\n"
+            )
+        };
+        self.config(&(0..count).map(table).collect::<String>())
+    }
+
     /// [`Self::with_home`] for any Home Assistant. `rooms` is like `hall = ["light.hall"]`.
     pub(crate) fn guarded_home(&self, url: &str, owner: &str, rooms: &str) -> &Self {
         self.connection("home", url).config(&format!(

@@ -138,6 +138,19 @@ fn the_typescript_clients_follow_a_proposal_in_the_current_revision_and_the_one_
     }
 }
 
+#[test]
+fn the_official_clients_follow_and_cancel_tasks_in_both_revisions_and_over_both_transports() {
+    let stage = Stage::new("");
+    stage.folder.write("tasks.mjs", include_str!("tasks.mjs"));
+    let ways = ["core http", "core stdio", "extension http", "extension stdio"];
+    for (way, amount) in ways.into_iter().zip([100, 200, 300, 400]) {
+        let mut client = stage.command("node", &format!("tasks.mjs {way} {CHARGE} {amount}"));
+        client.env("PEOPLE_URL", stage.server.people_url()).env("PERSON_KEY", &stage.owner);
+        Run::of(&mut client).ok();
+    }
+    assert_eq!(stage.target.refunds(), [100, 200, 300, 400]);
+}
+
 /// The suite's other scenarios need tools, prompts and resources of its own naming.
 #[test]
 fn the_conformance_scenarios_that_apply_pass() {

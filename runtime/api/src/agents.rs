@@ -176,6 +176,13 @@ pub struct Resumption {
     pub after: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ActionSearch {
+    /// Words for what you want to do, or an action's name.
+    pub q: Option<String>,
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct ActionList<'a> {
     pub actions: Vec<Action<'a>>,

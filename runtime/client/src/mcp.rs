@@ -75,6 +75,10 @@ struct Head {
 struct HeadParams {
     name: Value,
     uri: Value,
+    #[serde(rename = "taskId")]
+    task_id: Value,
+    /// Set where a call asks for a task, as in revision 2025-11-25.
+    task: Value,
     #[serde(rename = "_meta")]
     meta: Value,
 }
@@ -104,13 +108,16 @@ impl McpBridge {
                 params.meta[VERSION_META].as_str().or(negotiated.map(|v| &**v)),
             ),
             ("mcp-method", method),
-            ("mcp-name", params.name.as_str().or(params.uri.as_str())),
+            (
+                "mcp-name",
+                [&params.name, &params.uri, &params.task_id].into_iter().find_map(Value::as_str),
+            ),
         ];
         let mut reply = match self.client.mcp(&headers, message) {
             Ok(reply) => reply?,
             Err(problem) => {
                 warn(&problem);
-                failure(method, &problem)
+                failure(method, params.task.is_object(), &problem)
             }
         };
         if let (Some("initialize"), Some(version)) =
@@ -127,11 +134,12 @@ impl McpBridge {
     }
 }
 
-/// A failed tool call is answered as a result: MCP clients often hide errors from the model.
-fn failure(method: Option<&str>, problem: &Problem) -> Value {
+/// A failed tool call is answered as a result where that is allowed: MCP clients often hide errors
+/// from the model.
+fn failure(method: Option<&str>, expects_task: bool, problem: &Problem) -> Value {
+    let error = |message: String| json!({ "jsonrpc": "2.0", "error": { "code": INTERNAL_ERROR, "message": message } });
     if method != Some("tools/call") {
-        let error = json!({ "code": INTERNAL_ERROR, "message": problem.to_string() });
-        return json!({ "jsonrpc": "2.0", "error": error });
+        return error(problem.to_string());
     }
     let guidance = match problem.code() {
         CommandCode::NoReply | CommandCode::UnexpectedReply => {
@@ -142,6 +150,9 @@ fn failure(method: Option<&str>, problem: &Problem) -> Value {
             "NOT TAKEN. This call did not get through to Writgate, and did nothing. Tell the user so."
         }
     };
+    if expects_task {
+        return error(format!("{guidance}\n{problem}"));
+    }
     let result = json!({
         "resultType": "complete",
         "isError": true,

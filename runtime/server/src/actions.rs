@@ -1,11 +1,15 @@
 //! What an agent is told of the actions that it may propose, in `GET /v1/actions` and the tool list.
 
+mod search;
+
 use writgate_api::agents::{Action, ActionKind, ActionLimit, ActionList};
 use writgate_core::{
     identity::Agent,
     limits::{Limit, OnExceed},
 };
 use writgate_gate::Setup;
+
+pub(crate) use self::search::search;
 
 pub(crate) fn list<'a>(setup: &'a Setup, agent: &'a Agent) -> ActionList<'a> {
     let actions = setup.actions_for(agent).map(|action| {

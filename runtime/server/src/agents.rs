@@ -17,7 +17,7 @@ use utoipa_axum::{
 };
 use writgate_api::{
     ErrorBody,
-    agents::{ActionList, Answer, Submission},
+    agents::{ActionList, ActionSearch, Answer, Submission},
 };
 use writgate_core::proposal;
 use writgate_gate::Gate;
@@ -146,10 +146,19 @@ async fn withdraw(State(gate): State<Arc<Gate>>, Caller(agent): Caller, id: Id) 
 #[utoipa::path(
     get,
     path = "/v1/actions",
-    responses((status = 200, body = ActionList, description = "In the order of their names.")),
+    params(ActionSearch),
+    responses(
+        (status = 200, body = ActionList, description = "In the order of their names; with `q`, the best fit first."),
+        (status = 400, body = ErrorBody, description = "The query is malformed."),
+    ),
 )]
-async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller) -> Reply {
-    Ok(Json(actions::list(&gate.setup(), &agent)).into_response())
+async fn actions(State(gate): State<Arc<Gate>>, Caller(agent): Caller, uri: Uri) -> Reply {
+    let (ActionSearch { q }, setup) = (request::query(&uri)?, gate.setup());
+    let mut list = actions::list(&setup, &agent);
+    if let Some(words) = q.filter(|words| !words.trim().is_empty()) {
+        list.actions = actions::search(list.actions, &words);
+    }
+    Ok(Json(list).into_response())
 }
 
 /// Get this document

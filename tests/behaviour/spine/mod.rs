@@ -34,4 +34,5 @@ mod roles;
 mod scripts;
 mod shapes;
 mod starting_and_stopping;
+mod tasks;
 mod threat_model;

@@ -4,9 +4,12 @@
 //! itself, so any gate can take it, and a revoked key stops at its next call.
 
 mod calls;
+mod core_tasks;
+mod handler;
 mod message;
 mod results;
 mod sites;
+mod tasks;
 mod tools;
 
 use std::{sync::Arc, time::Duration};
@@ -47,6 +50,7 @@ use crate::{
 
 const PROPOSE: &str = "propose_action";
 const CHECK: &str = "check_proposal";
+const FIND: &str = "find";
 const WAIT: &str = "wait_seconds";
 /// The OpenAI Agents SDK gives a call five seconds.
 const DEFAULT_WAIT: Duration = Duration::from_secs(3);
@@ -75,7 +79,7 @@ fn rpc_error(status: StatusCode, id: Option<Value>, code: ErrorCode, message: &s
 /// Speak MCP
 ///
 /// Streamable HTTP without sessions, always answered with JSON. The tools are `propose_action` and
-/// `check_proposal`.
+/// `check_proposal`. To a client that asks for it, a proposal is a task.
 #[utoipa::path(
     post,
     path = "/mcp",
@@ -140,6 +144,21 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     });
     let call = Arc::new(Call { gate, agent, turn, arguments: Mutex::new(Some(arguments)) });
 
+    let (method, id) = (envelope["method"].as_str().unwrap_or_default(), id_of(&envelope));
+    let has_core_tasks =
+        request::header_text(&head.headers, "mcp-protocol-version") == Some(core_tasks::REVISION);
+    // What is no proper request is left to rmcp, which refuses it.
+    if has_core_tasks && id.is_some() && envelope["jsonrpc"] == "2.0" {
+        let key = request::bearer(&head.headers).unwrap_or_default();
+        if let Some(answer) = core_tasks::answer(&call, key, method, &envelope["params"]).await {
+            let response = match answer {
+                Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+                Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
+            };
+            return Ok(Json(response).into_response());
+        }
+    }
+
     // The answer is always JSON, so a client that leaves out these headers loses nothing.
     head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     head.headers.insert(CONTENT_TYPE, JSON);
@@ -154,7 +173,28 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     let service = StreamableHttpService::new(move || Ok(call.clone()), sessions, config);
     let response =
         service.handle(Request::from_parts(head, Body::from(envelope.to_string()))).await;
-    Ok(as_json_rpc(response.map(Body::new), &envelope).await)
+    let response = as_json_rpc(response.map(Body::new), &envelope).await;
+    Ok(match method == "initialize" || method == "tools/list" && has_core_tasks {
+        true => with_core_tasks(response).await,
+        false => response,
+    })
+}
+
+fn id_of(envelope: &Value) -> Option<Value> {
+    envelope.get("id").filter(|id| id.is_string() || id.is_i64()).cloned()
+}
+
+async fn with_core_tasks(response: Response) -> Response {
+    let (mut head, body) = response.into_parts();
+    let bytes = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let Ok(mut message) = serde_json::from_slice::<Value>(&bytes) else {
+        return Response::from_parts(head, bytes.into());
+    };
+    if let Some(result) = message.get_mut("result") {
+        core_tasks::advertise(result);
+    }
+    head.headers.remove(CONTENT_LENGTH);
+    Response::from_parts(head, message.to_string().into())
 }
 
 /// rmcp refuses some messages in plain text, which a client cannot match to its request.
@@ -168,6 +208,5 @@ async fn as_json_rpc(response: Response, envelope: &Value) -> Response {
         Value::Array(_) => "Batches are not taken. Send each message by itself.".into(),
         _ => String::from_utf8_lossy(&text),
     };
-    let id = envelope.get("id").filter(|id| id.is_string() || id.is_i64()).cloned();
-    rpc_error(StatusCode::BAD_REQUEST, id, ErrorCode::INVALID_REQUEST, &message)
+    rpc_error(StatusCode::BAD_REQUEST, id_of(envelope), ErrorCode::INVALID_REQUEST, &message)
 }
