@@ -96,10 +96,14 @@ impl View<'_> {
         limit: u32,
     ) -> Result<OwnPage> {
         let states = State::ALL.into_iter().filter(|each| state.is_none_or(|state| state == *each));
+        // Only `proposals_by_holder` has this order. Asked for equal columns in the order of ids,
+        // PostgreSQL may walk the whole table by its key instead.
         let walks = states.map(|state| {
             format!(
-                "SELECT id FROM (SELECT id FROM proposals WHERE agent = ?1 AND subject = ?2
-                 AND state = '{state}' AND id < ?3 ORDER BY id DESC LIMIT ?4) AS walk"
+                "SELECT id FROM (SELECT subject, state, id FROM proposals
+                   WHERE agent = ?1 AND (subject, state, id) < (?2, '{state}', ?3)
+                   ORDER BY subject DESC, state DESC, id DESC LIMIT ?4) AS walk
+                 WHERE subject = ?2 AND state = '{state}'"
             )
         });
         let sql = walks.collect::<Vec<_>>().join(" UNION ALL ") + " ORDER BY id DESC LIMIT ?4";
