@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use writgate_api::agents::Action;
+use writgate_api::agents::{Action, ActionKind};
 
 /// Of a longer query, the rest is not read.
 const MAX_QUERY_CHARS: usize = 400;
@@ -12,6 +12,8 @@ const MAX_WORDS: usize = 16;
 const WEIGHTS: [f64; 3] = [3.0, 2.0, 0.5];
 /// A word that only begins another, or means the same, counts for this share.
 const NEAR: f64 = 0.6;
+/// The gain of a read where the query has a verb of reading, and otherwise of a write.
+const RIGHT_KIND: f64 = 1.25;
 const SHORTEST_BEGINNING: usize = 4;
 const FILLERS: [&str; 16] = [
     "a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "my", "of", "on", "or", "the",
@@ -22,18 +24,19 @@ const ALIKE: [&str; 4] = [
     "create add new make open post",
     "update edit change set modify patch replace",
     "delete remove erase",
-    "get read show fetch list view look",
+    READING,
 ];
+const READING: &str = "get read show fetch list view look check";
 
 /// Those that have any of the words, the best fit first. An action's own name finds it alone.
 pub(crate) fn search<'a>(mut actions: Vec<Action<'a>>, query: &str) -> Vec<Action<'a>> {
     if let Some(named) = actions.iter().position(|it| it.name.eq_ignore_ascii_case(query.trim())) {
         return vec![actions.swap_remove(named)];
     }
-    let query: String = query.chars().take(MAX_QUERY_CHARS).collect();
+    let asked = stems(&query.chars().take(MAX_QUERY_CHARS).collect::<String>());
     let texts: Vec<_> = actions.iter().map(words_of).collect();
     let mut scores = vec![0.0; actions.len()];
-    for word in stems(&query).iter().take(MAX_WORDS) {
+    for word in asked.iter().take(MAX_WORDS) {
         let alike = ALIKE.map(stems).into_iter().find(|group| group.contains(word));
         let alike = alike.unwrap_or_default();
         let best = |parts: &[BTreeSet<String>; 3]| {
@@ -46,6 +49,14 @@ pub(crate) fn search<'a>(mut actions: Vec<Action<'a>>, query: &str) -> Vec<Actio
         let holders = fits.iter().filter(|fit| **fit > 0.0).count().max(1);
         let rarity = (1.0 + actions.len() as f64 / holders as f64).ln();
         scores.iter_mut().zip(fits).for_each(|(score, fit)| *score += rarity * fit);
+    }
+    let wants_read = !asked.is_disjoint(&stems(READING));
+    for ((score, action), [name, ..]) in scores.iter_mut().zip(&actions).zip(&texts) {
+        // A name with further words is about something narrower than what was asked for.
+        *score *= 1.0 + name.intersection(&asked).count() as f64 / name.len().max(1) as f64;
+        if (action.kind == ActionKind::Read) == wants_read {
+            *score *= RIGHT_KIND;
+        }
     }
     let mut found: Vec<_> = scores.into_iter().zip(actions).filter(|(it, _)| *it > 0.0).collect();
     // Of two that fit equally, the one that says less beside it is the plainer reading.
