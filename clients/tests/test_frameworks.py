@@ -134,7 +134,10 @@ def test_the_model_sees_the_gates_two_tools_at_any_size(
         }
         del expected["propose_action"][1]["properties"]["idempotency_key"]
         folder = program.folder / gate.folder.name
-        shown = Program(program.framework, folder, gate.environment()).start()["tools"]
-        assert shown == expected and len(shown) == 2
-        if gate is stage:
-            assert "in cents" in json.dumps(shown) and "77777" in json.dumps(shown)
+        find = ["check_proposal", {"find": "billing refund"}]
+        result = Program(program.framework, folder, gate.environment()).start([find])
+        assert result["tools"] == expected and len(expected) == 2
+        # A few actions are in the list itself. One of 500 is found by words.
+        for text in result["heard"] + ([json.dumps(expected)] if gate is stage else []):
+            assert REFUND in text and "in cents" in text and "77777" in text
+        assert len(result["heard"]) == 1

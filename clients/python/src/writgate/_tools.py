@@ -134,9 +134,7 @@ class Tools:
                 "This tool call's arguments were changed after it was proposed. Resume it "
                 f"unchanged, or withdraw it. {reply.answer['message']}"
             )
-        # A duplicate is this very call, seen again. The model has not heard of it yet, so it gets
-        # the words of a check, and not those for a repeat.
-        if reply.answer.get("duplicate") or reply.answer.get("state") in UNDER_WAY:
+        if reply.answer.get("state") in UNDER_WAY:
             try:
                 return (yield from self.settle(reply.proposal_id))
             except (NoAnswer, Refused) as error:
