@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::LazyLock};
 
 use writgate_declared::{Contract, compile};
 use writgate_fuzz::{Source, assert_shows_safely};
-use writgate_import::{Description, Importer, Options};
+use writgate_import::{Catalog, Description, Importer, Options};
 
 static WIT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = std::env::temp_dir().join(format!("writgate-fuzz-{}", std::process::id()));

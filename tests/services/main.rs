@@ -23,6 +23,7 @@ mod home;
 mod importing;
 mod kubernetes;
 mod mail;
+mod mcp_servers;
 mod monitoring;
 mod notifications;
 mod oauth2;

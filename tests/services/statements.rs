@@ -58,8 +58,14 @@ impl Bank {
         let connections = [("bank".parse().unwrap(), toml::from_str(&table).unwrap())].into();
         let credentials =
             Credentials::at(folder.credential("password", PASSWORD).path("credentials"));
-        let egress =
-            Egress::new(&connections, &BTreeMap::new(), credentials, &Caps::default()).unwrap();
+        let egress = Egress::new(
+            &connections,
+            &BTreeMap::new(),
+            credentials,
+            &Caps::default(),
+            &Default::default(),
+        )
+        .unwrap();
         let routes = |names: &[&str]| {
             names.iter().map(|name| format!("SQL {name}").parse().unwrap()).collect()
         };

@@ -87,8 +87,18 @@ pub async fn check(
         }
     }
     let is_online = online && has(Role::Executor);
-    let findings = if is_online { config.egress()?.check_online().await } else { Vec::new() };
+    let findings = if is_online { try_targets(config, &actions).await? } else { Vec::new() };
     Ok(Checked { actions, counts, voided: voided.ok(), warnings, findings })
+}
+
+async fn try_targets(config: &Config, actions: &Actions) -> Result<Vec<Finding>, Problem> {
+    let egress = config.egress()?;
+    let mut findings = egress.check_online().await;
+    for (name, action) in actions {
+        let pinned: Vec<_> = action.handler.manifest().routes.tools().cloned().collect();
+        findings.extend(egress.check_tools(name, &action.spec.connection, &pinned).await);
+    }
+    Ok(findings)
 }
 
 /// Warnings about settings that load, but are probably not what the operator meant.

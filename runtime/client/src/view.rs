@@ -197,6 +197,7 @@ impl Sheet<'_, '_> {
                     statement.arguments.iter().map(|(name, value)| format!("{name} = {value}")),
                 )
             }),
+            PlannedWrite::Tool(call) => self.quote("  with", &call.arguments),
             PlannedWrite::Mail(mail) => {
                 self.line("  from", &mail.sender)?;
                 for (name, value) in mail.headers.shown() {

@@ -7,6 +7,7 @@
 
 mod actions;
 mod edit;
+mod egress;
 pub mod files;
 mod holder;
 mod identities;
@@ -33,7 +34,7 @@ use writgate_core::{
     limits::Limit,
     names::{ActionName, AgentName, ConnectionName},
 };
-use writgate_egress::{ConnectionConfig, Egress, GuardConfig};
+use writgate_egress::{ConnectionConfig, GuardConfig};
 use writgate_gate::{Access, AdvisorConfig, PublicUrl};
 use writgate_identity::{Oidc, workload::IssuerConfig};
 use writgate_problem::{CommandCode, Problem};
@@ -161,14 +162,6 @@ impl Config {
     /// A mistake at the key with this path, such as `["limits", "0", "max"]`.
     pub fn problem(&self, keys: &[&str], message: impl fmt::Display) -> Problem {
         self.source.problem(keys, message)
-    }
-
-    /// The connections and guards. No credential is opened until a request needs it.
-    pub fn egress(&self) -> Result<Egress, Problem> {
-        let Tables { connections, guards, caps, .. } = &self.tables;
-        Egress::new(connections, guards, self.paths.credentials(), caps).map_err(|error| {
-            self.problem(&Vec::from_iter(error.table.iter().map(String::as_str)), &error.message)
-        })
     }
 
     /// The guards as the status page describes them.

@@ -43,6 +43,8 @@ pub struct Paths {
     pub cache: PathBuf,
     /// The folder that holds every role's secrets, directly or in a folder for each.
     pub credentials_root: PathBuf,
+    /// The same as the config has it, even where a service manager hands over a copy.
+    pub(crate) credentials_in_config: PathBuf,
     layout: Layout,
 }
 
@@ -71,6 +73,7 @@ impl PathsTable {
                 cache => folder(cache, "cache"),
             },
             state,
+            credentials_in_config: credentials.clone(),
             credentials_root: credentials,
             layout: if self.split { Layout::Split } else { Layout::Plain },
         };

@@ -2,6 +2,7 @@
 
 mod body;
 mod placeholder;
+mod tool;
 
 use std::fmt;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     body::{Body, Data, Part},
     placeholder::{Filled, Ids, MAX_PLACEHOLDERS, Place, Placeholder},
+    tool::{ToolCall, ToolResult},
 };
 use crate::{
     code::Code,
@@ -24,7 +26,7 @@ pub struct Plan {
     pub summary: String,
     // Ids within the action's connection.
     pub targets: Vec<String>,
-    /// Each has one of `http`, `sql` and `mail`.
+    /// Each has one of `http`, `sql`, `mail` and `tool`.
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub writes: Vec<PlannedWrite>,
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
@@ -38,6 +40,7 @@ pub enum PlannedWrite {
     /// One transaction.
     Sql(Vec<SqlStatement>),
     Mail(Mail),
+    Tool(ToolCall),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -100,7 +103,7 @@ impl PlannedWrite {
     pub fn placeholders(&self) -> &[Placeholder] {
         match self {
             Self::Http(request) => &request.placeholders,
-            Self::Sql(_) | Self::Mail(_) => &[],
+            Self::Sql(_) | Self::Mail(_) | Self::Tool(_) => &[],
         }
     }
 }
@@ -203,6 +206,7 @@ impl fmt::Display for PlannedWrite {
                 let names: Vec<_> = statements.iter().map(|each| each.name.as_str()).collect();
                 write!(f, "SQL {}", names.join(", "))
             }
+            Self::Tool(call) => write!(f, "TOOL {}", call.name),
             Self::Mail(mail) => {
                 write!(
                     f,
@@ -260,12 +264,13 @@ impl Fate {
     }
 }
 
-/// What a handler is told of a write that left: the host package's `sent`.
+/// What a handler is told of a write that left: the host package's `sent`, or its `tool-result`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sent {
     Http(HttpReply),
     Sql,
     Mail,
+    Tool(ToolResult),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -110,6 +110,14 @@ impl Failure {
         Self { private: Some(for_people.into()), ..self }
     }
 
+    /// The message, and what only people are told.
+    pub fn for_people(&self) -> String {
+        match &self.private {
+            Some(more) => format!("{} {more}", crate::outcome::sentence(&self.message)),
+            None => self.message.clone(),
+        }
+    }
+
     /// For a reply that held the credential. Only people are told why: an agent that learnt the cause
     /// could search a target's data for the credential.
     pub fn withheld_reply(connection: &str) -> Self {

@@ -15,13 +15,17 @@ mod program;
 mod reads;
 mod requests;
 mod templates;
+mod tools;
 mod types;
 mod writes;
 
 use std::ops::Range;
 
 use toml::de::DeTable;
-use writgate_schema::{DeclaredField, Schema, manifest::Manifest};
+use writgate_schema::{
+    DeclaredField, Schema,
+    manifest::{ConnectionKind, Manifest},
+};
 
 use self::{
     expressions::{Names, Uses},
@@ -60,6 +64,10 @@ impl Contract<'_> {
     fn has(&self, step: &str) -> bool {
         self.steps.iter().any(|each| each == step)
     }
+
+    fn has_tools(&self) -> bool {
+        self.manifest.connection == ConnectionKind::Mcp
+    }
 }
 
 /// The same inputs give the same bytes. Reports the first mistake of each part of the file.
@@ -80,7 +88,7 @@ pub fn compile(text: &str, contract: &Contract) -> Result<Vec<u8>, Vec<Mistake>>
     let mut mistakes = Mistakes::default();
     let program = program(&Table::root(document.get_ref()), contract, &mut mistakes);
     match mistakes.keep(program) {
-        Some(program) if mistakes.0.is_empty() => serde_json::to_vec(&program)
+        Some(program) if mistakes.0.is_empty() => postcard::to_allocvec(&program)
             .map_err(|error| vec![whole(error.to_string(), "simplify the file")]),
         _ => {
             mistakes.0.sort_by_key(|mistake| mistake.span.start);
@@ -192,7 +200,8 @@ fn change(
     let targets = mistakes.keep_all(targets.items().iter().map(|it| target(it, contract, names)));
     let refusals = file.get("refuse").map(|node| node.items()).unwrap_or_default();
     let refusals = mistakes.keep_all(refusals.iter().map(|node| refusal(node, names)));
-    let writes = file.require("write", "[[write]]\nrequest = \"POST /path\"")?;
+    let example = if contract.has_tools() { "tool = \"NAME\"" } else { "request = \"POST /path\"" };
+    let writes = file.require("write", &format!("[[write]]\n{example}"))?;
     let writes = mistakes.keep(writes::all(&writes.items(), contract, names));
     let has_id = writes.as_ref().is_none_or(|writes| writes.iter().any(|write| write.id.is_some()));
     let expectations = file.get("expect").map(|node| node.table()).transpose()?;

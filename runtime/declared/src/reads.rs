@@ -4,11 +4,11 @@ use crate::{
     Checked, Contract, Mistakes,
     expressions::{Names, RESERVED, Uses},
     node::{Node, Table, choices},
-    program::{Pages, Read},
-    requests,
+    program::{Pages, Read, Source},
+    requests, tools,
 };
 
-const KEYS: [&str; 6] = ["may_be_missing", "document", "variables", "items", "next", "stop_after"];
+const KEYS: [&str; 4] = ["may_be_missing", "items", "next", "stop_after"];
 
 /// A read can name only those above it, so none can wait for itself.
 pub(crate) fn all(
@@ -37,24 +37,53 @@ fn read(name: &str, node: &Node, names: &Names, contract: &Contract) -> Checked<
         return Err(node.mistake("a read needs a name of its own", remedy));
     }
     let table = node.table()?;
-    table.only(&[requests::KEYS.as_slice(), &KEYS].concat())?;
-    let method = if table.get("document").is_some() { "POST" } else { "GET" };
-    let (request, when_uses, mut uses) = requests::request(&table, names.in_read(), &[method])?;
+    let (source, mut uses) = if contract.has_tools() {
+        tool(&table, names, contract)?
+    } else {
+        http(&table, names, contract)?
+    };
+    let (when, when_uses) = requests::condition(&table, names.in_read())?;
     uses |= when_uses;
+    let pages = pages(&table, names, contract, &mut uses)?;
+    Ok((Read { name: name.into(), when, source, pages }, uses))
+}
+
+fn http(table: &Table, names: &Names, contract: &Contract) -> Checked<(Source, Uses)> {
+    table.only(&[requests::KEYS.as_slice(), &["document", "variables"], &KEYS].concat())?;
+    let method = if table.get("document").is_some() { "POST" } else { "GET" };
+    let (request, mut uses) = requests::request(table, names.in_read(), &[method])?;
     let document = match table.get("document") {
         Some(document) => {
-            let name = document_name(&table, &document, contract)?;
+            let name = document_name(table, &document, contract)?;
             Some((name, names.in_read().entries(table.get("variables"), &mut uses)?))
         }
         None => {
-            needs(&table, &["variables"], "document")?;
-            requests::check_route(&table, &request, &contract.manifest.routes.read, "read")?;
+            needs(table, &["variables"], "document")?;
+            requests::check_route(table, &request, &contract.manifest.routes.read, "read")?;
             None
         }
     };
     let may_be_missing = table.get("may_be_missing").map_or(Ok(false), |node| node.flag())?;
-    let pages = pages(&table, names, contract, &mut uses)?;
-    Ok((Read { name: name.into(), request, may_be_missing, document, pages }, uses))
+    Ok((Source::Http { request, may_be_missing, document }, uses))
+}
+
+fn tool(table: &Table, names: &Names, contract: &Contract) -> Checked<(Source, Uses)> {
+    table.only(&[tools::KEYS.as_slice(), &KEYS].concat())?;
+    let (call, uses) = tools::call(table, names.in_read(), &contract.manifest.routes.read, "read")?;
+    let words = |node: &Node| {
+        let words = node.text().ok().map(str::trim).filter(|words| !words.is_empty());
+        words.map(str::to_lowercase).ok_or_else(|| {
+            node.mistake(
+                "a tool has no \"not found\" of its own, and not every error means that",
+                "give words that only such an error holds, like: may_be_missing = \"ENOENT\"",
+            )
+        })
+    };
+    let missing_if = table.get("may_be_missing").map(|node| node.items()).unwrap_or_default();
+    Ok((
+        Source::Tool { call, missing_if: missing_if.iter().map(words).collect::<Checked<_>>()? },
+        uses,
+    ))
 }
 
 fn document_name(table: &Table, document: &Node, contract: &Contract) -> Checked<String> {

@@ -14,12 +14,14 @@ use crate::{
 
 pub(crate) const KEYS: [&str; 4] = ["request", "query", "headers", "when"];
 
-/// Returns the request, what its condition uses, and what the rest uses.
-pub(crate) fn request(
-    table: &Table,
-    scope: Scope,
-    methods: &[&str],
-) -> Checked<(Request, Uses, Uses)> {
+/// The `when` of a read or a write, and what it uses.
+pub(crate) fn condition(table: &Table, scope: Scope) -> Checked<(Option<Template>, Uses)> {
+    let scope = scope.without_placeholder();
+    let (when, uses) = table.get("when").map(|it| scope.condition(&it)).transpose()?.unzip();
+    Ok((when, uses.unwrap_or_default()))
+}
+
+pub(crate) fn request(table: &Table, scope: Scope, methods: &[&str]) -> Checked<(Request, Uses)> {
     let example = format!("request = \"{} /issues/{{{{ params.index }}}}\"", methods[0]);
     let line = table.require("request", &example)?;
     let (method, path) = line.text()?.trim().split_once(char::is_whitespace).unwrap_or_default();
@@ -40,8 +42,7 @@ pub(crate) fn request(
             node.mistake(failure.message, "set any other header in the connection's `headers`")
         })?;
     }
-    let (when, when_uses) = table.get("when").map(|it| scope.condition(&it)).transpose()?.unzip();
-    Ok((Request { method, path, query, headers, when }, when_uses.unwrap_or_default(), uses))
+    Ok((Request { method, path, query, headers }, uses))
 }
 
 /// Splits only at the slashes that the author wrote, so no value can add a segment.

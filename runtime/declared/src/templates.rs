@@ -12,7 +12,7 @@ use crate::{
 };
 
 const MAX_EXPRESSION_BYTES: usize = 4000;
-/// The interpreter reads its program with a JSON parser, which has a limit of its own.
+/// The interpreter reads its program recursively, on a small stack.
 const MAX_DEPTH: usize = 24;
 
 impl Scope<'_> {

@@ -13,8 +13,9 @@ use crate::{
 type Typed<T> = Result<T, (String, &'static str)>;
 
 pub(crate) fn of(contract: &Contract) -> Typed<(Type, Option<Type>)> {
-    if contract.manifest.connection != ConnectionKind::Http {
-        let message = "a declared handler needs `connection = \"http\"` in handler.toml";
+    if !matches!(contract.manifest.connection, ConnectionKind::Http | ConnectionKind::Mcp) {
+        let message =
+            "a declared handler needs `connection = \"http\"` or `\"mcp\"` in handler.toml";
         return Err((message.into(), "for SQL or mail, use `writgate handler new --lang`"));
     }
     let facts = contract.schema.facts.as_ref().zip(contract.facts);

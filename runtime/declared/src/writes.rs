@@ -6,8 +6,8 @@ use crate::{
     Checked, Contract,
     expressions::{Names, Scope, Uses},
     node::{Node, Table},
-    program::{Body, Content, Part, Template, Write},
-    requests,
+    program::{Body, Content, Effect, Part, Template, Write},
+    requests, tools,
 };
 
 const METHODS: [&str; 4] = ["POST", "PUT", "PATCH", "DELETE"];
@@ -19,13 +19,14 @@ pub(crate) fn all(nodes: &[Node], contract: &Contract, names: &Names) -> Checked
     let mut depends_on_facts = false;
     for node in nodes {
         let table = node.table()?;
-        table.only(&[requests::KEYS.as_slice(), &BODIES, &["id", "id_pattern"]].concat())?;
-        let scope =
-            if with_id.is_some() { names.in_plan().with_placeholder() } else { names.in_plan() };
-        let (request, when_uses, mut uses) = requests::request(&table, scope, &METHODS)?;
-        requests::check_route(&table, &request, &contract.manifest.routes.write, "write")?;
-        let body =
-            table.one_of(&BODIES)?.map(|(key, it)| body(key, &it, scope, &mut uses)).transpose()?;
+        let (effect, uses) = match contract.has_tools() {
+            true => tool(&table, names.in_plan(), contract)?,
+            false if with_id.is_some() => {
+                http(&table, names.in_plan().with_placeholder(), contract)?
+            }
+            false => http(&table, names.in_plan(), contract)?,
+        };
+        let (when, when_uses) = requests::condition(&table, names.in_plan())?;
         if let Some((index, first)) = with_id.as_ref().filter(|_| uses.id)
             && let Some(Write { id: Some(id), id_source: source, .. }) =
                 writes.get_mut::<usize>(*index)
@@ -41,9 +42,23 @@ pub(crate) fn all(nodes: &[Node], contract: &Contract, names: &Names) -> Checked
         if id.is_some() {
             with_id = Some((writes.len(), table));
         }
-        writes.push(Write { request, body, id, id_source: None });
+        writes.push(Write { when, effect, id, id_source: None });
     }
     Ok(writes)
+}
+
+fn http(table: &Table, scope: Scope, contract: &Contract) -> Checked<(Effect, Uses)> {
+    table.only(&[requests::KEYS.as_slice(), &BODIES, &["id", "id_pattern"]].concat())?;
+    let (request, mut uses) = requests::request(table, scope, &METHODS)?;
+    requests::check_route(table, &request, &contract.manifest.routes.write, "write")?;
+    let body = table.one_of(&BODIES)?.map(|(key, it)| body(key, &it, scope, &mut uses));
+    Ok((Effect::Http(request, body.transpose()?), uses))
+}
+
+fn tool(table: &Table, scope: Scope, contract: &Contract) -> Checked<(Effect, Uses)> {
+    table.only(&[tools::KEYS.as_slice(), &["id"]].concat())?;
+    let (call, uses) = tools::call(table, scope, &contract.manifest.routes.write, "write")?;
+    Ok((Effect::Tool(call), uses))
 }
 
 fn check_id(

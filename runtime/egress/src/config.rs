@@ -91,7 +91,13 @@ impl Table {
 #[serde(deny_unknown_fields)]
 pub struct ConnectionConfig {
     kind: ConnectionKind,
-    pub(crate) url: Address,
+    pub(crate) url: Option<Address>,
+    /// Of an MCP server, in place of `url`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) command: Option<Vec<String>>,
+    /// The command's variables, each with the credential that it holds.
+    #[serde(default, rename = "credentials", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) environment: BTreeMap<String, CredentialName>,
     #[serde(default)]
     pub(crate) auth: AuthConfig,
     pub(crate) read_url: Option<Address>,
@@ -150,6 +156,13 @@ impl ConnectionConfig {
         self.kind
     }
 
+    pub(crate) fn url(&self, table: &Table) -> Result<&Address, EgressError> {
+        self.url.as_ref().ok_or_else(|| match self.kind {
+            ConnectionKind::Mcp => table.whole("an mcp connection needs a `command` or a `url`"),
+            _ => table.whole("missing field `url`"),
+        })
+    }
+
     pub fn statements(&self) -> impl Iterator<Item = &str> + Clone {
         self.statements.keys().map(String::as_str)
     }
@@ -170,7 +183,7 @@ impl ConnectionConfig {
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let auths = [Some(&self.auth), self.read_auth.as_ref(), self.proxy_auth.as_ref()];
         let names = auths.into_iter().flatten().filter_map(AuthConfig::credential);
-        names.chain(&self.client_key).map(CredentialName::as_str)
+        names.chain(&self.client_key).chain(self.environment.values()).map(CredentialName::as_str)
     }
 
     /// Refuses the keys that belong to another kind of connection.
@@ -184,7 +197,40 @@ impl ConnectionConfig {
         ];
         let statements = ("statements", !self.statements.is_empty());
         let ehlo_name = ("ehlo_name", self.ehlo_name.is_some());
+        let of_command =
+            [("command", self.command.is_some()), ("credentials", !self.environment.is_empty())];
+        if self.kind != ConnectionKind::Mcp {
+            table.refuse("only an mcp connection has a command, so this one", &of_command)?;
+        }
         match self.kind {
+            ConnectionKind::Mcp => {
+                let others = [
+                    statements,
+                    ehlo_name,
+                    ("plaintext", self.plaintext),
+                    ("idempotency_header", self.idempotency_header.is_some()),
+                    ("check_path", self.check_path.is_some()),
+                    ("read_url", self.read_url.is_some()),
+                    ("read_auth", self.read_auth.is_some()),
+                ];
+                table.refuse("an mcp connection", &others)?;
+                if self.command.is_none() {
+                    return table
+                        .refuse("a connection that logs in with `auth`, at a `url`,", &of_command);
+                }
+                let of_url = [
+                    ("url", self.url.is_some()),
+                    ("auth", self.auth.credential().is_some()),
+                    ("connect_timeout", self.connect_timeout.is_some()),
+                    ("ca", self.ca.is_some()),
+                    ("client_certificate", self.client_certificate.is_some()),
+                    ("client_key", self.client_key.is_some()),
+                ];
+                table.refuse(
+                    "a `command`, which gets its secrets as `credentials`,",
+                    &[&of_url[..], &http].concat(),
+                )
+            }
             ConnectionKind::Http => table.refuse(
                 "an http connection",
                 &[statements, ehlo_name, ("plaintext", self.plaintext)],

@@ -13,7 +13,7 @@ use writgate_core::{
     intent::Intent,
     lifecycle::run::Cleared,
     names::ConnectionName,
-    plan::{Fate, HttpRead, HttpReply, PlannedWrite, Sent},
+    plan::{Fate, HttpRead, HttpReply, PlannedWrite, Sent, ToolCall, ToolResult},
     value::{Failure, NamedValues},
 };
 use writgate_schema::{graphql, routes::Routes};
@@ -69,6 +69,21 @@ impl Connection {
         };
         routes.sql_read(statement)?;
         postgres.read(lane, &permit.intent().agent, statement, arguments, memory).await
+    }
+
+    pub async fn read_tool(
+        &self,
+        permit: &ReadPermit,
+        routes: &Routes,
+        call: &ToolCall,
+        memory: &CallMemory,
+    ) -> Result<ToolResult, Failure> {
+        self.check_intent(permit.intent())?;
+        let Transport::Mcp(mcp) = &self.transport else {
+            return Err(self.other_kind("a tool's call"));
+        };
+        routes.tool_read(call)?;
+        Box::pin(mcp.read(routes, call, memory)).await
     }
 
     /// Whether [`Self::check_guards`] has anything to check.
@@ -148,6 +163,12 @@ impl Connection {
             (Transport::Smtp(smtp), write @ PlannedWrite::Mail(mail)) => {
                 routes.check_write(write)?;
                 (Box::pin(smtp.send(mail, &id, last_check())).await?, Sent::Mail)
+            }
+            (Transport::Mcp(mcp), write @ PlannedWrite::Tool(call)) => {
+                routes.check_write(write)?;
+                let (fate, result) =
+                    Box::pin(mcp.write(routes, call, socket, memory, last_check)).await?;
+                return Ok((fate, result.map(Sent::Tool)));
             }
             _ => return Err(self.other_kind("this kind of write")),
         };

@@ -1,4 +1,4 @@
-//! Reads one document from a target for the operator, such as its OpenAPI description.
+//! Reads what a target says of itself, for the operator: its OpenAPI description, or its tools.
 
 use writgate_core::{caps::Caps, code::Code, plan::HttpReply, value::Failure};
 
@@ -10,6 +10,12 @@ use crate::{
 };
 
 impl Egress {
+    /// The entries of an MCP server's `tools/list`. `None` if there is no such MCP connection.
+    pub async fn tools(&self, connection: &str) -> Option<Result<Vec<serde_json::Value>, Failure>> {
+        let Transport::Mcp(mcp) = &self.connections.get(connection)?.transport else { return None };
+        Some(mcp.tools().await.map(|tools| tools.to_vec()))
+    }
+
     /// One GET of `path` under the connection's URL, with a reply of up to `reply_bytes`.
     ///
     /// Each `../` at its start leads one segment above that URL. The credential is meant for what
@@ -23,9 +29,9 @@ impl Egress {
         let (name, config) = self.configs.get_key_value(connection)?;
         let Transport::Http(_) = self.connections.get(name)?.transport else { return None };
         let (mut config, mut path) = (config.clone(), path.trim_start_matches('/'));
-        config.url = config.read_url.take().unwrap_or(config.url);
+        config.url = config.read_url.take().or(config.url);
         while let Some(rest) = path.strip_prefix("../") {
-            config.url.0.path_segments_mut().ok()?.pop_if_empty().pop();
+            config.url.as_mut()?.0.path_segments_mut().ok()?.pop_if_empty().pop();
             (config.auth, config.read_auth, path) = (AuthConfig::default(), None, rest);
         }
         let caps = Caps { reply_bytes, ..Caps::default() };

@@ -4,12 +4,14 @@
 //! if it holds a secret.
 
 mod config;
+mod confinement;
 mod connection;
 mod credentials;
 mod failures;
 mod fetch;
 mod guard;
 mod http;
+mod mcp;
 mod online;
 mod postgres;
 mod protected;
@@ -27,6 +29,7 @@ use writgate_core::{caps::Caps, names::ConnectionName, value::Failure};
 use crate::{config::Table, guard::Guard, protected::Protected, transport::Transport};
 pub use crate::{
     config::{ConnectionConfig, EgressError, Lane},
+    confinement::Confinement,
     connection::Connection,
     credentials::Credentials,
     guard::GuardConfig,
@@ -64,10 +67,14 @@ impl Egress {
         guards: &BTreeMap<String, GuardConfig>,
         credentials: Credentials,
         caps: &Caps,
+        confinement: &Confinement,
     ) -> Result<Self, EgressError> {
         let mut transports = BTreeMap::new();
         for (name, config) in connections {
-            transports.insert(name.clone(), Transport::new(name, config, &credentials, caps)?);
+            transports.insert(
+                name.clone(),
+                Transport::new(name, config, &credentials, caps, confinement)?,
+            );
         }
         let mut built = BTreeMap::new();
         for (name, config) in guards {
@@ -92,7 +99,7 @@ impl Egress {
                 return Err(table.error("protected", "a protected target cannot be empty"));
             }
             // Another connection's guard is protected too: two connections can lead to one system.
-            let guard_names = built.values().filter_map(|guard| guard.name_at(&config.url));
+            let guard_names = built.values().filter_map(|guard| guard.name_at(config.url.as_ref()));
             let protected =
                 Protected::new(guard_names.chain(config.protected.iter().map(String::as_str)));
             guarded.insert(

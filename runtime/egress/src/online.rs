@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::{join, join_all};
 use serde::Serialize;
 use writgate_core::{code::Code, value::Failure};
+use writgate_schema::routes::Tool;
 
 use crate::{
     Egress, Lane, Verdict,
@@ -23,8 +24,7 @@ pub struct Finding {
 
 impl Finding {
     fn new(subject: String, outcome: Result<(Verdict, String), Failure>) -> Self {
-        let (verdict, message) =
-            outcome.unwrap_or_else(|failure| (Verdict::Error, failure.message));
+        let (verdict, message) = outcome.unwrap_or_else(|it| (Verdict::Error, it.for_people()));
         Self { subject, verdict, message }
     }
 }
@@ -76,6 +76,20 @@ impl Egress {
         findings
     }
 
+    /// Whether the connection's server still has these tools as they were pinned. `None` where there is
+    /// nothing to say, or no more than [`Self::check_online`] says of the connection.
+    pub async fn check_tools(
+        &self,
+        action: &str,
+        connection: &str,
+        pinned: &[Tool],
+    ) -> Option<Finding> {
+        let Transport::Mcp(mcp) = &self.connections.get(connection)?.transport else { return None };
+        let checked = mcp.check_pins(&mcp.tools().await.ok()?, pinned);
+        let outcome = checked.map(|()| (Verdict::Ok, "its tools are as they were pinned".into()));
+        Some(Finding::new(format!("action `{action}`"), outcome))
+    }
+
     fn check_credentials(&self) -> Vec<Finding> {
         let secrets: BTreeSet<_> =
             self.configs.values().flat_map(ConnectionConfig::secrets).collect();
@@ -103,6 +117,9 @@ async fn check_lane(subject: String, transport: &Transport, lane: Lane) -> Findi
     let outcome = match transport {
         Transport::Http(http) => check_http(http, lane).await,
         Transport::Postgres(postgres) => postgres.check(lane).await.map(logged_in),
+        Transport::Mcp(mcp) => {
+            mcp.tools().await.map(|tools| (Verdict::Ok, format!("it lists {} tools", tools.len())))
+        }
         Transport::Smtp(smtp) => {
             smtp.check().await.map(|()| (Verdict::Ok, "it opened a session".into()))
         }
@@ -135,5 +152,5 @@ fn sends_secret_unencrypted(config: &ConnectionConfig) -> bool {
                 || url.0.scheme() == "http"
                 || url.0.query() == Some("sslmode=disable"))
     };
-    config.secrets().next().is_some() && config.read_url.iter().chain([&config.url]).any(is_open)
+    config.secrets().next().is_some() && config.read_url.iter().chain(&config.url).any(is_open)
 }

@@ -103,6 +103,7 @@ fn values(write: &PlannedWrite) -> Vec<Cow<'_, str>> {
             });
             texts.collect()
         }
+        PlannedWrite::Tool(call) => vec![call.name.as_str().into(), call.arguments.as_str().into()],
         PlannedWrite::Mail(mail) => [&mail.sender, &mail.subject, &mail.body]
             .into_iter()
             .chain(&mail.recipients)

@@ -55,7 +55,8 @@ impl Smtp {
         credentials: &Credentials,
     ) -> Result<Self, EgressError> {
         let table = Table::new("connections", name);
-        let url = &config.url.0;
+        let address = config.url(&table)?;
+        let url = &address.0;
         let is_bare = matches!(url.path(), "" | "/") && url.query().is_none();
         let (security, port) = match (url.scheme(), config.plaintext) {
             ("smtps", true) => {
@@ -87,7 +88,7 @@ impl Smtp {
         Ok(Self {
             name: name.clone(),
             ehlo_name: ehlo_name.map_err(|remedy| table.error("ehlo_name", remedy))?,
-            host: config.url.host().into(),
+            host: address.host().into(),
             port: url.port().unwrap_or(port),
             security,
             login,

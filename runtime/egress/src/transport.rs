@@ -6,9 +6,11 @@ use writgate_core::{caps::Caps, names::ConnectionName};
 use writgate_schema::manifest::ConnectionKind;
 
 use crate::{
+    Confinement,
     config::{ConnectionConfig, EgressError, Table},
     credentials::Credentials,
     http::Http,
+    mcp::Mcp,
     postgres::Postgres,
     smtp::Smtp,
 };
@@ -18,6 +20,7 @@ pub(crate) enum Transport {
     Http(Arc<Http>),
     Postgres(Box<Postgres>),
     Smtp(Box<Smtp>),
+    Mcp(Box<Mcp>),
 }
 
 impl Transport {
@@ -26,6 +29,7 @@ impl Transport {
         config: &ConnectionConfig,
         credentials: &Credentials,
         caps: &Caps,
+        confinement: &Confinement,
     ) -> Result<Self, EgressError> {
         config.check_keys(&Table::new("connections", name))?;
         Ok(match config.kind() {
@@ -34,6 +38,9 @@ impl Transport {
                 Self::Postgres(Postgres::new(name, config, credentials, caps)?.into())
             }
             ConnectionKind::Smtp => Self::Smtp(Smtp::new(name, config, credentials)?.into()),
+            ConnectionKind::Mcp => {
+                Self::Mcp(Mcp::new(name, config, credentials, caps, confinement)?.into())
+            }
         })
     }
 }

@@ -132,6 +132,12 @@ pub(crate) struct Expectation {
     pub value: Value,
 }
 
+impl Expectation {
+    pub(crate) fn equal(name: &str, shows: Option<String>, value: Value) -> Self {
+        Self { name: name.into(), shows, check: "equals", value }
+    }
+}
+
 /// What a target answers to a read, in the cases.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reply {

@@ -1,4 +1,4 @@
-//! Writes declared handlers from an OpenAPI description. Text goes in, and the texts of files come out.
+//! Writes declared handlers from an OpenAPI description, or an MCP server's tools. Text goes in, and the texts of files come out.
 //!
 //! A description is untrusted: nothing that it names is fetched, the work on it is bounded, and its
 //! words reach the files only as text.
@@ -13,6 +13,7 @@ mod options;
 mod read_back;
 mod reply;
 mod siblings;
+mod tools;
 
 use std::{cell::Cell, collections::BTreeSet};
 
@@ -21,7 +22,8 @@ use writgate_core::text::{did_you_mean, excerpt};
 
 pub use self::{
     description::{BadDescription, Description, MAX_BYTES},
-    options::Options,
+    options::{Options, Usage},
+    tools::Tools,
 };
 use self::{
     description::{Encoding, Method, Operation, Operations, Schemas},
@@ -45,7 +47,7 @@ pub enum Outcome {
 }
 
 /// What an operation would be imported as.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Overview {
     pub id: String,
     pub method: &'static str,
@@ -63,6 +65,9 @@ pub struct Overview {
     pub narrow: Vec<String>,
     /// With one of these params, the outcome is `accepted`.
     pub unchecked: Vec<String>,
+    /// The read tool that is suggested to confirm a tool's write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed_by: Option<String>,
 }
 
 pub struct Imported {
@@ -73,15 +78,33 @@ pub struct Imported {
     pub used: BTreeSet<String>,
     /// Every name that the options could have used.
     pub fields: Vec<String>,
+    /// What a tool was taken for.
+    pub usage: Option<Usage>,
 }
 
-/// One of an [`Importer`]'s operations.
+impl Imported {
+    fn nothing_yet(overview: Overview) -> Self {
+        Self { overview, files: Vec::new(), used: [].into(), fields: Vec::new(), usage: None }
+    }
+}
+
+/// What handlers are imported from.
+pub trait Catalog {
+    fn all(&self) -> Vec<Selected>;
+    fn select(&self, name: &str) -> Result<Vec<Selected>, Unknown>;
+    /// The name of its handler, and of that handler's folder.
+    fn name(&self, selected: Selected) -> &str;
+    fn import(&self, selected: Selected, options: &Options) -> Imported;
+}
+
+/// One of a [`Catalog`]'s operations or tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selected(usize);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the description has no operation, tag or path `{name}`")]
+#[error("{what} `{name}`")]
 pub struct Unknown {
+    what: &'static str,
     name: String,
     /// The nearest that it has, as a question.
     pub hint: Option<String>,
@@ -98,12 +121,18 @@ impl<'d> Importer<'d> {
         Ok(Self { description, operations: Operations::of(description)?, steps: Cell::new(0) })
     }
 
-    pub fn all(&self) -> Vec<Selected> {
+    fn operation(&self, Selected(index): Selected) -> &Operation<'d> {
+        &self.operations.all[index]
+    }
+}
+
+impl Catalog for Importer<'_> {
+    fn all(&self) -> Vec<Selected> {
         (0..self.operations.all.len()).map(Selected).collect()
     }
 
     /// By id, by `METHOD /path` or by tag. An id may be spelt as its handler's name is.
-    pub fn select(&self, name: &str) -> Result<Vec<Selected>, Unknown> {
+    fn select(&self, name: &str) -> Result<Vec<Selected>, Unknown> {
         let (name, folded) = (name.trim(), letters(name));
         let (method, path) = name.split_once(char::is_whitespace).unwrap_or_default();
         let base = self.description.base_path().unwrap_or_default();
@@ -125,20 +154,16 @@ impl<'d> Importer<'d> {
             let known = all.flat_map(|it| it.tags.iter().copied().chain([&*it.id]));
             let name = excerpt(name, 200);
             let hint = did_you_mean(&name, known.filter(|it| it.len() <= 200));
-            Unknown { hint: hint.map(|hint| excerpt(&hint, 250)), name }
+            let what = "the description has no operation, tag or path";
+            Unknown { hint: hint.map(|hint| excerpt(&hint, 250)), what, name }
         })
     }
 
-    fn operation(&self, Selected(index): Selected) -> &Operation<'d> {
-        &self.operations.all[index]
-    }
-
-    /// The name of its handler, and of that handler's folder.
-    pub fn name(&self, selected: Selected) -> &str {
+    fn name(&self, selected: Selected) -> &str {
         &self.operation(selected).name
     }
 
-    pub fn import(&self, selected: Selected, options: &Options) -> Imported {
+    fn import(&self, selected: Selected, options: &Options) -> Imported {
         let operation = self.operation(selected);
         let overview = Overview {
             id: operation.id.clone(),
@@ -147,13 +172,9 @@ impl<'d> Importer<'d> {
             name: operation.name.clone(),
             summary: operation.summary.clone(),
             tags: operation.tags.iter().map(|tag| excerpt(tag, 100)).collect(),
-            outcome: None,
-            why: None,
-            narrow: Vec::new(),
-            unchecked: Vec::new(),
+            ..Overview::default()
         };
-        let mut imported =
-            Imported { overview, files: Vec::new(), used: [].into(), fields: Vec::new() };
+        let mut imported = Imported::nothing_yet(overview);
         let schemas = Schemas::new(self.description);
         let derived = match operation.flaw {
             Some(flaw) => Err(flaw.into()),
@@ -185,7 +206,9 @@ impl<'d> Importer<'d> {
         }
         imported
     }
+}
 
+impl<'d> Importer<'d> {
     fn derive<'a>(
         &'a self,
         operation: &'a Operation<'d>,

@@ -22,6 +22,16 @@ pub struct Options {
     /// Fields that always have this value.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub fix: BTreeMap<String, String>,
+    /// What a tool is imported as. `None` for what its server suggests.
+    #[serde(rename = "as", skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Usage {
+    Read,
+    Write,
 }
 
 impl Options {
@@ -55,6 +65,7 @@ impl Options {
             setting: list(&earlier.setting, &self.setting),
             choice: list(&earlier.choice, &self.choice),
             fix: fix.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            usage: self.usage.or(earlier.usage),
         }
     }
 }

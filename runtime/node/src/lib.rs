@@ -3,7 +3,12 @@
 mod descriptors;
 mod local_executor;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use miette::Result;
 use parking_lot::Mutex;
@@ -56,6 +61,8 @@ struct Reused {
     /// The sandbox and the caps that it was made with. A reload that changes the caps makes a new one.
     sandbox: (Caps, Sandbox),
     revoked: Arc<RevokedKeys>,
+    /// Those that this process listens on, whatever the config says by now.
+    ports: Arc<OnceLock<Vec<u16>>>,
 }
 
 impl Options {
@@ -77,6 +84,7 @@ impl Options {
 
     /// Blocks while it compiles handlers.
     fn load(&self, reused: Option<Reused>) -> Result<Loaded> {
+        let ports = reused.as_ref().map(|reused| reused.ports.clone()).unwrap_or_default();
         let (running, revoked) = reused.map(|reused| (reused.sandbox, reused.revoked)).unzip();
         let revoked = revoked.unwrap_or_default();
         let config = Config::load_for(&self.config, self.role)?;
@@ -120,7 +128,10 @@ impl Options {
             })
         });
         let gate = gate.transpose()?;
-        let egress = self.has(Role::Executor).then(|| config.egress()).transpose()?;
+        let mut confinement = config.confinement();
+        confinement.bound_ports = ports.clone();
+        let egress =
+            self.has(Role::Executor).then(|| config.egress_with(&confinement)).transpose()?;
         let executor = egress.map(|egress| writgate_executor::Setup {
             actions: writgate_executor::pinned_actions(&actions, &egress),
             caps,
@@ -136,7 +147,7 @@ impl Options {
         Ok(Loaded {
             keys: config.paths.keyring_for(self.role)?,
             config,
-            reused: Reused { sandbox: (caps, sandbox), revoked },
+            reused: Reused { sandbox: (caps, sandbox), revoked, ports },
             gate,
             executor,
         })
@@ -177,6 +188,8 @@ impl Node {
             None => None,
         };
         let for_metrics = options.metrics.map(bind_for_metrics).transpose()?;
+        let bound = listeners.iter().flatten().chain(&for_metrics);
+        reused.ports.get_or_init(|| bound.map(|listener| listener.address().port()).collect());
         let (store, serving) = config.store()?.open_to_serve(keys)?;
         store.observe_commits(writgate_metrics::count_commit);
         reused.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);

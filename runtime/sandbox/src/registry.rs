@@ -86,28 +86,34 @@ impl Registry {
     }
 
     pub fn open(&self, digest: &Digest, caps: &Caps) -> Result<Package, RegistryError> {
-        let thin = self.file(digest, THIN);
-        let is_thin = thin.exists();
-        let path = if is_thin { thin } else { self.file(digest, WHOLE) };
-        let stored = fs::read(&path).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => RegistryError::Missing(*digest),
-            _ => io_error(&path)(cause),
-        })?;
-        let unchanged = match is_thin {
-            true => self.made_whole(digest, &stored)?,
-            false => Some(stored).filter(|whole| Digest::of(whole) == *digest),
+        let whole = match self.stored(digest, THIN)? {
+            Some(thin) => self.made_whole(digest, &thin)?,
+            None => {
+                let whole = self.stored(digest, WHOLE)?.ok_or(RegistryError::Missing(*digest))?;
+                Some(whole)
+                    .filter(|whole| Digest::of(whole) == *digest)
+                    .ok_or_else(|| RegistryError::Changed(self.file(digest, WHOLE)))?
+            }
         };
-        Ok(Package::open_hashed(*digest, unchanged.ok_or(RegistryError::Changed(path))?, caps)?)
+        Ok(Package::open_hashed(*digest, whole, caps)?)
     }
 
-    /// `None` if the thin file has changed.
-    fn made_whole(&self, digest: &Digest, thin: &[u8]) -> Result<Option<Vec<u8>>, RegistryError> {
-        let Some(thin) = Thin::read(thin) else { return Ok(None) };
+    fn stored(&self, digest: &Digest, extension: &str) -> Result<Option<Vec<u8>>, RegistryError> {
+        let path = self.file(digest, extension);
+        match fs::read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(io_error(&path)),
+        }
+    }
+
+    fn made_whole(&self, digest: &Digest, thin: &[u8]) -> Result<Vec<u8>, RegistryError> {
+        let changed = || RegistryError::Changed(self.file(digest, THIN));
+        let thin = Thin::read(thin).ok_or_else(changed)?;
         let path = self.module_file(&thin.module);
         let module = fs::read(&path).map_err(io_error(&path))?;
         match thin.with_module(&module) {
-            whole if Digest::of(&whole) == *digest => Ok(Some(whole)),
-            _ if Digest::of(&module) == thin.module => Ok(None),
+            whole if Digest::of(&whole) == *digest => Ok(whole),
+            _ if Digest::of(&module) == thin.module => Err(changed()),
             _ => Err(RegistryError::Changed(path)),
         }
     }

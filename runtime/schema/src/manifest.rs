@@ -30,6 +30,7 @@ pub enum ConnectionKind {
     Http,
     Postgres,
     Smtp,
+    Mcp,
 }
 
 impl ConnectionKind {
@@ -38,6 +39,7 @@ impl ConnectionKind {
             Route::Http(..) => Self::Http,
             Route::Sql(_) => Self::Postgres,
             Route::Mail => Self::Smtp,
+            Route::Tool(_) => Self::Mcp,
         }
     }
 }
@@ -256,11 +258,22 @@ impl WrittenRoutes {
                 };
                 Err(ManifestError::at(text, message))
             });
-            checked.collect::<Result<_, _>>()
+            checked.collect::<Result<Vec<_>, _>>()
         };
+        let read = list(&self.read, Route::can_read, "write")?;
+        let write = list(&self.write, Route::can_write, "read")?;
+        for (text, tool) in self.read.iter().zip(&read).filter_map(|(a, b)| Some((a, b.tool()?))) {
+            if write.iter().filter_map(Route::tool).any(|other| other.name == tool.name) {
+                let message = format!(
+                    "`{}` is also a write, and a read is made with no decision; keep it in one list",
+                    tool.name
+                );
+                return Err(ManifestError::at(text, message));
+            }
+        }
         Ok(Routes {
-            read: list(&self.read, Route::can_read, "write")?,
-            write: list(&self.write, Route::can_write, "read")?,
+            read,
+            write,
             except: except.collect::<Result<_, _>>()?,
             documents: documents.collect::<Result<_, _>>()?,
         })

@@ -7,19 +7,22 @@ mod encoding;
 mod headers;
 mod overrides;
 mod path_pattern;
+mod tool;
 
 use std::{collections::BTreeMap, str::FromStr};
 
 use writgate_core::{
     code::Code,
-    plan::{DocumentRead, HttpRead, HttpReply, HttpRequest, Method, PlannedWrite},
+    plan::{DocumentRead, HttpRead, HttpReply, HttpRequest, Method, PlannedWrite, ToolCall},
     text::{excerpt, suggest},
     value::Failure,
 };
 
 pub(crate) use self::document::WrittenDocument;
 use self::path_pattern::Fitted;
-pub use self::{document::Document, headers::check as check_headers, path_pattern::PathPattern};
+pub use self::{
+    document::Document, headers::check as check_headers, path_pattern::PathPattern, tool::Tool,
+};
 use crate::graphql;
 
 const METHODS: [Method; 6] =
@@ -64,6 +67,7 @@ pub enum Route {
     Sql(String),
     #[display("MAIL")]
     Mail,
+    Tool(Tool),
 }
 
 impl Routes {
@@ -131,6 +135,14 @@ impl Routes {
         require(&Route::Sql(statement.into()), &self.read, "read")
     }
 
+    pub fn tool_read(&self, call: &ToolCall) -> Result<(), Failure> {
+        require_tool(call, &self.read, "read")
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.write.iter().chain(&self.read).filter_map(Route::tool)
+    }
+
     pub fn check_write(&self, write: &PlannedWrite) -> Result<(), Failure> {
         match write {
             PlannedWrite::Http(request) => self.http_write(request).map(drop),
@@ -141,6 +153,7 @@ impl Routes {
                 .iter()
                 .try_for_each(|each| require(&Route::Sql(each.name.clone()), &self.write, "write")),
             PlannedWrite::Mail(_) => require(&Route::Mail, &self.write, "write"),
+            PlannedWrite::Tool(call) => require_tool(call, &self.write, "write"),
         }
     }
 
@@ -233,6 +246,11 @@ fn require(route: &Route, routes: &[Route], list: &str) -> Result<(), Failure> {
     if routes.contains(route) { Ok(()) } else { Err(outside(&route.to_string(), routes, list)) }
 }
 
+fn require_tool(call: &ToolCall, routes: &[Route], list: &str) -> Result<(), Failure> {
+    let is_named = routes.iter().filter_map(Route::tool).any(|tool| tool.name == call.name);
+    if is_named { Ok(()) } else { Err(outside(&format!("TOOL {}", call.name), routes, list)) }
+}
+
 fn outside(request: &str, routes: &[Route], list: &str) -> Failure {
     let routes: Vec<_> = routes.iter().map(Route::to_string).collect();
     let routes = if routes.is_empty() { "none".into() } else { excerpt(&routes.join(", "), 400) };
@@ -250,14 +268,21 @@ impl Route {
     fn path(&self) -> Option<&PathPattern> {
         match self {
             Self::Http(_, path) => Some(path),
-            Self::Sql(_) | Self::Mail => None,
+            Self::Sql(_) | Self::Mail | Self::Tool(_) => None,
+        }
+    }
+
+    pub fn tool(&self) -> Option<&Tool> {
+        match self {
+            Self::Tool(tool) => Some(tool),
+            Self::Http(..) | Self::Sql(_) | Self::Mail => None,
         }
     }
 
     pub(crate) fn can_read(&self) -> bool {
         match self {
             Self::Http(method, _) => only_reads(*method),
-            Self::Sql(_) => true,
+            Self::Sql(_) | Self::Tool(_) => true,
             Self::Mail => false,
         }
     }
@@ -278,13 +303,15 @@ impl FromStr for Route {
     type Err = BadRoute;
 
     fn from_str(text: &str) -> Result<Self, BadRoute> {
-        const USAGE: &str =
-            "write a method and a path, like `GET /v1/refunds/*`, or `SQL name`, or `MAIL`";
+        const USAGE: &str = "write a method and a path, like `GET /v1/refunds/*`, or `SQL name`, `MAIL` or `TOOL name digest`";
         let mut words = text.split_whitespace();
         let verb = words.next().unwrap_or_default().to_ascii_uppercase();
         let method = METHODS.into_iter().find(|method| method.as_str() == verb);
         let route = match (verb.as_str(), method, words.next(), words.next()) {
             ("MAIL", _, None, _) => Ok(Self::Mail),
+            ("TOOL", _, name, schema) if words.next().is_none() => {
+                Tool::parse(name, schema).map(Self::Tool)
+            }
             ("SQL", _, Some(name), None) if is_statement_name(name) => Ok(Self::Sql(name.into())),
             ("SQL", ..) => Err("`SQL` takes the name of one of the connection's statements"),
             (_, Some(method), Some(path), None) => {

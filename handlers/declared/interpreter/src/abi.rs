@@ -45,7 +45,7 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn take() -> Result<Self> {
         writgate_sdk::glue::report_panics();
-        let program = PROGRAM.with_borrow(|bytes| serde_json::from_slice(bytes));
+        let program = PROGRAM.with_borrow(|bytes| postcard::from_bytes(bytes));
         let program = program
             .map_err(|error| failure!("handler-failed", "The program is damaged: {error}"))?;
         Ok(Self { program: Box::leak(program), flat: ARGUMENTS.take() })

@@ -8,23 +8,35 @@ use minijinja::{
 
 pub(crate) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
-    environment.add_filter("rename", |value: Value, names: Kwargs| rename(&value, &names));
-    environment.add_filter("utc", |value: Value| match value.as_str() {
-        Some(text) => utc(text).map(Value::from),
-        None => Ok(value),
-    });
-    environment.add_filter("pluck", |list: Value, path: &str| -> Value {
-        items(&list).map(|item| at(item, path)).filter(|it| !is_missing(it)).collect()
-    });
-    environment.add_filter("find", |list: Value, path: &str, wanted: Value| {
-        let is_it = |item: &Value| {
-            let found = at(item.clone(), path);
-            !is_missing(&found) && found.to_string() == wanted.to_string()
-        };
-        items(&list).find(is_it).unwrap_or(Value::from(()))
-    });
-    environment.add_filter("only", |value: Value, sent: Value| only(&value, &sent));
+    for name in ["rename", "utc", "pluck", "find", "only"] {
+        add_own(&mut environment, name);
+    }
     environment
+}
+
+/// Does nothing for a name that is none of these filters.
+pub(crate) fn add_own(environment: &mut Environment<'static>, name: &'static str) {
+    match name {
+        "rename" => {
+            environment.add_filter(name, |value: Value, names: Kwargs| rename(&value, &names));
+        }
+        "utc" => environment.add_filter(name, |value: Value| match value.as_str() {
+            Some(text) => utc(text).map(Value::from),
+            None => Ok(value),
+        }),
+        "pluck" => environment.add_filter(name, |list: Value, path: &str| -> Value {
+            items(&list).map(|item| at(item, path)).filter(|it| !is_missing(it)).collect()
+        }),
+        "find" => environment.add_filter(name, |list: Value, path: &str, wanted: Value| {
+            let is_it = |item: &Value| {
+                let found = at(item.clone(), path);
+                !is_missing(&found) && found.to_string() == wanted.to_string()
+            };
+            items(&list).find(is_it).unwrap_or(Value::from(()))
+        }),
+        "only" => environment.add_filter(name, |value: Value, sent: Value| only(&value, &sent)),
+        _ => {}
+    }
 }
 
 fn is_missing(value: &Value) -> bool {

@@ -2,6 +2,7 @@
 //! handler's program, and that passes each call of a step on to it.
 
 mod abi;
+mod expressions;
 mod filters;
 mod fit;
 #[allow(unreachable_pub, reason = "the host compiles it too")]
@@ -10,6 +11,7 @@ mod reads;
 mod requests;
 mod scope;
 mod steps;
+mod tools;
 mod values;
 
 use writgate_sdk::{Observation, Plan, Receipt, Result};

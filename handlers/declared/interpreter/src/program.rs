@@ -59,7 +59,7 @@ impl Type {
 /// A value of the file, with expressions in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Template {
-    Constant(Json),
+    Constant(#[serde(with = "as_text")] Json),
     Expression(String),
     /// The texts of constants and expressions, joined.
     Text(Vec<Template>),
@@ -77,17 +77,35 @@ pub struct Request {
     pub path: Vec<Template>,
     pub query: Entries,
     pub headers: Entries,
-    pub when: Option<Template>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    pub arguments: Entries,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Read {
     pub name: String,
-    pub request: Request,
-    pub may_be_missing: bool,
-    /// The manifest's name for it, and its variables.
-    pub document: Option<(String, Entries)>,
+    pub when: Option<Template>,
+    pub source: Source,
     pub pages: Option<Pages>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Source {
+    Http {
+        request: Request,
+        may_be_missing: bool,
+        /// The manifest's name for it, and its variables.
+        document: Option<(String, Entries)>,
+    },
+    Tool {
+        call: ToolCall,
+        /// An error that holds one of these, in lower case, says that the thing is not there.
+        missing_if: Vec<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,11 +138,17 @@ pub struct Refusal {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Write {
-    pub request: Request,
-    pub body: Option<Body>,
+    pub when: Option<Template>,
+    pub effect: Effect,
     pub id: Option<Template>,
     /// Where later writes use the id: its JSON pointer in the reply, and the pattern that it must match.
     pub id_source: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Effect {
+    Http(Request, Option<Body>),
+    Tool(ToolCall),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -167,4 +191,18 @@ pub enum Check {
     OneOf(Template),
     Between(Template),
     Absent,
+}
+
+/// A program's encoding does not say what type a value has, so a JSON value is kept as its text.
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use serde_json::Value as Json;
+
+    pub fn serialize<S: Serializer>(json: &Json, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&json.to_string())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Json, D::Error> {
+        serde_json::from_str(<&str>::deserialize(from)?).map_err(D::Error::custom)
+    }
 }

@@ -7,25 +7,23 @@ use serde_json::{Map, Value as Json};
 use writgate_sdk::{Reply, Result, fail, host};
 
 use crate::{
-    program::{Pages, Read},
+    program::{Entries, Pages, Read, Request, Source},
     requests,
     scope::{IdPlaces, Scope},
+    tools,
 };
 
 const MAX_PAGES: usize = 50;
 
 pub(crate) fn read(scope: &Scope, read: &Read) -> Result<Value> {
-    if !scope.holds(read.request.when.as_ref())? {
+    if !scope.holds(read.when.as_ref())? {
         return Ok(Value::UNDEFINED);
     }
-    let first = page(scope, read, Map::new())?;
-    if read.may_be_missing && matches!(first.status, 404 | 410) {
-        return first.json_if_found::<Value>().map(|_| Value::from(()));
-    }
-    match &read.pages {
-        Some(pages) => all_items(scope, read, pages, first),
-        None => body(&first),
-    }
+    Ok(match (page(scope, read, Map::new())?, &read.pages) {
+        (None, _) => Value::from(()),
+        (Some(first), Some(pages)) => all_items(scope, read, pages, first)?,
+        (Some(only), None) => only,
+    })
 }
 
 pub(crate) fn body(reply: &Reply) -> Result<Value> {
@@ -35,10 +33,32 @@ pub(crate) fn body(reply: &Reply) -> Result<Value> {
     reply.json()
 }
 
-/// `further` is added to the query or the variables, in place of what has the same name.
-fn page(scope: &Scope, read: &Read, further: Map<String, Json>) -> Result<Reply> {
-    let (mut request, _) = requests::request(scope, &read.request)?;
-    if let Some((name, variables)) = &read.document {
+/// `None` where the thing is missing, as it may be. `further` is added to the query, the variables or
+/// the arguments, in place of what has the same name.
+fn page(scope: &Scope, read: &Read, further: Map<String, Json>) -> Result<Option<Value>> {
+    let is_first = further.is_empty();
+    match &read.source {
+        Source::Tool { call, missing_if } => {
+            tools::read(scope, call, if is_first { missing_if } else { &[] }, further)
+        }
+        Source::Http { request, may_be_missing, document } => {
+            let reply = http_page(scope, request, document.as_ref(), further)?;
+            if *may_be_missing && is_first && matches!(reply.status, 404 | 410) {
+                return reply.json_if_found();
+            }
+            body(&reply).map(Some)
+        }
+    }
+}
+
+fn http_page(
+    scope: &Scope,
+    request: &Request,
+    document: Option<&(String, Entries)>,
+    further: Map<String, Json>,
+) -> Result<Reply> {
+    let (mut request, _) = requests::request(scope, request)?;
+    if let Some((name, variables)) = document {
         let mut variables = scope.sent_entries(variables, &mut IdPlaces::default())?;
         variables.extend(further);
         return host::documents::read(name, &request.path, &Json::from(variables).to_string());
@@ -51,10 +71,9 @@ fn page(scope: &Scope, read: &Read, further: Map<String, Json>) -> Result<Reply>
     request.read()
 }
 
-fn all_items(scope: &Scope, read: &Read, pages: &Pages, mut reply: Reply) -> Result<Value> {
+fn all_items(scope: &Scope, read: &Read, pages: &Pages, mut body: Value) -> Result<Value> {
     let mut all = Vec::new();
     for number in 1..=MAX_PAGES {
-        let body = body(&reply)?;
         let enter = || {
             scope.set("reply", body.clone());
             scope.set("page", number.into());
@@ -77,12 +96,12 @@ fn all_items(scope: &Scope, read: &Read, pages: &Pages, mut reply: Reply) -> Res
         {
             return Ok(all.into());
         }
-        let following = page(scope, read, next)?;
+        let following = page(scope, read, next)?.unwrap_or_default();
         // A target that does not page this list answers with all of it again.
-        if following.body == reply.body {
+        if following == body {
             return Ok(all.into());
         }
-        reply = following;
+        body = following;
     }
     fail!("too-many-pages", "The list `{}` has more than {MAX_PAGES} pages", read.name)
 }

@@ -3,18 +3,18 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use minijinja::{
-    Environment, ErrorKind, UndefinedBehavior,
+    ErrorKind, UndefinedBehavior,
     value::{Object, Value},
 };
 use serde_json::Value as Json;
 use writgate_sdk::{Failure, Result, failure, host};
 
 use crate::{
-    filters,
+    expressions,
     program::{Entries, Template},
     values,
 };
@@ -25,15 +25,9 @@ pub(crate) const ID_STAND_IN: &str = "id";
 const QUOTED_CHARS: usize = 200;
 
 /// A target may leave out any part of its reply, so looking into what is undefined gives undefined.
-static LENIENT: LazyLock<Environment> = LazyLock::new(|| with(UndefinedBehavior::Chainable));
+const LENIENT: UndefinedBehavior = UndefinedBehavior::Chainable;
 /// For what is sent. There, `params.title | trim` must not turn a title that was left out into `""`.
-static STRICT: LazyLock<Environment> = LazyLock::new(|| with(UndefinedBehavior::SemiStrict));
-
-fn with(behavior: UndefinedBehavior) -> Environment<'static> {
-    let mut environment = filters::environment();
-    environment.set_undefined_behavior(behavior);
-    environment
-}
+const STRICT: UndefinedBehavior = UndefinedBehavior::SemiStrict;
 
 /// Gives the value of a name that is not set: a read, which is made when it is first needed.
 pub(crate) type Resolve = dyn Fn(&Scope, &str) -> Result<Value> + Send + Sync;
@@ -93,10 +87,9 @@ impl Scope {
     }
 
     /// `None` where the expression needs a value that is undefined.
-    fn evaluate(&self, environment: &'static Environment, source: &str) -> Result<Option<Value>> {
+    fn evaluate(&self, behavior: UndefinedBehavior, source: &str) -> Result<Option<Value>> {
         let names = Value::from_dyn_object(self.0.clone());
-        let compiled = environment.compile_expression_owned(source.to_owned());
-        let value = compiled.and_then(|expression| expression.eval(names));
+        let value = expressions::evaluate(source, behavior, &names);
         match (locked(&self.0.failure).take(), value) {
             (Some(failure), _) => Err(failure),
             (_, Err(error)) if error.kind() == ErrorKind::UndefinedError => Ok(None),
@@ -112,7 +105,7 @@ impl Scope {
     pub(crate) fn value(&self, template: &Template) -> Result<Value> {
         Ok(match template {
             Template::Constant(json) => minijinja::value::Serde(json).into(),
-            Template::Expression(source) => self.evaluate(&LENIENT, source)?.unwrap_or_default(),
+            Template::Expression(source) => self.evaluate(LENIENT, source)?.unwrap_or_default(),
             Template::Text(_) => self.sentence_of(template, usize::MAX)?.into(),
             Template::List(items) => {
                 items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?.into()
@@ -169,7 +162,7 @@ impl Scope {
         Ok(match template {
             Template::Constant(json) => Some(json.clone()),
             Template::Expression(source) => {
-                values::json(&self.evaluate(&STRICT, source)?.unwrap_or_default())?
+                values::json(&self.evaluate(STRICT, source)?.unwrap_or_default())?
             }
             Template::Text(pieces) => {
                 let pieces = pieces.iter().map(|piece| self.piece(piece));
@@ -217,7 +210,7 @@ impl Scope {
         match (self.sent_text(piece)?, piece) {
             // An `if` without an `else` is undefined too, but MiniJinja lets that one become `""`.
             (None, Template::Expression(source)) => {
-                Ok(self.evaluate(&STRICT, &format!("({source}) | string"))?.map(|_| String::new()))
+                Ok(self.evaluate(STRICT, &format!("({source}) | string"))?.map(|_| String::new()))
             }
             (text, _) => Ok(text),
         }

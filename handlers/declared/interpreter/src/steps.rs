@@ -14,9 +14,10 @@ use writgate_sdk::{
 use crate::{
     abi::{self, Call},
     fit::fit,
-    program::{self, Change, Expectation, Program, Template, Type},
+    program::{self, Change, Effect, Expectation, Program, Template, Type},
     reads, requests,
     scope::Scope,
+    tools,
     values,
 };
 
@@ -94,14 +95,22 @@ pub(crate) fn plan(call: Call) -> Result<Plan> {
     }
     let mut plan = Plan::new(scope.sentence(&change.summary)?);
     plan.targets = targets_of(&scope, change)?;
-    let mut id_source = None;
+    let (mut id_source, mut has_write) = (None, false);
     for write in &change.writes {
-        if !scope.holds(write.request.when.as_ref())? {
+        if !scope.holds(write.when.as_ref())? {
             continue;
         }
+        has_write = true;
+        let (request, body) = match &write.effect {
+            Effect::Http(request, body) => (request, body),
+            Effect::Tool(call) => {
+                tools::plan(&scope, call)?;
+                continue;
+            }
+        };
         let index = plan.writes.len() as u32;
-        let mut planned = requests::request(&scope, &write.request)?;
-        if let Some(body) = &write.body {
+        let mut planned = requests::request(&scope, request)?;
+        if let Some(body) = body {
             planned = requests::with_body(&scope, planned, body, index)?;
         }
         let (request, places) = planned;
@@ -114,7 +123,7 @@ pub(crate) fn plan(call: Call) -> Result<Plan> {
         id_source = id_source.or_else(|| Some((index, write.id_source.clone()?)));
         plan = plan.write(request);
     }
-    if plan.writes.is_empty() {
+    if !has_write {
         fail!("nothing-to-change", "These params ask for no change");
     }
     for expectation in &change.expectations {
@@ -171,19 +180,23 @@ pub(crate) fn apply(call: Call) -> Result<Receipt> {
     // The build allows no condition on the facts up to the write with the id, so these are the plan's.
     let mut writes = change(call.program)?.writes.iter();
     let mut receipt = Receipt { id: None };
-    while let Some(Sent::Http(reply)) = send_next()? {
-        reply.check()?;
-        let write = writes.find(|write| scope.holds(write.request.when.as_ref()).unwrap_or(false));
-        // A reply without the id is no reason to hold back the plan's other writes.
-        if let Some(id) = write.and_then(|write| write.id.as_ref())
-            && let Ok(body) = reads::body(&reply)
-        {
+    let has_tools = writes.clone().any(|write| matches!(write.effect, Effect::Tool(_)));
+    while let Some(body) = if has_tools { tools::call_next()? } else { next_reply()? } {
+        let write = writes.find(|write| scope.holds(write.when.as_ref()).unwrap_or(false));
+        if let Some(id) = write.and_then(|write| write.id.as_ref()) {
             scope.set("reply", body);
             receipt.id = scope.sent_text(id).ok().flatten().filter(|id| !id.is_empty());
             writes = [].iter();
         }
     }
     Ok(receipt)
+}
+
+fn next_reply() -> Result<Option<Value>> {
+    let Some(Sent::Http(reply)) = send_next()? else { return Ok(None) };
+    reply.check()?;
+    // A reply without the id is no reason to hold back the plan's other writes.
+    Ok(Some(reads::body(&reply).unwrap_or_default()))
 }
 
 pub(crate) fn observe(call: Call) -> Result<Observation> {

@@ -1,4 +1,4 @@
-//! `handler import`: reads a description, and writes the folders of the handlers that are derived from it.
+//! `handler import`: reads a description or a list of tools, and writes the folders of the handlers that are derived from it.
 
 mod folder;
 
@@ -12,8 +12,8 @@ use std::{
 use serde::Serialize;
 use writgate_config::Config;
 use writgate_core::{code::Code, text::excerpt};
-use writgate_import::{BadDescription, Importer, MAX_BYTES, Selected};
-pub use writgate_import::{Description, Options, Outcome, Overview};
+use writgate_import::{BadDescription, Catalog, Importer, MAX_BYTES, Selected};
+pub use writgate_import::{Description, Options, Outcome, Overview, Tools, Usage};
 use writgate_problem::{CommandCode, FileResult, Problem};
 
 use self::folder::Folder;
@@ -34,10 +34,19 @@ pub fn read(file: &Path) -> Result<Description, Problem> {
     parse(&bytes, &file.display().to_string())
 }
 
+/// `None` unless the config has an MCP connection of this name. Its command is started, confined.
+pub async fn fetch_tools(config: &Config, connection: &str) -> Result<Option<Tools>, Problem> {
+    let listed = config.egress()?.tools(connection).await.transpose();
+    let listed =
+        listed.map_err(|failure| Problem::other(failure.code.clone(), failure.for_people()))?;
+    Ok(listed.as_deref().map(Tools::new))
+}
+
 /// Through one of the config's connections.
 pub async fn fetch(config: &Config, connection: &str, path: &str) -> Result<Description, Problem> {
     let Some(reply) = config.egress()?.fetch(connection, path, MAX_BYTES).await else {
-        let message = format!("the config has no HTTP connection `{}`", excerpt(connection, 100));
+        let message =
+            format!("the config has no HTTP or MCP connection `{}`", excerpt(connection, 100));
         let known = config.tables.connections.keys().map(|name| &**name);
         let problem = Problem::bad_input(Code::UnknownName, message);
         return Err(problem.suggest(connection, known, "add it with `writgate connection add`"));
@@ -67,7 +76,7 @@ fn bad_description(source: &str, why: impl std::fmt::Display) -> Problem {
 
 /// The operations that the user has named, or all of them for no name.
 pub struct Selection<'d> {
-    importer: Importer<'d>,
+    importer: Box<dyn Catalog + 'd>,
     selected: BTreeSet<Selected>,
 }
 
@@ -86,6 +95,10 @@ impl<'d> Selection<'d> {
     pub fn of(description: &'d Description, names: &[String]) -> Result<Self, Problem> {
         let importer =
             Importer::new(description).map_err(|why| bad_description("the description", why))?;
+        Self::among(Box::new(importer), names)
+    }
+
+    pub fn among(importer: Box<dyn Catalog + 'd>, names: &[String]) -> Result<Self, Problem> {
         let mut selected =
             BTreeSet::from_iter(importer.all().into_iter().filter(|_| names.is_empty()));
         for name in names {
@@ -127,6 +140,8 @@ impl<'d> Selection<'d> {
                     excerpt(name, 100)
                 ));
             }
+            // Kept, so that a server cannot later turn a write into a read by a hint.
+            let options = Options { usage: imported.usage, ..options };
             derived.push((folder, options.only(&imported.used), imported));
         }
         names.check(options)?;

@@ -40,6 +40,11 @@ impl StoreTable {
     pub(super) fn secret(&self) -> Option<&str> {
         self.credential.as_deref()
     }
+
+    /// `None` for SQLite.
+    pub(super) fn ports(&self) -> Option<Vec<u16>> {
+        Some(self.url.as_ref()?.parse::<PostgresUrl>().ok()?.ports().into())
+    }
 }
 
 impl Config {

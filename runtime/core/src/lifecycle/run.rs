@@ -222,7 +222,9 @@ impl Undrifted {
             Ok(delivery) => Ok(Delivered { kind, delivery, receipt: applied.ok(), refusal: None }),
             // A target also refuses the second copy of a write that a proxy has sent twice, with
             // "already refunded" and the like. So one read may still show that it happened.
-            Err(Outcome::Failed { cause, .. }) if matches!(writes, [PlannedWrite::Http(_)]) => {
+            Err(Outcome::Failed { cause, .. })
+                if matches!(writes, [PlannedWrite::Http(_) | PlannedWrite::Tool(_)]) =>
+            {
                 let delivery = Delivery::Declined(cause.clone());
                 Ok(Delivered { kind, delivery, receipt: None, refusal: Some(cause) })
             }

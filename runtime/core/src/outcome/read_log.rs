@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use jiff::fmt::rfc2822::DateTimeParser;
 
-use crate::{plan::HttpReply, time::Timestamp, value::Failure};
+use crate::{
+    plan::{HttpReply, ToolResult},
+    time::Timestamp,
+    value::Failure,
+};
 
 /// A target cannot put a read-back off for longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -39,6 +43,12 @@ impl ReadLog {
                 self.retry_at = self.retry_at.max(asked);
             }
         }
+    }
+
+    /// A tool says "not found" as it says any error, so an error is no better evidence than a 404.
+    pub fn note_tool(&mut self, result: &ToolResult) {
+        self.was_answered = true;
+        self.has_absence |= result.is_error;
     }
 
     pub fn note_rows(&mut self) {

@@ -14,6 +14,8 @@ impl ConnectionConfig {
         let Self {
             kind: _,
             url,
+            command,
+            environment,
             auth,
             read_url,
             read_auth,
@@ -43,7 +45,9 @@ impl ConnectionConfig {
             headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), &**value)).collect();
         without_unset(json!({
             "kind": self.kind(),
-            "url": read_url.as_ref().filter(|_| is_read).unwrap_or(url).to_string(),
+            "url": read_url.as_ref().filter(|_| is_read).or(url.as_ref()),
+            "command": command,
+            "credentials": environment,
             "auth": read_auth.as_ref().filter(|_| is_read).unwrap_or(auth).binding(),
             "client_certificate": client_certificate,
             "proxy": proxy,

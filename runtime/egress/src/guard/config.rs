@@ -74,6 +74,12 @@ impl GuardConfig {
         self.config_dir = dir.into();
     }
 
+    /// The file that a file guard reads.
+    pub fn own_file(&self) -> Option<std::path::PathBuf> {
+        let path = self.path.as_ref().filter(|_| matches!(self.kind, Kind::File))?;
+        Some(self.config_dir.join(path))
+    }
+
     fn home_assistant(
         &self,
         table: &Table,

@@ -114,9 +114,13 @@ impl Guard {
     }
 
     /// What a write to `url` may not name. A path means something only at the guard's own origin.
-    pub(crate) fn name_at(&self, url: &Address) -> Option<&str> {
+    pub(crate) fn name_at(&self, url: Option<&Address>) -> Option<&str> {
         match &self.source {
-            Source::Http(switch) if *switch.http.origin() != url.0.origin() => None,
+            Source::Http(switch)
+                if url.is_none_or(|url| *switch.http.origin() != url.0.origin()) =>
+            {
+                None
+            }
             _ => Some(&self.id),
         }
     }

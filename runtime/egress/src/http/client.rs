@@ -65,7 +65,7 @@ impl Clients {
             Some(AuthConfig::Oauth2(oauth2)) => Some(&oauth2.token_url),
             _ => None,
         });
-        let urls = [Some(&config.url), config.read_url.as_ref(), config.proxy.as_ref()];
+        let urls = [config.url.as_ref(), config.read_url.as_ref(), config.proxy.as_ref()];
         let uses_tls =
             urls.into_iter().chain(token_urls).flatten().any(|url| url.0.scheme() == "https");
         if !uses_tls {

@@ -8,6 +8,7 @@ mod body;
 mod client;
 mod fixed_headers;
 mod opening;
+mod streamed;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use writgate_core::{
 };
 
 pub use self::client::Socket;
+pub(crate) use self::streamed::Streamed;
 use self::{auth::Auth, body::BodyError, client::Clients};
 use crate::{
     Check,
@@ -86,7 +88,7 @@ impl Http {
         let idempotency_header = config.idempotency_header.as_deref();
         let mut http = Self {
             name: name.clone(),
-            url: Base::new(&config.url, &table.within("url"))?,
+            url: Base::new(config.url(&table)?, &table.within("url"))?,
             read_url: config
                 .read_url
                 .as_ref()
@@ -196,22 +198,7 @@ impl Http {
         if let Some(name) = &self.idempotency_header {
             request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
         }
-        let on_idle = match request.try_clone().filter(|_| socket == Socket::Pooled) {
-            Some(request) => {
-                last_check().await?;
-                Some(self.await_head(opening::send_if_idle(&client, request)).await)
-            }
-            None => None,
-        };
-        let head = match on_idle {
-            None | Some(Err(NoReply::NotSent(_))) => {
-                let sending = opening::open(self.clients.current(Socket::New)?.0, request).await;
-                last_check().await?;
-                self.await_head(sending).await
-            }
-            Some(has_left) => has_left,
-        };
-        let head = match head {
+        let head = match self.send_once(&client, request, socket, last_check).await {
             Ok(head) => head,
             Err(NoReply::NotSent(why)) => return Err(why),
             Err(NoReply::Unknown(why)) => return Ok((Fate::Unknown(why), None)),
@@ -220,6 +207,26 @@ impl Http {
         let status = head.response.status().as_u16();
         let reply = self.receive(Lane::Write, head, &scrubbers, memory).await;
         Ok((self.fate(status, &reply), reply.ok()))
+    }
+
+    async fn send_once<C: Check>(
+        &self,
+        client: &reqwest::Client,
+        request: Request,
+        socket: Socket,
+        last_check: impl Fn() -> C,
+    ) -> Result<Head, NoReply> {
+        if let Some(request) = request.try_clone().filter(|_| socket == Socket::Pooled) {
+            last_check().await.map_err(NoReply::NotSent)?;
+            match self.await_head(opening::send_if_idle(client, request)).await {
+                Err(NoReply::NotSent(_)) => {}
+                has_left => return has_left,
+            }
+        }
+        let (unpooled, _) = self.clients.current(Socket::New).map_err(NoReply::NotSent)?;
+        let sending = opening::open(unpooled, request).await;
+        last_check().await.map_err(NoReply::NotSent)?;
+        self.await_head(sending).await
     }
 
     async fn await_head(

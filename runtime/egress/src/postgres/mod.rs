@@ -58,7 +58,7 @@ impl Postgres {
         caps: &Caps,
     ) -> Result<Self, EgressError> {
         let table = Table::new("connections", name);
-        let (url, auth) = (("url", &config.url), ("auth", &config.auth));
+        let (url, auth) = (("url", config.url(&table)?), ("auth", &config.auth));
         let read_url = config.read_url.as_ref().map(|url| ("read_url", url));
         let read_auth = config.read_auth.as_ref().map(|auth| ("read_auth", auth));
         let pool = |url, auth| Pool::new(name, config, url, auth, credentials);

@@ -58,7 +58,13 @@ impl Rig {
         let caps = Caps { reply_bytes: REPLY_BYTES, ..Caps::default() };
         let credentials = Credentials::at(dir.path().into());
         Ok(Self {
-            egress: Egress::new(&tables.connections, &tables.guards, credentials, &caps)?,
+            egress: Egress::new(
+                &tables.connections,
+                &tables.guards,
+                credentials,
+                &caps,
+                &Default::default(),
+            )?,
             dir,
         })
     }

@@ -15,7 +15,7 @@ use writgate_core::{
     code::Code,
     grant::ReadPermit,
     outcome::ReadLog,
-    plan::{HttpRead, HttpReply},
+    plan::{HttpRead, HttpReply, ToolCall, ToolResult},
     time::Period,
     value::{Failure, NamedValues},
 };
@@ -30,7 +30,9 @@ const HALT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// These say that the service cannot be read now, and nothing about one target in it.
 const OUTAGE_STATUSES: [u16; 5] = [401, 429, 502, 503, 504];
-const OUTAGE_CODES: [Code; 6] = [
+const OUTAGE_CODES: [Code; 8] = [
+    Code::CannotConfine,
+    Code::ToolChanged,
     Code::TargetUnreachable,
     Code::TargetTimeout,
     Code::CredentialRefused,
@@ -116,6 +118,20 @@ impl Reads for TargetReads {
         }
         rows
     }
+
+    async fn tool(&self, call: ToolCall, memory: &CallMemory) -> Result<ToolResult, Failure> {
+        let Pinned { action, connection } = &self.pinned;
+        let routes = &action.handler.manifest().routes;
+        let result = connection.read_tool(&self.permit, routes, &call, memory).await;
+        match &result {
+            Ok(result) => {
+                self.log.lock().note_tool(result);
+                self.has_heard.store(true, Ordering::Relaxed);
+            }
+            Err(failure) => self.note_failure(failure),
+        }
+        result
+    }
 }
 
 /// The reads of a halt's `inspect`. One that is slow fails early (P9).
@@ -159,5 +175,9 @@ impl Reads for HurriedReads {
         memory: &CallMemory,
     ) -> Result<Vec<NamedValues>, Failure> {
         self.hurry(self.reads.sql(statement, arguments, memory)).await
+    }
+
+    async fn tool(&self, call: ToolCall, memory: &CallMemory) -> Result<ToolResult, Failure> {
+        self.hurry(self.reads.tool(call, memory)).await
     }
 }

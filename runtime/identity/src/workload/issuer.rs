@@ -47,7 +47,7 @@ pub struct IssuerConfig {
     pub url: String,
     audience: Texts,
     jwks_url: Option<String>,
-    jwks_file: Option<PathBuf>,
+    pub jwks_file: Option<PathBuf>,
     #[serde(default = "default_refresh")]
     refresh: Period,
     pub credential: Option<String>,

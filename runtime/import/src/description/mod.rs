@@ -59,6 +59,16 @@ impl Description {
         Ok(Self { root })
     }
 
+    /// For what is no API's description, such as one JSON Schema.
+    pub(crate) fn of_json(root: Value) -> Self {
+        Self { root }
+    }
+
+    /// The whole of it, as a schema.
+    pub(crate) fn source(&self) -> Source<'_> {
+        Source::Written(&self.root)
+    }
+
     /// The path that stands before every operation's, and so belongs to the connection's URL.
     pub fn base_path(&self) -> Option<String> {
         let url = self.root["basePath"].as_str().or(self.root["servers"][0]["url"].as_str())?;

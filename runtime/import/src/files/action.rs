@@ -23,6 +23,15 @@ impl Handler<'_, '_> {
         let reading = &self.reading;
         let mut blocks = vec![self.head()];
         blocks.extend(reading.reads.iter().map(|read| self.read(read)));
+        blocks.extend(self.facts_and_refusals());
+        if !self.is_read() {
+            blocks.extend([self.write(), self.expect()].into_iter().chain(self.unchecked_when()));
+        }
+        blocks.join("\n")
+    }
+
+    pub(super) fn facts_and_refusals(&self) -> Vec<String> {
+        let (reading, mut blocks) = (&self.reading, Vec::new());
         if !reading.facts.is_empty() {
             let facts = reading.facts.iter().map(|it| line(&it.member.name, template(&it.value)));
             blocks.push(format!("[facts]\n{}", String::from_iter(facts)));
@@ -32,13 +41,10 @@ impl Handler<'_, '_> {
                 [line("when", template(when)), line("code", *code), line("message", &**message)];
             blocks.push(format!("[[refuse]]\n{}", lines.concat()));
         }
-        if !self.is_read() {
-            blocks.extend([self.write(), self.expect()].into_iter().chain(self.unchecked_when()));
-        }
-        blocks.join("\n")
+        blocks
     }
 
-    fn head(&self) -> String {
+    pub(super) fn left_out(&self) -> String {
         let mut left_out = BTreeMap::<_, Vec<_>>::new();
         for input in &self.inputs.0 {
             if let Giver::Nobody(why) = input.giver
@@ -55,7 +61,11 @@ impl Handler<'_, '_> {
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             text += &comment("#", &format!("Left out, as {why}: {}{more}", names.join(", ")));
         }
-        text += &line("format", 1);
+        text
+    }
+
+    fn head(&self) -> String {
+        let mut text = self.left_out() + &line("format", 1);
         if self.is_read() {
             let notes = self.reading.notes.iter().map(|note| comment("#", note));
             return String::from_iter(notes) + &text;
@@ -65,6 +75,11 @@ impl Handler<'_, '_> {
         text += &self.summary();
         let target = Some(self.address.target.clone() + &created).filter(|it| !it.is_empty());
         text += &line("targets", [target.unwrap_or("/".into())]);
+        text + &self.unchecked()
+    }
+
+    pub(super) fn unchecked(&self) -> String {
+        let mut text = String::new();
         if !self.reading.unchecked.is_empty() {
             text += "# No read shows these. With one of them, the outcome is `accepted` at best.\n";
             text += &line("unchecked", self.reading.unchecked.clone());
@@ -111,7 +126,7 @@ impl Handler<'_, '_> {
     }
 
     /// `Null` where nothing is sent in this place.
-    fn table(&self, place: Place) -> Value {
+    pub(super) fn table(&self, place: Place) -> Value {
         let mut table = Value::Null;
         for input in self.inputs.sent().filter(|input| input.place == place) {
             let mut path = input.path.clone();
@@ -183,7 +198,7 @@ impl Handler<'_, '_> {
         self.inputs.sent().filter(|input| input.place == Place::Body).map(part).collect()
     }
 
-    fn expect(&self) -> String {
+    pub(super) fn expect(&self) -> String {
         if let Some(why) = &self.unconfirmable {
             let text = format!(
                 "The outcome is `accepted`, since {why}. For `executed`, add a read that shows the \

@@ -15,8 +15,7 @@ use crate::{
 };
 
 impl Handler<'_, '_> {
-    pub(super) fn cases(&self) -> String {
-        let script = &self.reading.script;
+    pub(super) fn defaults(&self) -> String {
         let mut text = String::from(
             "# These replies are made up from the description. Add some that the real target gave.\n\
              format = 1\n\n[defaults]\n",
@@ -30,7 +29,12 @@ impl Handler<'_, '_> {
                 text += &line(name, table);
             }
         }
-        text += &replies("before", &script.before);
+        text
+    }
+
+    pub(super) fn cases(&self) -> String {
+        let script = &self.reading.script;
+        let mut text = self.defaults() + &replies("before", &script.before);
         if self.is_read() {
             text += &case("the answer has what the target said");
             return text + &line("expect", json!({ "state": "executed", "facts": script.facts }));
@@ -76,16 +80,21 @@ impl Handler<'_, '_> {
         Some(pairs.map(pair).collect())
     }
 
+    pub(super) fn sample_body(&self) -> Value {
+        let mut body = Value::Null;
+        for input in self.inputs.sent().filter(|it| it.place == Place::Body && self.is_given(it)) {
+            insert(&mut body, &input.path, self.inputs.bound(input).sample);
+        }
+        body
+    }
+
     fn expected_write(&self) -> String {
         let mut text = String::from("\n[[case.write]]\n");
         if let Some(query) = self.query() {
             let method = self.operation.method.as_str();
             text += &line("request", format!("{method} {}{query}", self.address.sample));
         }
-        let mut body = Value::Null;
-        for input in self.inputs.sent().filter(|it| it.place == Place::Body && self.is_given(it)) {
-            insert(&mut body, &input.path, self.inputs.bound(input).sample);
-        }
+        let body = self.sample_body();
         let encoding = self.operation.body.as_ref().map(|body| body.encoding);
         if matches!(encoding, Some(Encoding::Json | Encoding::MergePatch)) && !body.is_null() {
             text += &line("json", body);
@@ -95,7 +104,7 @@ impl Handler<'_, '_> {
     }
 }
 
-fn case(name: &str) -> String {
+pub(super) fn case(name: &str) -> String {
     format!("\n[[case]]\n{}", line("name", name))
 }
 

@@ -27,15 +27,7 @@ impl Handler<'_, '_> {
         if operation.method == Method::Put && has_optional {
             description += ". This is a PUT, which may reset a field that is not given";
         }
-        let mut text = line("format", 1);
-        text += &line("name", &*operation.name);
-        text += &line("version", "1.0.0");
-        text += &line("description", description);
-        text += &line("connection", "http");
-        if reading.is_repeatable {
-            text += &line("repeatable", true);
-        }
-        text += "\n";
+        let mut text = self.manifest_head(&description, "http");
         if let Some(base) = &self.base_path {
             text += &comment("#", &format!("The connection's URL ends in {base}"));
         }
@@ -50,6 +42,23 @@ impl Handler<'_, '_> {
             text +=
                 &line("write", [format!("{} {}", operation.method.as_str(), self.address.route)]);
         }
+        text + &self.settings_tables()
+    }
+
+    pub(super) fn manifest_head(&self, description: &str, connection: &str) -> String {
+        let mut text = line("format", 1);
+        text += &line("name", &*self.operation.name);
+        text += &line("version", "1.0.0");
+        text += &line("description", description);
+        text += &line("connection", connection);
+        if self.reading.is_repeatable {
+            text += &line("repeatable", true);
+        }
+        text + "\n"
+    }
+
+    pub(super) fn settings_tables(&self) -> String {
+        let mut text = String::new();
         for Setting { name, kind, description, .. } in self.settings() {
             text += &format!("\n[settings.{}]\n", key(&name));
             text += &(line("type", kind) + &line("description", description));

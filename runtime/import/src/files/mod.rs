@@ -5,8 +5,10 @@ mod cases;
 mod manifest;
 mod summary;
 mod toml;
+mod tool;
 mod wit;
 
+pub(crate) use self::tool::ToolHandler;
 use crate::{
     description::{Method, Operation},
     handler::{Address, Reading},

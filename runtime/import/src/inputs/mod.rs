@@ -112,6 +112,12 @@ impl Bound {
         Self { expression: expression.into(), sample, is_fixed: false, has_slashes: false }
     }
 
+    /// For where the spelling of its keys plays no part.
+    pub(crate) fn without_renames(&self) -> &str {
+        let named = self.expression.split_once(" | rename(").filter(|_| !self.is_fixed);
+        named.map_or(&self.expression, |(value, _)| value)
+    }
+
     /// As it is written in a table of `action.toml`.
     pub(crate) fn written(&self) -> Value {
         if self.is_fixed { constant(&self.sample) } else { template(&self.expression).into() }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use writgate_core::{
     code::Code,
-    plan::{Body, HttpRequest, MailHeaders, Placeholder, PlannedWrite},
+    plan::{Body, HttpRequest, MailHeaders, Placeholder, PlannedWrite, ToolCall},
     value::Failure,
 };
 
@@ -15,13 +15,16 @@ use super::misbehaved;
 pub(crate) struct Additions {
     pub(super) mail_headers: BTreeMap<usize, MailHeaders>,
     pub(super) bodies: BTreeMap<usize, Body>,
-    /// Of all the bodies that were handed over, even one that another has replaced.
+    /// Of all the bodies and arguments that were handed over, even one that another has replaced.
     pub(super) body_bytes: usize,
     pub(super) placeholders: Vec<(usize, Placeholder)>,
+    /// These follow the plan's own writes.
+    pub(super) tool_calls: Vec<ToolCall>,
 }
 
 impl Additions {
-    pub(super) fn add_to(self, writes: &mut [PlannedWrite]) -> Result<(), Failure> {
+    pub(super) fn add_to(self, writes: &mut Vec<PlannedWrite>) -> Result<(), Failure> {
+        writes.extend(self.tool_calls.into_iter().map(PlannedWrite::Tool));
         for (index, headers) in self.mail_headers {
             let Some(PlannedWrite::Mail(mail)) = writes.get_mut(index) else {
                 return Err(misbehaved(&format!(

@@ -10,7 +10,7 @@ use writgate_core::{
     code::Code,
     plan::{
         Body, DocumentRead, HttpRead, HttpReply, HttpRequest, MAX_PLACEHOLDERS, MailHeaders,
-        Method, Part, Place, Placeholder, Sent,
+        Method, Part, Place, Placeholder, Sent, ToolCall, ToolResult,
     },
     text::excerpt,
     value::{Failure, Value},
@@ -18,7 +18,7 @@ use writgate_core::{
 
 pub(super) use self::bindings::Imports;
 use self::bindings::writgate::host::{
-    bodies, context, documents, http, log, mail, placeholders, sql, types, write,
+    bodies, context, documents, http, log, mail, placeholders, sql, tools, types, write,
 };
 use super::{Guest, HandlerStep, Reads, misbehaved, returns};
 
@@ -31,6 +31,7 @@ mod bindings {
             "writgate:host/documents": async | trappable,
             "writgate:host/sql": async | trappable,
             "writgate:host/write": async | trappable,
+            "writgate:host/tools": async | trappable,
             default: trappable,
         },
     });
@@ -96,13 +97,26 @@ impl Guest {
     }
 
     fn set_body(&mut self, index: u32, bytes: usize, body: impl FnOnce() -> Body) -> Result<()> {
+        self.count_body(bytes)?;
+        self.additions.bodies.insert(index as usize, body());
+        Ok(())
+    }
+
+    fn count_body(&mut self, bytes: usize) -> Result<()> {
         self.count_change_of("a body")?;
         self.additions.body_bytes += bytes;
         if self.additions.body_bytes > BODY_BYTES {
             return Err(returns::too_large("the size of its bodies", BODY_BYTES).into());
         }
-        self.additions.bodies.insert(index as usize, body());
         Ok(())
+    }
+
+    async fn next_write(&mut self) -> Answer<Option<Sent>> {
+        self.count_call()?;
+        let HandlerStep::Apply(writes) = &self.step else {
+            return Err(misbehaved(&format!("tried to write during `{}`", self.step.name())).into());
+        };
+        Ok(self.meter.excluding(writes.send_next(&self.memory.shared)).await.map_err(Into::into))
     }
 }
 
@@ -147,13 +161,48 @@ impl sql::Host for Guest {
 
 impl write::Host for Guest {
     async fn send_next(&mut self) -> Answer<Option<write::Sent>> {
-        self.count_call()?;
-        let HandlerStep::Apply(writes) = &self.step else {
-            return Err(misbehaved(&format!("tried to write during `{}`", self.step.name())).into());
-        };
-        let sent = self.meter.excluding(writes.send_next(&self.memory.shared)).await;
-        Ok(sent.map(|sent| sent.map(Into::into)).map_err(Into::into))
+        Ok(Ok(match self.next_write().await? {
+            Err(failure) => return Ok(Err(failure)),
+            Ok(None) => None,
+            Ok(Some(Sent::Http(reply))) => Some(write::Sent::Http(reply.into())),
+            Ok(Some(Sent::Sql)) => Some(write::Sent::Sql),
+            Ok(Some(Sent::Mail)) => Some(write::Sent::Mail),
+            Ok(Some(Sent::Tool(_))) => {
+                return Err(misbehaved("called a tool with `send-next`").into());
+            }
+        }))
     }
+}
+
+impl tools::Host for Guest {
+    async fn read(&mut self, name: String, arguments: String) -> Answer<tools::ToolResult> {
+        let reads = self.reads()?;
+        self.check_size(&(&name, &arguments))?;
+        let call = tool_call(name, &arguments)?;
+        let result = self.meter.excluding(reads.tool(call, &self.memory.shared)).await;
+        self.has_read |= result.is_ok();
+        Ok(result.map(Into::into).map_err(Into::into))
+    }
+
+    async fn plan_call(&mut self, name: String, arguments: String) -> Result<()> {
+        self.count_body(name.len() + arguments.len())?;
+        self.additions.tool_calls.push(tool_call(name, &arguments)?);
+        Ok(())
+    }
+
+    async fn call_next(&mut self) -> Answer<Option<tools::ToolResult>> {
+        match self.next_write().await? {
+            Err(failure) => Ok(Err(failure)),
+            Ok(None) => Ok(Ok(None)),
+            Ok(Some(Sent::Tool(result))) => Ok(Ok(Some(result.into()))),
+            Ok(Some(_)) => Err(misbehaved("sent a request with `call-next`").into()),
+        }
+    }
+}
+
+fn tool_call(name: String, arguments: &str) -> Result<ToolCall, Failure> {
+    ToolCall::new(name, arguments)
+        .ok_or_else(|| misbehaved("gave a tool arguments that are no JSON object"))
 }
 
 impl mail::Host for Guest {
@@ -275,13 +324,9 @@ impl From<HttpReply> for types::HttpReply {
     }
 }
 
-impl From<Sent> for write::Sent {
-    fn from(sent: Sent) -> Self {
-        match sent {
-            Sent::Http(reply) => Self::Http(reply.into()),
-            Sent::Sql => Self::Sql,
-            Sent::Mail => Self::Mail,
-        }
+impl From<ToolResult> for tools::ToolResult {
+    fn from(ToolResult { is_error, text, structured }: ToolResult) -> Self {
+        Self { is_error, text, structured }
     }
 }
 

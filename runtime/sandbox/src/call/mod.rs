@@ -20,7 +20,7 @@ use writgate_core::{
     budget::CallMemory,
     code::Code,
     names::{ActionName, ProposalId},
-    plan::{HttpRead, HttpReply, Sent},
+    plan::{HttpRead, HttpReply, Sent, ToolCall, ToolResult},
     text::excerpt,
     value::{Failure, Fields, NamedValues},
 };
@@ -43,6 +43,7 @@ pub trait Reads: Send + Sync {
         arguments: NamedValues,
         memory: &CallMemory,
     ) -> Result<Vec<NamedValues>, Failure>;
+    async fn tool(&self, call: ToolCall, memory: &CallMemory) -> Result<ToolResult, Failure>;
 }
 
 /// How `apply` sends the plan's writes. The guest supplies no bytes (P2).

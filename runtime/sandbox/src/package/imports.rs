@@ -62,24 +62,10 @@ pub(super) fn check(
                 );
             }
             ("writgate", "host") => {
-                let unusable = match (interface.name.as_deref(), manifest.connection) {
-                    (Some("http" | "documents" | "bodies" | "placeholders"), kind)
-                        if kind != ConnectionKind::Http =>
-                    {
-                        Some("but the manifest's `connection` is not \"http\"")
-                    }
-                    (Some("sql"), kind) if kind != ConnectionKind::Postgres => {
-                        Some("but the manifest's `connection` is not \"postgres\"")
-                    }
-                    (Some("mail"), kind) if kind != ConnectionKind::Smtp => {
-                        Some("but the manifest's `connection` is not \"smtp\"")
-                    }
-                    (Some("write"), _) if is_read => Some("but it is a read action"),
-                    _ => None,
-                };
-                if let Some(cause) = unusable {
+                let own_name = interface.name.as_deref().unwrap_or_default();
+                if let Some(cause) = why_unusable(own_name, manifest.connection, is_read) {
                     return refuse(
-                        cause,
+                        &cause,
                         "stop calling it; in Python and TypeScript, which import all of a world, \
                          give the world an `import` of each interface in use, and no `include`",
                     );
@@ -90,6 +76,22 @@ pub(super) fn check(
         names.push(name);
     }
     Ok(names)
+}
+
+/// Why such a handler may not import the host's interface of this name.
+pub(super) fn why_unusable(interface: &str, kind: ConnectionKind, is_read: bool) -> Option<String> {
+    let needed = match interface {
+        "http" | "documents" | "bodies" | "placeholders" => ConnectionKind::Http,
+        "sql" => ConnectionKind::Postgres,
+        "mail" => ConnectionKind::Smtp,
+        "tools" => ConnectionKind::Mcp,
+        "write" if is_read => return Some("but it is a read action".into()),
+        "write" if kind == ConnectionKind::Mcp => {
+            return Some("but a tool is called with `tools.call-next`".into());
+        }
+        _ => kind,
+    };
+    (needed != kind).then(|| format!("but the manifest's `connection` is not \"{needed}\""))
 }
 
 /// The linker resolves an import of an earlier version with the same major number to the host's.

@@ -9,16 +9,18 @@ use wasm_encoder::{
     ExportSection, Function, FunctionSection, ImportSection, MemoryType, Module, RawSection,
     TypeSection, ValType,
 };
-use wasmparser::Payload;
+use wasmparser::{Payload, TypeRef};
 use wit_component::{ComponentEncoder, LibraryInfo, StringEncoding, embed_component_metadata};
 use wit_parser::{
     Resolve, WorldId,
     abi::{AbiVariant, WasmType},
 };
+use writgate_schema::manifest::ConnectionKind;
 
 use super::{
     PackError,
     contract::{Action, HostPackage},
+    imports::why_unusable,
     sections, shared,
 };
 
@@ -29,15 +31,18 @@ const MAIN: &str = "__main_module__";
 pub(super) fn component(
     resolve: &Resolve,
     world: WorldId,
+    connection: ConnectionKind,
     program: &[u8],
 ) -> Result<Vec<u8>, PackError> {
     let action = Action::exported_by(resolve, world)?;
     let host = HostPackage::get()?;
     let (mut interpreter, mut exports) = (interpreter()?, exports(resolve, &action, program));
-    // A read action may not import `write`. Under that name, the small module takes the host's place.
-    let write = host.resolve.packages[host.id].name.interface_id("write");
-    let name = if action.is_read { &write } else { "exports" };
-    let library = LibraryInfo { instantiate_after_shims: false, arguments: Vec::new() };
+    let package = &host.resolve.packages[host.id];
+    let unusable = package.interfaces.keys();
+    let unusable = unusable.filter(|name| why_unusable(name, connection, action.is_read).is_some());
+    let stand_ins = unusable.map(|name| stand_in(package.name.interface_id(name)));
+    let stand_ins = stand_ins.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
+    let library = || LibraryInfo { instantiate_after_shims: false, arguments: Vec::new() };
     let utf8 = StringEncoding::UTF8;
     (host.resolve.select_world(&[host.id], None))
         .and_then(|imports| {
@@ -45,7 +50,13 @@ pub(super) fn component(
         })
         .and_then(|()| embed_component_metadata(&mut exports, resolve, world, utf8))
         .and_then(|()| ComponentEncoder::default().module(&interpreter))
-        .and_then(|encoder| encoder.library(name, &exports, library)?.encode())
+        .and_then(|encoder| encoder.library("exports", &exports, library()))
+        .and_then(|encoder| {
+            stand_ins
+                .iter()
+                .try_fold(encoder, |it, (name, module)| it.library(name, module, library()))
+        })
+        .and_then(|mut encoder| encoder.encode())
         .map_err(|error| {
             PackError::new(
                 format_args!("the interpreter does not fit the handler's world ({error:#})"),
@@ -66,6 +77,39 @@ fn interpreter() -> Result<Vec<u8>, PackError> {
         }
     }
     Ok(module.finish())
+}
+
+/// A module that takes the host's place for an interface that the handler may not import, and whose
+/// functions its program never reaches. `None` if the interpreter has no use for the interface either.
+fn stand_in(interface: String) -> Result<Option<(String, Vec<u8>)>, PackError> {
+    let (mut types, mut exports) = (TypeSection::new(), ExportSection::new());
+    let (mut functions, mut code) = (FunctionSection::new(), CodeSection::new());
+    let mut trap = Function::new([]);
+    trap.instructions().unreachable().end();
+    let mut signatures = Vec::new();
+    for payload in sections::outermost(INTERPRETER)? {
+        match payload {
+            Payload::TypeSection(all) => {
+                signatures.extend(all.into_iter_err_on_gc_types().flatten())
+            }
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports().flatten().filter(|it| it.module == interface) {
+                    let TypeRef::Func(index) = import.ty else { continue };
+                    let Some(signature) = signatures.get(index as usize) else { continue };
+                    // The host's functions take and give only pointers and lengths.
+                    let words = |types: &[_]| vec![ValType::I32; types.len()];
+                    types.ty().function(words(signature.params()), words(signature.results()));
+                    exports.export(import.name, ExportKind::Func, functions.len());
+                    functions.function(functions.len());
+                    code.function(&trap);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut module = Module::new();
+    module.section(&types).section(&functions).section(&exports).section(&code);
+    Ok((!functions.is_empty()).then(|| (interface, module.finish())))
 }
 
 fn exports(resolve: &Resolve, action: &Action, program: &[u8]) -> Vec<u8> {
@@ -125,11 +169,6 @@ fn exports(resolve: &Resolve, action: &Action, program: &[u8]) -> Vec<u8> {
         }
         run.call(interpreted).end();
         export(&format!("{}#{}", action.export_name, step.name), add_type(&params, &[I32]), &body);
-    }
-    if action.is_read {
-        let mut trap = Function::new([]);
-        trap.instructions().unreachable().end();
-        export("send-next", add_type(&[I32], &[]), &trap);
     }
 
     let mut data = DataSection::new();

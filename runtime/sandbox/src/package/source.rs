@@ -68,7 +68,12 @@ impl Source {
 
     /// Packs a declared handler's program with the interpreter.
     pub fn pack_program(&self, program: &[u8]) -> Result<Package, PackError> {
-        self.pack(&interpreted::component(&self.resolve, self.world, program)?)
+        self.pack(&interpreted::component(
+            &self.resolve,
+            self.world,
+            self.manifest.connection,
+            program,
+        )?)
     }
 
     fn pack(&self, component: &[u8]) -> Result<Package, PackError> {

@@ -21,7 +21,7 @@ use writgate_core::{
     caps::Caps,
     code::Code,
     names::ProposalId,
-    plan::{HttpRead, HttpReply, PlannedWrite, Sent},
+    plan::{HttpRead, HttpReply, PlannedWrite, Sent, ToolCall, ToolResult},
     time::Timestamp,
     value::{Failure, Fields, NamedValues},
 };
@@ -103,6 +103,10 @@ impl Reads for Target {
         _: NamedValues,
         _: &CallMemory,
     ) -> Result<Vec<NamedValues>, Failure> {
+        Err(Failure::new(Code::WrongConnection, "This is an HTTP target."))
+    }
+
+    async fn tool(&self, _: ToolCall, _: &CallMemory) -> Result<ToolResult, Failure> {
         Err(Failure::new(Code::WrongConnection, "This is an HTTP target."))
     }
 }

@@ -67,7 +67,8 @@ impl Manifest {
 
     fn check_write(&self, write: &PlannedWrite) -> Result<(), String> {
         match (self.connection, write) {
-            (ConnectionKind::Http, PlannedWrite::Http(_)) => {}
+            (ConnectionKind::Http, PlannedWrite::Http(_))
+            | (ConnectionKind::Mcp, PlannedWrite::Tool(_)) => {}
             (ConnectionKind::Postgres, PlannedWrite::Sql(statements)) => {
                 count(statements.len(), 1..=MAX_STATEMENTS, "SQL statements")?;
                 let mut arguments = statements.iter().flat_map(|each| &each.arguments);

@@ -189,6 +189,7 @@ impl Write {
                     }
                 }
             }
+            PlannedWrite::Tool(call) => call.shown().for_each(|(name, value)| add(name, &value)),
             PlannedWrite::Mail(mail) => {
                 add("from".into(), &mail.sender);
                 mail.headers.shown().for_each(|(name, value)| add(name.into(), &value));

@@ -82,6 +82,13 @@ impl PostgresUrl {
         &self.text
     }
 
+    pub fn ports(&self) -> &[u16] {
+        match self.config.get_ports() {
+            [] => &[5432],
+            ports => ports,
+        }
+    }
+
     pub fn uses_tls(&self) -> bool {
         self.config.get_ssl_mode() != SslMode::Disable
     }

@@ -10,11 +10,10 @@ pub(super) fn build(folder: &Path, source: &Source) -> Result<Package, Problem> 
     let path = folder.join(FILE);
     let text = fs::read_to_string(&path).or_cannot("read", &path)?;
     let (Source { manifest, schema, steps, .. }, (params, facts)) = (source, source.types());
-    let mut program = Vec::new();
-    let mistakes = compile(&text, &Contract { manifest, schema, params, facts, steps })
-        .map(|compiled| program = compiled);
-    Problem::all(mistakes.err().into_iter().flatten().map(|Mistake { message, remedy, span }| {
+    let located = |Mistake { message, remedy, span }| {
         Problem::bad_input(CommandCode::BadHandler, message).help(remedy).at(&path, &text, span)
-    }))?;
+    };
+    let program = compile(&text, &Contract { manifest, schema, params, facts, steps })
+        .or_else(|mistakes| Problem::all(mistakes.into_iter().map(located)).map(|()| Vec::new()))?;
     Ok(source.pack_program(&program)?)
 }

@@ -82,7 +82,9 @@ pub(super) async fn unchanged_target(
 
 fn accepting(reply: &Reply) -> Reply {
     match reply {
-        Reply { status: None | Some(200..300), lost: false, refused: None, .. } => reply.clone(),
+        Reply {
+            status: None | Some(200..300), lost: false, refused: None, error: None, ..
+        } => reply.clone(),
         _ => Reply::default(),
     }
 }

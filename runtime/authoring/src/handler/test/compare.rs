@@ -89,6 +89,10 @@ fn as_case_fields(write: &PlannedWrite, expected: &Write) -> Value {
         PlannedWrite::Sql(statements) => {
             json!({ "request": write.to_string(), "statements": statements })
         }
+        PlannedWrite::Tool(call) => {
+            let arguments = serde_json::from_str::<Value>(&call.arguments).ok();
+            json!({ "request": write.to_string(), "json": arguments })
+        }
         PlannedWrite::Mail(mail) => json!({ "request": "MAIL", "mail": mail }),
         PlannedWrite::Http(HttpRequest { query, headers, body, .. }) => {
             let query: Vec<_> =

@@ -132,7 +132,7 @@ pub(super) type Answers = BTreeMap<Read, Replies>;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Read {
-    /// `GET /path`, `HEAD /path`, a document's `POST /path`, or `SQL name`.
+    /// `GET /path`, `HEAD /path`, a document's `POST /path`, `SQL name` or `TOOL name`.
     pub route: String,
     pub arguments: BTreeSet<(String, String)>,
 }
@@ -147,12 +147,12 @@ impl TryFrom<String> for Read {
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         match (verb.as_str(), subject.starts_with('/')) {
-            ("GET" | "HEAD" | "POST", true) | ("SQL", false) => Ok(Self {
+            ("GET" | "HEAD" | "POST", true) | ("SQL" | "TOOL", false) => Ok(Self {
                 route: format!("{verb} {subject}"),
                 arguments: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
             }),
             _ => Err(format!(
-                "`{text}` is not a read; write it in quotes, like \"GET /v1/charges/ch_1\" or \"SQL get_customer?id=7\""
+                "`{text}` is not a read; write it in quotes, like \"GET /v1/charges/ch_1\", \"SQL get_customer?id=7\" or \"TOOL read_file\""
             )),
         }
     }
@@ -210,6 +210,8 @@ pub(super) struct Reply {
     pub rows: Option<Vec<NamedValues>>,
     pub lost: bool,
     pub refused: Option<String>,
+    /// The text of a tool's result with `isError`.
+    pub error: Option<String>,
 }
 
 impl Reply {
@@ -220,6 +222,7 @@ impl Reply {
             ("body", self.body.is_some()),
             ("rows", self.rows.is_some()),
             ("refused", self.refused.is_some()),
+            ("error", self.error.is_some()),
             ("lost", self.lost),
         ];
         let head = [("status", self.status.is_some()), ("headers", !self.headers.is_empty())];
@@ -231,6 +234,7 @@ impl Reply {
             ConnectionKind::Http => &["status", "headers", "json", "body", "lost"],
             ConnectionKind::Postgres => &["rows", "refused", "lost"],
             ConnectionKind::Smtp => &["refused", "lost"],
+            ConnectionKind::Mcp => &["json", "body", "error", "lost"],
         };
         if let Some(key) = content.iter().chain(&head).find(|key| !possible.contains(key)) {
             let possible = possible.join("`, `");

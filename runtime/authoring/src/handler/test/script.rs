@@ -8,7 +8,10 @@ use writgate_core::{
     budget::CallMemory,
     code::Code,
     outcome::ReadLog,
-    plan::{DocumentRead, Fate, HttpRead, HttpReply, HttpRequest, Ids, PlannedWrite, Sent},
+    plan::{
+        DocumentRead, Fate, HttpRead, HttpReply, HttpRequest, Ids, PlannedWrite, Sent, ToolCall,
+        ToolResult,
+    },
     text::excerpt,
     time::Timestamp,
     value::{Failure, Fields, NamedValues, Value},
@@ -155,6 +158,14 @@ impl Reads for Target {
         self.log().reads.note_rows();
         Ok(rows)
     }
+
+    async fn tool(&self, call: ToolCall, _: &CallMemory) -> Result<ToolResult, Failure> {
+        self.routes.tool_read(&call).map_err(|failure| self.fault(failure))?;
+        let read = Read { route: format!("TOOL {}", call.name), arguments: call.shown().collect() };
+        let result = tool_result(self.answer(&read)?);
+        self.log().reads.note_tool(&result);
+        Ok(result)
+    }
 }
 
 #[async_trait]
@@ -178,6 +189,10 @@ impl Writes for Target {
             }
             (_, PlannedWrite::Sql(_)) => (Fate::Accepted, Ok(Sent::Sql)),
             (_, PlannedWrite::Mail(_)) => (Fate::Accepted, Ok(Sent::Mail)),
+            (_, PlannedWrite::Tool(_)) => {
+                let result = tool_result(reply);
+                (result.fate(), Ok(Sent::Tool(result)))
+            }
             (_, PlannedWrite::Http(request)) => {
                 let reply = http_reply(reply);
                 let words = excerpt(&String::from_utf8_lossy(&reply.body), EXCERPT_CHARS);
@@ -206,6 +221,18 @@ fn http_reply(Reply { status, headers, json, body, .. }: Reply) -> HttpReply {
         status: status.unwrap_or(200),
         headers: headers.into_iter().collect(),
         body: json.map(|json| json.to_string()).or(body).unwrap_or_default().into(),
+    }
+}
+
+/// Only a read that the script has no reply for has a status.
+fn tool_result(Reply { status, json, body, error, .. }: Reply) -> ToolResult {
+    let (error, structured) =
+        (error.or(status.map(|_| "not found".into())), json.map(|it| it.to_string()));
+    let is_error = error.is_some();
+    ToolResult {
+        is_error,
+        text: error.or(body).or(structured.clone()).unwrap_or_default(),
+        structured,
     }
 }
 

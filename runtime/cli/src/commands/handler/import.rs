@@ -1,4 +1,4 @@
-//! `writgate handler import`: declared handlers from an OpenAPI description.
+//! `writgate handler import`: declared handlers from an OpenAPI description or an MCP server.
 
 use std::{
     fs,
@@ -7,13 +7,15 @@ use std::{
 
 use miette::Result;
 use serde_json::json;
-use writgate_authoring::import::{self, Options, Outcome, Overview, Selection, State, Written};
+use writgate_authoring::import::{
+    self, Options, Outcome, Overview, Selection, State, Usage, Written,
+};
 use writgate_problem::{CommandCode, Problem};
 use writgate_schema::manifest::{Manifest, SettingType};
 
 use crate::{commands::block_on, context::Context, table::Table};
 
-/// Write declared handlers from an OpenAPI 3 or Swagger 2 description
+/// Write declared handlers from an OpenAPI 3 or Swagger 2 description, or from an MCP server's tools
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,15 +24,18 @@ Examples:
   writgate handler import gitea.json 'DELETE /repos/{owner}/{repo}/branches/{branch}' --fix owner=acme
   writgate handler import gitea.json issueEditIssue --fields title,state --setting owner --choice repo
   writgate handler import --connection cluster /openapi/v2 apps_v1 --list
+  writgate handler import --connection files --list
+  writgate handler import --connection files write_file read_text_file
 
 Importing again shows what has changed, keeps the earlier options, and overwrites no edit.")]
 pub(crate) struct Import {
-    /// The description, in JSON or YAML; `-` for stdin. With --connection, its path under that URL
-    #[arg(value_name = "FILE")]
-    description: PathBuf,
+    /// The description, in JSON or YAML; `-` for stdin. With --connection, its path under that URL;
+    /// an MCP connection needs none
+    #[arg(value_name = "FILE", required_unless_present = "connection")]
+    description: Option<PathBuf>,
 
-    /// An operation's id, a tag, or 'METHOD /path'
-    #[arg(value_name = "OPERATION", required_unless_present_any = ["all", "list"])]
+    /// An operation's id, a tag, or 'METHOD /path'; or a tool's name
+    #[arg(value_name = "OPERATION", required_unless_present_any = ["all", "list", "connection"])]
     operations: Vec<String>,
 
     /// Every operation that can be imported
@@ -45,7 +50,7 @@ pub(crate) struct Import {
     #[arg(long, short, default_value = "handlers", value_name = "DIR")]
     out: PathBuf,
 
-    /// Fetch the description through this connection of the config
+    /// Fetch the description, or the list of tools, through this connection of the config
     #[arg(long, value_name = "NAME")]
     connection: Option<String>,
 
@@ -64,7 +69,14 @@ pub(crate) struct Import {
     /// Let the agent pick a field's value from a list that is a setting of the action
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     choice: Vec<String>,
+
+    /// Import tools as read actions or as writes [default: what their server suggests]
+    #[arg(long = "as", value_name = "KIND", value_parser = ["read", "write"], requires = "connection")]
+    usage: Option<String>,
 }
+
+const HINTS: &str = "That a tool only reads is its server's own claim, and a read needs nobody's approval. \
+    Check each one; --as write imports a tool as a write.";
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it like owner=acme")?;
@@ -72,14 +84,44 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Import {
-    pub(crate) fn run(self, context: &Context) -> Result<()> {
-        let description = match &self.connection {
-            Some(name) => {
-                let (config, path) = (context.config()?, self.description.to_string_lossy());
-                block_on(async { Ok(import::fetch(&config, name, &path).await?) })?
+    pub(crate) fn run(mut self, context: &Context) -> Result<()> {
+        let usage = |message| Problem::bad_input(CommandCode::Usage, message);
+        let connection = self.connection.as_ref().map(|name| context.config().map(|it| (it, name)));
+        let connection = connection.transpose()?;
+        let tools = match &connection {
+            Some((config, name)) => {
+                block_on(async { Ok(import::fetch_tools(config, name).await?) })?
             }
-            None => import::read(&self.description)?,
+            None => None,
         };
+        let (description, has_tools) = (self.description.take(), tools.is_some());
+        let parsed;
+        let (selection, base_path) = match (tools, description) {
+            (Some(tools), first) => {
+                self.operations.splice(..0, first.map(|it| it.to_string_lossy().into_owned()));
+                (Selection::among(Box::new(tools), &self.operations)?, None)
+            }
+            (None, None) => {
+                Err(usage("give the description's path under the URL of an HTTP connection")
+                    .help("or name a connection with `kind = \"mcp\"`, to import its tools"))?
+            }
+            (None, Some(_)) if self.usage.is_some() => {
+                Err(usage("--as is for the tools of an MCP server"))?
+            }
+            (None, Some(path)) => {
+                parsed = match &connection {
+                    Some((config, name)) => block_on(async {
+                        Ok(import::fetch(config, name, &path.to_string_lossy()).await?)
+                    })?,
+                    None => import::read(&path)?,
+                };
+                (Selection::of(&parsed, &self.operations)?, parsed.base_path())
+            }
+        };
+        if self.operations.is_empty() != self.all && !self.list {
+            Err(usage("either name what to import, or give --all")
+                .help("--list shows what there is"))?;
+        }
         let names = |list: Vec<String>| {
             list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
         };
@@ -88,19 +130,22 @@ impl Import {
             setting: names(self.setting),
             choice: names(self.choice),
             fix: self.fix.into_iter().collect(),
+            usage: self.usage.map(|kind| if kind == "read" { Usage::Read } else { Usage::Write }),
         };
-        let selection = Selection::of(&description, &self.operations)?;
-        let base_path = description.base_path();
         if self.list {
             let operations = selection.list(&options)?;
             let value = json!({ "operations": operations, "base_path": base_path });
             context.output.result(&value, listing(&operations))?;
             context.output.note(tally(&operations));
+            has_tools.then(|| context.output.note(HINTS));
             return Ok(());
         }
         let written = selection.write(&options, &self.out)?;
         let lines: String = written.iter().map(report).collect();
         context.output.result(&json!({ "handlers": written, "base_path": base_path }), lines)?;
+        let reads =
+            |it: &Written| matches!(it.overview.outcome, Some(Outcome::Read | Outcome::Executed));
+        (has_tools && written.iter().any(reads)).then(|| context.output.note(HINTS));
         let count = |state| written.iter().filter(|handler| handler.state == state).count();
         let is_ready = |it: &&Written| {
             matches!(it.state, State::Created | State::Updated) && it.overview.narrow.is_empty()
@@ -108,9 +153,13 @@ impl Import {
         if let Some(Written { folder, .. }) = written.iter().find(is_ready) {
             let url =
                 base_path.map(|path| format!(", whose URL ends in {path}")).unwrap_or_default();
+            let (with, connection) = match &self.connection {
+                Some(name) => (String::new(), name.as_str()),
+                None => (format!(", with a connection to the API{url}"), "NAME"),
+            };
             context.output.note(format_args!(
-                "Next, with a connection to the API{url}:\n  \
-                 writgate action add ACTION --handler {folder} --connection NAME{}",
+                "Next{with}:\n  \
+                 writgate action add ACTION --handler {folder} --connection {connection}{}",
                 setting_options(folder)
             ));
         }
@@ -157,7 +206,8 @@ fn listing(operations: &[Overview]) -> Table<3> {
         let narrow =
             Some(format!("  (narrow: {})", it.narrow.join(", "))).filter(|_| !it.narrow.is_empty());
         let why = it.why.as_ref().filter(|_| it.outcome.is_none()).map(|why| format!("  ({why})"));
-        let remark = narrow.or(why).unwrap_or_default();
+        let read = it.confirmed_by.as_ref().map(|tool| format!("  (confirmed by {tool})"));
+        let remark = narrow.or(why).or(read).unwrap_or_default();
         table.row([&outcome(it), &it.id, &format!("{} {}{remark}", it.method, it.path)]);
     }
     table
@@ -187,7 +237,10 @@ fn report(Written { overview, folder, state, difference }: &Written) -> String {
     };
     let mut text = match overview.outcome {
         Some(Outcome::Read) => format!("{done} {folder}: a read action\n"),
-        Some(Outcome::Executed) => format!("{done} {folder}: a read confirms its write\n"),
+        Some(Outcome::Executed) => {
+            let read = overview.confirmed_by.as_deref().unwrap_or("a read");
+            format!("{done} {folder}: {read} confirms its write\n")
+        }
         _ => format!("{done} {folder}: it ends `accepted`, since {why}\n"),
     };
     if let [first, ..] = &overview.narrow[..] {
