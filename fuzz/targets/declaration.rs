@@ -3,7 +3,7 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use writgate_declared::{Contract, compile};
+use writgate_declared::{Contract, Mistakes, compile};
 use writgate_fuzz::Source;
 
 static SCAFFOLD: LazyLock<Source> = LazyLock::new(|| {
@@ -15,11 +15,9 @@ static SCAFFOLD: LazyLock<Source> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (Source { manifest, schema, steps, .. }, (params, facts)) = (&*SCAFFOLD, SCAFFOLD.types());
     match compile(text, &Contract { manifest, schema, params, facts, steps }) {
-        // The interpreter reads it with the same parser, and so with the same limit on depth.
-        Ok(program) => drop(serde_json::from_slice::<serde_json::Value>(&program).unwrap()),
-        Err(mistakes) => {
-            assert!(!mistakes.is_empty());
-            for mistake in mistakes {
+        Ok(compiled) => assert_eq!(compiled.programs.len(), steps.len()),
+        Err(Mistakes { first, further }) => {
+            for mistake in further.into_iter().chain([first]) {
                 assert!(
                     mistake.span.end <= text.len() && !mistake.remedy.is_empty(),
                     "{mistake:?}"

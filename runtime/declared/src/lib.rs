@@ -14,6 +14,7 @@ mod node;
 mod program;
 mod reads;
 mod requests;
+mod steps;
 mod templates;
 mod tools;
 mod types;
@@ -27,6 +28,7 @@ use writgate_schema::{
     manifest::{ConnectionKind, Manifest},
 };
 
+pub use self::steps::Compiled;
 use self::{
     expressions::{Names, Uses},
     node::{Node, Table},
@@ -58,6 +60,13 @@ pub struct Mistake {
     pub span: Range<usize>,
 }
 
+/// In the order of the file.
+#[derive(Debug)]
+pub struct Mistakes {
+    pub first: Mistake,
+    pub further: Vec<Mistake>,
+}
+
 type Checked<T> = Result<T, Mistake>;
 
 impl Contract<'_> {
@@ -71,36 +80,36 @@ impl Contract<'_> {
 }
 
 /// The same inputs give the same bytes. Reports the first mistake of each part of the file.
-pub fn compile(text: &str, contract: &Contract) -> Result<Vec<u8>, Vec<Mistake>> {
-    let whole =
-        |message: String, remedy: &str| Mistake { message, remedy: remedy.into(), span: 0..0 };
+pub fn compile(text: &str, contract: &Contract) -> Result<Compiled, Mistakes> {
+    let only = |message: String, remedy: &str, span| Mistakes {
+        first: Mistake { message, remedy: remedy.into(), span },
+        further: Vec::new(),
+    };
     if text.len() > MAX_BYTES {
         let message = format!("the file is over the limit of {MAX_BYTES} bytes");
-        return Err(vec![whole(message, "split the action into several")]);
+        return Err(only(message, "split the action into several", 0..0));
     }
     let document = DeTable::parse(text).map_err(|error| {
         let remedy = "this is TOML: put each value with `{{ … }}` in quotes";
-        vec![Mistake {
-            span: error.span().unwrap_or_default(),
-            ..whole(error.message().into(), remedy)
-        }]
+        only(error.message().into(), remedy, error.span().unwrap_or_default())
     })?;
-    let mut mistakes = Mistakes::default();
-    let program = program(&Table::root(document.get_ref()), contract, &mut mistakes);
-    match mistakes.keep(program) {
-        Some(program) if mistakes.0.is_empty() => postcard::to_allocvec(&program)
-            .map_err(|error| vec![whole(error.to_string(), "simplify the file")]),
-        _ => {
-            mistakes.0.sort_by_key(|mistake| mistake.span.start);
-            Err(mistakes.0)
+    let mut found = Findings::default();
+    let program = program(&Table::root(document.get_ref()), contract, &mut found);
+    match program {
+        Ok(program) if found.0.is_empty() => {
+            let compiled = Compiled::of(&program, contract.steps);
+            return compiled.map_err(|error| only(error.to_string(), "simplify the file", 0..0));
         }
+        program => found.0.extend(program.err()),
     }
+    found.0.sort_by_key(|mistake| mistake.span.start);
+    Err(Mistakes { first: found.0.remove(0), further: found.0 })
 }
 
 #[derive(Default)]
-struct Mistakes(Vec<Mistake>);
+struct Findings(Vec<Mistake>);
 
-impl Mistakes {
+impl Findings {
     fn keep<T>(&mut self, checked: Checked<T>) -> Option<T> {
         checked.map_err(|mistake| self.0.push(mistake)).ok()
     }
@@ -110,7 +119,7 @@ impl Mistakes {
     }
 }
 
-fn program(file: &Table, contract: &Contract, mistakes: &mut Mistakes) -> Checked<Program> {
+fn program(file: &Table, contract: &Contract, mistakes: &mut Findings) -> Checked<Program> {
     file.only(&[READ_KEYS.as_slice(), &WRITE_KEYS].concat())?;
     if let Some(format) = file.get("format").filter(|format| format.count().ok() != Some(1)) {
         return Err(
@@ -150,7 +159,7 @@ fn fact_values(
     file: &Table,
     facts: Option<&Type>,
     names: &Names,
-    mistakes: &mut Mistakes,
+    mistakes: &mut Findings,
 ) -> Checked<Vec<Fact>> {
     let (fields, table) = match (facts, file.get("facts")) {
         (None, None) => return Ok(Vec::new()),
@@ -192,7 +201,7 @@ fn change(
     contract: &Contract,
     names: &Names,
     facts: &[Fact],
-    mistakes: &mut Mistakes,
+    mistakes: &mut Findings,
 ) -> Checked<Change> {
     let summary = file.require("summary", "summary = \"Rename issue {{ params.index }}\"")?;
     let summary = summary.text().and_then(|_| names.in_plan().template(&summary));

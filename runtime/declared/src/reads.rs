@@ -1,7 +1,7 @@
 //! `[read.NAME]`.
 
 use crate::{
-    Checked, Contract, Mistakes,
+    Checked, Contract, Findings,
     expressions::{Names, RESERVED, Uses},
     node::{Node, Table, choices},
     program::{Pages, Read, Source},
@@ -15,7 +15,7 @@ pub(crate) fn all(
     table: &Table,
     names: &mut Names,
     contract: &Contract,
-    mistakes: &mut Mistakes,
+    mistakes: &mut Findings,
 ) -> Vec<Read> {
     let mut reads = Vec::new();
     for (name, node) in table.entries() {

@@ -106,12 +106,15 @@ impl Problem {
     /// Fails with the first of `problems`, followed by the others.
     pub fn all(problems: impl IntoIterator<Item = Self>) -> Result<(), Self> {
         let mut problems = problems.into_iter();
-        let Some(mut first) = problems.next() else { return Ok(()) };
+        problems.next().map_or(Ok(()), |first| Err(first.with_related(problems)))
+    }
+
+    pub fn with_related(mut self, problems: impl IntoIterator<Item = Self>) -> Self {
         for mut problem in problems {
             let further = std::mem::take(&mut problem.0.related);
-            first.0.related.extend(std::iter::once(problem).chain(further));
+            self.0.related.extend(std::iter::once(problem).chain(further));
         }
-        Err(first)
+        self
     }
 
     pub fn code(&self) -> &CommandCode {

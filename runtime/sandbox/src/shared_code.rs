@@ -2,7 +2,7 @@
 
 use wasm_encoder::{
     ComponentImportSection, ComponentSection, ComponentTypeRef, CoreTypeSection, EntityType,
-    GlobalType, MemoryType, ModuleType, ValType,
+    GlobalType, MemoryType, ModuleType, RefType, TableType, ValType,
 };
 use wasmtime::{ExternType, Module, Result, bail, component::Linker};
 
@@ -68,7 +68,20 @@ fn entity(ty: ExternType, module: &mut ModuleType) -> Result<EntityType> {
             mutable: global.mutability().is_var(),
             shared: false,
         }),
-        _ => bail!("a shared module can import and export only functions, memories and globals"),
+        ExternType::Table(table)
+            if table.element().is_nullable() && table.element().heap_type().is_func() =>
+        {
+            EntityType::Table(TableType {
+                element_type: RefType::FUNCREF,
+                table64: table.is_64(),
+                minimum: table.minimum(),
+                maximum: table.maximum(),
+                shared: false,
+            })
+        }
+        _ => bail!(
+            "a shared module can import and export only functions, their tables, memories and globals"
+        ),
     })
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 /// A decimal with more digits could change on its way through a float.
 pub const EXACT_DIGITS: usize = 15;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub params: Type,
     pub facts: Option<Type>,
@@ -71,7 +71,7 @@ pub enum Template {
 
 pub type Entries = Vec<(String, Template)>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub method: String,
     pub path: Vec<Template>,
@@ -79,13 +79,13 @@ pub struct Request {
     pub headers: Entries,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolCall {
     pub name: String,
     pub arguments: Entries,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Read {
     pub name: String,
     pub when: Option<Template>,
@@ -93,7 +93,7 @@ pub struct Read {
     pub pages: Option<Pages>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
     Http {
         request: Request,
@@ -108,7 +108,7 @@ pub enum Source {
     },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pages {
     pub items: Template,
     pub next: Entries,
@@ -116,7 +116,7 @@ pub struct Pages {
 }
 
 /// What only a write action has.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
     pub summary: Template,
     pub targets: Vec<Template>,
@@ -129,14 +129,14 @@ pub struct Change {
     pub unchecked_when: Entries,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Refusal {
     pub when: Template,
     pub code: String,
     pub message: Template,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Write {
     pub when: Option<Template>,
     pub effect: Effect,
@@ -145,13 +145,13 @@ pub struct Write {
     pub id_source: Option<(String, String)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Effect {
     Http(Request, Option<Body>),
     Tool(ToolCall),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body {
     Json(Template),
     Form(Template),
@@ -159,13 +159,13 @@ pub enum Body {
     Parts(Vec<Part>),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Content {
     Text(Template),
     Base64(Template),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub name: String,
     pub file_name: Option<Template>,
@@ -173,7 +173,7 @@ pub struct Part {
     pub content: Content,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Expectation {
     pub name: String,
     pub shows: Template,
@@ -184,7 +184,7 @@ pub struct Expectation {
     pub uses_facts: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Check {
     Equals(Template),
     Contains(Template),
@@ -193,16 +193,23 @@ pub enum Check {
     Absent,
 }
 
-/// A program's encoding does not say what type a value has, so a JSON value is kept as its text.
+/// A program's encoding does not say what type a value has, so a JSON value is kept as a text, with
+/// a flag for one that is a string already.
 mod as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
     use serde_json::Value as Json;
 
     pub fn serialize<S: Serializer>(json: &Json, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&json.to_string())
+        match json {
+            Json::String(text) => (true, text).serialize(to),
+            other => (false, other.to_string()).serialize(to),
+        }
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Json, D::Error> {
-        serde_json::from_str(<&str>::deserialize(from)?).map_err(D::Error::custom)
+        match <(bool, &str)>::deserialize(from)? {
+            (true, text) => Ok(text.into()),
+            (false, other) => serde_json::from_str(other).map_err(D::Error::custom),
+        }
     }
 }

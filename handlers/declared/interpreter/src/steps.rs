@@ -17,8 +17,7 @@ use crate::{
     program::{self, Change, Effect, Expectation, Program, Template, Type},
     reads, requests,
     scope::Scope,
-    tools,
-    values,
+    tools, values,
 };
 
 /// Returns the scope, the params, and the second argument.

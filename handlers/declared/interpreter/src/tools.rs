@@ -60,5 +60,8 @@ fn value(ToolResult { is_error, text, structured }: &ToolResult) -> Result<Value
         fail!("tool-error", "The tool answered with an error: {words}");
     }
     let data = serde_json::from_str::<Value>(structured.as_ref().unwrap_or(text));
-    Ok(Value::from_pairs([("text", Value::from(text.as_str())), ("data", data.unwrap_or_default())]))
+    Ok(Value::from_pairs([
+        ("text", Value::from(text.as_str())),
+        ("data", data.unwrap_or_default()),
+    ]))
 }

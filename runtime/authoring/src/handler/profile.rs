@@ -156,6 +156,7 @@ fn imports(names: &[String]) -> Vec<Entry> {
             Some("bodies") => "gives planned requests binary or multipart bodies",
             Some("placeholders") => "has the host put a reply's id into a later write",
             Some("write") => "sends the plan's writes",
+            Some("tools") => "calls the tools above",
             Some("mail") => "gives planned mails copies, reply addresses and a thread",
             Some("context") => "reads the settings and the proposal's id",
             _ => "writes to the log",

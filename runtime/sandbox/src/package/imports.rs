@@ -79,7 +79,7 @@ pub(super) fn check(
 }
 
 /// Why such a handler may not import the host's interface of this name.
-pub(super) fn why_unusable(interface: &str, kind: ConnectionKind, is_read: bool) -> Option<String> {
+fn why_unusable(interface: &str, kind: ConnectionKind, is_read: bool) -> Option<String> {
     let needed = match interface {
         "http" | "documents" | "bodies" | "placeholders" => ConnectionKind::Http,
         "sql" => ConnectionKind::Postgres,

@@ -6,6 +6,7 @@
 mod contract;
 mod imports;
 mod interpreted;
+mod interpreter;
 mod sections;
 mod shared;
 mod source;

@@ -67,13 +67,12 @@ impl Source {
     }
 
     /// Packs a declared handler's program with the interpreter.
-    pub fn pack_program(&self, program: &[u8]) -> Result<Package, PackError> {
-        self.pack(&interpreted::component(
-            &self.resolve,
-            self.world,
-            self.manifest.connection,
-            program,
-        )?)
+    pub fn pack_programs(
+        &self,
+        programs: &BTreeMap<String, Vec<u8>>,
+        interfaces: &[&str],
+    ) -> Result<Package, PackError> {
+        self.pack(&interpreted::component(&self.resolve, self.world, programs, interfaces)?)
     }
 
     fn pack(&self, component: &[u8]) -> Result<Package, PackError> {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use writgate_declared::{Contract, FILE, Mistake, compile};
+use writgate_declared::{Contract, FILE, Mistake, Mistakes, compile};
 use writgate_problem::{CommandCode, FileResult, Problem};
 use writgate_sandbox::{Package, Source};
 
@@ -13,7 +13,10 @@ pub(super) fn build(folder: &Path, source: &Source) -> Result<Package, Problem> 
     let located = |Mistake { message, remedy, span }| {
         Problem::bad_input(CommandCode::BadHandler, message).help(remedy).at(&path, &text, span)
     };
-    let program = compile(&text, &Contract { manifest, schema, params, facts, steps })
-        .or_else(|mistakes| Problem::all(mistakes.into_iter().map(located)).map(|()| Vec::new()))?;
-    Ok(source.pack_program(&program)?)
+    match compile(&text, &Contract { manifest, schema, params, facts, steps }) {
+        Ok(compiled) => Ok(source.pack_programs(&compiled.programs, &compiled.interfaces)?),
+        Err(Mistakes { first, further }) => {
+            Err(located(first).with_related(further.into_iter().map(located)))
+        }
+    }
 }
