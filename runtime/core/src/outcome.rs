@@ -154,6 +154,20 @@ impl Delivery {
         })
     }
 
+    /// For a write that the target refused outright, with `refusal`. It has failed, unless one read shows
+    /// otherwise: a target also refuses the second copy of a write that a proxy has sent twice, and
+    /// many keep the fields before the one that they refuse.
+    pub fn conclude_refused(refusal: &Failure, reading: Reading, kind: Kind) -> Outcome {
+        // A halt's target moves by itself.
+        let has_changed = matches!(&reading, Reading::Values(seen) if seen.differs_from_facts)
+            && kind != Kind::Halt;
+        match Self::Declined(refusal.clone()).conclude(reading, kind, Moment::Settled) {
+            Some(executed @ Outcome::Executed(_)) => executed,
+            Some(in_doubt @ Outcome::Unconfirmed { .. }) if has_changed => in_doubt,
+            _ => Outcome::Failed { cause: refusal.clone(), observed: None },
+        }
+    }
+
     fn conclude_from_values(&self, seen: Seen, kind: Kind, moment: Moment) -> Option<Outcome> {
         let later_run = match moment {
             Moment::Afterwards { later_run } => later_run,
@@ -195,13 +209,13 @@ impl Delivery {
             return Some(unconfirmed(overwritten(id), Some(seen.observed), false));
         }
         let changed_nothing = seen.is_as_it_was
-            && !seen.rests_on_absence
+            // The part that no read shows may have been carried out, also before a refusal.
+            && seen.unchecked.is_none()
+            && (!seen.rests_on_absence || seen.rests_on_tool_error && !is_accepted)
             && match self {
                 // The target said yes, so only a read of the old values shows a failure, and only
                 // while nobody else can have put them back. What is not found may be listed late.
-                Self::Accepted => {
-                    seen.has_fact && seen.unchecked.is_none() && moment == Moment::Settled
-                }
+                Self::Accepted => seen.has_fact && moment == Moment::Settled,
                 // Afterwards, an old value may have been put back. What was to be created is still missing.
                 Self::Declined(_) => match moment {
                     Moment::Afterwards { .. } => seen.has_value_without_fact,
@@ -210,7 +224,9 @@ impl Delivery {
                 // A write that got no answer, or was put off, can still land.
                 Self::Deferred | Self::Unknown(_) | Self::Partial(_) => false,
             };
-        let cause = self.cause(Code::ReadBackDiffers, &format!("a read shows that {difference}"));
+        let unchecked = seen.unchecked.map(|why| format!("; {why}")).unwrap_or_default();
+        let read = format!("a read shows that {difference}{unchecked}");
+        let cause = self.cause(Code::ReadBackDiffers, &read);
         Some(match changed_nothing {
             true => Outcome::Failed { cause, observed: Some(seen.observed) },
             false => unconfirmed(cause, Some(seen.observed), true),

@@ -93,7 +93,7 @@ pub struct ConnectionConfig {
     kind: ConnectionKind,
     pub(crate) url: Option<Address>,
     /// Of an MCP server, in place of `url`.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "words", skip_serializing_if = "Option::is_none")]
     pub(crate) command: Option<Vec<String>>,
     /// The command's variables, each with the credential that it holds.
     #[serde(default, rename = "credentials", skip_serializing_if = "BTreeMap::is_empty")]
@@ -122,6 +122,11 @@ pub struct ConnectionConfig {
     pub(crate) plaintext: bool,
     #[serde(default)]
     pub(crate) statements: BTreeMap<String, StatementConfig>,
+}
+
+fn words<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    let remedy = r#"write a list of words, like ["mcp-server-filesystem", "/srv/docs"]"#;
+    Vec::deserialize(from).map(Some).map_err(|_| serde::de::Error::custom(remedy))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

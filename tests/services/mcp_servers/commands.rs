@@ -155,6 +155,7 @@ fn the_gate_starts_no_command_and_none_is_started_unconfined() {
 fn a_mistake_in_the_connection_names_its_remedy() {
     for (keys, remedy) in [
         ("", "needs a `command` or a `url`"),
+        ("command = \"python server.py\"", "a list of words"),
         ("command = []", "the command is empty"),
         ("command = [\"npx -y server\"]", "each word is an item"),
         ("command = [\"./server\"]", "whole path"),

@@ -161,3 +161,30 @@ fn guards_pauses_limits_and_protected_names_hold_for_a_tool() {
     assert_eq!(states, ["accepted", "accepted", "accepted", "denied"]);
     assert_eq!(it.log("calls").len(), 3);
 }
+
+#[test]
+fn a_suggested_read_that_may_miss_an_effect_never_shows_a_failure() {
+    let it = Scripted::new(Over::Stdio, "", &["delete_note", "update_note"]);
+    // The list has a `limit`.
+    assert!(it.project.read("handlers/delete-note/handler.toml").contains("TOOL read_note"));
+    let server = it.project.serve();
+    let agent = server.agent(&it.bot);
+    for (name, missing, state) in [
+        ("a", "", "executed"),
+        ("b", "null", "executed"),
+        ("c", r#"{"error": "not found"}"#, "executed"),
+        ("d", "Nothing here", "unconfirmed"),
+    ] {
+        it.set(&format!("{name}.note"), "old");
+        it.set("missing", missing);
+        agent.propose("delete_note", json!({ "name": name })).assert_state(state);
+    }
+
+    // The tool may have posted the comment before its error, and would post it again.
+    let commented = |name| json!({ "name": name, "content": "new", "comment": "Bye" });
+    let first = agent.propose("update_note", commented("e")).assert_state("accepted");
+    assert_eq!(agent.propose("update_note", commented("e")).id(), first.id());
+    it.set("quirk", "refuses");
+    agent.propose("update_note", commented("f")).assert_state("unconfirmed");
+    agent.propose("update_note", note("g", "new")).assert_state("failed");
+}

@@ -48,7 +48,7 @@ fn the_filesystem_servers_writes_have_their_true_outcomes() {
         write(at("a.txt"), content).assert_state("executed");
         assert_eq!(fs::read_to_string(at("a.txt")).unwrap(), content);
     }
-    write(at("missing/a.txt"), "x").assert_state("unconfirmed").assert_code("tool-error");
+    write(at("missing/a.txt"), "x").assert_state("failed").assert_code("tool-error");
     write(project.path("outside.txt"), "x").assert_state("denied").assert_code("tool-error");
     agent.propose("create_directory", json!({ "path": at("new") })).assert_state("executed");
     assert!(at("new").is_dir());
@@ -141,13 +141,44 @@ fn the_git_servers_branch_is_confirmed_by_its_list_of_branches() {
     let server = project.serve();
     let create = |params| server.agent(&bot).propose("git_create_branch", params);
     create(json!({ "branch_name": "fix/login" })).assert_state("executed");
+    create(json!({ "branch_name": "c++" })).assert_state("executed");
     create(json!({ "branch_name": "main" })).assert_code("already-there");
     create(json!({ "branch_name": "fix" })).assert_state("failed");
     // No read shows where it starts.
     create(json!({ "branch_name": "next", "base_branch": "fix/login" })).assert_state("accepted");
-    assert_eq!(repository.git(&["branch", "--format=%(refname:short)"]), "fix/login\nmain\nnext\n");
+    assert_eq!(
+        repository.git(&["branch", "--format=%(refname:short)"]),
+        "c++\nfix/login\nmain\nnext\n"
+    );
     let status = server.agent(&bot).propose("git_status", json!({})).assert_state("executed");
     assert!(status["observed"]["text"].as_str().unwrap().contains("On branch main"));
+}
+
+#[test]
+fn the_manuals_few_lines_confirm_a_checkout() {
+    let (repository, project) = (Repository::new(), Project::new());
+    repository.git(&["branch", "next"]);
+    project.config(&format!(
+        "[connections.tools]\nkind = \"mcp\"\n{}",
+        command(&[&[program("bin/mcp-server-git")]])
+    ));
+    let import = ["--json", "handler", "import", "--connection", "tools"];
+    project.run(&[&import[..], &["git_checkout"]].concat()).ok();
+    let listed = project.run(&[&import[..], &["git_status", "--list"]].concat()).ok().json();
+    let blocks = code_blocks(include_str!("../../../docs/mcp-servers.md"), "toml");
+    let route =
+        format!("read = [\"TOOL {}\"]\n", listed["operations"][0]["path"].as_str().unwrap());
+    for (file, lines) in [("handler.toml", &*route), ("action.toml", blocks.last().unwrap())] {
+        let file = format!("handlers/git-checkout/{file}");
+        project.write(&file, project.read(&file) + lines);
+    }
+    let built = project.run(&["--json", "handler", "build", "handlers/git-checkout"]).ok().json();
+    project.register(built["file"].as_str().unwrap().as_ref());
+    project.config("[actions.checkout]\nconnection = \"tools\"").pin("checkout", "git-checkout");
+    let bot = project.permit_all().agent("bot");
+    let params = json!({ "repo_path": repository.0.path(), "branch_name": "next" });
+    project.serve().agent(&bot).propose("checkout", params).assert_state("executed");
+    assert_eq!(repository.git(&["branch", "--show-current"]), "next\n");
 }
 
 #[test]

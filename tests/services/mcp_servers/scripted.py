@@ -27,8 +27,8 @@ def setting(name):
     return path.read_text() if path.exists() else ""
 
 
-def tool(name, arguments, *, reads=False):
-    properties = {each: {"type": "string"} for each in arguments}
+def tool(name, arguments, *, optional=(), reads=False):
+    properties = {each: {"type": "string"} for each in [*arguments, *optional]}
     if setting("changed") == name:
         properties["force"] = {"type": "boolean"}
     return {
@@ -53,7 +53,10 @@ def tools(cursor):
         tool("read_note", ["name"], reads=True),
         tool("probe", ["way", "at"], reads=True),
     ]
-    return {"tools": [tool("page_someone", ["name"]), *reads]}
+    reads += [tool("list_notes", [], optional=["limit"], reads=True)]
+    writes = [tool("page_someone", ["name"]), tool("delete_note", ["name"])]
+    writes += [tool("update_note", ["name", "content"], optional=["comment"])]
+    return {"tools": [*writes, *reads]}
 
 
 def text(words, *, error=False):
@@ -105,6 +108,8 @@ def own_environment():
 
 def call(name, arguments, send):
     note = FOLDER / f"{arguments.get('name')}.note"
+    if name == "read_note" and not note.exists() and setting("missing"):
+        return text(setting("missing"))
     if name == "read_note":
         return (
             text(note.read_text())
@@ -118,7 +123,9 @@ def call(name, arguments, send):
     if quirk == "asks":
         for method in ["sampling/createMessage", "elicitation/create", "roots/list"]:
             send({"jsonrpc": "2.0", "id": method, "method": method, "params": {}})
-    if quirk not in ["refuses", "lies", "dies-before"]:
+    if name == "delete_note":
+        note.unlink()
+    elif quirk not in ["refuses", "lies", "dies-before"]:
         note.write_text(arguments.get("content", "paged"))
     if quirk.startswith("dies"):
         raise ConnectionAbortedError

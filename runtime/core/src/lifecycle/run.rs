@@ -220,8 +220,7 @@ impl Undrifted {
         let (writes, kind) = (self.permit.intent().writes(), self.kind);
         match Delivery::of(writes, &self.fates, applied.as_ref().err().cloned()) {
             Ok(delivery) => Ok(Delivered { kind, delivery, receipt: applied.ok(), refusal: None }),
-            // A target also refuses the second copy of a write that a proxy has sent twice, with
-            // "already refunded" and the like. So one read may still show that it happened.
+            // One read may still show that it happened.
             Err(Outcome::Failed { cause, .. })
                 if matches!(writes, [PlannedWrite::Http(_) | PlannedWrite::Tool(_)]) =>
             {
@@ -286,19 +285,12 @@ impl Delivered {
 
     /// `None` to read again while the target settles. `is_halted` where a halt has come since.
     pub fn conclude(&self, read: ReadBack, moment: Moment, is_halted: bool) -> Option<Ending> {
-        // Many targets store one field after another, and keep those before the one that they refuse.
-        // A halt's target moves by itself.
-        let has_changed = matches!(&read.reading, Reading::Values(seen) if seen.has_changed)
-            && self.kind != Kind::Halt;
-        let conclude = |moment| self.delivery.conclude(read.reading, self.kind, moment);
         let outcome = match &self.refusal {
-            Some(cause) => match conclude(Moment::Settled) {
-                Some(executed @ Outcome::Executed(_)) => executed,
-                Some(in_doubt @ Outcome::Unconfirmed { .. }) if has_changed => in_doubt,
-                _ => Outcome::Failed { cause: cause.clone(), observed: None },
-            },
-            None if is_halted => stopped_by_halt(conclude(moment)?),
-            None => conclude(moment)?,
+            Some(refusal) => Delivery::conclude_refused(refusal, read.reading, self.kind),
+            None => {
+                let outcome = self.delivery.conclude(read.reading, self.kind, moment)?;
+                if is_halted { stopped_by_halt(outcome) } else { outcome }
+            }
         };
         let (delivery, receipt) = (self.delivery.clone(), self.receipt.clone());
         Some(End::Concluded { outcome, retry_at: read.retry_at, delivery, receipt }.into())

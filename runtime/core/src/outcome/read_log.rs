@@ -21,6 +21,8 @@ pub struct ReadLog {
     pub(super) has_absence: bool,
     /// One of those came in a form that no API uses.
     pub(super) has_foreign_absence: bool,
+    /// A read tool answered with an error, which is how a tool says "not found".
+    pub(super) has_tool_error: bool,
     /// Some read got no answer, or an error.
     pub(super) has_failure: bool,
     withheld: Option<Failure>,
@@ -45,10 +47,9 @@ impl ReadLog {
         }
     }
 
-    /// A tool says "not found" as it says any error, so an error is no better evidence than a 404.
     pub fn note_tool(&mut self, result: &ToolResult) {
         self.was_answered = true;
-        self.has_absence |= result.is_error;
+        self.has_tool_error |= result.is_error;
     }
 
     pub fn note_rows(&mut self) {

@@ -34,13 +34,15 @@ pub struct Seen {
     pub(super) has_fact: bool,
     pub(super) has_value_without_fact: bool,
     /// Some value is no longer as its fact.
-    pub(crate) has_changed: bool,
+    pub(super) differs_from_facts: bool,
     /// Where these values show only a part of the write, which part they leave out.
     pub(super) unchecked: Option<String>,
     /// Some fact did not meet its expectation, so a match shows a change.
     pub(super) plan_changes_a_fact: bool,
     /// One of the reads behind it was answered "not found".
     pub(super) rests_on_absence: bool,
+    /// That was a tool's own answer, which no proxy gives.
+    pub(super) rests_on_tool_error: bool,
 }
 
 impl Reading {
@@ -63,7 +65,9 @@ impl Reading {
                 unreadable("the handler reported without a good read of the target")
             }
             Ok(Observation::NotYet(why)) => Self::NotYet(why),
-            Ok(Observation::Rejected(why)) if reads.has_absence => unreadable(why),
+            Ok(Observation::Rejected(why)) if reads.has_absence || reads.has_tool_error => {
+                unreadable(why)
+            }
             Ok(Observation::Rejected(why)) => Self::Rejected(why),
             Ok(Observation::Values(_)) if expect.is_empty() => {
                 Self::CannotCheck("the plan names nothing that a read must show".into())
@@ -93,13 +97,14 @@ impl Seen {
             is_as_it_was: true,
             has_fact: false,
             has_value_without_fact: false,
-            has_changed: false,
+            differs_from_facts: false,
             unchecked: values.get(UNCHECKED).map(|parts| match parts {
                 Value::Texts(names) => format!("no read shows `{}`", names.join("`, `")),
                 other => format!("no read shows {other}"),
             }),
             plan_changes_a_fact: false,
-            rests_on_absence: reads.has_absence,
+            rests_on_absence: reads.has_absence || reads.has_tool_error,
+            rests_on_tool_error: reads.has_tool_error,
         };
         let mut differences = Vec::new();
         for Expectation { name, check } in expect {
@@ -109,7 +114,7 @@ impl Seen {
             let is_as_it_was = before.as_ref().map_or(is_not_there(value), |it| it.is_same(value));
             seen.is_as_it_was &= is_as_it_was;
             seen.has_fact |= before.is_some();
-            seen.has_changed |= before.is_some() && !is_as_it_was;
+            seen.differs_from_facts |= before.is_some() && !is_as_it_was;
             seen.has_value_without_fact |= before.is_none();
             seen.plan_changes_a_fact |= before.as_ref().is_some_and(|it| !check.holds_for(it));
             if !check.holds_for(value) {

@@ -90,6 +90,13 @@ impl Session {
                 private: failure.private,
                 ..failures::unreachable(&limits.name, "its server gave no answer to `initialize`")
             },
+            Code::TargetRedirected | Code::TargetRefused => Failure {
+                message: format!(
+                    "{}; `url` must be its MCP endpoint, to the last slash",
+                    failure.message
+                ),
+                ..failure
+            },
             _ => failure,
         };
         let answer = session.ask("initialize", &hello, patience).await.map_err(not_open)?;

@@ -93,8 +93,6 @@ impl ToolHandler<'_, '_> {
 
     fn summary(&self) -> String {
         let inputs = &self.handler.inputs;
-        let is_short =
-            |it: &&Input| it.is_always_sent() && !it.is_constant() && !is_prose(it.name());
         let value = |input: &Input| {
             let expression = inputs.bound(input).without_renames().to_owned();
             let name = input.name().replace('_', " ");
@@ -106,7 +104,9 @@ impl ToolHandler<'_, '_> {
             }
         };
         // An operator's values can be secret, and an approver has no say in them.
-        let values = self.handler.params().filter(is_short).take(MOST_IN_SUMMARY).map(value);
+        let mut given = Vec::from_iter(self.handler.params().filter(|it| it.is_always_sent()));
+        given.sort_by_key(|input| is_prose(input.name()));
+        let values = given.into_iter().take(MOST_IN_SUMMARY).map(value);
         let (mut title, values) =
             (words(&self.tool.name).join(" "), Vec::from_iter(values).join(", "));
         title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);

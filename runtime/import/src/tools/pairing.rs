@@ -24,6 +24,11 @@ const READS: &str = "read get list";
 const DESCRIBES: &str = "info stat metadata";
 const CONTENTS: &str = "content contents text body value";
 const FILES: &str = "file directory folder path";
+/// A read with such an argument may give only a part of its list.
+const PAGING: &str = "limit max page cursor offset count top first after skip size";
+/// Beside an error, servers say with an empty answer or an `error` field that a thing is not there.
+const EXISTS: &str = "current is not none and current.text not in ['', 'null'] \
+    and current.data != {'result': none} and not current.data.error";
 const FACT_LENGTH: usize = 60_000;
 const MAX_READERS: usize = 500;
 
@@ -71,6 +76,7 @@ struct Pair<'a> {
     arguments: Map<String, Value>,
     /// The read has an argument that the write lacks, and that was filled in from its schema.
     is_filled: bool,
+    is_paged: bool,
     /// What the write sends and the read does not take.
     others: Vec<&'a Input>,
     schemas: Schemas<'a>,
@@ -108,6 +114,8 @@ impl<'a> Pair<'a> {
             };
             arguments.insert((*name).into(), value);
         }
+        let is_paged =
+            taken.properties.iter().flat_map(|(name, _)| words(name)).any(|it| among(&it, PAGING));
         let is_key =
             |input: &Input| matches!(&input.path[..], [name] if arguments.contains_key(name));
         let others = inputs.sent().filter(|it| !is_key(it) && !it.is_constant()).collect();
@@ -122,6 +130,7 @@ impl<'a> Pair<'a> {
             tool,
             arguments,
             is_filled,
+            is_paged,
             others,
             schemas,
             output,
@@ -169,14 +178,15 @@ impl<'a> Pair<'a> {
             reading.script.given.push(input.name().into());
             shown.push(*input);
         }
-        reading.is_repeatable = true;
+        // Any other argument, such as a comment, may add something each time.
+        reading.is_repeatable = shown.len() == self.others.len();
         let replies = [json!({ "error": "not found" }), after];
         self.found(reading, &shown, true, replies).filter(|_| !shown.is_empty())
     }
 
     /// `create_entities` by `read_graph`: the read has a list with the items that the write names.
     fn by_items(&self) -> Found {
-        let creates = self.creates()?;
+        let creates = self.creates().filter(|_| !self.is_paged)?;
         let input = self
             .others
             .iter()
@@ -221,7 +231,7 @@ impl<'a> Pair<'a> {
 
     /// `git_create_branch` by `git_branch`: the read lists names, one to a line.
     fn by_line(&self) -> Found {
-        let creates = self.creates()?;
+        let creates = self.creates().filter(|_| !self.is_paged)?;
         let is_list = self.read.noun == self.write.noun && ["", "list"].contains(&&*self.read.verb);
         let is_name = |input: &&&Input| {
             let is_word = |word: &String| word == "name" || stem(word) == self.write.noun;
@@ -229,8 +239,13 @@ impl<'a> Pair<'a> {
         };
         let input = self.others.iter().find(is_name).filter(|_| is_list && self.is_plain_text())?;
         let name = self.inputs.bound(input);
-        let listed =
-            format!("{} in current.text | lines | map('trim', ' *+-') | list", name.expression);
+        // Lists put a mark before some names, as git does before the branch that is checked out.
+        let lines =
+            ["", "'* ' ~ ", "'+ ' ~ ", "'- ' ~ "].map(|mark| format!("{mark}{}", name.expression));
+        let listed = format!(
+            "[{}] | select('in', current.text | lines | map('trim') | list) | list | length > 0",
+            lines.join(", ")
+        );
         let mut reading = Reading::default();
         if creates {
             reading.facts.push(fact("already_there", false, Type::Flag, listed.clone()));
@@ -259,12 +274,16 @@ impl<'a> Pair<'a> {
             return None;
         }
         let reading = Reading {
-            facts: vec![fact("exists", false, Type::Flag, "current is not none".into())],
+            facts: vec![fact("exists", false, Type::Flag, EXISTS.into())],
             refusals: vec![match creates {
                 true => already_there("facts.exists".into()),
                 false => not_there("not facts.exists".into()),
             }],
-            expect: vec![Expectation::equal("exists", None, creates.into())],
+            expect: vec![match creates {
+                true => Expectation::equal("exists", None, true.into()),
+                // The read may have yet another way to say that the thing is gone.
+                false => Expectation::equal("is_there", Some(EXISTS.into()), false.into()),
+            }],
             ..Reading::default()
         };
         let replies = [json!({ "error": "not found" }), json!({ "body": "It is there." })];
