@@ -1,6 +1,7 @@
 //! Verifies the audit log, and reads it or its checkpoint out for keeping elsewhere.
 
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -11,9 +12,11 @@ use serde::Serialize;
 use serde_json::json;
 use writgate_config::StoreConfig;
 use writgate_core::{
-    audit::{AuditId, Head, LinkError},
+    audit::{AuditId, Event, Head, Link, LinkError},
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
+    names::{AgentName, ProposalId},
+    time::Timestamp,
 };
 use writgate_problem::{CommandCode, FileResult, Problem, Warn};
 use writgate_store::{AuditRecord, Store, StoreError, Verdict};
@@ -77,16 +80,57 @@ enum Stop {
     ReaderLeft,
 }
 
+/// Which entries an export prints. It verifies the others too.
+#[derive(Default)]
+pub struct Filter {
+    pub proposal: Option<ProposalId>,
+    pub agent: Option<AgentName>,
+    pub since: Option<Timestamp>,
+    /// Not included.
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    /// `granted` keeps the agent's proposals that may be spent next, since a `spent` entry of 0.1.0 names no agent.
+    fn admits(
+        &self,
+        Link { subject, event, at, .. }: &Link,
+        granted: &mut HashSet<ProposalId>,
+    ) -> bool {
+        let is_agents = match (&self.agent, subject.proposal_id) {
+            (None, _) => true,
+            (agent, None) => subject.agent == *agent,
+            (agent, Some(id)) if *event == Event::Granted => {
+                granted.extend((subject.agent == *agent).then_some(id));
+                subject.agent == *agent
+            }
+            (agent, Some(id)) => granted.remove(&id) || subject.agent == *agent,
+        };
+        is_agents
+            && self.proposal.is_none_or(|id| subject.proposal_id == Some(id))
+            && self.since.is_none_or(|since| *at >= since)
+            && self.until.is_none_or(|until| *at < until)
+    }
+}
+
 /// Hands each verified entry to `emit`, which returns whether it wants more.
 pub async fn export(
     store: &Store,
     config: &StoreConfig,
     after: AuditId,
     follow: bool,
+    filter: &Filter,
     mut emit: impl FnMut(&AuditRecord) -> Result<bool>,
     warn: Warn<'_>,
 ) -> Result<()> {
-    let start = store.read(move |view| view.audit_after(after)).await.map_err(Problem::from)?;
+    let only = filter.proposal;
+    let start = store.read(move |view| {
+        // Nothing stands before a proposal's first entry. One that is erased or damaged is sought in all of the log.
+        let stored = only.and_then(|id| view.load(id).ok().flatten());
+        let first = stored.and_then(|proposal| proposal.timeline().first().copied());
+        view.audit_after(after.max(first.unwrap_or(0).saturating_sub(1)))
+    });
+    let (start, mut granted) = (start.await.map_err(Problem::from)?, HashSet::new());
     let mut head = start.ok_or_else(|| {
         Problem::bad_input(CommandCode::NoSuchEntry, format!("the audit log has no entry {after}"))
     })?;
@@ -97,7 +141,8 @@ pub async fn export(
                 store.audit_grew(head.id).await?;
             }
             let walk = store.walk_audit(head, |record| {
-                let wants_more = emit(&record).map_err(Stop::Output)?;
+                let wants_more = !filter.admits(&record.link, &mut granted)
+                    || emit(&record).map_err(Stop::Output)?;
                 (head.id, head.hash) = (record.link.id, record.hash);
                 if wants_more { Ok(()) } else { Err(Stop::ReaderLeft) }
             });

@@ -7,6 +7,7 @@ pub mod connections;
 pub mod identities;
 pub mod init;
 pub mod pause;
+pub mod proof;
 pub mod signing_keys;
 
 /// Who runs this command, for the audit log.

@@ -8,7 +8,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName, ProposalId},
     pause::Pause,
     plan::Plan,
-    proposal::{Request, Resolution, State},
+    proposal::{self, Doubt, FollowUp, Proposal, Request, Resolution, Stage, State},
     ruling::Escalation,
     time::Timestamp,
     value::{Fields, NamedValues},
@@ -135,4 +135,53 @@ pub struct Pausing {
 #[derive(Serialize, ToSchema)]
 pub struct PauseList {
     pub pauses: Vec<Pause>,
+}
+
+impl View {
+    /// As it is stored. Only a config can tell which fields are a risk, and which votes still count.
+    pub fn of(proposal: &Proposal) -> Self {
+        let (intent, record) = (proposal.intent(), proposal.record());
+        Self {
+            answer: Answer {
+                observed: proposal.observed().cloned(),
+                intent_hash: proposal.intent_hash(),
+                ..Answer::of(proposal)
+            },
+            private: proposal.private_message().map(Into::into),
+            agent: intent.agent.name.to_string(),
+            attributes: intent.agent.attributes.clone(),
+            action: intent.action.to_string(),
+            params: intent.params.clone(),
+            request: record.request.clone(),
+            created_at: record.created_at,
+            updated_at: proposal.updated_at(),
+            expires_at: proposal.stage().due().filter(|_| proposal.state() == State::Pending),
+            facts: intent.facts.clone(),
+            summary: intent.plan.as_ref().map(|plan| plan.summary.clone()),
+            targets: intent.targets(),
+            plan: intent.plan.clone(),
+            handler: intent.binding.handler,
+            risk: Vec::new(),
+            round: record.round,
+            rules: record.rules.clone(),
+            escalations: record.escalations.clone(),
+            votes: record.votes.iter().map(Vote::of).collect(),
+            resolution: match proposal.stage() {
+                Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
+                    Some(resolution.clone())
+                }
+                _ => None,
+            },
+        }
+    }
+}
+
+impl Vote {
+    pub fn of(proposal::Vote { person, at, .. }: &proposal::Vote) -> Self {
+        Self {
+            person: person.name.clone(),
+            groups: person.groups.iter().cloned().collect(),
+            at: *at,
+        }
+    }
 }

@@ -144,7 +144,8 @@ pub struct Link {
 }
 
 /// A link as the store holds it, not yet checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StoredLink {
     pub id: AuditId,
     pub link: String,
@@ -157,6 +158,9 @@ pub struct StoredLink {
 pub struct Erasure(AuditId);
 
 impl Erasure {
+    /// For entries away from their log, where nothing says how far retention has come.
+    pub(crate) const ANYWHERE: Self = Self(AuditId::MAX);
+
     pub fn vouched_by(stored: &StoredLink, keys: &Keyring) -> Self {
         let link = stored.authenticate(keys).ok().filter(|link| link.role == Role::Gate);
         Self(link.and_then(|link| link.erased_through).unwrap_or(0))

@@ -179,6 +179,10 @@ impl Signature {
     pub fn key_id(&self) -> &str {
         &self.key_id
     }
+
+    pub fn is_hmac(&self) -> bool {
+        self.bytes.len() != ed25519_dalek::SIGNATURE_LENGTH
+    }
 }
 
 impl FromStr for Signature {

@@ -20,6 +20,7 @@ mod openapi;
 pub mod outcome;
 pub mod pause;
 pub mod plan;
+pub mod proof;
 pub mod proposal;
 pub mod ruling;
 pub mod text;

@@ -14,7 +14,7 @@ use writgate_core::{
     value::{Failure, Fields},
 };
 use writgate_metrics::Phase;
-use writgate_store::{Result, Storage, Transaction, Turn};
+use writgate_store::{Result, Step, Storage, Transaction, Turn};
 
 use crate::{Action, Executor, Inspection, own_reads::ReadStart, stop_or_doubt};
 
@@ -52,7 +52,7 @@ impl<S: Storage> Executor<S> {
         mut proposal: Proposal,
         inspection: BoxFuture<'static, Facts>,
     ) -> Result<()> {
-        let (id, turn) = (proposal.id(), Turn::of(&proposal));
+        let (id, turn) = (proposal.id(), Turn::to_take(&[Step::Record], &proposal));
         if !tx.claim_inspection(id, &self.node, self.setup.load().timing.lease.0)? {
             return Ok(());
         }

@@ -245,7 +245,9 @@ impl<S: Storage> Executor<S> {
             if !runnable.is_empty() {
                 executor.start_runnable(tx)?;
             }
-            inspections.iter().try_for_each(|each| executor.claim_inspection(tx, each.id))
+            let ids = Vec::from_iter(inspections.iter().map(|each| each.id));
+            tx.load_ahead(&ids)?;
+            ids.into_iter().try_for_each(|id| executor.claim_inspection(tx, id))
         });
         claim.await
     }

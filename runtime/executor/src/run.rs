@@ -13,7 +13,7 @@ use writgate_core::{
     },
     proposal::{Kind, Proposal, State},
 };
-use writgate_store::{Result, Storage, StoreError, Transaction, Turn};
+use writgate_store::{Result, Step, Storage, StoreError, Transaction, Turn};
 
 use crate::{Action, Executor, leases::Lease, own_reads::ReadStart};
 
@@ -95,7 +95,12 @@ impl<S: Storage> Run<S> {
             let (executor, ours, ending) =
                 (self.executor.clone(), self.proposal.clone(), ending.clone());
             let record = move |tx: &mut dyn Transaction| executor.record_ending(tx, ours, ending);
-            match self.executor.store.transact(Turn::of(&self.proposal), record).await {
+            match self
+                .executor
+                .store
+                .transact(Turn::to_take(&[Step::Record], &self.proposal), record)
+                .await
+            {
                 Ok(proposal) => return proposal.iter().for_each(log_outcome),
                 Err(
                     error @ (StoreError::Unavailable(_)

@@ -10,7 +10,7 @@ use writgate_core::{
     lifecycle::{Queue, executor::Event},
     proposal::{Proposal, Stage},
 };
-use writgate_store::{Result, Storage, Transaction};
+use writgate_store::{Result, Step, Storage, Transaction};
 
 use crate::{Executor, advance, halts, report_refusal, stop_for, stop_or_doubt};
 
@@ -18,8 +18,13 @@ impl<S: Storage> Executor<S> {
     pub(crate) fn start_runnable(self: &Arc<Self>, tx: &mut dyn Transaction) -> Result<()> {
         // Read inside the transaction, so that losing a race to another executor is not taken for a replay.
         let (setup, runnable) = (self.setup.load(), tx.runnable()?);
-        for item in setup.ready(tx, Queue::Approved, runnable)? {
-            let Some(mut proposal) = tx.load_to_act(item.id, Role::Executor)? else { continue };
+        let ids =
+            Vec::from_iter(setup.ready(tx, Queue::Approved, runnable)?.iter().map(|it| it.id));
+        tx.load_ahead(&ids)?;
+        let loaded = ids.iter().filter_map(|id| tx.load_to_act(*id, Role::Executor).transpose());
+        let proposals = loaded.collect::<Result<Vec<_>>>()?;
+        tx.read_ahead(&proposals, Step::Spend)?;
+        for mut proposal in proposals {
             if !matches!(proposal.stage(), Stage::Approved { .. }) {
                 if let Some(replay) = tx.spent_at(proposal.grant_id())?.map(GrantError::Spent) {
                     report_refusal(tx, &replay, &proposal.grant_refused(Role::Executor, &replay))?;

@@ -22,7 +22,9 @@ use writgate_core::{
     proposal::{Kind, Proposal, Stage, State},
     value::{Failure, Fields},
 };
-use writgate_store::{Follower, Read, Result, Snapshot, Storage, StoreError, Transaction, Turn};
+use writgate_store::{
+    Follower, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn,
+};
 
 pub(crate) use self::in_flight::Admissions;
 use self::{
@@ -166,7 +168,14 @@ impl<S: Storage, C: Config> Gate<S, C> {
 
         place.turn().await;
         let (gate, queued) = (self.clone(), place.queued());
-        let stored = self.store.transact(Turn::of(&proposal), move |tx| {
+        let steps: &[_] = match progress {
+            Progress::Judged(_) if self.executor.is_some() => {
+                &[Step::Admit, Step::Decide, Step::Spend]
+            }
+            Progress::Judged(_) => &[Step::Admit, Step::Decide],
+            _ => &[Step::Admit],
+        };
+        let stored = self.store.transact(Turn::to_take(steps, &proposal), move |tx| {
             drop(place);
             gate.store_new(tx, &setup, proposal, progress)
         });

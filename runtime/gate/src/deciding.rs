@@ -14,7 +14,7 @@ use writgate_core::{
     value::Failure,
 };
 use writgate_metrics::Phase;
-use writgate_store::{Read, Result, Snapshot, Storage, StoreError, Transaction, Turn};
+use writgate_store::{Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn};
 
 use crate::{Config, Gate, effects::advance};
 
@@ -121,7 +121,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
             Err(changed) => Judgement::Stopped(changed),
         };
         let gate = self.clone();
-        let decided = self.store.transact(Turn::of(&proposal), move |tx| {
+        let steps: &[_] =
+            if self.executor.is_some() { &[Step::Decide, Step::Spend] } else { &[Step::Decide] };
+        let decided = self.store.transact(Turn::to_take(steps, &proposal), move |tx| {
             // Gates do not claim this work: it has no effect until one of them saves it.
             if tx.is_current(&proposal)? {
                 gate.decide(tx, &mut proposal, judgement, &setup)?;

@@ -82,6 +82,7 @@ command_codes! {
     Store,
     AuditBroken,
     BadCheckpoint,
+    BadProof,
     NoSuchEntry,
     BadBackup,
     StoreNotEmpty,

@@ -17,6 +17,7 @@ use writgate_core::{
 
 use crate::{
     Result, Tx, View,
+    read_ahead::Topic,
     sql::{Cell, Row, params},
 };
 
@@ -115,11 +116,15 @@ impl View<'_> {
         self.rows(sql, params![oldest], WorkItem::read)
     }
 
-    pub fn runs_of(&mut self, agent: &str, kind: Kind) -> Result<u32> {
+    pub fn has_runs(&mut self, agent: &str, kind: Kind, at_least: u32) -> Result<bool> {
         let sql = "SELECT count(*) FROM agenda
                    WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'approved', 'running')
                      AND (kind = 'read') = (?2 = 'read')";
-        Ok(self.row(sql, params![agent, kind_name(kind)], Row::number)?.unwrap_or(0))
+        let values = params![agent, kind_name(kind)];
+        if self.known_at_most(sql, values).is_some_and(|most| most < at_least) {
+            return Ok(false);
+        }
+        Ok(self.row(sql, values, Row::number)?.unwrap_or(0) >= at_least)
     }
 
     pub fn pending_of(&mut self, agent: &str) -> Result<u32> {
@@ -128,8 +133,15 @@ impl View<'_> {
     }
 
     pub fn is_leased_to(&mut self, id: ProposalId, node: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM agenda WHERE proposal_id = ?1 AND queue = 'running' AND node = ?2";
-        self.exists(sql, params![id, node])
+        let sql = "SELECT node FROM agenda WHERE proposal_id = ?1 AND queue = 'running'";
+        let holder = self.row_on(&[Topic::Filing(id)], sql, params![id], Row::optional_text)?;
+        Ok(holder.flatten().is_some_and(|holder| holder == node))
+    }
+
+    pub(crate) fn is_known_unclaimed(&mut self, id: ProposalId) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM agenda WHERE proposal_id = ?1 AND queue = 'inspecting' AND node IS NULL";
+        Ok(self.known(&[Topic::Filing(id)], sql, params![id])?.is_some_and(|rows| !rows.is_empty()))
     }
 
     pub fn is_overdue(&mut self, id: ProposalId, queue: Queue, by: Timestamp) -> Result<bool> {
@@ -147,7 +159,13 @@ impl Tx<'_> {
     ) -> Result<bool> {
         let sql = "UPDATE agenda SET node = ?2, abandoned = ?4 WHERE proposal_id = ?1 AND queue = 'inspecting'
                    AND (node IS NULL OR node <> ?2 AND abandoned <= ?3)";
-        self.changes(sql, params![id, node, self.now, self.now + lease])
+        let is_free = self.is_known_unclaimed(id)?;
+        self.changes_on(
+            &[Topic::Filing(id)],
+            is_free,
+            sql,
+            params![id, node, self.now, self.now + lease],
+        )
     }
 
     pub fn take_over(
@@ -163,14 +181,18 @@ impl Tx<'_> {
 
     pub fn renew_lease(&mut self, id: ProposalId, node: &str, lease: Timestamp) -> Result<()> {
         let sql = "UPDATE agenda SET due = ?3 WHERE proposal_id = ?1 AND node = ?2 AND queue IN ('running', 'rereading')";
-        self.execute(sql, params![id, node, lease])
+        self.execute_on(&[], sql, params![id, node, lease])
     }
 
     pub(crate) fn update_agenda(&mut self, filing: Filing) -> Result<()> {
         let (proposal, id) = (filing.proposal, filing.proposal.id());
         let Some((queue, due)) = Queue::of(proposal) else {
             let sql = "DELETE FROM agenda WHERE proposal_id = ?1";
-            return if filing.is_new { Ok(()) } else { self.execute(sql, params![id]) };
+            return if filing.is_new {
+                Ok(())
+            } else {
+                self.execute_on(&[Topic::Filing(id)], sql, params![id])
+            };
         };
         let [fingerprint, as_sent] = filing.fingerprints().map(|each| each.map(|it| it.short()));
         let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent)
@@ -179,9 +201,24 @@ impl Tx<'_> {
         let (intent, kind) = (proposal.intent(), kind_name(proposal.record().kind));
         let (agent, action, node) = (&*intent.agent.name, &*intent.action, filing.node());
         let binding = binding_key(&intent.binding);
-        self.execute(
+        let [one, other] = [&fingerprint, &as_sent]
+            .map(|it| Topic::Fingerprint(it.as_deref().unwrap_or_default()));
+        self.ahead.filings += 1;
+        self.execute_on(
+            &[Topic::Filing(id), one, other],
             sql,
-            params![id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent],
+            params![
+                id,
+                queue,
+                due,
+                node,
+                agent,
+                action,
+                binding,
+                kind,
+                fingerprint.as_ref(),
+                as_sent.as_ref()
+            ],
         )
     }
 
@@ -195,7 +232,7 @@ impl Tx<'_> {
     /// A later proposal names the same target, so asking for this state again is a new request.
     pub(crate) fn mark_overtaken(&mut self, id: ProposalId) -> Result<()> {
         let sql = "UPDATE agenda SET fingerprint = NULL, as_sent = NULL WHERE proposal_id = ?1 AND kind = 'repeatable'";
-        self.execute(sql, params![id])
+        self.execute_on(&[], sql, params![id])
     }
 
     pub fn tidy(&mut self) -> Result<bool> {

@@ -12,6 +12,7 @@ use writgate_core::{
 
 use crate::{
     Result, Store, StoreError, Tx, View,
+    read_ahead::Topic,
     sql::{Row, params},
     wake::LOOK_AGAIN,
 };
@@ -66,7 +67,9 @@ impl View<'_> {
     /// Where the log now ends, unverified. [`Store::walk_audit`] can go on from there.
     pub fn audit_end(&mut self) -> Result<Head> {
         let last = "SELECT id, link FROM audit ORDER BY id DESC LIMIT 1";
-        let head = self.row(last, &[], |row| Ok(Head::at(row.number()?, &row.text()?)))?;
+        let head = self.row_on(&[Topic::AuditEnd], last, &[], |row| {
+            Ok(Head::at(row.number()?, &row.text()?))
+        })?;
         Ok(head.unwrap_or_else(Head::of_empty_log))
     }
 
@@ -165,7 +168,11 @@ impl Tx<'_> {
             head.append(entry, self.now, salt, self.keys())?;
         let sql =
             "INSERT INTO audit (id, event, link, signature, detail) VALUES (?1, ?2, ?3, ?4, ?5)";
-        self.execute(sql, params![id, entry.event.as_str(), link, signature, detail])?;
+        self.execute_on(
+            &[Topic::AuditEnd],
+            sql,
+            params![id, entry.event.as_str(), link, signature, detail],
+        )?;
         self.count_after_commit(entry)?;
         self.audit_head = Some(head);
         self.notices.audit_grew = true;

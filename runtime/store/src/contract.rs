@@ -25,7 +25,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Clock, Halt, RefusalBytes, Reread, Result, StoreError, Turn, Tx, View, Wakers, WorkItem,
+    Clock, Halt, RefusalBytes, Reread, Result, Step, StoreError, Turn, Tx, View, Wakers, WorkItem,
 };
 
 /// How a read gets its turn.
@@ -134,6 +134,10 @@ operations! {
     /// loads the proposal, and believes that (P7).
     Snapshot: [JobContext], in View for [View, Tx];
 
+    /// These two change no answer. They let the calls that follow share their round trips.
+    fn load_ahead(ids: &[ProposalId]) -> ();
+    fn read_ahead(proposals: &[Proposal], step: Step) -> ();
+
     /// Authenticated. Fails with [`StoreError::Untrusted`] for one that is not what a role signed.
     fn load(id: ProposalId) -> Option<Proposal>;
     /// The proposal that has the agent's idempotency key.
@@ -163,9 +167,9 @@ operations! {
     /// Whether the charge fits under `max`, with what its bucket was charged within `window`.
     fn quota(charge: &Charge, max: u64, window: Duration) -> Quota;
 
-    /// How many of the agent's proposals are planning, approved or running: its reads if `kind` is
-    /// a read, and else its writes.
-    fn runs_of(agent: &str, kind: Kind) -> u32;
+    /// Whether so many of the agent's proposals are planning, approved or running: its reads if
+    /// `kind` is a read, and else its writes.
+    fn has_runs(agent: &str, kind: Kind, at_least: u32) -> bool;
     fn pending_of(agent: &str) -> u32;
     fn refusal_bytes(agent: &AgentName) -> RefusalBytes;
     /// How many of the writes that the agent has proposed since then can still be denied.

@@ -10,20 +10,39 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, StoreError, Tx,
-    sql::{Row, params},
+    Result, StoreError, Tx, View,
+    read_ahead::Topic,
+    sql::{Cell, Row, params},
 };
+
+const SPENT_AT: &str = "SELECT spent_at FROM grants WHERE id = ?1";
+
+fn unspent() -> Vec<Row> {
+    vec![Row::new(vec![Cell::Null])]
+}
+
+impl View<'_> {
+    pub(crate) fn known_grant(&mut self, id: GrantId) -> Result<Option<Vec<Row>>> {
+        self.known(&[Topic::Grant(id.proposal)], SPENT_AT, params![id])
+    }
+}
 
 impl Tx<'_> {
     pub fn record_grant(&mut self, id: GrantId, charges: &[(Charge, Timestamp)]) -> Result<()> {
-        self.execute("INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING", params![id])?;
+        let is_new = self.known_grant(id)?.is_some_and(|rows| rows.is_empty());
+        let sql = "INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING";
+        self.execute_on(&[Topic::Grant(id.proposal)], sql, params![id])?;
+        if is_new {
+            self.ahead.learn(SPENT_AT, params![id], unspent());
+        }
         charges.iter().try_for_each(|(charge, expires)| self.charge(id.proposal, charge, *expires))
     }
 
     /// Withdraws the proposal's unspent grants, up to this one.
     pub(crate) fn void_grants(&mut self, latest: GrantId) -> Result<()> {
         (1..=latest.round).try_for_each(|round| {
-            self.execute(
+            self.execute_on(
+                &[Topic::Grant(latest.proposal)],
                 "DELETE FROM grants WHERE id = ?1 AND spent_at IS NULL",
                 params![GrantId { round, ..latest }],
             )
@@ -35,7 +54,10 @@ impl Ledger for Tx<'_> {
     type Error = StoreError;
 
     fn mark_spent(&mut self, id: GrantId, now: Timestamp) -> Result<bool> {
-        self.changes(
+        let is_unspent = self.known_grant(id)? == Some(unspent());
+        self.changes_on(
+            &[Topic::Grant(id.proposal)],
+            is_unspent,
             "UPDATE grants SET spent_at = ?2 WHERE id = ?1 AND spent_at IS NULL",
             params![id, now],
         )

@@ -17,7 +17,8 @@ use writgate_core::{
 
 use crate::{
     Result, Tx, View,
-    sql::{Row, params},
+    read_ahead::Topic,
+    sql::{Cell, Row, params},
 };
 
 /// Targets share this many slots, so that the record of touches never grows. Two targets in one
@@ -34,10 +35,10 @@ impl View<'_> {
         if proposal.record().kind == Kind::Halt {
             return Ok(false);
         }
-        let sql = "SELECT 1 FROM holds WHERE target = ?1 AND proposal_id <> ?2
+        let sql = "SELECT proposal_id FROM holds WHERE target = ?1 AND proposal_id <> ?2
                    AND (grip = 2 OR grip = 1 AND proposal_id < ?2) LIMIT 1";
         let is_held = self.any_target(proposal, |view, target| {
-            view.exists(sql, params![target, proposal.id()])
+            Ok(view.holder(target, sql, params![target, proposal.id()])?.is_some())
         })?;
         Ok(is_held || self.follows_unnamed(proposal)?)
     }
@@ -61,8 +62,12 @@ impl View<'_> {
     }
 
     pub fn touched_since(&mut self, proposal: &Proposal, audit_id: AuditId) -> Result<bool> {
-        let sql = "SELECT 1 FROM touches WHERE slot = ?1 AND audit_id > ?2";
-        self.any_target(proposal, |view, target| view.exists(sql, params![slot(target), audit_id]))
+        let sql = "SELECT audit_id FROM touches WHERE slot = ?1";
+        self.any_target(proposal, |view, target| {
+            let slot = slot(target);
+            Ok(view.row_on(&[Topic::Touch(slot)], sql, params![slot], Row::number)?
+                > Some(audit_id))
+        })
     }
 
     pub fn is_superseded(&mut self, proposal: &Proposal) -> Result<bool> {
@@ -71,8 +76,37 @@ impl View<'_> {
         }
         let sql = "SELECT 1 FROM halts WHERE target = ?1 AND at >= ?2";
         self.any_target(proposal, |view, target| {
-            view.exists(sql, params![target, proposal.record().created_at])
+            Ok(!view.rows_on(&[], sql, params![target, proposal.record().created_at])?.is_empty())
         })
+    }
+
+    pub(crate) fn has_writes_in_line(&mut self, proposal: &Proposal) -> Result<bool> {
+        let sql = "SELECT proposal_id FROM holds WHERE target = ?1 AND grip = 1 LIMIT 1";
+        self.any_target(proposal, |view, target| {
+            Ok(view.holder(target, sql, params![target])?.is_some())
+        })
+    }
+
+    pub(crate) fn latest_holder(
+        &mut self,
+        target: &str,
+        beside: ProposalId,
+    ) -> Result<Option<ProposalId>> {
+        let sql = "SELECT proposal_id FROM holds WHERE target = ?1 AND proposal_id <> ?2
+                   ORDER BY proposal_id DESC LIMIT 1";
+        self.holder(target, sql, params![target, beside])
+    }
+
+    fn holder(
+        &mut self,
+        target: &str,
+        sql: &'static str,
+        params: &[Cell],
+    ) -> Result<Option<ProposalId>> {
+        if self.is_known_empty(&[Topic::Holds(target)], sql, params)? {
+            return Ok(None);
+        }
+        self.row(sql, params, Row::parsed)
     }
 
     fn any_target(
@@ -115,7 +149,7 @@ impl Tx<'_> {
         let Filing { proposal, is_new, is_rewritten } = filing;
         let (id, targets, lock) = (proposal.id(), proposal.intent().targets(), filing.lock());
         if !is_new && (lock.is_none() || is_rewritten) {
-            self.execute("DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
+            self.execute_on(&[], "DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
         }
         match lock {
             Some(lock) if is_rewritten => {
@@ -123,7 +157,8 @@ impl Tx<'_> {
             }
             Some(lock) => {
                 let sql = "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1";
-                self.execute(sql, params![id, lock as u32])?
+                let held = Vec::from_iter(targets.iter().map(|target| Topic::Holds(target)));
+                self.execute_on(&held, sql, params![id, lock as u32])?
             }
             None => {}
         }
@@ -132,25 +167,23 @@ impl Tx<'_> {
             for target in &targets {
                 let sql = "INSERT INTO touches (slot, audit_id) VALUES (?1, ?2)
                            ON CONFLICT (slot) DO UPDATE SET audit_id = ?2";
-                self.execute(sql, params![slot(target), audit_id])?;
+                let slot = slot(target);
+                self.execute_on(&[Topic::Touch(slot)], sql, params![slot, audit_id])?;
             }
         }
         if filing.frees_targets() {
-            let sql = "SELECT 1 FROM holds WHERE target = ?1 AND grip = 1 LIMIT 1";
-            self.notices.work_for_executor |=
-                self.any_target(proposal, |view, target| view.exists(sql, params![target]))?;
+            self.notices.work_for_executor |= self.has_writes_in_line(proposal)?;
         }
         Ok(())
     }
 
     fn hold(&mut self, id: ProposalId, target: &str, lock: LockState) -> Result<()> {
         // Each proposal overtakes those before it, so only the latest can still have its fingerprint.
-        let sql =
-            "SELECT proposal_id FROM holds WHERE target = ?1 ORDER BY proposal_id DESC LIMIT 1";
-        if let Some(latest) = self.row(sql, params![target], Row::parsed::<ProposalId>)? {
+        if let Some(latest) = self.latest_holder(target, id)? {
             self.mark_overtaken(latest.min(id))?;
         }
-        self.execute(
+        self.execute_on(
+            &[Topic::Holds(target)],
             "INSERT INTO holds (target, proposal_id, grip) VALUES (?1, ?2, ?3)",
             params![target, id, lock as u32],
         )

@@ -25,7 +25,9 @@ mod outboxes;
 mod own;
 mod pauses;
 mod postgres;
+mod proof;
 mod proposals;
+mod read_ahead;
 mod refusal_bytes;
 mod rereads;
 mod retention;
@@ -60,6 +62,7 @@ pub use monitoring::{CommitReport, Gauges};
 pub use own::{Change, Found, OwnPage, Position};
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};
+pub use read_ahead::Step;
 pub use refusal_bytes::RefusalBytes;
 pub use rereads::{Reread, Urgency};
 pub use retention::Erased;
@@ -369,7 +372,7 @@ impl Shared {
         let read = |connection: &mut dyn Connection| {
             connection.begin_read()?;
             let result = job(&mut View::new(connection, &self.keys.load(), (self.clock)()));
-            match connection.rollback() {
+            match connection.end_read() {
                 Ok(()) => Ok(result),
                 Err(error) => Err(result.err().unwrap_or(error)),
             }

@@ -15,9 +15,8 @@ use crate::{Result, Tx, View, sql::params};
 
 impl View<'_> {
     pub fn pauses(&mut self) -> Result<Vec<Pause>> {
-        self.rows("SELECT pause FROM pauses ORDER BY scope", &[], |row| {
-            Ok(serde_json::from_str(&row.text()?)?)
-        })
+        let mut rows = self.rows_on(&[], "SELECT pause FROM pauses ORDER BY scope", &[])?;
+        rows.iter_mut().map(|row| Ok(serde_json::from_str(&row.text()?)?)).collect()
     }
 
     pub fn pause_of(&mut self, scope: &PauseScope) -> Result<Option<Pause>> {

@@ -15,7 +15,14 @@ use writgate_core::{
     proposal::{Changes, Proposal, SealError, Sealed, SealedRecord},
 };
 
-use crate::{Position, Result, StoreError, Tx, View, history, own, sql::params};
+use crate::{
+    Position, Result, StoreError, Tx, View, history, own,
+    read_ahead::Topic,
+    sql::{Row, params},
+};
+
+const REVISION: &str = "SELECT revision FROM proposals WHERE id = ?1";
+const BY_KEY: &str = "SELECT id FROM proposals WHERE agent = ?1 AND idempotency_key = ?2";
 
 impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
@@ -34,14 +41,7 @@ impl View<'_> {
         id: ProposalId,
         open: impl FnOnce(Sealed) -> Result<Proposal, SealError>,
     ) -> Result<Option<Proposal>> {
-        let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
-                   FROM proposals WHERE id = ?1";
-        let sealed = self.row(sql, params![id], |row| {
-            let record =
-                SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
-            let sealed = Sealed { record, status: row.text()?, status_signature: row.text()? };
-            Ok((sealed, row.number::<i64>()?))
-        })?;
+        let sealed = self.sealed(id)?;
         let open = |(sealed, revision)| match open(sealed)? {
             // With an edited revision it could never be saved again, and would hold up its queue.
             proposal if i64::from(proposal.revision()) != revision => Err(SealError::OtherRevision),
@@ -51,11 +51,40 @@ impl View<'_> {
         opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })
     }
 
+    /// With the revision that its row claims.
+    pub(crate) fn sealed(&mut self, id: ProposalId) -> Result<Option<(Sealed, i64)>> {
+        let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
+                   FROM proposals WHERE id = ?1";
+        self.row_on(&[Topic::Proposal(id)], sql, params![id], |row| {
+            let record =
+                SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
+            let sealed = Sealed { record, status: row.text()?, status_signature: row.text()? };
+            Ok((sealed, row.number()?))
+        })
+    }
+
     pub fn is_current(&mut self, proposal: &Proposal) -> Result<bool> {
-        self.exists(
-            "SELECT 1 FROM proposals WHERE id = ?1 AND revision = ?2",
-            params![proposal.id(), proposal.revision()],
-        )
+        Ok(self.revision_of(proposal.id())? == Some(proposal.revision().into()))
+    }
+
+    pub(crate) fn revision_of(&mut self, id: ProposalId) -> Result<Option<i64>> {
+        self.row_on(&[Topic::Proposal(id)], REVISION, params![id], Row::number)
+    }
+
+    /// Whether what was read ahead shows that a save will meet no conflict.
+    fn is_known_to_fit(&mut self, proposal: &Proposal, previous: u32) -> Result<bool> {
+        let (id, agent) = (proposal.id(), &*proposal.intent().agent.name);
+        let Some(mut rows) = self.known(&[Topic::Proposal(id)], REVISION, params![id])? else {
+            return Ok(false);
+        };
+        match (rows.first_mut(), &proposal.record().request.idempotency_key) {
+            (Some(row), _) => Ok(previous > 0 && row.number::<i64>()? == i64::from(previous)),
+            (None, _) if previous > 0 => Ok(false),
+            (None, None) => Ok(true),
+            (None, Some(key)) => {
+                self.is_known_empty(&[Topic::IdempotencyKey(key)], BY_KEY, params![agent, key])
+            }
+        }
     }
 
     pub fn unfinished_signed_with(&mut self, key_ids: &[String]) -> Result<Vec<ProposalId>> {
@@ -69,8 +98,9 @@ impl View<'_> {
     }
 
     pub fn find_by_key(&mut self, agent: &str, idempotency_key: &str) -> Result<Option<Proposal>> {
-        let sql = "SELECT id FROM proposals WHERE agent = ?1 AND idempotency_key = ?2";
-        let Some(id) = self.row(sql, params![agent, idempotency_key], |row| row.parsed())? else {
+        let (topic, values) =
+            (Topic::IdempotencyKey(idempotency_key), params![agent, idempotency_key]);
+        let Some(id) = self.row_on(&[topic], BY_KEY, values, Row::parsed)? else {
             return Ok(None);
         };
         Ok(self.load(id)?.filter(|found| {
@@ -130,7 +160,8 @@ impl Tx<'_> {
     fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
         let (id, revision, state) = (proposal.id(), proposal.revision(), proposal.state().as_str());
         let Changes { status, status_signature, record, .. } = changes;
-        let now = Position::first_at(self.now);
+        let (now, fits) = (Position::first_at(self.now), self.is_known_to_fit(proposal, previous)?);
+        let own = [Topic::Proposal(id)];
         if previous > 0 {
             // A move with no audit entry, such as a reread that shows nothing new, is no news for the
             // agent, unless it was the last.
@@ -138,7 +169,12 @@ impl Tx<'_> {
                 let sql =
                     "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
                            WHERE id = ?1 AND revision = ?6";
-                self.changes(sql, params![id, revision, state, status, status_signature, previous])?
+                self.changes_on(
+                    &own,
+                    fits,
+                    sql,
+                    params![id, revision, state, status, status_signature, previous],
+                )?
             } else {
                 let sql =
                     "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5,
@@ -147,7 +183,7 @@ impl Tx<'_> {
                          AND own.changed >= ?7 ORDER BY own.changed DESC LIMIT 1), ?7)
                      WHERE id = ?1 AND revision = ?6";
                 let row = params![id, revision, state, status, status_signature, previous, now];
-                self.changes(sql, row)?
+                self.changes_on(&own, fits, sql, row)?
             };
             if !is_saved {
                 return Err(StoreError::Conflict);
@@ -158,7 +194,11 @@ impl Tx<'_> {
         if previous > 0 {
             let sql = "UPDATE proposals SET audience = ?2, words = ?3, intent = ?4, docket = ?5, docket_signature = ?6
                        WHERE id = ?1";
-            return self.execute(sql, params![id, audience, words, intent, record, signature]);
+            return self.execute_on(
+                &own,
+                sql,
+                params![id, audience, words, intent, record, signature],
+            );
         }
         let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
         let key = proposal.record().request.idempotency_key.as_ref();
@@ -185,7 +225,8 @@ impl Tx<'_> {
             own::subject_of(&proposal.intent().agent),
             now
         ];
-        if self.changes(sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
+        let topics = [Topic::Proposal(id), Topic::IdempotencyKey(key.map_or("", String::as_str))];
+        if self.changes_on(&topics, fits, sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
     }
 
     pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {

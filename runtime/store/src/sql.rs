@@ -53,6 +53,16 @@ pub(crate) trait Connection: Send {
 
     fn rollback(&mut self) -> Result<()>;
 
+    /// It need not wait for the database.
+    fn end_read(&mut self) -> Result<()> {
+        self.rollback()
+    }
+
+    /// Whether each statement whose result is needed costs a wait for the network.
+    fn has_round_trips(&self) -> bool {
+        false
+    }
+
     /// The schema's version as this transaction sees it.
     fn version(&mut self) -> Result<Version>;
 
@@ -64,10 +74,25 @@ pub(crate) trait Connection: Send {
         self.execute(sql, params).map(drop)
     }
 
+    /// The same for a conditional statement that is sure to change one row. If it does not, the
+    /// transaction fails.
+    fn defer_certain(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
+        let is_one = self.execute(sql, params)? == 1;
+        if is_one {
+            Ok(())
+        } else {
+            Err(StoreError::Unavailable("a row was not as it was read".into()))
+        }
+    }
+
     /// Returns how many rows it changed.
     fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64>;
 
     fn query(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>>;
+
+    fn query_all(&mut self, statements: &[Statement]) -> Result<Vec<Vec<Row>>> {
+        statements.iter().map(|(sql, params)| self.query(sql, params)).collect()
+    }
 
     /// One statement that is a transaction by itself, and may run twice.
     fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
@@ -75,7 +100,9 @@ pub(crate) trait Connection: Send {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) type Statement = (&'static str, Vec<Cell<'static>>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cell<'a> {
     Null,
     Integer(i64),
@@ -127,7 +154,14 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
 }
 
 /// Gives up its cells from left to right.
+#[derive(Clone)]
 pub(crate) struct Row(std::vec::IntoIter<Cell<'static>>);
+
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_slice() == other.0.as_slice()
+    }
+}
 
 fn unexpected() -> StoreError {
     StoreError::Invalid("the store holds a value that Writgate did not write".into())

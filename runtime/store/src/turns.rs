@@ -7,6 +7,8 @@ use writgate_core::{
     proposal::{Kind, Proposal},
 };
 
+use crate::Step;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
     Normal,
@@ -17,15 +19,17 @@ pub(crate) enum Priority {
 pub struct Turn {
     pub(crate) owner: Owner,
     pub(crate) priority: Priority,
+    /// What the job will do, as far as that is known.
+    pub(crate) steps: Option<(Proposal, &'static [Step])>,
 }
 
 impl Turn {
-    pub const ROUTINE: Self = Self { owner: None, priority: Priority::Normal };
+    pub const ROUTINE: Self = Self { owner: None, priority: Priority::Normal, steps: None };
     /// Ahead of the queue, and never turned away (P9).
-    pub const URGENT: Self = Self { owner: None, priority: Priority::Urgent };
+    pub const URGENT: Self = Self { owner: None, priority: Priority::Urgent, steps: None };
 
     pub fn of_agent(agent: &AgentName) -> Self {
-        Self { owner: Some(agent.clone()), priority: Priority::Normal }
+        Self { owner: Some(agent.clone()), priority: Priority::Normal, steps: None }
     }
 
     /// A halt is urgent (P9).
@@ -33,6 +37,11 @@ impl Turn {
         let is_halt = proposal.record().kind == Kind::Halt;
         let priority = if is_halt { Priority::Urgent } else { Priority::Normal };
         Self { priority, ..Self::of_agent(&proposal.intent().agent.name) }
+    }
+
+    /// The same for a job that says what it will do, so that its reads can be made beforehand.
+    pub fn to_take(steps: &'static [Step], proposal: &Proposal) -> Self {
+        Self { steps: Some((proposal.clone(), steps)), ..Self::of(proposal) }
     }
 }
 

@@ -11,6 +11,7 @@ use writgate_core::{
 
 use crate::{
     Result,
+    read_ahead::{ReadAhead, Topic},
     sql::{Cell, Connection, Row},
     wake::Notices,
 };
@@ -27,6 +28,7 @@ pub struct View<'a> {
     connection: &'a mut dyn Connection,
     keys: &'a Keyring,
     pub(crate) now: Timestamp,
+    pub(crate) ahead: ReadAhead,
 }
 
 impl<'a> View<'a> {
@@ -35,7 +37,7 @@ impl<'a> View<'a> {
         keys: &'a Keyring,
         now: Timestamp,
     ) -> Self {
-        Self { connection, keys, now }
+        Self { connection, keys, now, ahead: ReadAhead::default() }
     }
 
     /// When this job began.
@@ -51,13 +53,17 @@ impl<'a> View<'a> {
         &mut *self.connection
     }
 
+    pub(crate) fn query(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
+        if self.ahead.is_noting() { Ok(Vec::new()) } else { self.connection.query(sql, params) }
+    }
+
     pub(crate) fn rows<T>(
         &mut self,
         sql: &str,
         params: &[Cell],
         mut read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.connection.query(sql, params)?.iter_mut().map(&mut read).collect()
+        self.query(sql, params)?.iter_mut().map(&mut read).collect()
     }
 
     pub(crate) fn row<T>(
@@ -66,11 +72,11 @@ impl<'a> View<'a> {
         params: &[Cell],
         read: impl FnOnce(&mut Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.connection.query(sql, params)?.first_mut().map(read).transpose()
+        self.query(sql, params)?.first_mut().map(read).transpose()
     }
 
     pub(crate) fn exists(&mut self, sql: &str, params: &[Cell]) -> Result<bool> {
-        Ok(!self.connection.query(sql, params)?.is_empty())
+        Ok(!self.query(sql, params)?.is_empty())
     }
 }
 
@@ -97,14 +103,45 @@ impl<'a> Tx<'a> {
     }
 
     pub(crate) fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
+        self.ahead.forget_all();
+        self.execute_on(&[], sql, params)
+    }
+
+    /// For a change that leaves what was read ahead as it is, but for these topics.
+    pub(crate) fn execute_on(
+        &mut self,
+        topics: &[Topic],
+        sql: &str,
+        params: &[Cell],
+    ) -> Result<()> {
+        self.ahead.forget(topics);
         self.has_changed = true;
         self.view.connection.defer(sql, params)
     }
 
+    /// Like [`Self::changes`]. With `is_certain`, what was read ahead shows that it finds its row.
+    pub(crate) fn changes_on(
+        &mut self,
+        topics: &[Topic],
+        is_certain: bool,
+        sql: &str,
+        params: &[Cell],
+    ) -> Result<bool> {
+        self.ahead.forget(topics);
+        let changed = match is_certain {
+            true => self.view.connection.defer_certain(sql, params).map(|()| true)?,
+            false => self.view.connection.execute(sql, params)? > 0,
+        };
+        self.has_changed |= changed;
+        Ok(changed)
+    }
+
     /// Runs a conditional statement, and says whether it found a row to change.
     pub(crate) fn changes(&mut self, sql: &str, params: &[Cell]) -> Result<bool> {
-        let changed = self.view.connection.execute(sql, params)? > 0;
-        self.has_changed |= changed;
+        let changed = self.changes_on(&[], false, sql, params)?;
+        if changed {
+            self.ahead.forget_all();
+        }
         Ok(changed)
     }
 }

@@ -126,7 +126,7 @@ impl Tx<'_> {
         }
         let sql = "INSERT INTO limit_charges (proposal_id, bucket, item, amount, at, expires)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-        self.execute(sql, params![id, bucket, item.as_ref(), *amount, now, expires])
+        self.execute_on(&[], sql, params![id, bucket, item.as_ref(), *amount, now, expires])
     }
 
     pub fn return_charges(&mut self, id: ProposalId) -> Result<()> {
@@ -136,7 +136,7 @@ impl Tx<'_> {
             Ok((Charge { bucket, item, amount }, row.time()?))
         })?;
         if !charges.is_empty() {
-            self.execute("DELETE FROM limit_charges WHERE proposal_id = ?1", params![id])?;
+            self.execute_on(&[], "DELETE FROM limit_charges WHERE proposal_id = ?1", params![id])?;
         }
         for (charge, at) in charges {
             let latest = self.latest_of_item(&charge)?;
@@ -160,13 +160,13 @@ impl Tx<'_> {
         }
         let starts = |at: Timestamp| SPANS.map(|span| at.millis() - at.millis() % span);
         if let Some([a, b, c, d]) = to.map(starts) {
-            self.execute(ADD, params![bucket, amount, a, b, c, d])?;
+            self.execute_on(&[], ADD, params![bucket, amount, a, b, c, d])?;
         }
         if let Some(starts @ [a, b, c, d]) = from.map(starts) {
-            self.execute(ADD, params![bucket, -amount, a, b, c, d])?;
+            self.execute_on(&[], ADD, params![bucket, -amount, a, b, c, d])?;
             let sql = "DELETE FROM limit_totals WHERE bucket = ?1 AND span = ?2 AND start = ?3 AND total <= 0";
             for (span, start) in SPANS.into_iter().zip(starts) {
-                self.execute(sql, params![bucket, span, start])?;
+                self.execute_on(&[], sql, params![bucket, span, start])?;
             }
         }
         Ok(())

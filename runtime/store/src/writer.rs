@@ -11,9 +11,10 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
+use writgate_core::proposal::Proposal;
 
 use crate::{
-    CommitReport, Result, Shared, StoreError, Tx, View,
+    CommitReport, Result, Shared, Step, StoreError, Tx, View,
     sql::Connection,
     turns::{Priority, Queues, Turn},
     wake::Notices,
@@ -30,17 +31,23 @@ const GATHER_PER_JOB: Duration = Duration::from_micros(250);
 const LONGEST_GATHER: Duration = Duration::from_millis(4);
 
 trait Job: Send {
+    fn steps(&self) -> Option<&(Proposal, &'static [Step])>;
     fn run(&mut self, tx: &mut Tx) -> Result<()>;
     fn answer(self: Box<Self>, commit: Result<()>);
 }
 
 struct Call<F, T> {
+    steps: Option<(Proposal, &'static [Step])>,
     work: Option<F>,
     result: Result<T>,
     caller: oneshot::Sender<Result<T>>,
 }
 
 impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Job for Call<F, T> {
+    fn steps(&self) -> Option<&(Proposal, &'static [Step])> {
+        self.steps.as_ref()
+    }
+
     fn run(&mut self, tx: &mut Tx) -> Result<()> {
         if let Some(work) = self.work.take() {
             self.result = work(tx);
@@ -104,11 +111,12 @@ impl Writer {
 
     pub(crate) async fn submit<T: Send + 'static>(
         &self,
-        Turn { owner, priority }: Turn,
+        Turn { owner, priority, steps }: Turn,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (caller, answer) = oneshot::channel();
-        let job = Box::new(Call { work: Some(work), result: Err(StoreError::Overloaded), caller });
+        let job =
+            Box::new(Call { steps, work: Some(work), result: Err(StoreError::Overloaded), caller });
         {
             let mut waiting = self.inbox.waiting.lock();
             match priority {
@@ -201,19 +209,35 @@ fn transact(
 ) -> Result<Notices> {
     let keys = shared.keys.load_full();
     let mut tx = Tx::new(View::new(connection, &keys, (shared.clock)()));
-    shared.check_not_rolled_back(&mut tx)?;
-    while let Some(job) = jobs.last_mut() {
-        (tx.now, tx.has_changed) = ((shared.clock)(), false);
-        match job.run(&mut tx) {
-            Err(error @ StoreError::Unavailable(_)) => return Err(error),
-            Err(error) if tx.has_changed => {
-                return Err(StoreError::Unavailable(format!("a job failed half-way: {error}")));
-            }
-            _ => {}
+    // Where reads cost round trips, all jobs that wait are taken at once, so that they share those.
+    let at_once = if tx.connection().has_round_trips() { MAX_JOBS_PER_COMMIT } else { 1 };
+    let mut done = 0;
+    loop {
+        let room = MAX_JOBS_PER_COMMIT.min(done + at_once) - jobs.len();
+        {
+            let mut waiting = inbox.waiting.lock();
+            jobs.extend(std::iter::from_fn(|| waiting.next()).take(room));
         }
-        let next = (jobs.len() < MAX_JOBS_PER_COMMIT).then(|| inbox.waiting.lock().next());
-        let Some(next) = next.flatten() else { break };
-        jobs.push(next);
+        let next = &mut jobs[done..];
+        if next.is_empty() {
+            break;
+        }
+        let steps = next.iter().filter_map(|job| job.steps());
+        tx.read_for_jobs(steps.flat_map(|(it, steps)| steps.iter().map(move |step| (it, *step))))?;
+        if done == 0 {
+            shared.check_not_rolled_back(&mut tx)?;
+        }
+        for job in next {
+            (tx.now, tx.has_changed) = ((shared.clock)(), false);
+            match job.run(&mut tx) {
+                Err(error @ StoreError::Unavailable(_)) => return Err(error),
+                Err(error) if tx.has_changed => {
+                    return Err(StoreError::Unavailable(format!("a job failed half-way: {error}")));
+                }
+                _ => {}
+            }
+        }
+        done = jobs.len();
     }
     let (head, notices, counted) = (tx.audit_head, tx.notices, tx.counted);
     #[cfg(feature = "faults")]

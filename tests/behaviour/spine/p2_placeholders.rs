@@ -57,6 +57,9 @@ fn the_host_fills_each_place_that_was_shown_and_changes_no_other_byte() {
     );
     assert_eq!(form.body, "a=x&m%5Bid%5D=gid%3A%2F%2Fa%2Bb%3D&b=x");
     assert_eq!(rig.events(&id)[4..], ["spent", "filled", "filled", "accepted"]);
+    rig.project.write("proof.json", rig.project.run(&["audit", "proof", &id]).ok().stdout);
+    let proven = rig.project.run(&["audit", "verify", "--proof", "proof.json"]).ok();
+    proven.prints(r#"filled: [{"place":{"form":"m[id]"},"id":"gid://a+b="}]"#);
 }
 
 #[test]

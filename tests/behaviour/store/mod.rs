@@ -7,6 +7,7 @@ mod full_disk;
 mod keys;
 mod limits;
 mod migration;
+mod proof;
 mod released;
 mod retention;
 mod takeover;

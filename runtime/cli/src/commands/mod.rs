@@ -20,7 +20,10 @@ mod propose;
 mod serve;
 mod status;
 
+use std::time::SystemTime;
+
 use miette::{IntoDiagnostic, Result};
+use writgate_core::time::{Period, Timestamp};
 use writgate_problem::Exit;
 
 use crate::context::Context;
@@ -129,6 +132,12 @@ impl Command {
         }?;
         Ok(Exit::Success)
     }
+}
+
+fn past_time(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = text.parse().map(|Period(ago)| Timestamp::from(SystemTime::now()) - ago);
+    let time = ago.ok().or(text.parse().ok()).or(format!("{text}T00:00Z").parse().ok());
+    time.ok_or("write it like 30d, 2030-01-31 or 2030-01-31T12:00:00Z")
 }
 
 /// Runs an async command to its end.

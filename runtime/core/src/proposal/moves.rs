@@ -184,6 +184,7 @@ impl Proposal {
         self.status.spent_at = Some(now);
         let subject = Subject {
             proposal_id: Some(self.id()),
+            agent: Some(self.intent.agent.name.clone()),
             intent_hash: Some(self.intent.hash()),
             ..Subject::default()
         };

@@ -20,7 +20,7 @@ impl Budgets {
         kind: Kind,
         max: u32,
     ) -> Result<bool> {
-        let is_full = view.runs_of(agent, kind)? >= max;
+        let is_full = view.has_runs(agent, kind, max)?;
         let (mut full, counter) = (self.runs.0.lock(), (agent.clone(), kind == Kind::Read));
         if is_full {
             full.insert(counter);

@@ -321,8 +321,9 @@ fn an_agents_runs_and_refusals_are_counted(it: &mut Fixture) {
         it.run(|tx| tx.reasons_shown(&pending)),
         Some(vec![pending.record().escalations.clone()])
     );
-    let runs = [Kind::Repeatable, Kind::Read].map(|kind| it.run(|tx| tx.runs_of("bot", kind)));
-    assert_eq!((runs, it.run(|tx| tx.pending_of("bot"))), ([1, 0], 1));
+    let runs = [(Kind::Repeatable, 1), (Kind::Repeatable, 2), (Kind::Read, 1)];
+    let runs = runs.map(|(kind, at_least)| it.run(|tx| tx.has_runs("bot", kind, at_least)));
+    assert_eq!((runs, it.run(|tx| tx.pending_of("bot"))), ([true, false, false], 1));
     assert_eq!(it.run(|tx| tx.undecided_writes_since(&agent, NOW)), 2);
 
     it.run(|tx| tx.count_refusal(&agent, 100));

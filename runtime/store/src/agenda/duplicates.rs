@@ -2,7 +2,7 @@
 
 use writgate_core::{digest::Digest, intent::Intent, names::ProposalId, proposal::Proposal};
 
-use crate::{Result, Tx, sql::params};
+use crate::{Result, Tx, View, read_ahead::Topic, sql::params};
 
 /// What the migration to version 2 of the store puts in place of a fingerprint of the old form.
 const OUTDATED: &str = "outdated";
@@ -20,8 +20,22 @@ const FIND: &str = "
           AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.proposal_id = later.proposal_id)))
     ORDER BY fingerprint <> ?4, proposal_id DESC LIMIT 1";
 
+impl View<'_> {
+    /// Whether what was read ahead shows that no proposal has one of these fingerprints.
+    pub(crate) fn is_known_to_be_new(&mut self, fingerprints: [Digest; 2]) -> Result<bool> {
+        let sql = "SELECT 1 FROM agenda WHERE fingerprint IN (?1, ?2, ?3)
+                   UNION ALL SELECT 1 FROM agenda WHERE as_sent IN (?1, ?2) LIMIT 1";
+        let [one, other] = fingerprints.map(|each| each.short());
+        let topics = [Topic::Fingerprint(&one), Topic::Fingerprint(&other)];
+        self.is_known_empty(&topics, sql, params![&one, &other, OUTDATED])
+    }
+}
+
 impl Tx<'_> {
     pub fn find_duplicate(&mut self, fingerprints: [Digest; 2]) -> Result<Option<Proposal>> {
+        if self.is_known_to_be_new(fingerprints)? {
+            return Ok(None);
+        }
         let mut found = self.candidate(fingerprints)?;
         if found.as_ref().is_some_and(|(_, fingerprint)| fingerprint == OUTDATED) {
             self.renew_fingerprints()?;

@@ -8,6 +8,7 @@ use writgate_core::{digest::Digest, names::ProposalId, proposal::Proposal};
 
 use crate::{
     Result, StoreError, Tx, View,
+    read_ahead::Topic,
     sql::{Row, params},
 };
 
@@ -20,7 +21,9 @@ impl View<'_> {
     pub fn last_runs(&mut self, proposal: &Proposal) -> Result<Vec<ProposalId>> {
         let (sql, targets) =
             ("SELECT proposal_id FROM last_runs WHERE target = ?1", proposal.intent().targets());
-        let last = targets.iter().map(|target| self.row(sql, params![key(target)], Row::parsed));
+        let last = targets.iter().map(|target| {
+            self.row_on(&[Topic::LastRun(target)], sql, params![key(target)], Row::parsed)
+        });
         last.filter_map(Result::transpose).collect()
     }
 
@@ -73,6 +76,8 @@ impl Tx<'_> {
 
     fn for_each_target(&mut self, sql: &str, proposal: &Proposal) -> Result<()> {
         let targets = proposal.intent().targets();
-        targets.iter().try_for_each(|target| self.execute(sql, params![key(target), proposal.id()]))
+        targets.iter().try_for_each(|target| {
+            self.execute_on(&[Topic::LastRun(target)], sql, params![key(target), proposal.id()])
+        })
     }
 }

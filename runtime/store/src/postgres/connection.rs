@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result, StoreError,
     schema::Version,
-    sql::{Cell, Connection, Row, params},
+    sql::{Cell, Connection, Row, Statement, params},
     wake::Notices,
 };
 
@@ -47,6 +47,11 @@ impl PostgresConnection {
 
     fn send(&mut self, sql: &str, params: &[Cell]) -> Result<Reply> {
         self.deferred.push(Call::new(sql, params));
+        Ok(self.flush()?.pop().unwrap_or_default())
+    }
+
+    /// The reply to each call that was deferred.
+    fn flush(&mut self) -> Result<Vec<Reply>> {
         let calls = std::mem::take(&mut self.deferred);
         let is_starting = std::mem::take(&mut self.is_starting);
         if let Some(session) = self.session.take() {
@@ -62,8 +67,8 @@ impl PostgresConnection {
         Ok(self.exchange(Session::open(&self.server.login, |_| {})?, &calls)?)
     }
 
-    fn exchange(&mut self, mut session: Session, calls: &[Call]) -> Result<Reply, Fault> {
-        let reply = session.exchange(calls)?;
+    fn exchange(&mut self, mut session: Session, calls: &[Call]) -> Result<Vec<Reply>, Fault> {
+        let reply = session.exchange_all(calls)?;
         self.session = Some(session);
         Ok(reply)
     }
@@ -132,6 +137,19 @@ impl Connection for PostgresConnection {
         self.send("ROLLBACK", &[]).map(drop)
     }
 
+    fn end_read(&mut self) -> Result<()> {
+        self.deferred.clear();
+        match &self.session {
+            _ if self.is_starting => Ok(()),
+            Some(session) => Ok(session.tell("ROLLBACK")?),
+            None => Err(StoreError::Unavailable("the transaction was lost".into())),
+        }
+    }
+
+    fn has_round_trips(&self) -> bool {
+        true
+    }
+
     fn version(&mut self) -> Result<Version> {
         self.server.clone().refresh_version_and_clock(|sql| self.send(sql, &[]))
     }
@@ -154,6 +172,13 @@ impl Connection for PostgresConnection {
         Ok(())
     }
 
+    /// The database itself fails the transaction, by a division by zero, since `COMMIT` follows without a wait.
+    fn defer_certain(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
+        let checked =
+            format!("WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed");
+        self.defer(&checked, params)
+    }
+
     fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64> {
         let changed = self.send(sql, params)?.changed;
         self.has_changes |= changed > 0;
@@ -162,6 +187,15 @@ impl Connection for PostgresConnection {
 
     fn query(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
         Ok(self.send(sql, params)?.rows)
+    }
+
+    fn query_all(&mut self, statements: &[Statement]) -> Result<Vec<Vec<Row>>> {
+        if statements.is_empty() {
+            return Ok(Vec::new());
+        }
+        let earlier = self.deferred.len();
+        self.deferred.extend(statements.iter().map(|(sql, params)| Call::new(sql, params)));
+        Ok(self.flush()?.into_iter().skip(earlier).map(|reply| reply.rows).collect())
     }
 
     fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {

@@ -158,8 +158,23 @@ impl Session {
         self.driver.run(self.client.batch_execute(sql))
     }
 
-    /// Sends all the calls before it waits for any, and gives the reply to the last.
+    /// Sends a statement without waiting for its reply. The next one's comes after it.
+    pub(super) fn tell(&self, sql: &str) -> Result<(), Fault> {
+        self.driver.run(async {
+            let _ = poll!(pin!(self.client.batch_execute(sql)));
+            // So that the connection's task writes it out.
+            tokio::task::yield_now().await;
+            Ok(())
+        })
+    }
+
+    /// Gives the reply to the last call.
     pub(super) fn exchange(&mut self, calls: &[Call]) -> Result<Reply, Fault> {
+        Ok(self.exchange_all(calls)?.pop().unwrap_or_default())
+    }
+
+    /// Sends all the calls before it waits for any.
+    pub(super) fn exchange_all(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Fault> {
         let Self { client, prepared, driver } = self;
         driver.run(async {
             for Call { sql, .. } in calls {
@@ -174,12 +189,12 @@ impl Session {
                 let _ = poll!(&mut reply);
                 under_way.push(reply);
             }
-            let mut last = Reply::default();
+            let mut replies = Vec::with_capacity(calls.len());
             for mut reply in under_way {
                 (&mut reply).await;
-                last = reply.as_mut().take_output().transpose()?.unwrap_or_default();
+                replies.push(reply.as_mut().take_output().transpose()?.unwrap_or_default());
             }
-            Ok(last)
+            Ok(replies)
         })
     }
 

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use writgate_core::{
     names::{AgentName, ProposalId},
-    proposal::Proposal,
+    proposal::{Proposal, Stage},
 };
 
 use crate::{Result, wake::Notices};
@@ -90,7 +90,10 @@ impl Notices {
         }
         let lines = parts.into_iter().map(|proposals| {
             let mut line = format!("{sender} -{flags}+{:x}", AgentSlots::of(proposals).0);
-            for proposal in proposals {
+            // Nobody who follows a proposal can tell that stage from the one before.
+            for proposal in
+                proposals.iter().filter(|it| !matches!(it.stage(), Stage::Inspected { .. }))
+            {
                 let _ = write!(line, " {}:{}", proposal.id(), proposal.revision());
             }
             line + "\n"

@@ -1,6 +1,6 @@
 //! `writgate policy replay`
 
-use std::{fmt, path::PathBuf, time::SystemTime};
+use std::{fmt, path::PathBuf};
 
 use miette::Result;
 use writgate_authoring::policy::{
@@ -9,7 +9,7 @@ use writgate_authoring::policy::{
 use writgate_config::Config;
 use writgate_core::{
     names::{ActionName, AgentName},
-    time::{Period, Timestamp},
+    time::Timestamp,
 };
 
 use crate::{context::Context, table::Table};
@@ -34,7 +34,7 @@ pub(crate) struct Replay {
     #[arg(long, value_name = "PATH")]
     against: Option<PathBuf>,
     /// Only proposals since then, like 30d or 2030-01-31T00:00:00Z
-    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    #[arg(long, value_name = "WHEN", value_parser = crate::commands::past_time)]
     since: Option<Timestamp>,
     /// Only this agent's
     #[arg(long, value_name = "NAME")]
@@ -45,12 +45,6 @@ pub(crate) struct Replay {
     /// Print every change as it is found, not only the newest 20
     #[arg(long)]
     all: bool,
-}
-
-fn past_time(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = text.parse().map(|Period(ago)| Timestamp::from(SystemTime::now()) - ago);
-    let time = ago.ok().or(text.parse().ok()).or(format!("{text}T00:00Z").parse().ok());
-    time.ok_or("write it like 30d, 2030-01-31 or 2030-01-31T12:00:00Z")
 }
 
 impl Replay {

@@ -189,10 +189,20 @@ impl Snapshot for Tx<'_> {
         Ok(Quota::Later(last_to_go.unwrap().0 + window))
     }
 
-    fn runs_of(&mut self, agent: &str, kind: Kind) -> Result<u32> {
+    fn load_ahead(&mut self, _: &[ProposalId]) -> Result<()> {
+        Ok(())
+    }
+
+    fn read_ahead(&mut self, _: &[Proposal], _: writgate_store::Step) -> Result<()> {
+        Ok(())
+    }
+
+    fn has_runs(&mut self, agent: &str, kind: Kind, at_least: u32) -> Result<bool> {
         let queues = [Queue::Inspecting, Queue::Inspected, Queue::Approved, Queue::Running];
         let is_read = kind == Kind::Read;
-        self.count(&queues, |row| **row.agent() == *agent && (row.kind() == Kind::Read) == is_read)
+        let runs = self
+            .count(&queues, |row| **row.agent() == *agent && (row.kind() == Kind::Read) == is_read);
+        Ok(runs? >= at_least)
     }
 
     fn pending_of(&mut self, agent: &str) -> Result<u32> {

@@ -1,0 +1,59 @@
+//! Makes the proof for one proposal, and verifies one with nothing but keys.
+
+use std::{fs, path::Path};
+
+use writgate_config::{ROLES, SIGNING_KEY, key_file, public_file, read_keys};
+use writgate_core::{
+    code::Code,
+    keys::{Key, Keyring},
+    names::ProposalId,
+    proof::{Proof, ProofError, Proven},
+};
+use writgate_problem::{CommandCode, FileResult, Problem};
+use writgate_store::Store;
+
+pub async fn make(store: &Store, id: ProposalId) -> Result<Proof, Problem> {
+    let proof = store.scan(move |view| view.proof(id)).await?.ok_or_else(|| {
+        Problem::bad_input(Code::NotFound, format!("the store has no proposal {id}"))
+            .help("retention may have erased it; `audit export --proposal` has what is left")
+    })?;
+    proof.verify(&store.keys()).map_err(|why| {
+        Problem::other(CommandCode::AuditBroken, format!("no proof of {id} can be made: {why}"))
+            .help("`writgate audit verify` names the first entry that was changed")
+    })?;
+    Ok(proof)
+}
+
+pub fn read(file: &Path) -> Result<Proof, Problem> {
+    let text = fs::read_to_string(file).or_cannot("read", file)?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        Problem::bad_input(
+            CommandCode::BadProof,
+            format!("{} is not a proof: {error}", file.display()),
+        )
+        .help("it must be what `writgate audit proof` printed")
+    })
+}
+
+pub fn verify(proof: &Proof, keys: &Keyring) -> Result<Proven, Problem> {
+    proof.verify(keys).map_err(|why: ProofError| {
+        Problem::other(CommandCode::BadProof, format!("the proof does not verify: {why}"))
+    })
+}
+
+/// The keys in a folder that the proof needs: both roles' public ones, or the shared one.
+pub fn keys_in(folder: &Path, proof: &Proof) -> Result<Keyring, Problem> {
+    let (files, help) = match proof.has_shared_key() {
+        true => (
+            ROLES.map(|_| SIGNING_KEY.into()),
+            "it is signed with a shared secret, so only who holds that `signing_key` can verify it",
+        ),
+        false => (
+            ROLES.map(|role| public_file(&key_file(role))),
+            "get `gate_key.pub` and `executor_key.pub` from the operator, apart from the proof, and name their folder with --keys",
+        ),
+    };
+    let [gate, executor] = files
+        .map(|file| read_keys(&folder.join(file), Key::parse_file).map_err(|it| it.help(help)));
+    Ok(Keyring::new(gate?, executor?))
+}

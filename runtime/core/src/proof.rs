@@ -1,0 +1,96 @@
+//! All that was signed about one proposal, in a form that can be verified away from the store.
+//!
+//! The signed status lists the proposal's audit entries, so none of those can be left out or added.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    audit::{AuditId, Erasure, Event, Link, LinkError, StoredLink},
+    keys::{Keyring, Signature},
+    names::ProposalId,
+    proposal::{Proposal, SealError, Sealed, SealedRecord},
+    value::Fields,
+};
+
+const VERSION: u32 = 1;
+
+/// The texts are kept as they were signed.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proof {
+    proof: u32,
+    proposal_id: ProposalId,
+    intent: String,
+    request: String,
+    request_signature: String,
+    status: String,
+    status_signature: String,
+    entries: Vec<StoredLink>,
+}
+
+pub struct Proven {
+    pub proposal: Proposal,
+    /// Each with its detail, which is empty where that was erased.
+    pub entries: Vec<(Link, Fields)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProofError {
+    #[error("it has format version {0}, and this Writgate reads version {VERSION}")]
+    Version(u32),
+    #[error("its proposal cannot be trusted: {0}")]
+    Proposal(#[from] SealError),
+    #[error("its entry {0} cannot be trusted: {1}")]
+    Entry(AuditId, LinkError),
+    #[error("its entries are not those of its proposal")]
+    OtherEntries,
+}
+
+impl Proof {
+    pub fn new(proposal_id: ProposalId, sealed: Sealed, entries: Vec<StoredLink>) -> Self {
+        let Sealed { record, status, status_signature } = sealed;
+        let SealedRecord { intent, record: request, signature: request_signature } = record;
+        Self {
+            proof: VERSION,
+            proposal_id,
+            intent,
+            request,
+            request_signature,
+            status,
+            status_signature,
+            entries,
+        }
+    }
+
+    /// Whether it is signed with HMAC, so that whoever can verify it could also have made it.
+    pub fn has_shared_key(&self) -> bool {
+        let signatures = [&self.request_signature, &self.status_signature].into_iter();
+        let mut signatures = signatures.chain(self.entries.iter().map(|entry| &entry.signature));
+        signatures.any(|text| text.parse().is_ok_and(|it: Signature| it.is_hmac()))
+    }
+
+    pub fn verify(&self, keys: &Keyring) -> Result<Proven, ProofError> {
+        if self.proof != VERSION {
+            return Err(ProofError::Version(self.proof));
+        }
+        let record = SealedRecord {
+            intent: self.intent.clone(),
+            record: self.request.clone(),
+            signature: self.request_signature.clone(),
+        };
+        let (status, status_signature) = (self.status.clone(), self.status_signature.clone());
+        let proposal =
+            Proposal::open(self.proposal_id, Sealed { record, status, status_signature }, keys)?;
+        let opened = self.entries.iter().map(|stored| {
+            stored.open(keys, Erasure::ANYWHERE).map_err(|why| ProofError::Entry(stored.id, why))
+        });
+        let entries = opened.collect::<Result<Vec<_>, _>>()?;
+        let links = || entries.iter().map(|(link, _)| link);
+        // A run logs the ids of its placeholders without saving the proposal, so the status lacks those.
+        let listed = links().filter(|link| link.event != Event::Filled).map(|link| &link.id);
+        let is_own = listed.eq(proposal.timeline())
+            && links().is_sorted_by(|earlier, later| earlier.id < later.id)
+            && links().all(|link| link.subject.proposal_id == Some(proposal.id()));
+        if is_own { Ok(Proven { proposal, entries }) } else { Err(ProofError::OtherEntries) }
+    }
+}

@@ -1,0 +1,148 @@
+//! One proposal's proof, and the export of a part of the log.
+
+use super::{exported, refunding};
+use crate::harness::*;
+
+/// A refund that Ann approved, between another agent's two.
+fn approved_refund(project: Project) -> (Project, String) {
+    let target = Target::start();
+    let (project, bot) = refunding(project, &target);
+    project.policy(r#"@id("large") @escalate("It is large") forbid (principal, action, resource) when { context.params.amount > 2000 };"#);
+    let (other, ann) = (project.agent("other"), project.person("ann", &["finance"]));
+    let mut server = project.serve();
+    server.agent(&other).propose(REFUND, refund(111)).assert_state("executed");
+    let id = server.agent(&bot).propose(REFUND, refund(2345)).assert_state("pending").id();
+    server.person(&ann).approve(&id);
+    server.agent(&bot).await_state(&id, "executed");
+    server.agent(&other).propose(REFUND, refund(222)).assert_state("executed");
+    server.stop();
+    (project, id)
+}
+
+/// A folder with nothing but the public keys.
+fn outsider(of: &Project) -> Project {
+    let outsider = Project::empty();
+    outsider.write("gate_key.pub", of.read("credentials/executor/gate_key.pub"));
+    outsider.write("executor_key.pub", of.read("credentials/gate/executor_key.pub"));
+    outsider
+}
+
+#[test]
+fn an_outsider_verifies_a_proof_with_the_public_keys_and_learns_of_no_other_proposal() {
+    let (project, id) = approved_refund(Project::split());
+    let proof = project.run(&["audit", "proof", &id]).ok();
+    assert_eq!(proof.stderr, "");
+    assert!(proof.stdout.len() < 10_000 && !proof.stdout.contains("other"), "{proof}");
+    let ids = exported(&project)
+        .into_iter()
+        .filter_map(|it| it["proposal_id"].as_str().map(String::from));
+    assert!(ids.filter(|each| *each != id).all(|other| !proof.stdout.contains(&other)));
+
+    let outsider = outsider(&project);
+    outsider.write("proof.json", &proof.stdout);
+    let verified = outsider.run(&["audit", "verify", "--proof", "proof.json"]).ok();
+    let shown =
+        ["The proof verifies", "amount = 2345", "large", "by ann", "POST /v1/refunds", "executed"];
+    shown.into_iter().fold(verified, Run::prints);
+    let json = outsider.run(&["--json", "audit", "verify", "--proof", "proof.json"]).ok().json();
+    let events = json["entries"].as_array().unwrap().iter().map(|it| it["event"].as_str().unwrap());
+    assert_eq!(
+        Vec::from_iter(events),
+        ["proposed", "escalated", "voted", "granted", "spent", "executed"]
+    );
+    assert_eq!(json["proposal"]["votes"][0]["groups"], json!(["finance"]));
+    assert_eq!(json["proposal"]["observed"]["amount"], 2345);
+}
+
+#[test]
+fn a_proof_that_was_changed_or_is_of_other_keys_does_not_verify() {
+    let (project, id) = approved_refund(Project::split());
+    let (proof, outsider) = (project.run(&["audit", "proof", &id]).ok().json(), outsider(&project));
+    let other = exported(&project).pop().unwrap()["proposal_id"].as_str().unwrap().to_owned();
+    let other = project.run(&["audit", "proof", &other]).ok().json();
+    let replaced = |pointer: &str, old: &str, new: &str| {
+        let mut edited = proof.clone();
+        let text = edited.pointer_mut(pointer).unwrap();
+        assert!(text.as_str().unwrap().contains(old), "{pointer}");
+        *text = text.as_str().unwrap().replace(old, new).into();
+        edited
+    };
+    let with_entries = |edit: &dyn Fn(&mut Vec<Value>)| {
+        let mut edited = proof.clone();
+        edit(edited["entries"].as_array_mut().unwrap());
+        edited
+    };
+    for edited in [
+        replaced("/intent", "2345", "23"),
+        replaced("/request", "ann", "bob"),
+        replaced("/status", "2345", "23"),
+        replaced("/entries/0/detail", "2345", "23"),
+        replaced("/entries/2/link", "ann", "bob"),
+        replaced("/proposal_id", &id, other["proposal_id"].as_str().unwrap()),
+        with_entries(&|entries| drop(entries.remove(1))),
+        with_entries(&|entries| entries.swap(1, 2)),
+        with_entries(&|entries| entries.push(other["entries"][0].clone())),
+    ] {
+        outsider.write("proof.json", edited.to_string());
+        outsider
+            .run(&["audit", "verify", "--proof", "proof.json"])
+            .exits(1)
+            .says("does not verify");
+    }
+    let stranger = self::outsider(&Project::split());
+    stranger.write("proof.json", proof.to_string());
+    stranger.run(&["audit", "verify", "--proof", "proof.json"]).exits(1).says("not a key of");
+    stranger.write("proof.json", "{}");
+    stranger.run(&["audit", "verify", "--proof", "proof.json"]).exits(2).says("is not a proof");
+
+    project.sql("DELETE FROM audit WHERE event = 'voted'");
+    project.run(&["audit", "proof", &id]).exits(1).says("no proof");
+}
+
+#[test]
+fn with_a_shared_key_a_proof_says_who_can_verify_it() {
+    let (project, id) = approved_refund(Project::new());
+    let proof = project.run(&["audit", "proof", &id]).ok().says("could also have made it").stdout;
+    project.write("proof.json", &proof);
+    project.run(&["audit", "verify", "--proof", "proof.json"]).ok().says("could also have made it");
+    let outsider = Project::empty();
+    outsider.write("proof.json", &proof);
+    let refused = outsider.run(&["audit", "verify", "--proof", "proof.json"]).says("shared secret");
+    assert_eq!(refused.stdout, "");
+}
+
+#[test]
+fn the_export_is_filtered_by_proposal_agent_and_time() {
+    let (project, id) = approved_refund(Project::new());
+    let all = exported(&project);
+    let only = |options: &[&str]| -> Vec<Value> {
+        let lines = project.run(&[&["audit", "export"], options].concat()).ok().stdout;
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    assert_eq!(only(&["--proposal", &id]), all[4..10]);
+    assert_eq!(only(&["--proposal", &id, "--after", "8"]), all[8..10]);
+    assert_eq!(only(&["--agent", "other"]), [&all[..4], &all[10..]].concat());
+    assert_eq!(only(&["--agent", "bot", "--after", "8"]), all[8..10]);
+    let voted = all[6]["at"].as_str().unwrap();
+    assert_eq!([only(&["--until", voted]), only(&["--since", voted])], [&all[..6], &all[6..]]);
+    assert_eq!(only(&["--since", "1h"]), all);
+}
+
+#[test]
+fn what_a_release_stored_has_proofs_and_is_exported_by_its_agent() {
+    let released = Released::open("0.1.0");
+    let (project, all) = (&released.project, exported(&released.project));
+    let ids = released.proposals().values().filter(|it| it["agent"] == "bot").map(|it| &it["id"]);
+    let ids = Vec::from_iter(ids);
+    for id in &ids {
+        project.write(
+            "proof.json",
+            project.run(&["audit", "proof", id.as_str().unwrap()]).ok().stdout,
+        );
+        project.run(&["audit", "verify", "--proof", "proof.json"]).ok();
+    }
+    let spent =
+        all.iter().filter(|it| it["event"] == "spent" && ids.contains(&&it["proposal_id"])).count();
+    let own = project.run(&["audit", "export", "--agent", "bot"]).ok().stdout;
+    assert!(spent > 0 && own.matches(r#""event":"spent""#).count() == spent, "{own}");
+}
