@@ -148,6 +148,7 @@ time_pages() {
 
 start_postgres() {
   local bin=/usr/lib/postgresql/15/bin data=$work/database as=()
+  [ ! -d "$data" ] || return 0
   mkdir "$data"
   if [ "$(id -u)" = 0 ]; then
     as=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
@@ -160,6 +161,8 @@ start_postgres() {
   until $bin/pg_isready -qh 127.0.0.1 -p 18693; do sleep 0.2; done
 }
 
+# use_postgres PORT DATABASE
 use_postgres() {
-  printf '\n[store]\nurl = "postgres://writgate@127.0.0.1:18693/postgres?sslmode=disable"\n' >>writgate.toml
+  /usr/lib/postgresql/15/bin/createdb -h 127.0.0.1 -p 18693 -U writgate "$2"
+  printf '\n[store]\nurl = "postgres://writgate@127.0.0.1:%s/%s?sslmode=disable"\n' "$1" "$2" >>writgate.toml
 }
