@@ -119,7 +119,7 @@ fn a_request_that_is_no_proposal_is_refused_with_its_cause() {
     }
     rig.bot.show("not-an-id").is("404 not-found");
     rig.bot.get("/v1/proposal").is("404 no-such-route");
-    rig.bot.get("/v1/proposals").is("405 wrong-method");
+    rig.bot.post("/v1/actions", &clean).is("405 wrong-method");
     Api::new(rig.server.agents_url(), None).post("/v1/proposals", &clean).is("401 unauthenticated");
     assert_eq!(rig.owner.get("/v1/proposals")["proposals"], json!([]));
 }

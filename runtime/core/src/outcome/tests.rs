@@ -235,8 +235,8 @@ fn an_observation_counts_only_after_a_good_read() {
 }
 
 #[test]
-fn values_that_show_only_a_part_of_the_write_are_never_executed_nor_failed_after_a_yes() {
-    for (now, expected) in [(2, "accepted unconfirmed unconfirmed"), (1, "reread failed reread")] {
+fn values_that_show_only_a_part_of_the_write_are_never_executed_nor_failed() {
+    for (now, expected) in [(2, "accepted unconfirmed unconfirmed"), (1, "reread reread reread")] {
         let values = from_value(json!({ "the-value": now, "_unchecked": ["password"] })).unwrap();
         let reading =
             read(Some(json!(1)), json!(2), Observation::Values(values), &answered(200, &[]));
