@@ -198,8 +198,8 @@ fn any_other_tool_is_refused_and_audited() {
     let reply = Reply::to(server.agent(&bot).tool_request("approve", json!({ "id": "p1" })));
     assert_eq!(reply["error"]["code"], -32602, "{}", reply.text);
     assert!(reply["error"]["data"]["audit_id"].is_number());
-    let id = &reply["error"]["data"]["audit_id"];
-    let entry = project.sql_value(&format!("SELECT link FROM audit WHERE id = {id}"));
+    let id = reply["error"]["data"]["audit_id"].as_u64().unwrap();
+    let entry = project.log_lines().remove(id as usize - 1);
     assert!(["unknown-tool", "approve", "bot"].iter().all(|word| entry.contains(word)), "{entry}");
 }
 

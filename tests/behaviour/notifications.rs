@@ -217,7 +217,7 @@ fn what_was_edited_in_the_store_is_never_sent() {
     for reason in ["Genuine", "The end"] {
         world.project.run(&["pause", "--reason", reason]).ok();
     }
-    world.project.sql("UPDATE audit SET detail = replace(detail, 'Genuine', 'Call 555 0100') WHERE event = 'paused'");
+    world.project.edit_log(|text| text.replace("Genuine", "Call 555 0100"));
     let _server = world.project.serve();
     assert_eq!(topics(&world.until("/hook", "The end")), ["pending", "paused"]);
 }

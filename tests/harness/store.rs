@@ -8,6 +8,8 @@ use std::{env, fs};
 use rusqlite::{config::DbConfig, fallible_iterator::FallibleIterator, types::ValueRef};
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 use url::Url;
+use writgate_store::{pack, unpack};
+use zstd::zstd_safe::find_frame_compressed_size;
 
 use super::{PATIENCE, Project};
 
@@ -78,15 +80,78 @@ impl Project {
 
     /// Everything that the store holds; of SQLite, also what was deleted and still lies in its files.
     pub(crate) fn store_text(&self) -> String {
-        if self.database.is_none() {
-            let read = |file| fs::read(self.path(file)).unwrap_or_default();
-            let bytes = ["state/writgate.db-wal", "state/writgate.db"].map(read).concat();
-            return String::from_utf8_lossy(&bytes).into();
+        let (mut text, tables) = match &self.database {
+            None => {
+                let read = |file| fs::read(self.path(file)).unwrap_or_default();
+                let bytes = ["state/writgate.db-wal", "state/writgate.db"].map(read).concat();
+                let packed = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(&ZSTD_MAGIC));
+                let packed = packed.filter_map(|at| {
+                    Some(unpack(&bytes[at..][..find_frame_compressed_size(&bytes[at..]).ok()?]))
+                });
+                let text = packed.collect::<String>() + &String::from_utf8_lossy(&bytes);
+                (text, self.sql("SELECT name FROM sqlite_schema WHERE type = 'table'"))
+            }
+            Some(_) => (
+                String::new(),
+                self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'writgate'"),
+            ),
+        };
+        for row in tables.iter().flat_map(|table| self.sql(&format!("SELECT * FROM {}", table[0])))
+        {
+            text.extend(row.iter().flat_map(|cell| [cell.clone(), unpacked(cell), "\n".into()]));
         }
-        let tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'writgate'");
-        let rows = tables.iter().flat_map(|table| self.sql(&format!("TABLE {}", table[0])));
-        rows.map(|row| row.join(" ") + "\n").collect()
+        text
     }
+
+    /// Stores each proposal's texts plainly, as version 1 did, so that statements can edit them.
+    pub(crate) fn unpack_proposals(&self) {
+        for row in self.sql("SELECT id, packed FROM proposals WHERE packed IS NOT NULL") {
+            let texts = unpacked(&row[1]).replace('\'', "''");
+            let (intent, docket) = texts.split_once('\n').unwrap();
+            let edit = format!("intent = '{intent}', docket = '{docket}', packed = NULL");
+            self.sql(&format!("UPDATE proposals SET {edit} WHERE id = '{}'", row[0]));
+        }
+    }
+
+    /// Edits the text of each block of the audit log.
+    pub(crate) fn edit_log(&self, edit: impl Fn(&str) -> String) {
+        for row in self.sql("SELECT last_id, packed FROM audit_blocks") {
+            let packed = hex::encode(pack(&edit(&unpacked(&row[1]))).unwrap());
+            let packed = if self.database.is_some() {
+                format!("'\\x{packed}'")
+            } else {
+                format!("x'{packed}'")
+            };
+            self.sql(&format!(
+                "UPDATE audit_blocks SET packed = {packed} WHERE last_id = {}",
+                row[0]
+            ));
+        }
+    }
+
+    /// The line of each entry in the log's blocks, unverified.
+    pub(crate) fn log_lines(&self) -> Vec<String> {
+        let blocks = self.sql("SELECT packed FROM audit_blocks ORDER BY last_id");
+        let lines =
+            |row: &Vec<String>| Vec::from_iter(unpacked(&row[0]).lines().skip(1).map(String::from));
+        blocks.iter().flat_map(lines).collect()
+    }
+
+    pub(crate) fn count_entries(&self, event: &str) -> usize {
+        self.log_lines()
+            .iter()
+            .filter(|line| line.contains(&format!(r#""event":"{event}""#)))
+            .count()
+    }
+}
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+/// Empty unless the cell holds a packed text.
+fn unpacked(cell: &str) -> String {
+    unpack(
+        &cell.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).unwrap_or_default(),
+    )
 }
 
 fn run_on_sqlite(project: &Project, statements: &str) -> rusqlite::Result<Vec<Vec<String>>> {
@@ -101,6 +166,7 @@ fn run_on_sqlite(project: &Project, statements: &str) -> rusqlite::Result<Vec<Ve
             let text = |column| match row.get_ref_unwrap(column) {
                 ValueRef::Integer(number) => number.to_string(),
                 ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+                ValueRef::Blob(bytes) => format!("\\x{}", hex::encode(bytes)),
                 _ => String::new(),
             };
             found.push((0..columns).map(text).collect());

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 use writgate_config::StoreConfig;
 use writgate_core::{
-    audit::{AuditId, Event, Head, Link, LinkError},
+    audit::{AuditId, Event, Head, Heading, LinkError},
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
     names::{AgentName, ProposalId},
@@ -94,7 +94,7 @@ impl Filter {
     /// `granted` keeps the agent's proposals that may be spent next, since a `spent` entry of 0.1.0 names no agent.
     fn admits(
         &self,
-        Link { subject, event, at, .. }: &Link,
+        Heading { subject, event, at, .. }: &Heading,
         granted: &mut HashSet<ProposalId>,
     ) -> bool {
         let is_agents = match (&self.agent, subject.proposal_id) {
@@ -127,7 +127,8 @@ pub async fn export(
     let start = store.read(move |view| {
         // Nothing stands before a proposal's first entry. One that is erased or damaged is sought in all of the log.
         let stored = only.and_then(|id| view.load(id).ok().flatten());
-        let first = stored.and_then(|proposal| proposal.timeline().first().copied());
+        let first = stored.as_ref().and_then(|proposal| proposal.timeline().first());
+        let first = first.map(|first| view.id_of(first)).transpose()?.flatten();
         view.audit_after(after.max(first.unwrap_or(0).saturating_sub(1)))
     });
     let (start, mut granted) = (start.await.map_err(Problem::from)?, HashSet::new());
@@ -157,7 +158,9 @@ pub async fn export(
                     store.set_keys(config.paths.keyring()?);
                     continue;
                 }
-                let help = format!("`--after {first_bad}` exports what follows it");
+                let last = store.read(move |view| view.signed_through(first_bad)).await;
+                let help =
+                    format!("`--after {}` exports what follows it", last.map_err(Problem::from)?);
                 Err(broken(first_bad, &why).help(help))?
             }
             Err(Stop::Store(error @ StoreError::Unavailable(_))) if follow => {

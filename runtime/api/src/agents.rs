@@ -100,7 +100,7 @@ impl Answer {
             message: proposal.message(),
             observed: proposal.observed_for_agent().cloned(),
             intent_hash: proposal.intent_hash_for_agent(),
-            audit_id: proposal.timeline().last().copied(),
+            audit_id: proposal.audit_id(),
             duplicate: false,
             retry_at: match proposal.stage() {
                 Stage::Denied(denial) => denial.retry_at,

@@ -19,7 +19,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use writgate_core::digest::Digest;
-use writgate_store::Store;
+use writgate_store::{Lock, Store, Turn};
 
 use super::{Config, source::Source};
 
@@ -131,7 +131,11 @@ impl RevokedKeys {
     async fn record(&self, store: &Store) -> writgate_store::Result<()> {
         let unrecorded = self.known.lock().unrecorded.clone();
         for (key, holder) in unrecorded {
-            store.write_urgently(move |tx| tx.revoke_key(key, holder.as_deref())).await?;
+            store
+                .write(Turn::URGENT.locking(Lock::RevokedKeys), move |tx| {
+                    tx.revoke_key(key, holder.as_deref())
+                })
+                .await?;
             self.known.lock().unrecorded.remove(&key);
         }
         Ok(())

@@ -1,22 +1,34 @@
 //! What the audit log records, and the chain that makes a change to it evident (P8).
 //!
-//! Each link holds the hash of the one before, and is signed by the role that wrote it. Whatever
-//! agents, people and targets wrote stands in a separate `detail`, of which the link holds a salted
-//! hash: retention can erase the detail and leave the chain whole.
+//! Each entry holds the hash of the one before, and is signed by the role that wrote it. Whatever
+//! agents, people and targets wrote stands in a separate `detail`, of which only a salted hash is
+//! signed: retention can erase the detail and leave the chain whole.
+//!
+//! The entries of one commit are stored and signed together, as a [`Block`]. Version 1 of the store
+//! keeps each by itself, as a [`Single`].
+
+mod block;
+mod logged;
+mod single;
+mod stored;
+mod tree;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    block::{Block, Draft, Excerpt, Header, SignedBlock},
+    logged::{Commit, Logged},
+    single::Single,
+    stored::{Authentic, Record, Stored},
+};
 use crate::{
     code::Code,
     digest::Digest,
-    keys::{Keyring, Role, SignatureError},
+    keys::{Role, SignatureError},
     names::{AgentName, ProposalId},
     time::Timestamp,
     value::Fields,
 };
-
-pub const AUDIT_VERSION: u32 = 1;
-const PURPOSE: &str = "audit";
 
 /// An entry's place in the log, from 1.
 pub type AuditId = u64;
@@ -124,13 +136,36 @@ impl Entry {
         }
         self
     }
+
+    fn heading(&self, at: Timestamp) -> Heading {
+        let Self { role, event, erased_through, .. } = *self;
+        Heading { at, role, event, subject: self.subject.clone(), erased_through }
+    }
+
+    /// The salt keeps an erased detail from being guessed by its hash.
+    fn salted_detail(&self, salt: Salt) -> serde_json::Result<Option<String>> {
+        #[derive(Serialize)]
+        struct Salted<'a> {
+            #[serde(flatten)]
+            detail: &'a Fields,
+            salt: String,
+        }
+        let salted = || Salted { detail: &self.detail, salt: hex::encode(salt) };
+        (!self.detail.is_empty()).then(|| serde_json::to_string(&salted())).transpose()
+    }
 }
 
-/// An entry in its place in the chain. Its JSON text is what is hashed and signed.
+pub type Salt = [u8; 12];
+
+fn unsalted(detail: Option<&str>) -> serde_json::Result<Fields> {
+    let mut detail: Fields = detail.map(serde_json::from_str).transpose()?.unwrap_or_default();
+    detail.shift_remove("salt");
+    Ok(detail)
+}
+
+/// An entry without its detail and its place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Link {
-    pub version: u32,
-    pub id: AuditId,
+pub struct Heading {
     pub at: Timestamp,
     pub role: Role,
     pub event: Event,
@@ -138,32 +173,31 @@ pub struct Link {
     pub subject: Subject,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erased_through: Option<AuditId>,
+}
+
+/// An entry in its place in the chain.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Deref)]
+pub struct Link {
+    pub version: u32,
+    pub id: AuditId,
+    #[deref]
+    #[serde(flatten)]
+    pub heading: Heading,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail_hash: Option<Digest>,
     pub previous: Digest,
 }
 
-/// A link as the store holds it, not yet checked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StoredLink {
-    pub id: AuditId,
-    pub link: String,
-    pub detail: Option<String>,
-    pub signature: String,
-}
-
 /// The id up to which retention has erased details. Only an entry that the gate signed raises it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Erasure(AuditId);
 
 impl Erasure {
-    /// For entries away from their log, where nothing says how far retention has come.
-    pub(crate) const ANYWHERE: Self = Self(AuditId::MAX);
+    /// For where it does not matter whether a detail is rightly missing.
+    pub const ANYWHERE: Self = Self(AuditId::MAX);
 
-    pub fn vouched_by(stored: &StoredLink, keys: &Keyring) -> Self {
-        let link = stored.authenticate(keys).ok().filter(|link| link.role == Role::Gate);
-        Self(link.and_then(|link| link.erased_through).unwrap_or(0))
+    pub fn vouched_by(Record { link, .. }: &Record) -> Self {
+        Self(link.erased_through.filter(|_| link.role == Role::Gate).unwrap_or(0))
     }
 
     pub fn through(self) -> AuditId {
@@ -184,12 +218,16 @@ pub enum LinkError {
     Missing,
     #[error("it is not a valid entry: {0}")]
     Json(#[from] serde_json::Error),
-    #[error("it has format version {0}, and this Writgate reads version {AUDIT_VERSION}")]
+    #[error("it has format version {0}, which this Writgate does not read")]
     Version(u32),
     #[error(transparent)]
     Signature(#[from] SignatureError),
     #[error("it does not follow from the entry before it")]
     OutOfPlace,
+    #[error(
+        "it was written after entry {0}, and that or an earlier one was removed or moved since"
+    )]
+    OtherPast(AuditId),
     #[error("its detail was changed or removed")]
     Detail,
     #[error("it is missing: the log was cut short, and once reached entry {0}")]
@@ -205,147 +243,17 @@ impl Head {
         Self { id: 0, hash: Digest::of("") }
     }
 
-    pub fn at(id: AuditId, link: &str) -> Self {
-        Self { id, hash: Digest::of(link) }
-    }
-
-    pub fn append(
-        &mut self,
-        entry: &Entry,
-        at: Timestamp,
-        salt: [u8; 12],
-        keys: &Keyring,
-    ) -> Result<StoredLink, LinkError> {
-        #[derive(Serialize)]
-        struct Salted<'a> {
-            #[serde(flatten)]
-            detail: &'a Fields,
-            salt: String,
-        }
-        let salted = (!entry.detail.is_empty())
-            .then(|| Salted { detail: &entry.detail, salt: hex::encode(salt) });
-        let detail = salted.as_ref().map(serde_json::to_string).transpose()?;
-        let id = self.id + 1;
-        let link = serde_json::to_string(&Link {
-            version: AUDIT_VERSION,
-            id,
-            at,
-            role: entry.role,
-            event: entry.event,
-            subject: entry.subject.clone(),
-            erased_through: entry.erased_through,
-            detail_hash: detail.as_ref().map(Digest::of),
-            previous: self.hash,
-        })?;
-        let head = Self::at(id, &link);
-        let signature = keys.sign(entry.role, PURPOSE, &[head.hash.as_bytes()])?.to_string();
-        *self = head;
-        Ok(StoredLink { id, link, detail, signature })
-    }
-
-    /// Checks that `stored` is the next link, and moves on to it.
-    pub fn follow(
-        &mut self,
-        stored: &StoredLink,
-        keys: &Keyring,
-        erasure: Erasure,
-    ) -> Result<(Link, Fields), LinkError> {
-        if stored.id != self.id + 1 {
+    /// Checks that `next` is the next entry, and moves on to it.
+    pub fn follow(&mut self, next: &Record) -> Result<(), LinkError> {
+        if next.link.id != self.id + 1 {
             return Err(LinkError::Missing);
-        }
-        let (link, detail) = stored.open(keys, erasure)?;
-        if link.previous != self.hash {
+        } else if next.link.previous != self.hash {
             return Err(LinkError::OutOfPlace);
         }
-        *self = Self::at(stored.id, &stored.link);
-        Ok((link, detail))
-    }
-}
-
-impl StoredLink {
-    /// Authenticates this link alone, without its detail.
-    pub fn authenticate(&self, keys: &Keyring) -> Result<Link, LinkError> {
-        let link: Link = serde_json::from_str(&self.link)?;
-        if link.version != AUDIT_VERSION {
-            return Err(LinkError::Version(link.version));
-        }
-        keys.verify_record(
-            link.role,
-            PURPOSE,
-            &[Digest::of(&self.link).as_bytes()],
-            &self.signature.parse()?,
-        )?;
-        if link.id == self.id { Ok(link) } else { Err(LinkError::OutOfPlace) }
-    }
-
-    /// Authenticates this link alone, and gives its detail unless that was erased.
-    pub fn open(&self, keys: &Keyring, erasure: Erasure) -> Result<(Link, Fields), LinkError> {
-        let link = self.authenticate(keys)?;
-        let is_erased = self.detail.is_none() && self.id <= erasure.0;
-        if !is_erased && link.detail_hash != self.detail.as_ref().map(Digest::of) {
-            return Err(LinkError::Detail);
-        }
-        let mut detail: Fields =
-            self.detail.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-        detail.shift_remove("salt");
-        Ok((link, detail))
+        *self = Self { id: next.link.id, hash: next.hash };
+        Ok(())
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::proposal::samples;
-
-    fn chain(amount: u32) -> Vec<StoredLink> {
-        let mut head = Head::of_empty_log();
-        let entry =
-            Entry::new(Role::Gate, Event::Proposed, Subject::default()).with("amount", amount);
-        (0..3)
-            .map(|_| head.append(&entry, Timestamp::default(), [7; 12], &samples::keys()).unwrap())
-            .collect()
-    }
-
-    #[test]
-    fn the_first_changed_link_is_the_one_that_fails() {
-        type Edit = fn(&mut Vec<StoredLink>);
-        let edits: [(Edit, Option<AuditId>); 8] = [
-            (|_| {}, None),
-            (|log| log[1].link = log[1].link.replace("proposed", "executed"), Some(2)),
-            (
-                |log| log[1].detail = log[1].detail.as_ref().map(|text| text.replace("50", "51")),
-                Some(2),
-            ),
-            (|log| log[1].detail = None, Some(2)),
-            (|log| log[2].signature = log[1].signature.clone(), Some(3)),
-            (|log| _ = log.remove(0), Some(1)),
-            (|log| log[2] = StoredLink { id: 3, ..log[1].clone() }, Some(3)),
-            (|log| log[1] = chain(60).remove(1), Some(2)),
-        ];
-        for (number, (edit, first_bad)) in edits.into_iter().enumerate() {
-            let (mut log, mut head) = (chain(50), Head::of_empty_log());
-            edit(&mut log);
-            let whole =
-                log.iter().all(|link| head.follow(link, &samples::keys(), Erasure(0)).is_ok());
-            assert_eq!((!whole).then_some(head.id + 1), first_bad, "edit {number}");
-        }
-    }
-
-    #[test]
-    fn a_detail_may_be_missing_only_as_far_as_the_gate_has_vouched() {
-        let keys = samples::keys();
-        let erasure_by = |role| {
-            let (entry, mut head) = (Entry { role, ..Entry::erasure(2) }, Head::of_empty_log());
-            let stored = head.append(&entry, Timestamp::default(), [7; 12], &keys).unwrap();
-            Erasure::vouched_by(&stored, &keys)
-        };
-        let holds = |role, detail: Option<&str>| -> Vec<_> {
-            let edit = |link| StoredLink { detail: detail.map(Into::into), ..link };
-            let log = chain(50).into_iter().map(edit);
-            log.map(|link| link.open(&keys, erasure_by(role)).is_ok()).collect()
-        };
-        assert_eq!(holds(Role::Gate, None), [true, true, false]);
-        assert_eq!(holds(Role::Gate, Some("{}")), [false; 3]);
-        assert_eq!(holds(Role::Executor, None), [false; 3]);
-    }
-}
+mod tests;

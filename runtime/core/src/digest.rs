@@ -8,6 +8,12 @@ use sha2::{Digest as _, Sha256};
 #[debug("{self}")]
 pub struct Digest([u8; 32]);
 
+impl From<[u8; 32]> for Digest {
+    fn from(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("a digest is `sha256:` followed by 64 hex digits")]
 pub struct BadDigest;

@@ -76,6 +76,10 @@ impl ProposalId {
     pub fn first_at(at: Timestamp) -> Self {
         Self::new(at, 0, [0; 10])
     }
+
+    pub fn made_at(self) -> Timestamp {
+        Timestamp::from_millis((self.0.as_u128() >> 80) as i64)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,9 @@
 //! The flag that stops writes: for everything, or for one agent, action or connection.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
-    audit::AuditId,
+    audit::Logged,
     code::Code,
     intent::IntentContent,
     names::{ActionName, AgentName, ConnectionName},
@@ -40,9 +40,13 @@ pub struct Pause {
     #[cfg_attr(feature = "openapi", schema(required))]
     pub repeats: Vec<Repeat>,
     /// The audit entry of the last time that it was paused.
-    #[serde(default)]
+    #[serde(default, serialize_with = "as_id")]
     #[cfg_attr(feature = "openapi", schema(value_type = i64, required))]
-    pub audit_id: AuditId,
+    pub audit_id: Logged,
+}
+
+fn as_id<S: Serializer>(entry: &Logged, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(entry.id().unwrap_or(0))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,10 +2,12 @@
 //!
 //! The signed status lists the proposal's audit entries, so none of those can be left out or added.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    audit::{AuditId, Erasure, Event, Link, LinkError, StoredLink},
+    audit::{Erasure, Event, Excerpt, Heading, LinkError, Logged, Single},
     keys::{Keyring, Signature},
     names::ProposalId,
     proposal::{Proposal, SealError, Sealed, SealedRecord},
@@ -25,13 +27,51 @@ pub struct Proof {
     request_signature: String,
     status: String,
     status_signature: String,
-    entries: Vec<StoredLink>,
+    entries: Vec<SignedEntry>,
+}
+
+/// An audit entry with all that it takes to verify it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SignedEntry {
+    Single(Single),
+    OfBlock(Excerpt),
 }
 
 pub struct Proven {
     pub proposal: Proposal,
-    /// Each with its detail, which is empty where that was erased.
-    pub entries: Vec<(Link, Fields)>,
+    pub entries: Vec<ProvenEntry>,
+}
+
+/// It has no id, since no role signs the place that PostgreSQL gives it.
+#[derive(Serialize)]
+pub struct ProvenEntry {
+    #[serde(flatten)]
+    pub heading: Heading,
+    /// Empty where it was erased.
+    pub detail: Fields,
+    #[serde(skip)]
+    pub(crate) logged: Logged,
+}
+
+impl SignedEntry {
+    fn signature(&self) -> &String {
+        match self {
+            Self::Single(single) => &single.signature,
+            Self::OfBlock(excerpt) => &excerpt.signature,
+        }
+    }
+
+    fn verify(&self, keys: &Keyring) -> Result<ProvenEntry, LinkError> {
+        match self {
+            Self::Single(single) => {
+                let record = single.record(single.authenticate(keys)?, Erasure::ANYWHERE)?;
+                let (heading, logged) = (record.link.heading, Logged::At(single.id));
+                Ok(ProvenEntry { heading, detail: record.detail, logged })
+            }
+            Self::OfBlock(excerpt) => excerpt.verify(keys),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,13 +81,13 @@ pub enum ProofError {
     #[error("its proposal cannot be trusted: {0}")]
     Proposal(#[from] SealError),
     #[error("its entry {0} cannot be trusted: {1}")]
-    Entry(AuditId, LinkError),
+    Entry(usize, LinkError),
     #[error("its entries are not those of its proposal")]
     OtherEntries,
 }
 
 impl Proof {
-    pub fn new(proposal_id: ProposalId, sealed: Sealed, entries: Vec<StoredLink>) -> Self {
+    pub fn new(proposal_id: ProposalId, sealed: Sealed, entries: Vec<SignedEntry>) -> Self {
         let Sealed { record, status, status_signature } = sealed;
         let SealedRecord { intent, record: request, signature: request_signature } = record;
         Self {
@@ -65,7 +105,7 @@ impl Proof {
     /// Whether it is signed with HMAC, so that whoever can verify it could also have made it.
     pub fn has_shared_key(&self) -> bool {
         let signatures = [&self.request_signature, &self.status_signature].into_iter();
-        let mut signatures = signatures.chain(self.entries.iter().map(|entry| &entry.signature));
+        let mut signatures = signatures.chain(self.entries.iter().map(SignedEntry::signature));
         signatures.any(|text| text.parse().is_ok_and(|it: Signature| it.is_hmac()))
     }
 
@@ -81,16 +121,16 @@ impl Proof {
         let (status, status_signature) = (self.status.clone(), self.status_signature.clone());
         let proposal =
             Proposal::open(self.proposal_id, Sealed { record, status, status_signature }, keys)?;
-        let opened = self.entries.iter().map(|stored| {
-            stored.open(keys, Erasure::ANYWHERE).map_err(|why| ProofError::Entry(stored.id, why))
+        let opened = self.entries.iter().zip(1..).map(|(entry, number)| {
+            entry.verify(keys).map_err(|why| ProofError::Entry(number, why))
         });
         let entries = opened.collect::<Result<Vec<_>, _>>()?;
-        let links = || entries.iter().map(|(link, _)| link);
         // A run logs the ids of its placeholders without saving the proposal, so the status lacks those.
-        let listed = links().filter(|link| link.event != Event::Filled).map(|link| &link.id);
-        let is_own = listed.eq(proposal.timeline())
-            && links().is_sorted_by(|earlier, later| earlier.id < later.id)
-            && links().all(|link| link.subject.proposal_id == Some(proposal.id()));
+        let listed = entries.iter().filter(|entry| entry.heading.event != Event::Filled);
+        let mut seen = HashSet::new();
+        let is_own = listed.map(|entry| &entry.logged).eq(proposal.timeline())
+            && entries.iter().all(|entry| seen.insert(entry.logged.key()))
+            && entries.iter().all(|entry| entry.heading.subject.proposal_id == Some(proposal.id()));
         if is_own { Ok(Proven { proposal, entries }) } else { Err(ProofError::OtherEntries) }
     }
 }

@@ -7,9 +7,7 @@ use tokio::time::Instant;
 use writgate_core::{
     code::Code,
     grant::ReadPermit,
-    keys::Role,
     lifecycle::executor::{Context, Event, step},
-    names::ProposalId,
     proposal::{Kind, Proposal, Stage},
     value::{Failure, Fields},
 };
@@ -76,9 +74,8 @@ impl<S: Storage> Executor<S> {
     pub(crate) fn claim_inspection(
         self: &Arc<Self>,
         tx: &mut dyn Transaction,
-        id: ProposalId,
+        mut proposal: Proposal,
     ) -> Result<()> {
-        let Some(mut proposal) = tx.load_to_act(id, Role::Executor)? else { return Ok(()) };
         let Stage::Inspecting { deadline } = *proposal.stage() else {
             return tx.refile_if_misplaced(&proposal);
         };

@@ -5,6 +5,7 @@
 //! in the run that spent that grant. Whatever it finds after a crash is only read back.
 
 mod action;
+mod agenda;
 mod halts;
 mod inspect;
 mod leases;
@@ -27,7 +28,6 @@ use writgate_core::{
     caps::{Caps, Timing},
     code::Code,
     grant::{GrantError, PendingSpend},
-    keys::Role,
     lifecycle::{
         Queue,
         executor::{Context, Effect, Event, step},
@@ -37,13 +37,13 @@ use writgate_core::{
     proposal::Proposal,
     value::Failure,
 };
-use writgate_store::{Read, Result, Snapshot, Storage, Store, Transaction, Turn, WorkItem};
+use writgate_store::{Lock, Result, Snapshot, Storage, Store, Transaction, Turn, WorkItem};
 
 pub use crate::{
     action::{Action, Inspection, StopCheck},
     pinned::pinned_actions,
 };
-use crate::{leases::Leases, own_reads::OwnReads};
+use crate::{agenda::Taking, leases::Leases, own_reads::OwnReads};
 
 /// How long the agenda goes unread when no wake-up comes.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
@@ -147,6 +147,7 @@ pub struct Executor<S = Store> {
     node: String,
     setup: ArcSwap<Setup>,
     own_reads: OwnReads,
+    taking: Taking,
     leases: Leases,
     runtime: tokio::runtime::Handle,
     tasks: TaskTracker,
@@ -161,6 +162,7 @@ impl<S: Storage> Executor<S> {
             store,
             setup: ArcSwap::from_pointee(setup),
             own_reads: OwnReads::default(),
+            taking: Taking::default(),
             leases: Leases::default(),
             runtime: tokio::runtime::Handle::current(),
             tasks: TaskTracker::new(),
@@ -209,47 +211,12 @@ impl<S: Storage> Executor<S> {
         loop {
             let can_write = self.setup.load().writing != Writing::ReadsOnly;
             // The store logs its own faults, and a missed beat is what the metric is for.
-            let _ = self.store.transact(Turn::ROUTINE, move |tx| tx.beat(can_write)).await;
+            let _ = self
+                .store
+                .transact(Turn::ROUTINE.locking(Lock::Heartbeats), move |tx| tx.beat(can_write))
+                .await;
             tokio::time::sleep(HEARTBEAT).await;
         }
-    }
-
-    async fn take_work(self: &Arc<Self>) {
-        loop {
-            if let Err(error) = self.look_at_agenda().await {
-                tracing::error!(%error, "the executor cannot look for work");
-                tokio::time::sleep(LOOK_AGAIN).await;
-            }
-            self.own_reads.forget_stale();
-            let woken = self.store.wakers().work_for(Role::Executor);
-            let _ = tokio::time::timeout(LOOK_AGAIN, woken).await;
-        }
-    }
-
-    async fn look_at_agenda(self: &Arc<Self>) -> Result<()> {
-        let (setup, node) = (self.setup(), self.node.clone());
-        let look = self.store.query(Read::Urgent, move |view| {
-            let (runnable, inspections) = (view.runnable()?, view.inspections_for(&node)?);
-            let runnable = setup.ready(view, Queue::Approved, runnable)?;
-            Ok((runnable, setup.ready(view, Queue::Inspecting, inspections)?))
-        });
-        let (runnable, inspections) = look.await?;
-        let runnable = self.store.claim(Queue::Approved, &self.node, runnable).await?;
-        let inspections = self.store.claim(Queue::Inspecting, &self.node, inspections).await?;
-        if runnable.is_empty() && inspections.is_empty() {
-            return Ok(());
-        }
-        let executor = self.clone();
-        // Urgent, since a halt may be among them. There is only ever one such job.
-        let claim = self.store.transact(Turn::URGENT, move |tx| {
-            if !runnable.is_empty() {
-                executor.start_runnable(tx)?;
-            }
-            let ids = Vec::from_iter(inspections.iter().map(|each| each.id));
-            tx.load_ahead(&ids)?;
-            ids.into_iter().try_for_each(|id| executor.claim_inspection(tx, id))
-        });
-        claim.await
     }
 
     /// Steps the proposal, and saves it if it has moved.

@@ -30,6 +30,10 @@ impl OwnReads {
         self.0.lock().insert(id, (start, facts));
     }
 
+    pub(crate) fn has(&self, id: ProposalId) -> bool {
+        self.0.lock().contains_key(&id)
+    }
+
     /// The read that gave the intent's facts, unless a run has touched its targets since. The
     /// caller takes the targets' locks in the same transaction, so none can from here on.
     pub(crate) fn take_untouched(

@@ -9,40 +9,40 @@ use writgate_core::{
     keys::Role,
     lifecycle::{Queue, executor::Event},
     proposal::{Proposal, Stage},
+    time::Timestamp,
 };
-use writgate_store::{Result, Step, Storage, Transaction};
+use writgate_store::{Result, Storage, Transaction};
 
 use crate::{Executor, advance, halts, report_refusal, stop_for, stop_or_doubt};
 
 impl<S: Storage> Executor<S> {
-    pub(crate) fn start_runnable(self: &Arc<Self>, tx: &mut dyn Transaction) -> Result<()> {
-        // Read inside the transaction, so that losing a race to another executor is not taken for a replay.
-        let (setup, runnable) = (self.setup.load(), tx.runnable()?);
-        let ids =
-            Vec::from_iter(setup.ready(tx, Queue::Approved, runnable)?.iter().map(|it| it.id));
-        tx.load_ahead(&ids)?;
-        let loaded = ids.iter().filter_map(|id| tx.load_to_act(*id, Role::Executor).transpose());
-        let proposals = loaded.collect::<Result<Vec<_>>>()?;
-        tx.read_ahead(&proposals, Step::Spend)?;
-        for mut proposal in proposals {
-            if !matches!(proposal.stage(), Stage::Approved { .. }) {
-                if let Some(replay) = tx.spent_at(proposal.grant_id())?.map(GrantError::Spent) {
-                    report_refusal(tx, &replay, &proposal.grant_refused(Role::Executor, &replay))?;
-                }
-                tx.refile_if_misplaced(&proposal)?;
-                continue;
-            }
-            // A stop may have come while it waited, and a run begins with a read of its target.
-            match setup.writing.check().err().or(stop_or_doubt(&proposal, stop_for(tx, &proposal)))
+    /// For a proposal that the agenda had as approved.
+    pub(crate) fn start_run(
+        self: &Arc<Self>,
+        tx: &mut dyn Transaction,
+        mut proposal: Proposal,
+    ) -> Result<()> {
+        if !matches!(proposal.stage(), Stage::Approved { .. }) {
+            // Asked again under its lock, so that losing a race to another executor is not taken for a replay.
+            if tx.is_overdue(proposal.id(), Queue::Approved, Timestamp::from_millis(i64::MAX))?
+                && let Some(replay) = tx.spent_at(proposal.grant_id())?.map(GrantError::Spent)
             {
-                Some(stop) => {
-                    let spent_at = tx.spent_at(proposal.grant_id())?;
-                    self.step_and_save(tx, &mut proposal, Event::Stopped { stop, spent_at })?;
-                }
-                None => self.spend_and_save(tx, &mut proposal)?,
+                report_refusal(tx, &replay, &proposal.grant_refused(Role::Executor, &replay))?;
             }
+            return tx.refile_if_misplaced(&proposal);
         }
-        Ok(())
+        let setup = self.setup.load();
+        if setup.action_of(&proposal).is_none() {
+            return Ok(());
+        }
+        // A stop may have come while it waited, and a run begins with a read of its target.
+        match setup.writing.check().err().or(stop_or_doubt(&proposal, stop_for(tx, &proposal))) {
+            Some(stop) => {
+                let spent_at = tx.spent_at(proposal.grant_id())?;
+                self.step_and_save(tx, &mut proposal, Event::Stopped { stop, spent_at })
+            }
+            None => self.spend_and_save(tx, &mut proposal),
+        }
     }
 
     /// For an approved proposal whose stops were read in this transaction. If it cannot begin now,

@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join;
 use serde_json::Value;
 use writgate_core::{
-    audit::AuditId,
+    audit::Logged,
     code::Code,
     identity::Agent,
     lifecycle::gate::{Context, Event, Judgement, Rules, receive, step, stop},
@@ -23,7 +23,7 @@ use writgate_core::{
     value::{Failure, Fields},
 };
 use writgate_store::{
-    Follower, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn,
+    Follower, Interest, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn,
 };
 
 pub(crate) use self::in_flight::Admissions;
@@ -34,7 +34,7 @@ use self::{
 use crate::{Cause, Config, Gate, Inspection, Refusal, deciding::pause_of, effects::advance};
 
 /// How long a request is held for its first decision, even without `wait`.
-const GRACE: Duration = Duration::from_millis(500);
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 
 /// Where a proposal stands, for the agent that made it.
 #[derive(Debug)]
@@ -44,10 +44,10 @@ pub struct Answer {
     pub duplicate: Option<Duplicate>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Duplicate {
     /// The entry that says so. `None` where the request was only counted.
-    pub audit_id: Option<AuditId>,
+    pub entry: Option<Logged>,
     /// It came with the proposal's own idempotency key, and so is that very request and not a
     /// second wish for the same thing.
     pub has_same_key: bool,
@@ -83,10 +83,14 @@ impl<S: Storage, C: Config> Gate<S, C> {
             Some(follower) => (follower, proposal),
             None => self.follow_stored(proposal).await,
         };
-        let is_planning = |proposal: &Proposal| proposal.state() == State::Planning;
-        let proposal = self.wait_while(&follower, proposal, started + GRACE, is_planning).await;
+        let is_planning = |proposal: &Proposal| wait < GRACE && proposal.state() == State::Planning;
+        let proposal = self
+            .wait_while((&follower, Interest::AnyChange), proposal, started + GRACE, is_planning)
+            .await;
         let is_under_way = |proposal: &Proposal| proposal.state().is_under_way();
-        let proposal = self.wait_while(&follower, proposal, started + wait, is_under_way).await;
+        let proposal = self
+            .wait_while((&follower, Interest::Rest), proposal, started + wait, is_under_way)
+            .await;
         Ok(Answer { proposal, duplicate })
     }
 
@@ -168,14 +172,14 @@ impl<S: Storage, C: Config> Gate<S, C> {
 
         place.turn().await;
         let (gate, queued) = (self.clone(), place.queued());
-        let steps: &[_] = match progress {
-            Progress::Judged(_) if self.executor.is_some() => {
-                &[Step::Admit, Step::Decide, Step::Spend]
+        let turn = match &progress {
+            Progress::Judged(judgement) => {
+                let steps = &[Step::Admit, Step::Decide, Step::Spend];
+                self.turn_to_decide(steps, &proposal, judgement, &setup)
             }
-            Progress::Judged(_) => &[Step::Admit, Step::Decide],
-            _ => &[Step::Admit],
+            _ => Turn::to_take(&[Step::Admit], &proposal),
         };
-        let stored = self.store.transact(Turn::to_take(steps, &proposal), move |tx| {
+        let stored = self.store.transact(turn, move |tx| {
             drop(place);
             gate.store_new(tx, &setup, proposal, progress)
         });

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
 use writgate_core::{
     grant::GrantError,
@@ -15,53 +15,67 @@ use writgate_core::{
     names::ProposalId,
     time::Timestamp,
 };
-use writgate_store::{Read, Result, Storage, Transaction, Turn};
+use writgate_store::{Lock, Read, Result, Storage, Transaction, Turn};
 
 use crate::{
     Config, Gate, Voided,
+    deciding::LOADED_AT_ONCE,
     effects::{advance, advance_stored},
 };
 
 /// How long the agenda goes unread when no wake-up comes.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(5);
-/// Keeps one transaction short, however many proposals a reload outdates.
-const REVIEWED_AT_ONCE: usize = 128;
 /// So many of an agent's writes to one target keep their places, whoever waits behind them.
 const KEPT_IN_LINE: u32 = 4;
 
 impl<S: Storage, C: Config> Gate<S, C> {
     /// Never ends. `before_look` is called before each look at the agenda. It is boxed, since the
     /// compiler cannot tell elsewhere that the future is `Send`.
-    pub fn work(self: Arc<Self>, before_look: fn(&Self)) -> BoxFuture<'static, ((), ())> {
-        Box::pin(
-            async move { tokio::join!(self.follow_agenda(before_look), self.follow_reloads()) },
-        )
+    pub fn work(self: Arc<Self>, before_look: fn(&Self)) -> BoxFuture<'static, ((), (), ())> {
+        Box::pin(async move {
+            tokio::join!(
+                self.follow_facts(before_look),
+                self.follow_deadlines(),
+                self.follow_reloads()
+            )
+        })
     }
 
-    async fn follow_agenda(self: &Arc<Self>, before_look: fn(&Self)) {
-        let mut next_housekeeping = Instant::now();
+    async fn follow_facts(self: &Arc<Self>, before_look: fn(&Self)) {
         loop {
             before_look(self);
+            if let Err(error) = self.decide_inspected().await {
+                tracing::error!(%error, "the gate cannot look for work");
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+            let _ =
+                tokio::time::timeout(LOOK_AGAIN, self.store.wakers().work_for(Role::Gate)).await;
+        }
+    }
+
+    async fn follow_deadlines(self: &Arc<Self>) {
+        let mut next_housekeeping = Instant::now();
+        loop {
             let look = async {
-                self.decide_inspected().await?;
                 self.expire_overdue().await?;
                 self.clear_crowded_targets().await?;
                 if Instant::now() >= next_housekeeping {
                     self.audit_unauthenticated().await?;
                     self.audit_counted(false).await?;
-                    let has_more = self.store.transact(Turn::ROUTINE, |tx| tx.tidy()).await?;
+                    let has_more = self
+                        .store
+                        .transact(Turn::ROUTINE.locking(Lock::Housekeeping), |tx| tx.tidy())
+                        .await?;
                     next_housekeeping =
                         Instant::now() + if has_more { Duration::ZERO } else { HOUSEKEEPING };
                 }
                 Result::<()>::Ok(())
             };
             if let Err(error) = look.await {
-                tracing::error!(%error, "the gate cannot look for work");
-                tokio::time::sleep(LOOK_AGAIN).await;
+                tracing::error!(%error, "the gate cannot look for what is overdue");
             }
-            let _ =
-                tokio::time::timeout(LOOK_AGAIN, self.store.wakers().work_for(Role::Gate)).await;
+            tokio::time::sleep(LOOK_AGAIN).await;
         }
     }
 
@@ -76,23 +90,16 @@ impl<S: Storage, C: Config> Gate<S, C> {
     }
 
     async fn expire_overdue(&self) -> Result<()> {
-        let (setup, looking) = (self.setup(), self.setup());
+        let looking = self.setup();
         let overdue = self.store.query(Read::Quick, move |view| {
             let mut overdue = Vec::new();
             for queue in Queue::BEFORE_RUN.into_iter().chain([Queue::Running, Queue::Rereading]) {
                 let by = overdue_by(&*looking, queue, view.now());
-                overdue.extend(view.overdue(queue, by)?.into_iter().map(|each| (queue, each.id)));
+                overdue.extend(view.overdue(queue, by)?.into_iter().map(|each| (each.id, queue)));
             }
             Ok(overdue)
         });
-        let overdue = overdue.await?;
-        if overdue.is_empty() {
-            return Ok(());
-        }
-        let expire = move |tx: &mut dyn Transaction| {
-            overdue.into_iter().try_for_each(|(queue, id)| expire(tx, &*setup, queue, id))
-        };
-        self.store.transact(Turn::ROUTINE, expire).await
+        self.in_jobs(overdue.await?, |tx, rules, id, queue| expire(tx, rules, queue, id)).await
     }
 
     /// Keeps one agent's backlog on a target from outlasting the grant of another agent's write. It
@@ -139,14 +146,32 @@ impl<S: Storage, C: Config> Gate<S, C> {
         ids: Vec<ProposalId>,
         event: fn(Option<Timestamp>) -> Event<'static>,
     ) -> Result<()> {
-        for some in ids.chunks(REVIEWED_AT_ONCE).map(<[_]>::to_vec) {
-            let setup = self.setup();
-            let step = move |tx: &mut dyn Transaction| {
-                some.into_iter().try_for_each(|id| advance_stored(tx, &*setup, id, event))
-            };
-            self.store.transact(Turn::ROUTINE, step).await?;
+        self.in_jobs(ids.into_iter().map(|id| (id, event)).collect(), |tx, rules, id, event| {
+            advance_stored(tx, rules, id, event)
+        })
+        .await
+    }
+
+    /// A job for each proposal, so that one whose locks another node has holds up no other.
+    async fn in_jobs<T: Copy + Send + Sync + 'static>(
+        &self,
+        all: Vec<(ProposalId, T)>,
+        job: fn(&mut dyn Transaction, &dyn Rules, ProposalId, T) -> Result<()>,
+    ) -> Result<()> {
+        let mut result = Ok(());
+        for some in all.chunks(LOADED_AT_ONCE) {
+            let ids = Vec::from_iter(some.iter().map(|(id, _)| *id));
+            let loaded = self.store.query(Read::Long, move |view| view.load_all(&ids)).await?;
+            let jobs = some.iter().zip(loaded).map(|(&(id, with), known)| {
+                let turn =
+                    known.map_or(Turn::ROUTINE.locking(Lock::Proposal(id)), |it| Turn::of(&it));
+                let setup = self.setup();
+                self.store
+                    .transact(turn.placed_as(Turn::ROUTINE), move |tx| job(tx, &*setup, id, with))
+            });
+            result = join_all(jobs.collect::<Vec<_>>()).await.into_iter().fold(result, Result::and);
         }
-        Ok(())
+        result
     }
 }
 

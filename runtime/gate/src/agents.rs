@@ -37,8 +37,8 @@ impl<S: Storage, C: Config> Gate<S, C> {
     }
 
     pub async fn withdraw(&self, agent: Agent, id: ProposalId) -> Result<Proposal, Refusal> {
-        let setup = self.setup();
-        let withdrawn = self.store.transact(Turn::of_agent(&agent.name), move |tx| {
+        let (setup, known) = (self.setup(), self.check(agent.clone(), id, Duration::ZERO).await?);
+        let withdrawn = self.store.transact(Turn::of(&known), move |tx| {
             let mut proposal = match load_own(tx, &agent, id)? {
                 Ok(proposal) => proposal,
                 missing => return Ok(missing),

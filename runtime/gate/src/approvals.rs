@@ -10,11 +10,11 @@ use writgate_core::{
     code::Code,
     identity::Person,
     keys::Role,
-    lifecycle::gate::{Event, Finding, Shown},
+    lifecycle::gate::{Event, Finding, Shown, charges_of},
     names::ProposalId,
     proposal::Proposal,
 };
-use writgate_store::{Result, Storage, Transaction, Turn};
+use writgate_store::{Interest, Lock, Read, Result, Storage, Transaction, Turn};
 
 pub use self::deny_all::Counted;
 use crate::{Cause, Config, Gate, Refusal, deciding::pause_of, effects::advance};
@@ -37,7 +37,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         });
         let (proposal, deadline) = (approved.await?, Instant::now() + wait);
         let is_under_way = |now: &Proposal| now.state().is_under_way();
-        Ok(self.wait_while(&follower, proposal, deadline, is_under_way).await)
+        Ok(self.wait_while((&follower, Interest::Rest), proposal, deadline, is_under_way).await)
     }
 
     pub async fn deny(
@@ -60,7 +60,11 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let follower = self.store.wakers().follow(id);
         let asked = self.act(person, id, |_, person, _| Ok(Event::RecheckAsked { person })).await?;
         let (revision, deadline) = (asked.revision(), Instant::now() + wait);
-        Ok(self.wait_while(&follower, asked, deadline, |now| now.revision() == revision).await)
+        Ok(self
+            .wait_while((&follower, Interest::Rest), asked, deadline, |now| {
+                now.revision() == revision
+            })
+            .await)
     }
 
     /// Records what a person found at the target of an `unconfirmed` write.
@@ -86,8 +90,15 @@ impl<S: Storage, C: Config> Gate<S, C> {
         F: Send + 'static,
     {
         let (gate, person) = (self.clone(), person.clone());
+        let turn = match self.store.query(Read::Urgent, move |view| view.load(id)).await? {
+            Some(known) => {
+                let charges = charges_of(known.intent(), known.record(), &*self.setup());
+                Turn::of(&known).granting(known.intent(), charges).locking(Lock::agent_of(&known))
+            }
+            None => return Err(Refusal::no_such_proposal()),
+        };
         // People are few, and a flood of proposals must not keep them from deciding.
-        let acted = self.store.transact(Turn::URGENT, move |tx| {
+        let acted = self.store.transact(turn.placed_as(Turn::URGENT), move |tx| {
             let setup = gate.setup();
             let visible = tx.load(id)?.filter(|found| setup.audience(&person).includes(found));
             let Some(mut proposal) = visible else { return Ok(Err(Refusal::no_such_proposal())) };
@@ -99,7 +110,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             let mut entry = entry.with("message", &refusal.message);
             (entry.subject.code, entry.subject.person) =
                 (Some(refusal.code.clone()), Some(person.name));
-            Ok(Err(Refusal { audit_id: Some(tx.audit(&entry)?), ..refusal.into() }))
+            Ok(Err(Refusal { entry: Some(tx.audit(&entry)?), ..refusal.into() }))
         });
         acted.await?
     }

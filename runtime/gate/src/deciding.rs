@@ -7,16 +7,19 @@ use writgate_core::{
     keys::Role,
     lifecycle::{
         Queue,
-        gate::{Event, Judgement},
+        gate::{Event, Judgement, charges_of},
     },
     names::ProposalId,
     proposal::{Kind, Proposal, Stage},
     value::Failure,
 };
 use writgate_metrics::Phase;
-use writgate_store::{Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn};
+use writgate_store::{Lock, Read, Result, Snapshot, Step, Storage, Transaction, Turn};
 
-use crate::{Config, Gate, effects::advance};
+use crate::{Config, Gate, admission::GRACE, effects::advance};
+
+/// Each is authenticated as it is loaded, which must not keep a thread from other work for long.
+pub(crate) const LOADED_AT_ONCE: usize = 64;
 
 impl<S: Storage, C: Config> Gate<S, C> {
     /// Calls the handler, policy and the advisor. None of them touches the store.
@@ -83,17 +86,42 @@ impl<S: Storage, C: Config> Gate<S, C> {
         }
     }
 
+    /// For a job that takes these steps, of which the last is the spend by an executor in this process.
+    pub(crate) fn turn_to_decide(
+        &self,
+        steps: &'static [Step],
+        proposal: &Proposal,
+        judgement: &Judgement,
+        setup: &C,
+    ) -> Turn {
+        let own_steps = steps.strip_suffix(&[Step::Spend]).filter(|_| self.executor.is_none());
+        let turn = Turn::to_take(own_steps.unwrap_or(steps), proposal);
+        let Judgement::Ruled(ruled) = judgement else { return turn };
+        let charges = charges_of(ruled.intent(), proposal.record(), setup);
+        let may_escalate = !judgement.allows() || !charges.is_empty();
+        let turn = turn.granting(ruled.intent(), charges);
+        if may_escalate { turn.locking(Lock::agent_of(proposal)) } else { turn }
+    }
+
     /// Begins to decide the stored proposals whose facts have come.
     pub(crate) async fn decide_inspected(self: &Arc<Self>) -> Result<()> {
-        let setup = self.setup();
-        for item in self.store.query(Read::Quick, |view| view.unclaimed(Queue::Inspected)).await? {
+        // Before the look, which can still list what is decided meanwhile.
+        let (setup, begun) = (self.setup(), self.planning.lock().clone());
+        let found = self.store.query(Read::Quick, |view| view.unclaimed(Queue::Inspected)).await?;
+        let ours = found.iter().filter(|item| {
             // Another gate may still have the config that it was admitted under.
-            let is_ours = setup.action(&item.action).is_some_and(|spec| item.is_bound_to(spec));
-            let id = item.id;
-            if is_ours && self.planning.lock().insert(id) {
+            setup.action(&item.action).is_some_and(|spec| item.is_bound_to(spec))
+                && !begun.contains(&item.id)
+                && !self.is_left_to_its_gate(item.id)
+        });
+        for ids in Vec::from_iter(ours.map(|item| item.id)).chunks(LOADED_AT_ONCE) {
+            let wanted = ids.to_vec();
+            let loaded = self.store.query(Read::Quick, move |view| view.load_all(&wanted)).await?;
+            self.planning.lock().extend(ids);
+            for (&id, known) in ids.iter().zip(loaded) {
                 let (gate, setup) = (self.clone(), setup.clone());
                 self.tasks.spawn(async move {
-                    if let Err(error) = gate.decide_stored(setup, id).await {
+                    if let Err(error) = gate.decide_stored(setup, id, known).await {
                         tracing::error!(proposal_id = %id, %error, "a proposal cannot be planned");
                     }
                     gate.planning.lock().remove(&id);
@@ -103,14 +131,25 @@ impl<S: Storage, C: Config> Gate<S, C> {
         Ok(())
     }
 
-    async fn decide_stored(self: &Arc<Self>, setup: Arc<C>, id: ProposalId) -> Result<()> {
-        let mut proposal = match self.store.query(Read::Quick, move |view| view.load(id)).await {
-            Ok(Some(proposal)) => proposal,
-            Ok(None) | Err(StoreError::Untrusted { .. }) => {
-                let report = move |tx: &mut dyn Transaction| tx.load_to_act(id, Role::Gate);
-                return self.store.transact(Turn::ROUTINE, report).await.map(drop);
-            }
-            Err(error) => return Err(error),
+    /// A new proposal's request is still held by the gate that took it, so the others need not plan it too.
+    fn is_left_to_its_gate(&self, id: ProposalId) -> bool {
+        let now = self.store.now();
+        (now - GRACE..=now + GRACE).contains(&id.made_at()) && !self.store.wakers().is_followed(id)
+    }
+
+    async fn decide_stored(
+        self: &Arc<Self>,
+        setup: Arc<C>,
+        id: ProposalId,
+        known: Option<Proposal>,
+    ) -> Result<()> {
+        let Some(mut proposal) = known else {
+            let report = move |tx: &mut dyn Transaction| tx.load_to_act(id, Role::Gate);
+            return self
+                .store
+                .transact(Turn::ROUTINE.locking(Lock::Proposal(id)), report)
+                .await
+                .map(drop);
         };
         // One that is in the wrong queue is put right when it is overdue.
         if proposal.new_facts().is_none() || !setup.serves(proposal.intent()) {
@@ -121,9 +160,8 @@ impl<S: Storage, C: Config> Gate<S, C> {
             Err(changed) => Judgement::Stopped(changed),
         };
         let gate = self.clone();
-        let steps: &[_] =
-            if self.executor.is_some() { &[Step::Decide, Step::Spend] } else { &[Step::Decide] };
-        let decided = self.store.transact(Turn::to_take(steps, &proposal), move |tx| {
+        let turn = self.turn_to_decide(&[Step::Decide, Step::Spend], &proposal, &judgement, &setup);
+        let decided = self.store.transact(turn, move |tx| {
             // Gates do not claim this work: it has no effect until one of them saves it.
             if tx.is_current(&proposal)? {
                 gate.decide(tx, &mut proposal, judgement, &setup)?;

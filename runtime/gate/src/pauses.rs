@@ -10,6 +10,7 @@ use writgate_core::{
     pause::{Pause, PauseScope},
     text::suggest,
 };
+use writgate_store::{Lock, Turn};
 
 use crate::{Cause, Gate, Refusal, Setup};
 
@@ -28,8 +29,12 @@ impl Gate {
         self.check_scope(person, &scope)?;
         let reason = self.check_note(reason)?;
         let by = person.name.clone();
-        let pause =
-            self.store.write_urgently(move |tx| tx.pause(scope, &by, reason, Role::Gate)).await?;
+        let pause = self
+            .store
+            .write(Turn::URGENT.locking(Lock::Pauses), move |tx| {
+                tx.pause(scope, &by, reason, Role::Gate)
+            })
+            .await?;
         tracing::warn!(person = person.name, "paused {}", pause.scope);
         Ok(pause)
     }
@@ -47,9 +52,10 @@ impl Gate {
             return Err(Refusal::new(Cause::Forbidden, Code::NotAnOperator, message));
         }
         let (by, lifted) = (person.name.clone(), scope.clone());
-        let resumed = self.store.write_urgently(move |tx| {
+        let resumed = self.store.write(Turn::URGENT.locking(Lock::Pauses), move |tx| {
             if let Some(seen) = seen
-                && let Some(newer) = tx.pause_of(&lifted)?.filter(|pause| pause.audit_id != seen)
+                && let Some(newer) =
+                    tx.pause_of(&lifted)?.filter(|pause| pause.audit_id.id() != Some(seen))
             {
                 return Ok(Err(paused_again(&newer)));
             }

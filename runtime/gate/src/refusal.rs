@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use writgate_core::{audit::AuditId, code::Code, value::Failure};
+use writgate_core::{audit::Logged, code::Code, value::Failure};
 use writgate_schema::FieldError;
 use writgate_store::StoreError;
 
@@ -12,7 +12,7 @@ pub struct Refusal {
     pub code: Code,
     pub message: String,
     pub fields: Vec<FieldError>,
-    pub audit_id: Option<AuditId>,
+    pub entry: Option<Logged>,
     /// Where it is known that trying sooner is of no use.
     pub retry_after: Option<Duration>,
 }
@@ -41,7 +41,7 @@ impl Refusal {
             code,
             message: message.to_string(),
             fields: Vec::new(),
-            audit_id: None,
+            entry: None,
             retry_after: None,
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use writgate_core::{code::Code, digest::Digest, identity::Person, time::Timestamp};
 use writgate_identity::{Account, LoginError, NewSession, Proof, Ticket};
 use writgate_store::StoreError;
+use writgate_store::{Lock, Turn};
 
 use crate::{Cause, Gate, Refusal};
 
@@ -42,7 +43,9 @@ impl Gate {
         let Ticket { id, expires, person, proof } =
             setup.login.open_ticket(ticket, &setup.identities, now).ok_or_else(expired)?;
         // An empty session under the ticket's id marks it as used, until it would expire anyway.
-        let is_unused = self.store.write_urgently(move |tx| match tx.session(id)? {
+        let is_unused = self.store.write(Turn::URGENT.locking(Lock::Sessions), move |tx| match tx
+            .session(id)?
+        {
             Some(_) => Ok(false),
             None => tx.begin_session(id, expires, "").map(|()| true),
         });
@@ -68,7 +71,7 @@ impl Gate {
         let expires = self.now() + life;
         let NewSession { token, id, sealed, entry } =
             setup.login.new_session(person, proof, expires)?;
-        let begun = self.store.write_urgently(move |tx| {
+        let begun = self.store.write(Turn::URGENT.locking(Lock::Sessions), move |tx| {
             tx.begin_session(id, expires, &sealed)?;
             tx.audit(&entry)
         });
@@ -84,6 +87,9 @@ impl Gate {
 
     pub async fn log_out(&self, token: &str) -> Result<(), Refusal> {
         let id = Digest::of(token);
-        Ok(self.store.write_urgently(move |tx| tx.end_session(id)).await?)
+        Ok(self
+            .store
+            .write(Turn::URGENT.locking(Lock::Sessions), move |tx| tx.end_session(id))
+            .await?)
     }
 }

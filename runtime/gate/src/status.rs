@@ -11,7 +11,7 @@ use writgate_core::{
 };
 use writgate_notify::failing_channels;
 use writgate_sandbox::{Actions, Superseded};
-use writgate_store::{Audience, Day, FIGURE_DAYS, Figure, Filter, Result, Tally, View};
+use writgate_store::{Audience, Day, FIGURE_DAYS, Figure, Filter, Lock, Result, Tally, Turn, View};
 
 use crate::{Gate, Refusal, Setup};
 
@@ -79,7 +79,9 @@ impl Gate {
         let count = self.store.scan(|view| view.count_new_entries()).await?;
         let is_behind = count.is_behind;
         if count.entries() >= WORTH_STORING {
-            self.store.write(move |tx| tx.add_to_figures(&count)).await?;
+            self.store
+                .write(Turn::ROUTINE.locking(Lock::Figures), move |tx| tx.add_to_figures(&count))
+                .await?;
         }
         Ok(is_behind)
     }
@@ -205,7 +207,7 @@ fn sightings(view: &mut View, tallies: &[Tally]) -> Result<(u64, Vec<Sighting>)>
             at: record.link.at,
             proposal_id: record.link.subject.proposal_id,
             message: record.message().unwrap_or_default().into(),
-            action: record.link.subject.action.unwrap_or_default(),
+            action: record.link.heading.subject.action.unwrap_or_default(),
         }));
     }
     Ok((tallies.iter().map(|tally| tally.total).sum(), latest))

@@ -2,9 +2,9 @@
 
 use std::{pin::pin, time::Duration};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, timeout_at};
 use writgate_core::proposal::Proposal;
-use writgate_store::{Follower, Read, Storage};
+use writgate_store::{Follower, Interest, Read, Storage};
 
 use crate::{Config, Gate};
 
@@ -15,7 +15,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
     /// Returns the latest that it knows, which stays true where the store fails meanwhile.
     pub(crate) async fn wait_while(
         &self,
-        follower: &Follower,
+        (follower, interest): (&Follower, Interest),
         mut proposal: Proposal,
         deadline: Instant,
         goes_on: impl Fn(&Proposal) -> bool,
@@ -24,31 +24,36 @@ impl<S: Storage, C: Config> Gate<S, C> {
             return proposal;
         }
         let patience = if proposal.state().is_under_way() { WHILE_CLOSING } else { Duration::ZERO };
-        let mut over = pin!(async {
-            tokio::select! {
-            biased;
-                            () = sleep_until(deadline) => {}
-                            () = async { self.closing.cancelled().await; sleep(patience).await } => {}
-                        }
-        });
+        let closed = async {
+            self.closing.cancelled().await;
+            sleep(patience).await
+        };
+        let mut over = pin!(timeout_at(deadline, closed));
         while goes_on(&proposal) {
             let next = tokio::select! {
-            biased;
-                            next = follower.after(&self.store, &proposal) => next.ok(),
-                            () = &mut over => None,
-                        };
+                biased;
+                next = follower.after(&self.store, &proposal, interest) => next.ok(),
+                // It may have passed over a step on the way.
+                _ = &mut over => return match follower.has_heard_beyond(&proposal) {
+                    true => self.latest(proposal).await,
+                    false => proposal,
+                },
+            };
             let Some(next) = next else { break };
             proposal = next;
         }
         proposal
     }
 
+    async fn latest(&self, known: Proposal) -> Proposal {
+        let id = known.id();
+        let latest = self.store.query(Read::Quick, move |view| view.load(id)).await;
+        latest.ok().flatten().unwrap_or(known)
+    }
+
     /// Begins to follow a proposal that was loaded earlier, and catches up on it.
     pub(crate) async fn follow_stored(&self, known: Proposal) -> (Follower, Proposal) {
-        let id = known.id();
-        let follower = self.store.wakers().follow(id);
-        let latest = self.store.query(Read::Quick, move |view| view.load(id)).await;
-        (follower, latest.ok().flatten().unwrap_or(known))
+        (self.store.wakers().follow(known.id()), self.latest(known).await)
     }
 
     /// Waits until the proposal is final, or has come to rest in another state than it is in now.
@@ -62,6 +67,6 @@ impl<S: Storage, C: Config> Gate<S, C> {
             let is_unchanged = now.state() == state && now.code() == code;
             !now.stage().is_final() && (now.state().is_under_way() || is_unchanged)
         };
-        self.wait_while(&follower, latest, Instant::now() + wait, goes_on).await
+        self.wait_while((&follower, Interest::Rest), latest, Instant::now() + wait, goes_on).await
     }
 }

@@ -126,7 +126,7 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
 fn outcome(channel: &Channel, proposal: &Proposal, record: &AuditRecord) -> Option<Notice> {
     let asked = proposal.record();
     let is_plain_read = asked.kind == Kind::Read && asked.escalations.is_empty();
-    if is_plain_read || proposal.timeline().last() != Some(&record.link.id) {
+    if is_plain_read || proposal.audit_id() != Some(record.link.id) {
         return None;
     }
     let message = || inert(&proposal.message(), SUMMARY_BYTES);

@@ -17,7 +17,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use writgate_core::time::Timestamp;
-use writgate_store::{Result, Store};
+use writgate_store::{Lock, Result, Store, Turn};
 
 pub use self::channel::{Channel, ChannelConfig, Undelivered};
 pub use self::outbox::failing_channels;
@@ -129,6 +129,7 @@ impl Notifier {
 
     async fn save(&self, channel: &Arc<Channel>, seen: u64, outbox: &Outbox) -> Result<bool> {
         let (channel, state) = (channel.clone(), serde_json::to_string(outbox)?);
-        self.store.write(move |tx| tx.save_outbox(channel.name(), seen, &state)).await
+        let turn = Turn::ROUTINE.locking(Lock::Outbox(channel.name().into()));
+        self.store.write(turn, move |tx| tx.save_outbox(channel.name(), seen, &state)).await
     }
 }

@@ -12,8 +12,9 @@ use writgate_gate::{Cause, Refusal};
 /// The answer to a request that proposed something, perhaps for the second time.
 pub(crate) fn answer(answer: &writgate_gate::Answer) -> Answer {
     let mut told = Answer::of(&answer.proposal);
-    if let Some(duplicate) = answer.duplicate {
-        (told.duplicate, told.audit_id) = (true, duplicate.audit_id.or(told.audit_id));
+    if let Some(duplicate) = &answer.duplicate {
+        (told.duplicate, told.audit_id) =
+            (true, duplicate.entry.as_ref().and_then(|entry| entry.id()).or(told.audit_id));
         // A framework that resumes after a person's decision sends its request again, under the same
         // key. To its model this answer is the first news, and must not read as a repeat.
         if !duplicate.has_same_key {
@@ -25,8 +26,8 @@ pub(crate) fn answer(answer: &writgate_gate::Answer) -> Answer {
 }
 
 pub(crate) fn error_body(refusal: Refusal) -> ErrorBody {
-    let Refusal { code, message, fields, audit_id, .. } = refusal;
-    ErrorBody { code, message, audit_id, fields }
+    let Refusal { code, message, fields, entry, .. } = refusal;
+    ErrorBody { code, message, audit_id: entry.and_then(|entry| entry.id()), fields }
 }
 
 pub(crate) struct Refused(pub Refusal);

@@ -16,7 +16,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Tx, View,
+    Lock, Result, Tx, View,
     read_ahead::Topic,
     sql::{Cell, Row, params},
 };
@@ -121,7 +121,9 @@ impl View<'_> {
                    WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'approved', 'running')
                      AND (kind = 'read') = (?2 = 'read')";
         let values = params![agent, kind_name(kind)];
-        if self.known_at_most(sql, values).is_some_and(|most| most < at_least) {
+        self.lock(|| [Lock::Agent(agent.into())])?;
+        if self.known_at_most(Topic::Agenda, sql, values).is_some_and(|most| most < at_least.into())
+        {
             return Ok(false);
         }
         Ok(self.row(sql, values, Row::number)?.unwrap_or(0) >= at_least)
@@ -129,6 +131,7 @@ impl View<'_> {
 
     pub fn pending_of(&mut self, agent: &str) -> Result<u32> {
         let sql = "SELECT count(*) FROM agenda WHERE agent = ?1 AND queue = 'pending'";
+        self.lock(|| [Lock::Agent(agent.into())])?;
         Ok(self.row(sql, params![agent], Row::number)?.unwrap_or(0))
     }
 
@@ -159,6 +162,7 @@ impl Tx<'_> {
     ) -> Result<bool> {
         let sql = "UPDATE agenda SET node = ?2, abandoned = ?4 WHERE proposal_id = ?1 AND queue = 'inspecting'
                    AND (node IS NULL OR node <> ?2 AND abandoned <= ?3)";
+        self.lock(|| [Lock::Proposal(id)])?;
         let is_free = self.is_known_unclaimed(id)?;
         self.changes_on(
             &[Topic::Filing(id)],
@@ -176,11 +180,20 @@ impl Tx<'_> {
         lease: Timestamp,
     ) -> Result<bool> {
         let sql = "UPDATE agenda SET node = ?3, due = ?4 WHERE proposal_id = ?1 AND queue = ?2 AND due <= ?5";
+        self.lock(|| [Lock::Proposal(id)])?;
         self.changes(sql, params![id, queue, node, lease, self.now])
     }
 
     pub fn renew_lease(&mut self, id: ProposalId, node: &str, lease: Timestamp) -> Result<()> {
-        let sql = "UPDATE agenda SET due = ?3 WHERE proposal_id = ?1 AND node = ?2 AND queue IN ('running', 'rereading')";
+        let sql = if self.commit.is_some() {
+            // It takes no lock, so that no other node can make a run look crashed. Whoever has the row is
+            // changing it, and the next renewal comes in time.
+            "UPDATE agenda SET due = ?3 WHERE proposal_id = (
+                 SELECT proposal_id FROM agenda WHERE proposal_id = ?1 AND node = ?2
+                 AND queue IN ('running', 'rereading') FOR UPDATE SKIP LOCKED)"
+        } else {
+            "UPDATE agenda SET due = ?3 WHERE proposal_id = ?1 AND node = ?2 AND queue IN ('running', 'rereading')"
+        };
         self.execute_on(&[], sql, params![id, node, lease])
     }
 
@@ -203,7 +216,7 @@ impl Tx<'_> {
         let binding = binding_key(&intent.binding);
         let [one, other] = [&fingerprint, &as_sent]
             .map(|it| Topic::Fingerprint(it.as_deref().unwrap_or_default()));
-        self.ahead.filings += 1;
+        self.ahead.add(Topic::Agenda, 1);
         self.execute_on(
             &[Topic::Filing(id), one, other],
             sql,
@@ -224,6 +237,7 @@ impl Tx<'_> {
 
     pub fn refile_if_misplaced(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "SELECT queue FROM agenda WHERE proposal_id = ?1";
+        self.lock(|| Lock::all_of(proposal))?;
         let filed = self.row(sql, params![proposal.id()], Row::text)?.map(Cell::from);
         let belongs = Queue::of(proposal).map(|(queue, _)| queue.into());
         if filed.is_none() || filed == belongs { Ok(()) } else { self.refile(proposal) }
@@ -231,12 +245,16 @@ impl Tx<'_> {
 
     /// A later proposal names the same target, so asking for this state again is a new request.
     pub(crate) fn mark_overtaken(&mut self, id: ProposalId) -> Result<()> {
-        let sql = "UPDATE agenda SET fingerprint = NULL, as_sent = NULL WHERE proposal_id = ?1 AND kind = 'repeatable'";
+        let sql = "UPDATE agenda SET fingerprint = NULL, as_sent = NULL
+                   WHERE proposal_id = ?1 AND kind = 'repeatable' AND (fingerprint IS NOT NULL OR as_sent IS NOT NULL)";
         self.execute_on(&[], sql, params![id])
     }
 
     pub fn tidy(&mut self) -> Result<bool> {
-        let sql = "DELETE FROM agenda WHERE proposal_id IN (
+        self.lock(|| [Lock::Housekeeping])?;
+        self.forget_old_refusals()?;
+        // The outer conditions are tested again for a row that another writer has just changed.
+        let sql = "DELETE FROM agenda WHERE queue = 'remembered' AND due <= ?1 AND proposal_id IN (
                        SELECT proposal_id FROM agenda WHERE queue = 'remembered' AND due <= ?1 LIMIT ?2)";
         self.changes(sql, params![self.now, MAX_DUE])
     }

@@ -19,11 +19,12 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Shared, Store, StoreError, Tx, Verdict, View,
+    Result, Shared, Store, StoreError, Turn, Tx, Verdict, View,
     schema::{LATEST, Version},
     sql::{Cell, Connection, Row, params},
     sqlite::{self, Sqlite, Table},
     system_clock,
+    writer::Priority,
 };
 
 const ROWS_PER_PAGE: u32 = 500;
@@ -55,7 +56,7 @@ impl Store {
     /// Fills the empty file at `path`, in the version that the store has. Writers go on meanwhile.
     pub async fn back_up(&self, path: &Path) -> Result<()> {
         let path = path.to_owned();
-        self.blocking(crate::Priority::Normal, move |shared| {
+        self.blocking(Priority::Normal, move |shared| {
             shared.read(|view| {
                 let version = view.connection().version()?;
                 sqlite::write_copy(&path, version, |file| {
@@ -70,7 +71,7 @@ impl Store {
     pub async fn check_restorable(&self, replace: bool) -> Result<()> {
         let deadline = Instant::now() + SESSIONS_END_WITHIN;
         loop {
-            match self.write(move |tx| tx.entries_to_replace(replace)).await {
+            match self.write(Turn::alone(), move |tx| tx.entries_to_replace(replace)).await {
                 Err(StoreError::InUse) if Instant::now() < deadline => {
                     tokio::time::sleep(SESSIONS_END_WITHIN / 30).await;
                 }
@@ -83,18 +84,18 @@ impl Store {
     /// [`StoreError::InUse`] while a server runs, and unless `replace` is set with
     /// [`StoreError::NotEmpty`] where the store holds anything.
     pub async fn restore(&self, backup: Backup, by: String, replace: bool) -> Result<Restored> {
-        let mut source = backup.0.blocking(crate::Priority::Normal, in_latest_version).await?;
+        let mut source = backup.0.blocking(Priority::Normal, in_latest_version).await?;
         self.check_restorable(replace).await?;
-        self.write(move |tx| {
-            // Again, under the writers' lock: a server that starts later sees the restored store.
+        self.write(Turn::alone(), move |tx| {
+            // Again, with no other writer at work: a server that starts later sees the restored store.
             let entries = tx.entries_to_replace(replace)?;
             for table in sqlite::tables(LATEST)? {
                 tx.execute(&format!("DELETE FROM {}", table.name), &[])?;
             }
             source.begin_read()?;
-            View::new(&mut *source, tx.keys(), tx.now)
+            View::new(&mut *source, tx.keys(), tx.now, LATEST)
                 .copy_rows(LATEST, |sql, row| tx.execute(sql, row))?;
-            tx.audit_head = None;
+            tx.log = None;
             tx.make_safe(&by, entries)
         })
         .await

@@ -22,7 +22,7 @@ impl Shared {
 
     /// The log only grows, so one that is shorter than before belongs to an earlier state.
     pub(crate) fn check_not_rolled_back(&self, tx: &mut Tx) -> Result<()> {
-        let (seen, found) = (self.last_audit_id.load(Ordering::Acquire), tx.head()?.id);
+        let (seen, found) = (self.last_audit_id.load(Ordering::Acquire), tx.seen_end()?.id);
         if found >= seen {
             return Ok(());
         }

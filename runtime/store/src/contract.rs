@@ -1,12 +1,14 @@
 //! All that the lifecycle's drivers may ask of a store. The SQL stores and the simulator's keep it.
 //!
-//! A transaction sees every earlier one and no concurrent one. So what an operation reads stays as
-//! it is until the commit, and that is the only lock there is.
+//! Each operation of a transaction [locks](crate::Lock) what it reads and changes, unless the
+//! transaction has the store to itself. So what it has checked stays as it is until the commit. The
+//! exceptions are `load`, which a save checks by the revision, the agenda's lists, which only say
+//! where to look, and the pauses, which a run reads again before each write.
 
 use std::{sync::Arc, time::Duration};
 
 use writgate_core::{
-    audit::{AuditId, Entry},
+    audit::{AuditId, Entry, Logged},
     digest::Digest,
     grant::{GrantId, Ledger},
     intent::IntentContent,
@@ -80,13 +82,12 @@ pub trait Storage: Clone + Send + Sync + 'static {
         job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> + Send;
 
-    /// Those of the queue's items that no other node is about to take up. It only saves work.
+    /// Those that no other node is about to take up. It only saves work.
     fn claim(
         &self,
-        queue: Queue,
         node: &str,
-        wanted: Vec<WorkItem>,
-    ) -> impl Future<Output = Result<Vec<WorkItem>>> + Send;
+        wanted: Vec<ProposalId>,
+    ) -> impl Future<Output = Result<Vec<ProposalId>>> + Send;
 }
 
 /// Declares a trait, and implements it for the SQL stores by their methods of the same names.
@@ -164,8 +165,6 @@ operations! {
     fn last_runs(proposal: &Proposal) -> Vec<ProposalId>;
     /// The other proposals whose writes can still land on one of its targets, oldest first.
     fn writes_in_doubt(proposal: &Proposal) -> Vec<Proposal>;
-    /// Whether the charge fits under `max`, with what its bucket was charged within `window`.
-    fn quota(charge: &Charge, max: u64, window: Duration) -> Quota;
 
     /// Whether so many of the agent's proposals are planning, approved or running: its reads if
     /// `kind` is a read, and else its writes.
@@ -206,22 +205,24 @@ operations! {
 }
 
 operations! {
-    /// Reads and changes the store, with no other writer at work. As a [`Ledger`], it spends grants.
+    /// Reads and changes the store, with no other writer at work on the same things. As a [`Ledger`], it spends grants.
     Transaction: [Snapshot + Ledger<Error = StoreError>], in Tx for [Tx];
 
     /// Admit: the latest proposal that still answers for a request with one of these fingerprints.
     /// A state that was asked for no longer does once a later proposal may set the same target.
-    fn find_duplicate(fingerprints: [Digest; 2]) -> Option<Proposal>;
+    fn find_duplicate(agent: &str, fingerprints: [Digest; 2]) -> Option<Proposal>;
     /// Admit: counts what a refusal or a duplicate stores against the agent's budget.
     fn count_refusal(agent: &AgentName, bytes: usize) -> ();
 
+    /// Grant: whether the charge fits under `max`, with what its bucket was charged within `window`.
+    fn quota(charge: &Charge, max: u64, window: Duration) -> Quota;
     /// Grant: makes the grant spendable, unless it was spent before, and counts the charges from now
     /// on. Retention keeps each at least until its time.
     fn record_grant(id: GrantId, charges: &[(Charge, Timestamp)]) -> ();
     /// Grant: takes back all that the proposal was charged.
     fn return_charges(id: ProposalId) -> ();
     /// Grant: supersedes whatever was proposed for the halt's targets until now, and gives the
-    /// unfinished among that. They lose their locks, since no further write of theirs can leave.
+    /// unfinished among that, but for any that another writer has locked. They lose their locks, since no further write of theirs can leave.
     fn record_halt(halt: &Proposal) -> Vec<ProposalId>;
 
     /// Like `load`, but one that was tampered with is reported in the audit log and taken off the
@@ -231,7 +232,7 @@ operations! {
     /// [`StoreError::Conflict`], having changed nothing, unless it is current.
     fn save(proposal: &mut Proposal) -> ();
     /// Record: an entry that moves no proposal.
-    fn audit(entry: &Entry) -> AuditId;
+    fn audit(entry: &Entry) -> Logged;
     /// Makes the agenda agree with the proposal, whatever lease it held.
     fn refile(proposal: &Proposal) -> ();
     /// The same only if it is in another queue. Mostly another process has just moved it on, and that
@@ -258,6 +259,19 @@ operations! {
 }
 
 impl dyn Transaction + '_ {
+    /// `known` if nobody has saved it since, and else what `load_to_act` gives.
+    pub fn refresh(
+        &mut self,
+        id: ProposalId,
+        known: Option<Proposal>,
+        role: Role,
+    ) -> Result<Option<Proposal>> {
+        match known {
+            Some(known) if self.is_current(&known)? => Ok(Some(known)),
+            _ => self.load_to_act(id, role),
+        }
+    }
+
     /// Grant: reads the halts and last runs of the proposal's targets, its limits' buckets, and if
     /// it may go to people, its agent's pending proposals.
     pub fn conditions(&mut self, proposal: &Proposal, permitted: &Permitted) -> Result<Conditions> {
@@ -275,5 +289,17 @@ impl dyn Transaction + '_ {
             pending: if permitted.may_escalate(&quotas) { self.pending_of(agent)? } else { 0 },
             quotas,
         })
+    }
+}
+
+impl dyn Snapshot + '_ {
+    /// `None` for one that is missing or cannot be trusted, which [`Transaction::load_to_act`] then reports.
+    pub fn load_all(&mut self, ids: &[ProposalId]) -> Result<Vec<Option<Proposal>>> {
+        self.load_ahead(ids)?;
+        let loaded = ids.iter().map(|id| match self.load(*id) {
+            Err(StoreError::Untrusted { .. }) => Ok(None),
+            loaded => loaded,
+        });
+        loaded.collect()
     }
 }

@@ -16,7 +16,7 @@ use std::{
 use parking_lot::Mutex;
 use writgate_core::{audit::AuditId, proposal::Stage, time::Timestamp};
 
-use crate::{Clock, Result, Store, StoreError, Transaction, Tx, View, wake::Notices};
+use crate::{Clock, Result, Store, StoreError, Transaction, wake::Notices};
 
 static CLOCK_OFFSET_MILLIS: AtomicI64 = AtomicI64::new(0);
 static READS_TO_FAIL: AtomicU32 = AtomicU32::new(0);
@@ -48,13 +48,11 @@ impl Store {
         before_commit: impl FnOnce(&Notices) -> Result<()>,
     ) -> Result<(T, AuditId, Notices)> {
         self.shared.with_connection(|connection| {
-            connection.begin_write()?;
             let keys = self.keys();
-            let mut tx = Tx::new(View::new(connection, &keys, now));
-            let done = job(&mut tx).and_then(|result| Ok((result, tx.head()?.id)));
-            let notices = tx.notices;
-            match done.and_then(|done| before_commit(&notices).map(|()| done)) {
-                Ok((result, id)) => connection.commit(&notices).map(|()| Ok((result, id, notices))),
+            let mut tx = self.shared.begin(connection, &keys, false)?;
+            tx.now = now;
+            match job(&mut tx).and_then(|result| before_commit(&tx.notices).map(|()| result)) {
+                Ok(result) => tx.finish().map(|done| Ok((result, done.last_id, done.notices))),
                 Err(error) => connection.rollback().map(|()| Err(error)),
             }
         })?

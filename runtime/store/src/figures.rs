@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use writgate_core::{
-    audit::{AuditId, Event},
+    audit::{AuditId, Event, Heading, Subject},
     code::Code,
     digest::Digest,
     names::ProposalId,
@@ -15,7 +15,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, Result, StoreError, Tx, View,
+    Audience, AuditRecord, Lock, Result, StoreError, Tx, View,
     sql::{Row, params},
 };
 
@@ -115,21 +115,6 @@ impl Count {
     }
 }
 
-/// The part of a link that is counted.
-#[derive(Deserialize)]
-struct Counted {
-    id: AuditId,
-    at: Timestamp,
-    event: Event,
-    proposal_id: Option<ProposalId>,
-    agent: Option<String>,
-    action: Option<String>,
-    code: Option<Code>,
-    person: Option<String>,
-    #[serde(default)]
-    approvers: Vec<String>,
-}
-
 impl View<'_> {
     /// The stored figures of the days that are kept, and what the log has added since.
     pub fn figures(&mut self) -> Result<Count> {
@@ -149,18 +134,14 @@ impl View<'_> {
     /// Counts the next stretch that the stored figures do not have.
     pub fn count_new_entries(&mut self) -> Result<Count> {
         let after = self.counted_through()?;
-        let last = self.row("SELECT id FROM audit ORDER BY id DESC LIMIT 1", &[], Row::number)?;
-        let last = last.unwrap_or(0).max(after);
+        let last = self.audit_end()?.id.max(after);
         let through = last.min(after + MAX_COUNTED);
         let mut count = Count { after, through, is_behind: through < last, ..Count::default() };
-        let sql = "SELECT link FROM audit WHERE id > ?1 AND id <= ?2
-                   AND event IN ('proposed', 'escalated', 'granted', 'denied', 'unconfirmed', 'refused')";
-        for link in self.rows(sql, params![after, through], Row::text)? {
-            // One that cannot be read is for `audit verify` to report.
-            if let Ok(entry) = serde_json::from_str(&link) {
-                self.count_entry(entry, &mut count)?;
-            }
-        }
+        use Event::*;
+        let events = [Proposed, Escalated, Granted, Denied, Unconfirmed, Refused];
+        self.visit_entries(&events, (after, through), |view, record| {
+            view.count_entry(record, &mut count)
+        })?;
         Ok(count)
     }
 
@@ -168,8 +149,9 @@ impl View<'_> {
         Ok(self.row("SELECT audit_id FROM figures_through", &[], Row::number)?.unwrap_or(0))
     }
 
-    fn count_entry(&mut self, entry: Counted, count: &mut Count) -> Result<()> {
-        let Counted { id, at, event, proposal_id, agent, action, code, person, approvers } = entry;
+    fn count_entry(&mut self, record: AuditRecord, count: &mut Count) -> Result<()> {
+        let (id, Heading { at, event, subject, .. }) = (record.link.id, record.link.heading);
+        let Subject { proposal_id, agent, action, code, person, approvers, .. } = subject;
         let action = action.unwrap_or_default();
         match event {
             Event::Proposed => count.add(at, Figure::Proposed { action }, id),
@@ -199,8 +181,9 @@ impl View<'_> {
                 if let Some(code) = &code
                     && (code.is_guard_refusal() || *code == Code::PartlySent) =>
             {
-                let record = self.audit_record(id)?;
-                if let Some(guard) = record.as_ref().and_then(|it| guard_named_in(it.message()?)) {
+                if let Some(guard) =
+                    record.detail.get("message").and_then(|it| guard_named_in(it.as_str()?))
+                {
                     count.add(
                         at,
                         Figure::GuardRefused { guard: guard.into(), code: code.to_string() },
@@ -210,7 +193,14 @@ impl View<'_> {
             }
             Event::Refused if code == Some(Code::UnknownAction) => {
                 let slot = Digest::of(action).as_bytes()[0] % UNKNOWN_NAMES_KEPT;
-                count.add(at, Figure::UnknownAction { agent: agent.unwrap_or_default(), slot }, id);
+                count.add(
+                    at,
+                    Figure::UnknownAction {
+                        agent: agent.map(|it| it.to_string()).unwrap_or_default(),
+                        slot,
+                    },
+                    id,
+                );
             }
             _ => {}
         }
@@ -231,13 +221,8 @@ impl View<'_> {
     }
 
     fn was_escalated_before(&mut self, proposal: &Proposal, id: AuditId) -> Result<bool> {
-        for &earlier in proposal.timeline().iter().take_while(|earlier| **earlier < id) {
-            let sql = "SELECT 1 FROM audit WHERE id = ?1 AND event = 'escalated'";
-            if self.exists(sql, params![earlier])? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let mut earlier = self.timeline(proposal)?.into_iter().map(|record| record.link);
+        Ok(earlier.any(|link| link.id < id && link.event == Event::Escalated))
     }
 
     /// When an executor that can write was last heard of.
@@ -277,6 +262,7 @@ fn guard_named_in(message: &str) -> Option<&str> {
 impl Tx<'_> {
     /// Stores what [`View::count_new_entries`] gave, unless another gate was quicker.
     pub fn add_to_figures(&mut self, count: &Count) -> Result<()> {
+        self.lock(|| [Lock::Figures])?;
         if self.counted_through()? != count.after {
             return Ok(());
         }

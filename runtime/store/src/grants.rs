@@ -10,7 +10,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, StoreError, Tx, View,
+    Lock, Result, StoreError, Tx, View,
     read_ahead::Topic,
     sql::{Cell, Row, params},
 };
@@ -29,6 +29,11 @@ impl View<'_> {
 
 impl Tx<'_> {
     pub fn record_grant(&mut self, id: GrantId, charges: &[(Charge, Timestamp)]) -> Result<()> {
+        self.lock(|| [Lock::Proposal(id.proposal)])?;
+        // What an earlier round gave back must be gone before it is charged again.
+        if id.round > 1 {
+            charges.iter().try_for_each(|(charge, _)| self.settle_returns(&charge.bucket))?;
+        }
         let is_new = self.known_grant(id)?.is_some_and(|rows| rows.is_empty());
         let sql = "INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING";
         self.execute_on(&[Topic::Grant(id.proposal)], sql, params![id])?;
@@ -54,6 +59,7 @@ impl Ledger for Tx<'_> {
     type Error = StoreError;
 
     fn mark_spent(&mut self, id: GrantId, now: Timestamp) -> Result<bool> {
+        self.lock(|| [Lock::Proposal(id.proposal)])?;
         let is_unspent = self.known_grant(id)? == Some(unspent());
         self.changes_on(
             &[Topic::Grant(id.proposal)],
@@ -64,6 +70,7 @@ impl Ledger for Tx<'_> {
     }
 
     fn spent_at(&mut self, id: GrantId) -> Result<Option<Timestamp>> {
+        self.lock(|| [Lock::Proposal(id.proposal)])?;
         self.row(
             "SELECT spent_at FROM grants WHERE id = ?1 AND spent_at IS NOT NULL",
             params![id],

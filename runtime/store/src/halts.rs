@@ -7,7 +7,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Tx, View,
+    Lock, Result, Tx, View,
     sql::{Row, params},
 };
 
@@ -39,6 +39,7 @@ impl View<'_> {
 
 impl Tx<'_> {
     pub fn note_halt_sent(&mut self, id: ProposalId) -> Result<()> {
+        self.lock(|| [Lock::Proposal(id)])?;
         self.notices.work_for_executor = true;
         self.execute("UPDATE agenda SET fingerprint = NULL WHERE proposal_id = ?1", params![id])
     }

@@ -16,7 +16,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Tx, View,
+    Lock, Result, Tx, View,
     read_ahead::Topic,
     sql::{Cell, Row, params},
 };
@@ -65,8 +65,8 @@ impl View<'_> {
         let sql = "SELECT audit_id FROM touches WHERE slot = ?1";
         self.any_target(proposal, |view, target| {
             let slot = slot(target);
-            Ok(view.row_on(&[Topic::Touch(slot)], sql, params![slot], Row::number)?
-                > Some(audit_id))
+            let stored = view.row_on(&[Topic::Touch(slot)], sql, params![slot], Row::number)?;
+            Ok(stored.max(view.touched.get(&slot).copied()) > Some(audit_id))
         })
     }
 
@@ -76,7 +76,13 @@ impl View<'_> {
         }
         let sql = "SELECT 1 FROM halts WHERE target = ?1 AND at >= ?2";
         self.any_target(proposal, |view, target| {
-            Ok(!view.rows_on(&[], sql, params![target, proposal.record().created_at])?.is_empty())
+            Ok(!view
+                .rows_on(
+                    &[Topic::Halt(target)],
+                    sql,
+                    params![target, proposal.record().created_at],
+                )?
+                .is_empty())
         })
     }
 
@@ -114,6 +120,7 @@ impl View<'_> {
         proposal: &Proposal,
         mut test: impl FnMut(&mut Self, &str) -> Result<bool>,
     ) -> Result<bool> {
+        self.lock(|| Lock::targets_of(proposal))?;
         for target in proposal.intent().targets() {
             if test(self, &target)? {
                 return Ok(true);
@@ -125,6 +132,7 @@ impl View<'_> {
 
 impl Tx<'_> {
     pub fn record_halt(&mut self, halt: &Proposal) -> Result<Vec<ProposalId>> {
+        self.lock(|| Lock::targets_of(halt))?;
         let mut superseded = Vec::new();
         for target in halt.intent().targets() {
             let sql = "INSERT INTO halts (target, at) VALUES (?1, ?2) ON CONFLICT (target) DO UPDATE SET at = ?2";
@@ -142,7 +150,22 @@ impl Tx<'_> {
             self.execute("UPDATE holds SET grip = 0 WHERE proposal_id = ?1", params![id])?;
         }
         self.notices.work_for_executor |= !superseded.is_empty();
-        Ok(superseded)
+        let mut free = Vec::new();
+        for id in superseded {
+            free.extend(self.try_lock_holder(id)?.then_some(id));
+        }
+        Ok(free)
+    }
+
+    /// No halt waits for a writer that is at work on another of the proposal's targets (P9). The
+    /// proposal finds the halt at its own next step.
+    fn try_lock_holder(&mut self, id: ProposalId) -> Result<bool> {
+        if self.held.is_none() {
+            return Ok(true);
+        }
+        let targets =
+            self.rows("SELECT target FROM holds WHERE proposal_id = ?1", params![id], Row::text)?;
+        self.try_lock(|| targets.into_iter().map(Lock::Target).chain([Lock::Proposal(id)]))
     }
 
     pub(crate) fn update_holds(&mut self, filing: Filing) -> Result<()> {
@@ -163,13 +186,8 @@ impl Tx<'_> {
             None => {}
         }
         if filing.has_touched_targets() {
-            let audit_id = self.head()?.id;
-            for target in &targets {
-                let sql = "INSERT INTO touches (slot, audit_id) VALUES (?1, ?2)
-                           ON CONFLICT (slot) DO UPDATE SET audit_id = ?2";
-                let slot = slot(target);
-                self.execute_on(&[Topic::Touch(slot)], sql, params![slot, audit_id])?;
-            }
+            let audit_id = self.log()?.draft.end_at_least();
+            self.touched.extend(targets.iter().map(|target| (slot(target), audit_id)));
         }
         if filing.frees_targets() {
             self.notices.work_for_executor |= self.has_writes_in_line(proposal)?;

@@ -1,15 +1,18 @@
 //! The store that the roles share, and its audit chain.
 //!
-//! Every change is a job for one writer, which runs many jobs in a transaction and answers each only
-//! after the commit (P8). Writers of other processes wait their turn, so a job sees every earlier
-//! change and no concurrent one: that is what makes spends, locks and limits exact (P3).
+//! Every change is a job for the process's one writer, which runs many jobs in a transaction and
+//! answers each only after the commit (P8). On SQLite the writers of other processes wait their turn.
+//! On PostgreSQL they work beside it, and each [locks](Lock) what its jobs touch. Either way nobody
+//! changes what a job has checked, which makes spends, the order of writes and limits exact (P3).
 
 mod agenda;
 mod audit;
 mod backup;
+mod changes;
 mod claims;
 mod continuity;
 mod contract;
+mod ending;
 #[cfg(feature = "faults")]
 mod faults;
 mod figures;
@@ -19,10 +22,12 @@ mod halts;
 mod history;
 mod holds;
 mod ids;
+mod locks;
 mod monitoring;
 mod opening;
 mod outboxes;
 mod own;
+mod packing;
 mod pauses;
 mod postgres;
 mod proof;
@@ -36,7 +41,6 @@ mod schema;
 mod sessions;
 mod sql;
 mod sqlite;
-mod turns;
 mod tx;
 mod usage;
 mod wake;
@@ -52,14 +56,19 @@ use std::{
 
 pub use agenda::WorkItem;
 use arc_swap::ArcSwap;
-pub use audit::{AuditRecord, Verdict};
+pub use audit::Verdict;
 pub use backup::{Backup, Restored, Survey};
+pub use changes::{Change, Found, Position};
 pub use contract::{JobContext, Read, Snapshot, Storage, Transaction};
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
+pub use following::Interest;
 pub use halts::Halt;
 pub use history::{Audience, Filter, Page};
+pub use locks::Lock;
 pub use monitoring::{CommitReport, Gauges};
-pub use own::{Change, Found, OwnPage, Position};
+pub use own::OwnPage;
+#[cfg(feature = "faults")]
+pub use packing::{pack, unpack};
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};
 pub use read_ahead::Step;
@@ -68,13 +77,14 @@ pub use rereads::{Reread, Urgency};
 pub use retention::Erased;
 pub use schema::Opening;
 use tokio::sync::Semaphore;
-pub use turns::Turn;
 pub use tx::{CountedEntry, Tx, View};
 pub use wake::{Follower, Notices, Wakers};
+pub use writer::Turn;
+pub use writgate_core::audit::Record as AuditRecord;
 use writgate_core::{
-    audit::{AuditId, LinkError},
+    audit::{AuditId, Commit, LinkError},
     keys::{Keyring, SignatureError},
-    lifecycle::{Queue, StepError},
+    lifecycle::StepError,
     names::ProposalId,
     proposal::{IllegalMove, SealError},
     time::Timestamp,
@@ -84,8 +94,7 @@ use crate::{
     ids::Ids,
     schema::LATEST,
     sql::{Connection, Engine},
-    turns::Priority,
-    writer::Writer,
+    writer::{Priority, Writer},
 };
 
 /// How many reads wait on the database at once, and how many connections are kept for reading.
@@ -196,6 +205,9 @@ struct Shared {
     keys: ArcSwap<Keyring>,
     clock: Clock,
     ids: Ids,
+    /// What tells this process from the others. Its commits have the keys that follow it.
+    writer: u64,
+    commits: AtomicU64,
     wakers: Arc<Wakers>,
     listen: Once,
     last_audit_id: AtomicU64,
@@ -216,6 +228,8 @@ impl Store {
             keys: ArcSwap::from_pointee(keys),
             clock,
             ids: Ids::default(),
+            writer: getrandom::u64()? >> 2,
+            commits: AtomicU64::new(0),
             wakers: Arc::default(),
             listen: Once::new(),
             last_audit_id: AtomicU64::new(0),
@@ -240,17 +254,10 @@ impl Store {
     /// Like [`Storage::transact`], for what only the SQL stores hold.
     pub async fn write<T: Send + 'static>(
         &self,
+        turn: Turn,
         job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writer.submit(Turn::ROUTINE, job).await
-    }
-
-    /// Like [`Self::write`], but ahead of the queue and never turned away (P9).
-    pub async fn write_urgently<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.writer.submit(Turn::URGENT, job).await
+        self.writer.submit(turn, job).await
     }
 
     /// Looks a few rows up by key, in one fresh snapshot.
@@ -339,13 +346,8 @@ impl Storage for Store {
         }
     }
 
-    async fn claim(
-        &self,
-        queue: Queue,
-        node: &str,
-        wanted: Vec<WorkItem>,
-    ) -> Result<Vec<WorkItem>> {
-        self.claim_among_nodes(queue, node, wanted).await
+    async fn claim(&self, node: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {
+        self.claim_among_nodes(node, wanted).await
     }
 }
 
@@ -354,6 +356,27 @@ impl Shared {
         if let Some(observer) = self.observer.get() {
             observer(report);
         }
+    }
+
+    /// Begins a transaction, which has the store to itself if it must or if the database knows no other way.
+    fn begin<'a>(
+        &self,
+        connection: &'a mut dyn Connection,
+        keys: &'a Keyring,
+        must_be_alone: bool,
+    ) -> Result<Tx<'a>> {
+        let is_shared =
+            !must_be_alone && self.engine.version() == LATEST && connection.begin_shared();
+        let version = if is_shared { LATEST } else { connection.begin_alone()? };
+        let mut view = View::new(connection, keys, (self.clock)(), version);
+        if is_shared {
+            let number = self.commits.fetch_add(1, Ordering::Relaxed);
+            (view.commit, view.held) =
+                (Some(Commit::new(self.writer + number)), Some(Default::default()));
+            // Every other one, since the check sends changes on their way early, which could hide a fault.
+            view.ahead.is_checked = cfg!(feature = "faults") && number.is_multiple_of(2);
+        }
+        Ok(Tx::new(view, self.writer))
     }
 
     /// The wakers, which hear of other processes too from the first time that somebody waits.
@@ -371,7 +394,13 @@ impl Shared {
         faults::before_read()?;
         let read = |connection: &mut dyn Connection| {
             connection.begin_read()?;
-            let result = job(&mut View::new(connection, &self.keys.load(), (self.clock)()));
+            // An older store can be migrated while a command has it open.
+            let version = match self.engine.version() {
+                LATEST => LATEST,
+                _ => connection.version()?,
+            };
+            let result =
+                job(&mut View::new(connection, &self.keys.load(), (self.clock)(), version));
             match connection.end_read() {
                 Ok(()) => Ok(result),
                 Err(error) => Err(result.err().unwrap_or(error)),

@@ -8,7 +8,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, CountedEntry, Result, Store, Tx, View,
+    Audience, CountedEntry, Lock, Result, Store, Tx, View,
     sql::{Row, params},
 };
 
@@ -64,6 +64,7 @@ impl Tx<'_> {
 
     pub fn beat(&mut self, can_write: bool) -> Result<()> {
         let sql = "INSERT INTO heartbeats (kind, at) VALUES (?1, ?2) ON CONFLICT (kind) DO UPDATE SET at = ?2";
+        self.lock(|| [Lock::Heartbeats])?;
         self.execute(sql, params![if can_write { "writing" } else { "reading" }, self.now])
     }
 }

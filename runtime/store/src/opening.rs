@@ -5,7 +5,7 @@ use std::path::Path;
 use writgate_core::keys::Keyring;
 
 use crate::{
-    Clock, PostgresLogin, Result, Store, StoreError,
+    Clock, PostgresLogin, Result, Store, StoreError, Turn,
     postgres::Postgres,
     schema::{LATEST, Opening},
     sqlite::Sqlite,
@@ -39,6 +39,6 @@ impl Store {
     /// Whether another process has the store open. On SQLite, only one that listens for wake-ups counts.
     pub async fn is_in_use(&self) -> Result<bool> {
         // As a write, so that this process needs no second session, which would count.
-        self.write_urgently(|tx| tx.connection().is_shared()).await
+        self.write(Turn::URGENT, |tx| tx.connection().is_shared()).await
     }
 }

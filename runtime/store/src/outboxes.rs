@@ -2,18 +2,16 @@
 //!
 //! The log is the queue, so a proposal writes nothing more for being notified of.
 
+use std::collections::VecDeque;
+
 use writgate_core::{
-    audit::{AuditId, Event, StoredLink},
+    audit::{AuditId, Event},
     code::Code,
     names::ProposalId,
     proposal::{Proposal, State},
 };
 
-use crate::{
-    Audience, AuditRecord, Result, StoreError, Tx, View,
-    audit::stored_link,
-    sql::{Cell, params},
-};
+use crate::{Audience, AuditRecord, Lock, Result, StoreError, Tx, View, sql::params};
 
 const PAGE: u32 = 256;
 
@@ -39,48 +37,21 @@ impl View<'_> {
         self.rows(sql, &[], |row| Ok((row.text()?, row.text()?)))
     }
 
-    /// Hands on each authentic entry of these events in `after < id <= through`, oldest first.
-    pub fn visit_entries(
-        &mut self,
-        events: &[Event],
-        (mut after, through): (AuditId, AuditId),
-        mut visit: impl FnMut(&mut Self, AuditRecord) -> Result<()>,
-    ) -> Result<()> {
-        let names: Vec<_> = events.iter().map(|event| format!("'{}'", event.as_str())).collect();
-        let sql = format!(
-            "SELECT id, link, detail, signature FROM audit
-             WHERE id > ?1 AND id <= ?2 AND event IN ({}) ORDER BY id LIMIT ?3",
-            names.join(", ")
-        );
-        while !events.is_empty() && after < through {
-            let page = self.rows(&sql, params![after, through, PAGE], stored_link)?;
-            after = page.get(PAGE as usize - 1).map_or(through, |last| last.id);
-            for record in self.authentic(page)? {
-                // The `event` column is not signed, so the entry's own event decides.
-                if events.contains(&record.link.event) {
-                    visit(self, record)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Some of the latest authentic refusals with this code, newest first. An agent can cause them
-    /// faster than their signatures can be checked, so not all are.
+    /// The latest authentic refusals with this code, newest first.
     pub fn latest_refusals(
         &mut self,
         code: Code,
-        (after, through): (AuditId, AuditId),
-    ) -> Result<Vec<AuditRecord>> {
-        let sql = "SELECT id, link, detail, signature FROM audit
-                   WHERE id > ?1 AND id <= ?2 AND event = 'refused' AND link LIKE ?3 ORDER BY id DESC LIMIT ?4";
-        let with_code = Cell::from(format!(r#"%"code":"{code}"%"#));
-        let page = self.rows(sql, params![after, through, with_code, PAGE], stored_link)?;
-        let mut records = self.authentic(page)?;
-        records.retain(|AuditRecord { link, .. }| {
-            link.event == Event::Refused && link.subject.code.as_ref() == Some(&code)
-        });
-        Ok(records)
+        range: (AuditId, AuditId),
+    ) -> Result<VecDeque<AuditRecord>> {
+        let mut latest = VecDeque::new();
+        self.visit_entries(&[Event::Refused], range, |_, record| {
+            if record.link.subject.code.as_ref() == Some(&code) {
+                latest.truncate(PAGE as usize - 1);
+                latest.push_front(record);
+            }
+            Ok(())
+        })?;
+        Ok(latest)
     }
 
     /// The oldest pending proposal that the audience may decide, among the actions that are wanted.
@@ -119,17 +90,6 @@ impl View<'_> {
             loaded => loaded,
         }
     }
-
-    fn authentic(&mut self, page: Vec<StoredLink>) -> Result<Vec<AuditRecord>> {
-        if page.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (erasure, keys) = (self.erasure()?, self.keys());
-        let opened = page.into_iter().filter_map(|stored| {
-            stored.open(keys, erasure).ok().map(|opened| AuditRecord::new(stored, opened))
-        });
-        Ok(opened.collect())
-    }
 }
 
 impl Tx<'_> {
@@ -137,6 +97,7 @@ impl Tx<'_> {
     pub fn save_outbox(&mut self, channel: &str, seen: u64, state: &str) -> Result<bool> {
         let sql = "INSERT INTO outboxes (channel, revision, state) VALUES (?1, ?2, ?3)
                    ON CONFLICT (channel) DO UPDATE SET revision = ?2, state = ?3 WHERE outboxes.revision = ?4";
+        self.lock(|| [Lock::Outbox(channel.into())])?;
         self.changes(sql, params![channel, seen + 1, state, seen])
     }
 }

@@ -1,60 +1,20 @@
-//! An agent's own proposals: a page of them, or those that have changed since a position.
+//! A page of an agent's own proposals.
 //!
-//! Invariant: the one writer gives each change a position beyond all of its holder's earlier ones, in
-//! the transaction that makes it. So a reader that has seen a position has seen every lower one.
 //! The columns only say where to look: whose a proposal is, its signed intent decides (P7).
-
-use std::{fmt, str::FromStr, time::Duration};
 
 use writgate_core::{
     identity::Agent,
     names::ProposalId,
     proposal::{Proposal, State},
-    time::Timestamp,
 };
 
 use crate::{
-    Result, StoreError, View,
+    Position, Result, StoreError, View,
     sql::{Cell, Row, params},
 };
 
 /// PostgreSQL refuses an index entry of more than about 2,700 bytes.
 const MAX_SUBJECT_CHARS: usize = 500;
-/// How long a new signing key may take to reach every process.
-const KEY_ARRIVES_WITHIN: Duration = Duration::from_secs(60);
-
-/// A place among the changes to one holder's proposals.
-///
-/// It is no plain count: it is at least the time of the change, in microseconds. So positions go on
-/// rising when retention has erased the latest, or the store was restored from a backup.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position(i64);
-
-impl Position {
-    pub(crate) fn first_at(time: Timestamp) -> Self {
-        Self(time.millis().saturating_mul(1000))
-    }
-}
-
-impl From<Position> for Cell<'_> {
-    fn from(position: Position) -> Self {
-        Self::Integer(position.0)
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for Position {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
-    }
-}
 
 /// What the `subject` column holds for this agent's proposals.
 pub(crate) fn subject_of(agent: &Agent) -> String {
@@ -70,20 +30,6 @@ pub struct OwnPage {
     pub next: Option<ProposalId>,
     /// Every change that the page does not show lies beyond this.
     pub position: Position,
-}
-
-#[derive(Debug)]
-pub struct Change {
-    pub position: Position,
-    pub found: Found,
-}
-
-#[derive(Debug)]
-pub enum Found {
-    Own(Box<Proposal>),
-    Untrusted,
-    /// Its signed intent is another holder's.
-    Nothing,
 }
 
 impl View<'_> {
@@ -134,47 +80,7 @@ impl View<'_> {
         Ok(page)
     }
 
-    pub fn latest_position(&mut self, agent: &Agent) -> Result<Position> {
-        let sql = "SELECT changed FROM proposals WHERE agent = ?1 AND subject = ?2 ORDER BY changed DESC LIMIT 1";
-        let latest = self.row(sql, params![&*agent.name, subject_of(agent)], Row::number)?;
-        Ok(latest.map(Position).unwrap_or_default())
-    }
-
-    /// Whether the holder's next change will lie beyond `position`.
-    pub fn has_reached(&mut self, agent: &Agent, position: Position) -> Result<bool> {
-        Ok(position < Position::first_at(self.now) || position <= self.latest_position(agent)?)
-    }
-
-    /// The proposals whose last change lies beyond `after`, as they now stand, in the order of those changes.
-    pub fn changes_after(
-        &mut self,
-        agent: &Agent,
-        after: Position,
-        limit: u32,
-    ) -> Result<Vec<Change>> {
-        let sql =
-            "SELECT changed, id FROM proposals WHERE agent = ?1 AND subject = ?2 AND changed > ?3
-                   ORDER BY changed LIMIT ?4";
-        let rows =
-            self.rows(sql, params![&*agent.name, subject_of(agent), after, limit], |row| {
-                Ok((Position(row.number()?), row.text()?))
-            })?;
-        let (mut changes, recent) = (Vec::new(), Position::first_at(self.now - KEY_ARRIVES_WITHIN));
-        for (position, id) in rows {
-            let found = match id.parse().map(|id| self.load_own(agent, id)) {
-                Ok(Ok(Some(proposal))) => Found::Own(Box::new(proposal)),
-                Ok(Ok(None)) => Found::Nothing,
-                // During a rotation this process gets the key in a moment. To go on would skip the change.
-                Ok(Err(error)) if error.is_for_other_processes() && position > recent => break,
-                Ok(Err(StoreError::Untrusted { .. })) | Err(_) => Found::Untrusted,
-                Ok(Err(error)) => return Err(error),
-            };
-            changes.push(Change { position, found });
-        }
-        Ok(changes)
-    }
-
-    fn load_own(&mut self, agent: &Agent, id: ProposalId) -> Result<Option<Proposal>> {
+    pub(crate) fn load_own(&mut self, agent: &Agent, id: ProposalId) -> Result<Option<Proposal>> {
         Ok(self.load(id)?.filter(|found| found.intent().agent.is_same_holder(agent)))
     }
 }

@@ -4,22 +4,31 @@
 //! which refuses.
 
 use writgate_core::{
-    audit::{Entry, Event, Subject},
+    audit::{Entry, Event, Logged, Subject},
     intent::IntentContent,
     keys::Role,
     pause::{Pause, PauseScope, Repeat},
     value::Failure,
 };
 
-use crate::{Result, Tx, View, sql::params};
+use crate::{Lock, Result, Tx, View, sql::params};
 
 impl View<'_> {
     pub fn pauses(&mut self) -> Result<Vec<Pause>> {
         let mut rows = self.rows_on(&[], "SELECT pause FROM pauses ORDER BY scope", &[])?;
-        rows.iter_mut().map(|row| Ok(serde_json::from_str(&row.text()?)?)).collect()
+        let pauses = rows.iter_mut().map(|row| {
+            let mut pause: Pause = serde_json::from_str(&row.text()?)?;
+            match (&mut pause.audit_id, &self.commit) {
+                (Logged::InCommit(its, _), Some(own)) if its == own => its.clone_from(own),
+                (entry, _) => drop(self.id_of(entry)?),
+            }
+            Ok(pause)
+        });
+        pauses.collect()
     }
 
     pub fn pause_of(&mut self, scope: &PauseScope) -> Result<Option<Pause>> {
+        self.lock(|| [Lock::Pauses])?;
         Ok(self.pauses()?.into_iter().find(|pause| pause.scope == *scope))
     }
 
@@ -36,6 +45,7 @@ impl Tx<'_> {
         reason: Option<String>,
         role: Role,
     ) -> Result<Pause> {
+        self.lock(|| [Lock::Pauses])?;
         let audit_id =
             self.audit(&entry(role, Event::Paused, &scope, by).with("reason", &reason))?;
         let (by, at) = (by.to_owned(), self.now);
@@ -51,14 +61,15 @@ impl Tx<'_> {
             None => Pause { scope, by, at, reason, repeats: Vec::new(), audit_id },
         };
         let sql = "INSERT INTO pauses (scope, pause) VALUES (?1, ?2) ON CONFLICT (scope) DO UPDATE SET pause = ?2";
-        self.execute(
-            sql,
-            params![serde_json::to_string(&pause.scope)?, serde_json::to_string(&pause)?],
-        )?;
+        // Its entry may have no id yet.
+        let mut stored = serde_json::to_value(&pause)?;
+        stored["audit_id"] = serde_json::to_value(&pause.audit_id)?;
+        self.execute(sql, params![serde_json::to_string(&pause.scope)?, stored.to_string()])?;
         Ok(pause)
     }
 
     pub fn resume(&mut self, scope: &PauseScope, by: &str, role: Role) -> Result<bool> {
+        self.lock(|| [Lock::Pauses])?;
         let was_paused = self.changes(
             "DELETE FROM pauses WHERE scope = ?1",
             params![serde_json::to_string(scope)?],

@@ -1,33 +1,53 @@
 //! Gathers what the store holds about one proposal.
 
-use writgate_core::{audit::StoredLink, names::ProposalId, proof::Proof, proposal::Proposal};
+use writgate_core::{
+    audit::{AuditId, Event},
+    names::ProposalId,
+    proof::Proof,
+    proposal::Proposal,
+};
 
-use crate::{Result, View, audit::stored_link, sql::params};
+use crate::{Result, View};
 
 impl View<'_> {
-    /// Its entries are not verified here.
+    /// An entry that is missing or changed is left out, so that the proof does not verify.
     pub fn proof(&mut self, id: ProposalId) -> Result<Option<Proof>> {
-        let (Some(proposal), Some((sealed, _))) = (self.load(id)?, self.sealed(id)?) else {
+        let (Some(proposal), Some(row)) = (self.load(id)?, self.stored_proposal(id)?) else {
             return Ok(None);
         };
-        let mut entries = self.filled_entries(&proposal)?;
-        for id in proposal.timeline() {
-            entries.extend(self.audit_entry(*id)?);
+        let (mut ids, mut entries) = (Vec::new(), Vec::new());
+        for entry in proposal.timeline() {
+            ids.extend(self.id_of(entry)?);
         }
-        entries.sort_by_key(|entry| entry.id);
-        Ok(Some(Proof::new(id, sealed, entries)))
+        ids.extend(self.filled_entries(&proposal, ids.first().copied())?);
+        ids.sort_unstable();
+        for id in ids {
+            entries.extend(self.entries_with(id)?.and_then(|signed| signed.signed_entry(id)).ok());
+        }
+        Ok(Some(Proof::new(id, row.sealed, entries)))
     }
 
-    fn filled_entries(&mut self, proposal: &Proposal) -> Result<Vec<StoredLink>> {
+    fn filled_entries(
+        &mut self,
+        proposal: &Proposal,
+        first: Option<AuditId>,
+    ) -> Result<Vec<AuditId>> {
         let has_placeholders =
             proposal.intent().writes().iter().any(|it| !it.placeholders().is_empty());
-        let Some(first) = proposal.timeline().first().filter(|_| has_placeholders) else {
-            return Ok(Vec::new());
-        };
-        let last = proposal.timeline().last().filter(|_| proposal.stage().is_final());
-        let sql = "SELECT id, link, detail, signature FROM audit
-                   WHERE id > ?1 AND id < ?2 AND event = 'filled' AND link LIKE ?3";
-        let own = format!("%\"proposal_id\":\"{}\"%", proposal.id());
-        self.rows(sql, params![*first, last.copied().unwrap_or(u64::MAX), own], stored_link)
+        let Some(first) = first.filter(|_| has_placeholders) else { return Ok(Vec::new()) };
+        let (last, mut ids) =
+            (proposal.audit_id().filter(|_| proposal.stage().is_final()), Vec::new());
+        self.visit_entries(
+            &[Event::Filled],
+            (first, last.unwrap_or(AuditId::MAX)),
+            |_, record| {
+                ids.extend(
+                    (record.link.subject.proposal_id == Some(proposal.id()))
+                        .then_some(record.link.id),
+                );
+                Ok(())
+            },
+        )?;
+        Ok(ids)
     }
 }

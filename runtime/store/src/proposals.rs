@@ -2,12 +2,12 @@
 //!
 //! Invariant (P7, P8): a proposal comes out only authenticated, and goes in only together with its
 //! audit entries and all that follows from its stage: agenda, holds, grant and charges. The
-//! columns `docket` and `docket_signature` hold its request record.
+//! columns `docket` and `docket_signature` hold its request record, and `packed` that and the intent.
 
 use std::sync::Arc;
 
 use writgate_core::{
-    audit::{Entry, Event, Subject},
+    audit::{AuditId, Entry, Event, Logged, Subject},
     code::Code,
     keys::{Role, Signature},
     lifecycle::Filing,
@@ -16,13 +16,40 @@ use writgate_core::{
 };
 
 use crate::{
-    Position, Result, StoreError, Tx, View, history, own,
+    Lock, Result, StoreError, Tx, View, history, own,
+    packing::{pack, unpack},
     read_ahead::Topic,
     sql::{Row, params},
 };
 
 const REVISION: &str = "SELECT revision FROM proposals WHERE id = ?1";
 const BY_KEY: &str = "SELECT id FROM proposals WHERE agent = ?1 AND idempotency_key = ?2";
+
+/// A row of `proposals`, of which only `sealed` can be authenticated.
+pub(crate) struct StoredProposal {
+    pub(crate) sealed: Sealed,
+    revision: i64,
+    /// The key and the first id of the commit that has its latest entry.
+    commit: Option<(u64, AuditId)>,
+}
+
+impl StoredProposal {
+    fn read(row: &mut Row) -> Result<Self> {
+        let mut record =
+            SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
+        let (status, status_signature, revision) = (row.text()?, row.text()?, row.number()?);
+        // Version 1 has no further columns.
+        let is_latest = row.has_more();
+        if is_latest && let Some(packed) = row.optional_bytes()? {
+            let texts = unpack(&packed);
+            let (intent, docket) = texts.split_once('\n').unwrap_or_default();
+            (record.intent, record.record) = (intent.into(), docket.into());
+        }
+        let commit =
+            if is_latest { row.optional_number()?.zip(row.optional_number()?) } else { None };
+        Ok(Self { sealed: Sealed { record, status, status_signature }, revision, commit })
+    }
+}
 
 impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
@@ -41,26 +68,38 @@ impl View<'_> {
         id: ProposalId,
         open: impl FnOnce(Sealed) -> Result<Proposal, SealError>,
     ) -> Result<Option<Proposal>> {
-        let sealed = self.sealed(id)?;
-        let open = |(sealed, revision)| match open(sealed)? {
-            // With an edited revision it could never be saved again, and would hold up its queue.
-            proposal if i64::from(proposal.revision()) != revision => Err(SealError::OtherRevision),
-            proposal => Ok(proposal),
+        let Some(StoredProposal { sealed, revision, commit }) = self.stored_proposal(id)? else {
+            return Ok(None);
         };
-        let opened = sealed.map(open).transpose();
-        opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })
+        let opened =
+            open(sealed).and_then(|proposal| match i64::from(proposal.revision()) == revision {
+                true => Ok(proposal),
+                // With an edited revision it could never be saved again, and would hold up its queue.
+                false => Err(SealError::OtherRevision),
+            });
+        let mut proposal =
+            opened.map_err(|why| StoreError::Untrusted { id, why: Arc::new(why) })?;
+        if let Some(Logged::InCommit(latest, _)) = proposal.latest_entry_mut() {
+            match (commit, &self.commit) {
+                (Some((key, first_id)), _) if key == latest.key() => latest.place_at(first_id),
+                // An earlier job of this transaction has saved it.
+                (_, Some(own)) if own == latest => latest.clone_from(own),
+                _ => {}
+            }
+        }
+        Ok(Some(proposal))
     }
 
-    /// With the revision that its row claims.
-    pub(crate) fn sealed(&mut self, id: ProposalId) -> Result<Option<(Sealed, i64)>> {
-        let sql = "SELECT intent, docket, docket_signature, status, status_signature, revision
-                   FROM proposals WHERE id = ?1";
-        self.row_on(&[Topic::Proposal(id)], sql, params![id], |row| {
-            let record =
-                SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
-            let sealed = Sealed { record, status: row.text()?, status_signature: row.text()? };
-            Ok((sealed, row.number()?))
-        })
+    pub(crate) fn stored_proposal(&mut self, id: ProposalId) -> Result<Option<StoredProposal>> {
+        let sql = if self.is_latest() {
+            "SELECT intent, docket, docket_signature, status, status_signature, revision, packed, commit_key,
+                 (SELECT first_id FROM audit_blocks WHERE audit_blocks.commit_key = proposals.commit_key)
+             FROM proposals WHERE id = ?1"
+        } else {
+            "SELECT intent, docket, docket_signature, status, status_signature, revision
+             FROM proposals WHERE id = ?1"
+        };
+        self.row_on(&[Topic::Proposal(id)], sql, params![id], StoredProposal::read)
     }
 
     pub fn is_current(&mut self, proposal: &Proposal) -> Result<bool> {
@@ -68,6 +107,7 @@ impl View<'_> {
     }
 
     pub(crate) fn revision_of(&mut self, id: ProposalId) -> Result<Option<i64>> {
+        self.lock(|| [Lock::Proposal(id)])?;
         self.row_on(&[Topic::Proposal(id)], REVISION, params![id], Row::number)
     }
 
@@ -98,6 +138,7 @@ impl View<'_> {
     }
 
     pub fn find_by_key(&mut self, agent: &str, idempotency_key: &str) -> Result<Option<Proposal>> {
+        self.lock(|| [Lock::Agent(agent.into())])?;
         let (topic, values) =
             (Topic::IdempotencyKey(idempotency_key), params![agent, idempotency_key]);
         let Some(id) = self.row_on(&[topic], BY_KEY, values, Row::parsed)? else {
@@ -116,10 +157,17 @@ impl Tx<'_> {
             return Ok(());
         }
         let (id, previous) = (proposal.id(), proposal.revision());
-        let changes = proposal.seal(self.head()?.id + 1, self.keys())?;
+        self.lock(|| {
+            Lock::all_of(proposal).chain((previous == 0).then(|| Lock::agent_of(proposal)))
+        })?;
+        let next = self.log()?.draft.next();
+        let changes = proposal.seal(&next, self.keys())?;
         self.write_row(proposal, previous, &changes)?;
         for entry in &changes.entries {
             self.audit(entry)?;
+        }
+        if !changes.entries.is_empty() || proposal.stage().is_final() {
+            self.note_change(proposal);
         }
         let filing =
             Filing { proposal, is_new: previous == 0, is_rewritten: changes.record.is_some() };
@@ -158,78 +206,46 @@ impl Tx<'_> {
     }
 
     fn write_row(&mut self, proposal: &Proposal, previous: u32, changes: &Changes) -> Result<()> {
-        let (id, revision, state) = (proposal.id(), proposal.revision(), proposal.state().as_str());
-        let Changes { status, status_signature, record, .. } = changes;
-        let (now, fits) = (Position::first_at(self.now), self.is_known_to_fit(proposal, previous)?);
-        let own = [Topic::Proposal(id)];
-        if previous > 0 {
-            // A move with no audit entry, such as a reread that shows nothing new, is no news for the
-            // agent, unless it was the last.
-            let is_saved = if changes.entries.is_empty() && !proposal.stage().is_final() {
-                let sql =
-                    "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5
-                           WHERE id = ?1 AND revision = ?6";
-                self.changes_on(
-                    &own,
-                    fits,
-                    sql,
-                    params![id, revision, state, status, status_signature, previous],
-                )?
-            } else {
-                let sql =
-                    "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5,
-                       changed = coalesce((SELECT own.changed + 1 FROM proposals AS own
-                         WHERE own.agent = proposals.agent AND own.subject = proposals.subject
-                         AND own.changed >= ?7 ORDER BY own.changed DESC LIMIT 1), ?7)
-                     WHERE id = ?1 AND revision = ?6";
-                let row = params![id, revision, state, status, status_signature, previous, now];
-                self.changes_on(&own, fits, sql, row)?
-            };
-            if !is_saved {
-                return Err(StoreError::Conflict);
-            }
+        let (id, Changes { status, status_signature, record, .. }) = (proposal.id(), changes);
+        let (revision, state) = (proposal.revision(), proposal.state().as_str());
+        let commit_key = match proposal.timeline().last() {
+            Some(Logged::InCommit(commit, _)) => Some(commit.key()),
+            _ => None,
+        };
+        let mut row = params![id, revision, state, status, status_signature, commit_key].to_vec();
+        if let Some(SealedRecord { intent, record, signature }) = record {
+            let (audience, words) = (history::audience_of(proposal), history::words_of(proposal));
+            let packed = pack(&[intent, "\n", record].concat())?;
+            row.extend([audience.into(), words.into(), packed.into(), signature.into()]);
         }
-        let Some(SealedRecord { intent, record, signature }) = record else { return Ok(()) };
-        let (audience, words) = (history::audience_of(proposal), history::words_of(proposal));
-        if previous > 0 {
-            let sql = "UPDATE proposals SET audience = ?2, words = ?3, intent = ?4, docket = ?5, docket_signature = ?6
-                       WHERE id = ?1";
-            return self.execute_on(
-                &own,
-                sql,
-                params![id, audience, words, intent, record, signature],
-            );
-        }
-        let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
-        let key = proposal.record().request.idempotency_key.as_ref();
-        let sql = "INSERT INTO proposals (id, revision, state, agent, action, idempotency_key, audience, words,
-                       status, status_signature, intent, docket, docket_signature, subject, changed)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14,
-                       coalesce((SELECT changed + 1 FROM proposals WHERE agent = ?4 AND subject = ?14
-                         AND changed >= ?15 ORDER BY changed DESC LIMIT 1), ?15))
-                   ON CONFLICT DO NOTHING";
-        let row = params![
-            id,
-            revision,
-            state,
-            agent,
-            action,
-            key,
-            audience,
-            words,
-            status,
-            status_signature,
-            intent,
-            record,
-            signature,
-            own::subject_of(&proposal.intent().agent),
-            now
-        ];
-        let topics = [Topic::Proposal(id), Topic::IdempotencyKey(key.map_or("", String::as_str))];
-        if self.changes_on(&topics, fits, sql, row)? { Ok(()) } else { Err(StoreError::Conflict) }
+        let (intent, key) = (proposal.intent(), proposal.record().request.idempotency_key.as_ref());
+        let sql = if previous == 0 {
+            let (agent, action) = (&*intent.agent.name, &*intent.action);
+            row.extend([
+                agent.into(),
+                action.into(),
+                key.into(),
+                own::subject_of(&intent.agent).into(),
+            ]);
+            "INSERT INTO proposals (id, revision, state, status, status_signature, commit_key, audience, words,
+                 packed, docket_signature, agent, action, idempotency_key, subject, intent, docket)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, '', '') ON CONFLICT DO NOTHING"
+        } else if record.is_some() {
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6,
+                 audience = ?7, words = ?8, packed = ?9, docket_signature = ?10, intent = '', docket = ''
+             WHERE id = ?1 AND revision + 1 = ?2"
+        } else {
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6
+             WHERE id = ?1 AND revision + 1 = ?2"
+        };
+        let key = key.filter(|_| previous == 0).map(|key| Topic::IdempotencyKey(key));
+        let topics = Vec::from_iter(key.into_iter().chain([Topic::Proposal(id)]));
+        let fits = self.is_known_to_fit(proposal, previous)?;
+        if self.changes_on(&topics, fits, sql, &row)? { Ok(()) } else { Err(StoreError::Conflict) }
     }
 
     pub fn load_to_act(&mut self, id: ProposalId, role: Role) -> Result<Option<Proposal>> {
+        self.lock(|| [Lock::Proposal(id)])?;
         let loaded = match self.load(id) {
             Err(error) if error.is_of_retired_key() => match self.load_retired(id) {
                 Ok(Some(mut ended)) if role == Role::Gate => {
@@ -263,6 +279,7 @@ impl Tx<'_> {
     }
 
     pub fn refile(&mut self, proposal: &Proposal) -> Result<()> {
+        self.lock(|| Lock::all_of(proposal))?;
         self.file(Filing { proposal, is_new: false, is_rewritten: false })
     }
 

@@ -4,8 +4,9 @@
 //! then run one after the other as ever, with those answers.
 //!
 //! Invariant (P3, P5): an answer is used only while it is what the database would say. It lasts for
-//! one transaction, in which nobody else writes, and only until that changes one of its topics. A
-//! change that names no topics ends all answers.
+//! one transaction, which has locked what it rests on, and only until that changes one of its topics.
+//! A change that names no topics ends all answers. The pauses and the log's end are under no lock:
+//! a job may as well have come before another's change to those.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -16,17 +17,22 @@ use writgate_core::{
     grant::GrantId,
     names::ProposalId,
     proposal::{Kind, Proposal, Stage},
+    time::Timestamp,
 };
 
 use crate::{
     Result, Tx, View,
+    locks::{Key, taking},
     sql::{Cell, Row, Statement},
+    writer::Needs,
 };
 
 /// What a job is about to do with a proposal. A wrong guess costs only time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Admit,
+    /// An executor takes on its inspection.
+    Claim,
     Decide,
     Spend,
     /// The check of the stops before a write.
@@ -46,6 +52,10 @@ pub(crate) enum Topic<'a> {
     Grant(ProposalId),
     LastRun(&'a str),
     Touch(u32),
+    Halt(&'a str),
+    /// This and the next serve only counts, to which the transaction's own additions are added.
+    Bucket(&'a str),
+    Agenda,
     /// This and the next serve only answers that are empty, which no deletion can change.
     Fingerprint(&'a str),
     Holds(&'a str),
@@ -61,8 +71,12 @@ pub(crate) struct ReadAhead {
     changed: HashMap<u64, u64>,
     changes: u64,
     hasher: RandomState,
-    /// How often the agenda was written since the jobs' reads.
-    pub(crate) filings: u32,
+    /// By each topic's hash, how much was added to it since the jobs' reads.
+    added: HashMap<u64, u64>,
+    /// When the jobs' reads were made.
+    pub(crate) made_at: Timestamp,
+    /// The tests' builds hold answers against the database, so that a change with a wrong topic fails them.
+    pub(crate) is_checked: bool,
 }
 
 fn statement(sql: &'static str, params: &[Cell]) -> Statement {
@@ -83,6 +97,13 @@ impl ReadAhead {
         if !self.answers.is_empty() {
             self.changes += 1;
             self.changed.extend(topics.iter().map(|it| (self.hasher.hash_one(it), self.changes)));
+        }
+    }
+
+    pub(crate) fn add(&mut self, topic: Topic, amount: u64) {
+        if !self.answers.is_empty() {
+            let added = self.added.entry(self.hasher.hash_one(topic)).or_default();
+            *added = added.saturating_add(amount);
         }
     }
 
@@ -107,34 +128,33 @@ impl ReadAhead {
 
 impl View<'_> {
     pub fn read_ahead(&mut self, proposals: &[Proposal], step: Step) -> Result<()> {
-        self.fetch(|view| proposals.iter().try_for_each(|each| view.note_reads(each, step)))
+        self.fetch(None, |view| proposals.iter().try_for_each(|each| view.note_reads(each, step)))
+            .map(drop)
     }
 
     pub fn load_ahead(&mut self, ids: &[ProposalId]) -> Result<()> {
-        self.fetch(|view| {
-            for id in ids {
-                view.load(*id)?;
-                view.is_known_unclaimed(*id)?;
-                view.pauses()?;
-            }
-            Ok(())
-        })
+        self.fetch(None, |view| ids.iter().try_for_each(|id| view.load(*id).map(drop))).map(drop)
     }
 
-    /// Asks at once for all that `reads` would read.
-    fn fetch(&mut self, reads: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    /// Asks at once for all that `reads` would read. `first` runs before that, and its rows are given.
+    fn fetch(
+        &mut self,
+        first: Option<Statement>,
+        reads: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Vec<Row>> {
         if !self.connection().has_round_trips() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.ahead.wanted = Some(HashSet::new());
-        let noted = reads(self);
-        let wanted = Vec::from_iter(self.ahead.wanted.take().into_iter().flatten());
+        let (noted, has_first) = (reads(self), first.is_some());
+        let wanted = self.ahead.wanted.take().into_iter().flatten();
+        let asked = Vec::from_iter(first.into_iter().chain(wanted));
         noted?;
-        let (answers, read_at) = (self.connection().query_all(&wanted)?, self.ahead.changes);
-        self.ahead
-            .answers
-            .extend(wanted.into_iter().zip(answers.into_iter().map(|it| (read_at, it))));
-        Ok(())
+        let (answers, read_at) = (self.connection().query_all(&asked)?, self.ahead.changes);
+        let mut answers = asked.into_iter().zip(answers);
+        let of_first = has_first.then(|| answers.next()).flatten().map(|(_, rows)| rows);
+        self.ahead.answers.extend(answers.map(|(statement, rows)| (statement, (read_at, rows))));
+        Ok(of_first.unwrap_or_default())
     }
 
     /// The reads of the step on its usual way, where each finds nothing.
@@ -165,6 +185,7 @@ impl View<'_> {
                     }
                 }
             }
+            Step::Claim => self.is_known_unclaimed(id).map(drop),
             Step::Decide => self.last_runs(proposal).map(drop),
             Step::Spend => {
                 let is_granted = matches!(proposal.stage(), Stage::Approved { .. });
@@ -188,7 +209,7 @@ impl View<'_> {
         params: &[Cell],
     ) -> Result<Option<Vec<Row>>> {
         let known = self.ahead.answer(topics, sql, params);
-        known.map(|rows| self.checked(rows, sql, params)).transpose()
+        known.map(|rows| self.checked(rows, topics, sql, params)).transpose()
     }
 
     pub(crate) fn is_known_empty(
@@ -198,13 +219,19 @@ impl View<'_> {
         params: &[Cell],
     ) -> Result<bool> {
         let empty = self.ahead.answer(topics, sql, params).filter(Vec::is_empty);
-        Ok(empty.map(|rows| self.checked(rows, sql, params)).transpose()?.is_some())
+        Ok(empty.map(|rows| self.checked(rows, topics, sql, params)).transpose()?.is_some())
     }
 
-    /// A count of the agenda's rows that was read ahead, plus all that can have joined them since.
-    pub(crate) fn known_at_most(&mut self, sql: &'static str, params: &[Cell]) -> Option<u32> {
-        let count: u32 = self.ahead.answer(&[], sql, params)?.first_mut()?.number().ok()?;
-        Some(count.saturating_add(self.ahead.filings))
+    /// A count that was read ahead, plus all that can have joined it since.
+    pub(crate) fn known_at_most(
+        &mut self,
+        topic: Topic,
+        sql: &'static str,
+        params: &[Cell],
+    ) -> Option<u64> {
+        let count: u64 = self.ahead.answer(&[], sql, params)?.first_mut()?.number().ok()?;
+        let added = self.ahead.added.get(&self.ahead.hasher.hash_one(topic));
+        Some(count.saturating_add(added.copied().unwrap_or(0)))
     }
 
     pub(crate) fn rows_on(
@@ -226,29 +253,39 @@ impl View<'_> {
         self.rows_on(topics, sql, params)?.first_mut().map(read).transpose()
     }
 
-    /// The tests' builds hold each answer against the database, so that a change with a wrong topic fails them.
-    fn checked(&mut self, rows: Vec<Row>, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
-        if cfg!(feature = "faults") && self.query(sql, params)? != rows {
-            return Err(crate::StoreError::Unavailable(format!(
-                "what was read ahead is outdated: {sql}"
-            )));
+    fn checked(
+        &mut self,
+        rows: Vec<Row>,
+        topics: &[Topic],
+        sql: &str,
+        params: &[Cell],
+    ) -> Result<Vec<Row>> {
+        let is_locked = !matches!(topics, [] | [Topic::AuditEnd | Topic::Touch(_)]);
+        if self.ahead.is_checked && is_locked && self.query(sql, params)? != rows {
+            let why = format!("what was read ahead is outdated: {sql}");
+            return Err(crate::StoreError::Unavailable(why));
         }
         Ok(rows)
     }
 }
 
 impl Tx<'_> {
-    /// Before the jobs run.
-    pub(crate) fn read_for_jobs<'a>(
+    /// The first round trip of a shared transaction: it takes the locks that it can have, and then reads.
+    pub(crate) fn lock_and_read_for(
         &mut self,
-        mut steps: impl Iterator<Item = (&'a Proposal, Step)>,
+        jobs: &[&Needs],
+        keys: Vec<Key>,
+        may_wait: bool,
     ) -> Result<()> {
-        let needs_head = self.audit_head.is_none();
-        self.ahead.forget_all();
-        self.ahead.filings = 0;
-        self.fetch(|view| {
-            needs_head.then(|| view.audit_end()).transpose()?;
-            steps.try_for_each(|(proposal, step)| view.note_reads(proposal, step))
-        })
+        self.ahead.made_at = self.now;
+        let missed = self.fetch(Some(taking(keys.clone(), may_wait)), |view| {
+            view.audit_end()?;
+            for (proposal, steps) in jobs.iter().filter_map(|job| job.steps.as_ref()) {
+                steps.iter().try_for_each(|step| view.note_reads(proposal, *step))?;
+            }
+            let mut quotas = jobs.iter().flat_map(|job| &job.quotas);
+            quotas.try_for_each(|(bucket, window)| view.used_at_most(bucket, *window).map(drop))
+        })?;
+        self.note_taken(keys, missed)
     }
 }

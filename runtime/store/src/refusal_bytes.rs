@@ -64,11 +64,15 @@ impl Tx<'_> {
         is_denied_write: bool,
     ) -> Result<()> {
         let denied_at = if is_denied_write { self.now } else { Timestamp::default() };
-        let old = params![&**agent, slot_of(self.now - HOUR)];
-        self.execute_on(&[], "DELETE FROM refusal_bytes WHERE agent = ?1 AND slot < ?2", old)?;
-        let sql = "INSERT INTO refusal_bytes (agent, slot, bytes, write_denied_at) VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT (agent, slot) DO UPDATE SET bytes = refusal_bytes.bytes + ?3, write_denied_at =
+        let sql = "INSERT INTO refusal_bytes (agent, slot, writer, bytes, write_denied_at) VALUES (?1, ?2, ?5, ?3, ?4)
+                   ON CONFLICT (agent, slot, writer) DO UPDATE SET bytes = refusal_bytes.bytes + ?3, write_denied_at =
                        CASE WHEN ?4 > refusal_bytes.write_denied_at THEN ?4 ELSE refusal_bytes.write_denied_at END";
-        self.execute_on(&[], sql, params![&**agent, slot_of(self.now), bytes as u64, denied_at])
+        let row = params![&**agent, slot_of(self.now), bytes as u64, denied_at, self.writer];
+        self.execute_on(&[], sql, row)
+    }
+
+    pub(crate) fn forget_old_refusals(&mut self) -> Result<()> {
+        let sql = "DELETE FROM refusal_bytes WHERE slot < ?1";
+        self.changes(sql, params![slot_of(self.now - HOUR)]).map(drop)
     }
 }

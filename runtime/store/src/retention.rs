@@ -6,18 +6,20 @@
 use std::time::Duration;
 
 use writgate_core::{
-    audit::{AuditId, Entry},
+    audit::{AuditId, Entry, Erasure, Stored},
     names::ProposalId,
     time::Timestamp,
 };
 
 use crate::{
-    Result, Store, StoreError, Tx, View,
+    Lock, Result, Store, StoreError, Turn, Tx, View,
+    packing::pack,
     sql::{Row, params},
 };
 
 /// Small enough that no proposal waits long behind a batch.
 const PROPOSALS_PER_BATCH: u32 = 200;
+const DETAILS_PER_BATCH: usize = 1000;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
@@ -27,6 +29,10 @@ pub struct Erased {
     pub proposals: usize,
     /// Audit entries that lost their detail.
     pub details: usize,
+}
+
+fn housekeeping() -> Turn {
+    Turn::ROUTINE.locking(Lock::Housekeeping)
 }
 
 impl Store {
@@ -71,8 +77,9 @@ impl Store {
 
     /// Whether they are gone. A long reader, such as a backup, keeps them.
     async fn drop_old_copies(&self) -> bool {
-        let dropped =
-            self.blocking(crate::Priority::Normal, |shared| shared.engine.drop_old_copies()).await;
+        let dropped = self
+            .blocking(crate::writer::Priority::Normal, |shared| shared.engine.drop_old_copies())
+            .await;
         dropped.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot drop the copies of what was erased");
             false
@@ -86,7 +93,8 @@ impl Store {
             details: self.erase_details(cutoff).await?,
         };
         if erased != Erased::default() {
-            self.write(move |tx| tx.erase_halts(cutoff)).await?;
+            self.write(housekeeping(), move |tx| tx.erase_halts(cutoff)).await?;
+            while self.write(housekeeping(), move |tx| tx.erase_changes(cutoff)).await? {}
         }
         Ok(erased)
     }
@@ -98,8 +106,11 @@ impl Store {
             let old;
             (old, after) = self.scan(move |view| view.charged_before(cutoff, from)).await?;
             if !old.is_empty() {
-                self.write(move |tx| old.into_iter().try_for_each(|id| tx.return_charges(id)))
-                    .await?;
+                self.write(housekeeping(), move |tx| {
+                    old.into_iter().try_for_each(|id| tx.return_charges(id))?;
+                    tx.settle_all_returns()
+                })
+                .await?;
             }
         }
         Ok(())
@@ -111,7 +122,7 @@ impl Store {
             let ended;
             (ended, after) = self.scan(move |view| view.ended_before(cutoff, from)).await?;
             if !ended.is_empty() {
-                count += self.write(move |tx| tx.erase_proposals(&ended)).await?;
+                count += self.write(housekeeping(), move |tx| tx.erase_proposals(&ended)).await?;
             }
         }
         Ok(count)
@@ -124,7 +135,9 @@ impl Store {
             if through <= after {
                 return Ok(count);
             }
-            if details > 0 && self.write(move |tx| tx.erase_details(through)).await? {
+            if details > 0
+                && self.write(housekeeping(), move |tx| tx.erase_details(through)).await?
+            {
                 count += details;
             }
             after = through;
@@ -183,23 +196,31 @@ impl View<'_> {
 
     /// How far one batch of old entries goes, and how many of them have a detail.
     fn old_entries(&mut self, cutoff: Timestamp, after: AuditId) -> Result<(AuditId, usize)> {
-        let mut through = self.erasure()?.through().max(after);
-        let page = self.audit_page(through)?;
-        for stored in &page {
+        let (mut through, mut details) = (self.erasure()?.through().max(after), 0);
+        for row in self.audit_page(&[], through, AuditId::MAX)? {
             // Only a signed time counts, or an edit could have a recent entry erased.
-            match stored.authenticate(self.keys()) {
-                Ok(link) if link.at > cutoff => break,
-                Ok(link) => through = link.id,
-                Err(_) => {}
+            let Ok(entries) = row.unpack().authenticate(self.keys()) else { continue };
+            for id in through.max(entries.ids().start() - 1) + 1..=*entries.ids().end() {
+                let Ok(record) = entries.record(id, Erasure::ANYWHERE) else { continue };
+                if record.link.at > cutoff {
+                    return Ok((through, details));
+                }
+                (through, details) = (id, details + usize::from(!record.detail.is_empty()));
+            }
+            if details >= DETAILS_PER_BATCH {
+                break;
             }
         }
-        let details = page.iter().filter(|stored| stored.id <= through && stored.detail.is_some());
-        Ok((through, details.count()))
+        Ok((through, details))
     }
 }
 
 impl Tx<'_> {
     fn erase_proposals(&mut self, ended: &[Ended]) -> Result<usize> {
+        // Whoever has one is about to change it. The next pass comes back for the rest.
+        if !self.try_lock(|| ended.iter().map(|(id, _)| Lock::Proposal(*id)))? {
+            return Ok(0);
+        }
         let mut count = 0;
         for &(id, revision) in ended {
             let sql = "DELETE FROM proposals WHERE id = ?1 AND revision = ?2";
@@ -218,6 +239,7 @@ impl Tx<'_> {
 
     /// `false` if another gate was first.
     fn erase_details(&mut self, through: AuditId) -> Result<bool> {
+        self.lock(|| [Lock::Housekeeping])?;
         let done = self.erasure()?.through();
         if through <= done {
             return Ok(false);
@@ -226,6 +248,19 @@ impl Tx<'_> {
         let sql =
             "UPDATE audit SET detail = NULL WHERE id > ?1 AND id <= ?2 AND detail IS NOT NULL";
         self.execute(sql, params![done, through])?;
+        let mut after = done;
+        while after < through {
+            let page = self.audit_page(&[], after, through)?;
+            after = page.last().map_or(through, |last| last.end().id);
+            for row in page {
+                let Stored::Block(block) = row.unpack() else { continue };
+                let text = block.text_erased_through(through);
+                if text != block.text {
+                    let sql = "UPDATE audit_blocks SET packed = ?2 WHERE last_id = ?1";
+                    self.execute(sql, params![block.end.id, pack(&text)?])?;
+                }
+            }
+        }
         Ok(true)
     }
 

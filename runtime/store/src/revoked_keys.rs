@@ -9,7 +9,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Store, StoreError, Tx, View,
+    Lock, Result, Store, StoreError, Tx, View,
     sql::{Row, params},
 };
 
@@ -39,6 +39,7 @@ impl Tx<'_> {
     /// The audit log gets one entry for a key, however many gates record it.
     pub fn revoke_key(&mut self, hash: Digest, holder: Option<&str>) -> Result<()> {
         let sql = "INSERT INTO revoked_keys (hash) VALUES (?1) ON CONFLICT DO NOTHING";
+        self.lock(|| [Lock::RevokedKeys])?;
         if self.changes(sql, params![hash.to_string()])? {
             let entry = Entry::new(Role::Gate, Event::KeyRevoked, Subject::default());
             self.audit(&entry.with("key", hash.short()).with("holder", holder))?;

@@ -3,12 +3,13 @@
 use writgate_core::{digest::Digest, time::Timestamp};
 
 use crate::{
-    Result, Tx, View,
+    Lock, Result, Tx, View,
     sql::{Row, params},
 };
 
 impl View<'_> {
     pub fn session(&mut self, id: Digest) -> Result<Option<String>> {
+        self.lock(|| [Lock::Sessions])?;
         self.row("SELECT sealed FROM sessions WHERE id = ?1", params![id.hex()], Row::text)
     }
 }
@@ -16,12 +17,14 @@ impl View<'_> {
 impl Tx<'_> {
     /// Also removes those that have expired.
     pub fn begin_session(&mut self, id: Digest, expires: Timestamp, sealed: &str) -> Result<()> {
+        self.lock(|| [Lock::Sessions])?;
         self.execute("DELETE FROM sessions WHERE expires <= ?1", params![self.now])?;
         let sql = "INSERT INTO sessions (id, expires, sealed) VALUES (?1, ?2, ?3)";
         self.execute(sql, params![id.hex(), expires, sealed])
     }
 
     pub fn end_session(&mut self, id: Digest) -> Result<()> {
+        self.lock(|| [Lock::Sessions])?;
         self.execute("DELETE FROM sessions WHERE id = ?1", params![id.hex()])
     }
 }

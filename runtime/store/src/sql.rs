@@ -2,10 +2,13 @@
 
 use std::{borrow::Cow, io, str::FromStr, sync::Arc, time::Duration};
 
-use writgate_core::{grant::GrantId, names::ProposalId, time::Timestamp};
+use writgate_core::{
+    audit::AuditId, digest::Digest, grant::GrantId, names::ProposalId, time::Timestamp,
+};
 
 use crate::{
     Result, StoreError,
+    ending::Ending,
     schema::Version,
     wake::{Notices, Wakers},
 };
@@ -46,7 +49,18 @@ pub(crate) trait Connection: Send {
     fn begin_read(&mut self) -> Result<()>;
 
     /// Returns once no other writer of this store, in any process, has a transaction open.
-    fn begin_write(&mut self) -> Result<()>;
+    fn begin_alone(&mut self) -> Result<Version>;
+
+    /// Begins a transaction that other writers can work beside, if the database allows that. Its
+    /// first result fails unless the store has the latest version.
+    fn begin_shared(&mut self) -> bool {
+        false
+    }
+
+    /// Commits a shared transaction, and gives the audit log's last id with its entries.
+    fn place_and_commit(&mut self, _: &Ending, _: &Notices) -> Result<AuditId> {
+        Err(StoreError::Invalid("this database has no shared transactions".into()))
+    }
 
     /// Returns once the transaction is on disk, and passes the notices on to other processes.
     fn commit(&mut self, notices: &Notices) -> Result<()>;
@@ -107,6 +121,7 @@ pub(crate) enum Cell<'a> {
     Null,
     Integer(i64),
     Text(Cow<'a, str>),
+    Bytes(Vec<u8>),
 }
 
 impl Cell<'_> {
@@ -115,6 +130,7 @@ impl Cell<'_> {
             Self::Null => Cell::Null,
             Self::Integer(number) => Cell::Integer(*number),
             Self::Text(text) => text.to_string().into(),
+            Self::Bytes(bytes) => Cell::Bytes(bytes.clone()),
         }
     }
 }
@@ -138,6 +154,8 @@ cell_from! {
     text: &'a str => Self::Text(text.into()),
     text: &'a String => Self::Text(text.into()),
     text: String => Self::Text(text.into()),
+    bytes: Vec<u8> => Self::Bytes(bytes),
+    digest: Digest => Self::Bytes(digest.as_bytes().into()),
     id: ProposalId => id.to_string().into(),
     id: GrantId => id.to_string().into(),
     flag: bool => Self::Integer(flag.into()),
@@ -172,6 +190,10 @@ impl Row {
         Self(cells.into_iter())
     }
 
+    pub(crate) fn has_more(&self) -> bool {
+        self.0.len() > 0
+    }
+
     pub(crate) fn rest(&mut self) -> Vec<Cell<'static>> {
         self.0.by_ref().collect()
     }
@@ -197,6 +219,28 @@ impl Row {
             Some(Cell::Integer(number)) => number.try_into().map_err(|_| unexpected()),
             _ => Err(unexpected()),
         }
+    }
+
+    pub(crate) fn optional_number<T: TryFrom<i64>>(&mut self) -> Result<Option<T>> {
+        if self.0.as_slice().first() == Some(&Cell::Null) {
+            return Ok(self.0.next().and(None));
+        }
+        self.number().map(Some)
+    }
+
+    pub(crate) fn optional_bytes(&mut self) -> Result<Option<Vec<u8>>> {
+        match self.0.next() {
+            Some(Cell::Null) => Ok(None),
+            Some(Cell::Bytes(bytes)) => Ok(Some(bytes)),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// Bytes of another length give one that nothing has, so that the row at fault is named.
+    pub(crate) fn digest(&mut self) -> Result<Digest> {
+        Ok(<[u8; 32]>::try_from(self.optional_bytes()?.unwrap_or_default())
+            .unwrap_or_default()
+            .into())
     }
 
     pub(crate) fn time(&mut self) -> Result<Timestamp> {

@@ -12,9 +12,11 @@ use writgate_core::{
 };
 
 use super::*;
+use crate::sql::Cell;
 
 mod limits;
 mod operating;
+mod order;
 
 struct Fixture {
     store: Store,
@@ -43,12 +45,27 @@ impl Fixture {
         self.time.fetch_add(seconds * 1000, Ordering::Relaxed);
     }
 
-    async fn edit(&self, sql: &'static str) {
-        self.store.write(|tx| tx.execute(sql, &[])).await.unwrap();
+    async fn edit_packed(
+        &self,
+        (table, key): (&'static str, &'static str),
+        edit: fn(String) -> String,
+    ) {
+        let edited = self.store.write(Turn::ROUTINE, move |tx| {
+            for row in
+                tx.rows(&format!("SELECT {key}, packed FROM {table}"), &[], |row| Ok(row.rest()))?
+            {
+                let [id, Cell::Bytes(packed)] = &row[..] else { panic!("{row:?}") };
+                let packed = packing::pack(&edit(packing::unpack(packed)))?;
+                let sql = format!("UPDATE {table} SET packed = ?2 WHERE {key} = ?1");
+                tx.execute(&sql, &[id.clone(), packed.into()])?;
+            }
+            Ok(())
+        });
+        edited.await.unwrap();
     }
 
     async fn save(&self, mut proposal: Proposal) -> Proposal {
-        let saved = self.store.write(|tx| {
+        let saved = self.store.write(Turn::ROUTINE, |tx| {
             tx.record_grant(proposal.grant_id(), &[])?;
             tx.save(&mut proposal).map(|()| proposal)
         });
@@ -68,7 +85,7 @@ impl Fixture {
     async fn try_charge(&self, item: Option<&str>, amount: u64, max: u64) -> (Quota, ProposalId) {
         let (charge, id) =
             (Charge { bucket: "b".into(), item: item.map(Into::into), amount }, set(0, &[]).id());
-        let room = self.store.write(move |tx| {
+        let room = self.store.write(Turn::ROUTINE, move |tx| {
             let room = tx.quota(&charge, max, Duration::from_secs(60))?;
             if room == Quota::Enough {
                 tx.charge(id, &charge, tx.now() + Duration::from_secs(60))?;
@@ -84,7 +101,7 @@ fn set(value: u32, targets: &[&str]) -> Proposal {
 }
 
 async fn spend(store: Store, proposal: Proposal) -> Result<(), GrantError> {
-    let spent = store.write(move |tx| {
+    let spent = store.write(Turn::ROUTINE, move |tx| {
         let grant =
             proposal.record().grant.as_ref().unwrap().verify(proposal.intent(), tx.keys()).unwrap();
         let now = tx.now();
@@ -115,9 +132,7 @@ async fn an_edited_row_is_reported_once_and_holds_nothing_up() {
     let fixture = Fixture::new();
     let (edited, next) =
         (fixture.save(set(6000, &["a"])).await.id(), fixture.save(set(1, &["a"])).await.id());
-    fixture
-        .edit("UPDATE proposals SET intent = replace(intent, '\"value\":6000', '\"value\":9000')")
-        .await;
+    fixture.edit_packed(("proposals", "id"), |text| text.replace(":6000", ":9000")).await;
     assert!(matches!(
         fixture.store.read(move |view| view.load(edited)).await,
         Err(StoreError::Untrusted { .. })
@@ -126,7 +141,7 @@ async fn an_edited_row_is_reported_once_and_holds_nothing_up() {
         assert!(
             fixture
                 .store
-                .write(move |tx| tx.load_to_act(edited, Role::Executor))
+                .write(Turn::ROUTINE, move |tx| tx.load_to_act(edited, Role::Executor))
                 .await
                 .unwrap()
                 .is_none()
@@ -183,12 +198,12 @@ async fn pages_hold_each_matching_proposal_once() {
 async fn a_job_that_fails_half_way_leaves_nothing_behind() {
     let fixture = Fixture::new();
     let mut proposal = set(1, &["a"]);
-    let failed = fixture
-        .store
-        .write(move |tx| tx.save(&mut proposal).and(Err::<(), _>(StoreError::Conflict)));
+    let failed = fixture.store.write(Turn::ROUTINE, move |tx| {
+        tx.save(&mut proposal).and(Err::<(), _>(StoreError::Conflict))
+    });
     assert!(failed.await.is_err());
     assert_eq!(fixture.runnable().await, []);
-    assert_eq!(fixture.save(set(2, &["a"])).await.timeline(), [1, 2]);
+    assert_eq!(fixture.save(set(2, &["a"])).await.audit_id(), Some(2));
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! A job's handle on the store. The other modules add what it can read and change.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 
 use writgate_core::{
-    audit::{Event, Head},
+    audit::{AuditId, Authentic, Commit, Event},
     code::Code,
     keys::Keyring,
     time::Timestamp,
@@ -11,7 +15,10 @@ use writgate_core::{
 
 use crate::{
     Result,
+    audit::Log,
+    locks::Key,
     read_ahead::{ReadAhead, Topic},
+    schema::{LATEST, Version},
     sql::{Cell, Connection, Row},
     wake::Notices,
 };
@@ -28,7 +35,16 @@ pub struct View<'a> {
     connection: &'a mut dyn Connection,
     keys: &'a Keyring,
     pub(crate) now: Timestamp,
+    version: Version,
     pub(crate) ahead: ReadAhead,
+    /// The entries that were read last, the latest first.
+    pub(crate) authentic: Vec<Arc<Authentic>>,
+    /// In a transaction that others work beside: what its entries are known by.
+    pub(crate) commit: Option<Commit>,
+    /// In such a transaction: its locks.
+    pub(crate) held: Option<HashSet<Key>>,
+    /// In any transaction: the slots of the targets that it has touched, each after which entry.
+    pub(crate) touched: BTreeMap<u32, AuditId>,
 }
 
 impl<'a> View<'a> {
@@ -36,8 +52,15 @@ impl<'a> View<'a> {
         connection: &'a mut dyn Connection,
         keys: &'a Keyring,
         now: Timestamp,
+        version: Version,
     ) -> Self {
-        Self { connection, keys, now, ahead: ReadAhead::default() }
+        let (ahead, authentic, commit, held, touched) = Default::default();
+        Self { connection, keys, now, version, ahead, authentic, commit, held, touched }
+    }
+
+    /// Only a command meets the tables of an earlier version.
+    pub(crate) fn is_latest(&self) -> bool {
+        self.version == LATEST
     }
 
     /// When this job began.
@@ -80,11 +103,15 @@ impl<'a> View<'a> {
     }
 }
 
-/// Reads and changes the store, with no other writer at work.
+/// Reads and changes the store. No other writer is at work on what it has locked.
 pub struct Tx<'a> {
     view: View<'a>,
-    /// Read from the store when the transaction first needs it.
-    pub(crate) audit_head: Option<Head>,
+    /// What tells this process from the others.
+    pub(crate) writer: u64,
+    /// Begun when the transaction first needs it.
+    pub(crate) log: Option<Log>,
+    /// For each holder, its proposals that have changed.
+    pub(crate) news: BTreeMap<String, Vec<String>>,
     /// Whether the present job has changed anything.
     pub(crate) has_changed: bool,
     pub(crate) notices: Notices,
@@ -92,14 +119,9 @@ pub struct Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(crate) fn new(view: View<'a>) -> Self {
-        Self {
-            view,
-            audit_head: None,
-            has_changed: false,
-            notices: Notices::default(),
-            counted: Vec::new(),
-        }
+    pub(crate) fn new(view: View<'a>, writer: u64) -> Self {
+        let (log, news, has_changed, notices, counted) = Default::default();
+        Self { view, writer, log, news, has_changed, notices, counted }
     }
 
     pub(crate) fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<()> {

@@ -16,7 +16,8 @@ use writgate_core::{
 };
 
 use crate::{
-    Result, Tx, View,
+    Lock, Result, Tx, View,
+    read_ahead::Topic,
     sql::{Row, params},
 };
 
@@ -39,6 +40,9 @@ const SUM: &str = "
         SELECT total FROM limit_totals WHERE bucket = ?1 AND span = 134217728 AND start >= ?5
     ) AS stretches";
 
+const RETURNED: &str =
+    "SELECT proposal_id, item, amount, at FROM limit_charges WHERE bucket = ?1 AND is_returned = 1";
+
 /// The totals of one span that start in a range.
 struct Stretch {
     span: i64,
@@ -52,10 +56,16 @@ fn first_starts(since: Timestamp) -> [i64; 4] {
 }
 
 impl View<'_> {
-    pub fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
-        if charge.amount > max {
-            return Ok(Quota::Never);
-        }
+    /// What was read ahead shows that the bucket has used no more than this.
+    pub(crate) fn used_at_most(&mut self, bucket: &str, window: Duration) -> Result<Option<u64>> {
+        let [a, b, c, d] = first_starts(self.ahead.made_at - window);
+        let used = self.known_at_most(Topic::Bucket(bucket), SUM, params![bucket, a, b, c, d]);
+        // So that they do not pile up.
+        let has_returns = !self.is_known_empty(&[], RETURNED, params![bucket])?;
+        Ok(used.filter(|_| !has_returns && self.now >= self.ahead.made_at))
+    }
+
+    fn exact_quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
         let since = self.now - window + Duration::from_millis(1);
         let starts @ [a, b, c, d] = first_starts(since);
         let used: u64 =
@@ -112,6 +122,16 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
+    pub fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
+        let Some(room) = max.checked_sub(charge.amount) else { return Ok(Quota::Never) };
+        self.lock(|| [Lock::Bucket(charge.bucket.clone())])?;
+        if self.used_at_most(&charge.bucket, window)?.is_some_and(|used| used <= room) {
+            return Ok(Quota::Enough);
+        }
+        self.settle_returns(&charge.bucket)?;
+        self.exact_quota(charge, max, window)
+    }
+
     /// Counts the charge from now on. Retention keeps it at least until it `expires`.
     pub(crate) fn charge(
         &mut self,
@@ -120,6 +140,8 @@ impl Tx<'_> {
         expires: Timestamp,
     ) -> Result<()> {
         let (Charge { bucket, item, amount }, now) = (charge, self.now);
+        self.lock(|| [Lock::Bucket(bucket.clone())])?;
+        self.ahead.add(Topic::Bucket(bucket), *amount);
         let latest = self.latest_of_item(charge)?;
         if latest < Some(now) {
             self.move_count(charge, latest, Some(now))?;
@@ -129,16 +151,34 @@ impl Tx<'_> {
         self.execute_on(&[], sql, params![id, bucket, item.as_ref(), *amount, now, expires])
     }
 
+    /// It only marks them, so that no denial needs the lock of a bucket.
     pub fn return_charges(&mut self, id: ProposalId) -> Result<()> {
-        let sql = "SELECT bucket, item, amount, at FROM limit_charges WHERE proposal_id = ?1";
-        let charges = self.rows(sql, params![id], |row| {
-            let (bucket, item, amount) = (row.text()?, row.optional_text()?, row.number()?);
-            Ok((Charge { bucket, item, amount }, row.time()?))
-        })?;
-        if !charges.is_empty() {
-            self.execute_on(&[], "DELETE FROM limit_charges WHERE proposal_id = ?1", params![id])?;
+        let sql =
+            "UPDATE limit_charges SET is_returned = 1 WHERE proposal_id = ?1 AND is_returned = 0";
+        self.execute_on(&[], sql, params![id])
+    }
+
+    /// Leaves the buckets that another writer is at work on.
+    pub(crate) fn settle_all_returns(&mut self) -> Result<()> {
+        let sql = "SELECT DISTINCT bucket FROM limit_charges WHERE is_returned = 1";
+        for bucket in self.rows(sql, &[], Row::text)? {
+            if self.try_lock(|| [Lock::Bucket(bucket.clone())])? {
+                self.settle_returns(&bucket)?;
+            }
         }
-        for (charge, at) in charges {
+        Ok(())
+    }
+
+    /// Takes the charges that were given back out of the bucket's totals.
+    pub(crate) fn settle_returns(&mut self, bucket: &str) -> Result<()> {
+        self.lock(|| [Lock::Bucket(bucket.into())])?;
+        let returned = self.rows(RETURNED, params![bucket], |row| {
+            let (id, item, amount) = (row.text()?, row.optional_text()?, row.number()?);
+            Ok((id, Charge { bucket: bucket.into(), item, amount }, row.time()?))
+        })?;
+        for (id, charge, at) in returned {
+            let sql = "DELETE FROM limit_charges WHERE proposal_id = ?1 AND bucket = ?2";
+            self.execute_on(&[], sql, params![id, bucket])?;
             let latest = self.latest_of_item(&charge)?;
             if latest < Some(at) {
                 self.move_count(&charge, Some(at), latest)?;

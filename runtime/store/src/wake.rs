@@ -33,6 +33,7 @@ pub struct Notices {
 #[derive(Clone, Default)]
 pub(crate) struct LatestRevision {
     pub revision: u32,
+    pub is_at_rest: bool,
     /// `None` where another process saved it.
     pub proposal: Option<Proposal>,
 }
@@ -75,6 +76,11 @@ impl Wakers {
         Follower { wakers: self.clone(), id, followed: followed.clone() }
     }
 
+    /// Whether a request to this process waits for the proposal.
+    pub fn is_followed(&self, id: ProposalId) -> bool {
+        self.followed.lock().contains_key(&id)
+    }
+
     /// Of this process's own commit.
     pub fn announce(&self, notices: Notices) {
         notices.actions.into_iter().for_each(|action| action());
@@ -82,7 +88,11 @@ impl Wakers {
         self.tell_followers(notices.saved.into_iter().map(|proposal| {
             (
                 proposal.id(),
-                LatestRevision { revision: proposal.revision(), proposal: Some(proposal) },
+                LatestRevision {
+                    revision: proposal.revision(),
+                    is_at_rest: !proposal.state().is_under_way(),
+                    proposal: Some(proposal),
+                },
             )
         }));
         self.wake(notices.work_for_gate, notices.work_for_executor, notices.audit_grew);
@@ -91,11 +101,9 @@ impl Wakers {
     /// Of another process's commit.
     pub(crate) fn pass_on(&self, hint: &Hint) {
         self.tell_agents(hint.agents);
-        self.tell_followers(
-            hint.saved
-                .iter()
-                .map(|&(id, revision)| (id, LatestRevision { revision, proposal: None })),
-        );
+        self.tell_followers(hint.saved.iter().map(|&(id, revision, is_at_rest)| {
+            (id, LatestRevision { revision, is_at_rest, proposal: None })
+        }));
         self.wake(hint.work_for_gate, hint.work_for_executor, hint.audit_grew);
     }
 

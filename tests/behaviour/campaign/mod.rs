@@ -135,7 +135,7 @@ fn check(run: &Run) -> Vec<String> {
         let (link, entry): (Link, Value) =
             (serde_json::from_str(line).unwrap(), serde_json::from_str(line).unwrap());
         let detail = entry["detail"].as_object().cloned().unwrap_or_default();
-        Audited::new(link.event, link.subject, &detail)
+        Audited::new(link.event, link.heading.subject, &detail)
     });
     let rows = project.sql("SELECT id, state FROM proposals");
     let states = rows.iter().map(|row| (row[0].parse().unwrap(), row[1].parse().unwrap()));

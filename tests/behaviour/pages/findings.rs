@@ -59,7 +59,7 @@ fn only_who_has_seen_a_finding_corrects_it_and_the_repeat_that_it_invited_ends()
     bot.show(&other).assert_state("pending");
     assert_eq!(bot.propose(REFUND, refund(6000)).id(), id);
     assert_eq!(shop.target.refunds(), [6000]);
-    assert_eq!(shop.project.sql("SELECT id FROM audit WHERE event = 'resolved'").len(), 2);
+    assert_eq!(shop.project.count_entries("resolved"), 2);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_vote_stands_once_and_one_that_has_lapsed_is_not_called_an_approval() {
     for _ in 0..2 {
         ann.submit(&page, "approve", &[]).assert_status(303);
     }
-    assert_eq!(shop.project.sql("SELECT id FROM audit WHERE event = 'voted'").len(), 1);
+    assert_eq!(shop.project.count_entries("voted"), 1);
     ann.open("/").shows("You approved");
 
     shop.project.edit_config("\"finance\"", "\"finance\", \"sales\"");

@@ -43,6 +43,7 @@ fn an_edited_row_or_a_forged_grant_is_reported_and_neither_shown_nor_run() {
     let (rig, [honest, ids @ ..]) = with_pending(keys);
     // The last two stay pending.
     ids[..8].iter().chain([&honest]).for_each(|id| drop(rig.vote(id).assert_state("approved")));
+    rig.project.unpack_proposals();
     let [forged, truncated, prolonged, moved] = [1, 2, 3, 4].map(|n| grant_of(&rig, &ids[n]));
     let flipped = if forged.ends_with('0') { '1' } else { '0' };
     let edits = [

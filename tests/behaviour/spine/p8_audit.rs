@@ -83,25 +83,23 @@ fn a_change_to_the_log_is_named_by_its_first_bad_entry() {
     rig.owner.approve(&rig.pending(REFUND, refund(6000))).is(EXECUTED);
     rig.server.stop();
     // From the end backwards, so that each is the first.
-    for (change, first_bad) in [
-        ("DELETE FROM audit WHERE id = 5", "entry 5"),
-        ("UPDATE audit SET link = replace(link, 'owner', 'other') WHERE id = 3", "entry 3"),
-        ("UPDATE audit SET detail = replace(detail, '6000', '60') WHERE id = 1", "entry 1"),
-    ] {
-        rig.project.sql(change);
-        let verified = rig.project.run(&["audit", "verify"]);
-        assert_ne!(verified.code, Some(0), "{verified}");
-        verified.says(first_bad);
+    let first_bad =
+        || rig.project.run(&["--json", "audit", "verify"]).exits(1).error()["first_bad"].take();
+    rig.project.sql("DELETE FROM audit_blocks WHERE last_id = 6");
+    assert_eq!(first_bad(), 6);
+    for (old, new, expected) in [("owner", "other", 3), ("6000", "60", 1)] {
+        rig.project.edit_log(|text| text.replace(old, new));
+        assert_eq!(first_bad(), expected);
     }
 }
 
 #[test]
 fn nothing_is_sent_or_acknowledged_while_the_log_cannot_be_written() {
     let rig = Rig::start(refunds_over_50_need_a_person);
-    rig.project.sql("ALTER TABLE audit RENAME TO mislaid");
+    rig.project.sql("ALTER TABLE audit_blocks RENAME TO mislaid");
     rig.bot.propose(REFUND, refund(2000)).is("503 store-unavailable");
     assert_eq!(rig.target.writes(), []);
-    rig.project.sql("ALTER TABLE mislaid RENAME TO audit");
+    rig.project.sql("ALTER TABLE mislaid RENAME TO audit_blocks");
     rig.bot.propose(REFUND, refund(2000)).is(EXECUTED);
     assert_eq!(rig.target.refunds(), [2000]);
 }
@@ -112,9 +110,9 @@ fn an_outcome_waits_for_a_store_that_is_away() {
     rig.target.on_next_write(Fault::HoldAfter);
     let id = rig.bot.submit(REFUND, refund(2000)).id();
     rig.target.await_held();
-    rig.project.sql("ALTER TABLE audit RENAME TO mislaid");
+    rig.project.sql("ALTER TABLE audit_blocks RENAME TO mislaid");
     rig.target.release();
     rig.server.await_log("an outcome waits for the store");
-    rig.project.sql("ALTER TABLE mislaid RENAME TO audit");
+    rig.project.sql("ALTER TABLE mislaid RENAME TO audit_blocks");
     outcome(&rig.bot, &id).is(EXECUTED);
 }

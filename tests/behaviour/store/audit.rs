@@ -3,6 +3,8 @@ use std::{
     process::Stdio,
 };
 
+use writgate_core::digest::Digest;
+
 use super::{exported, refunding};
 use crate::harness::*;
 
@@ -29,23 +31,24 @@ fn the_export_is_the_chain_and_verify_names_the_first_bad_entry() {
     assert_eq!(project.run(&["--json", "audit", "verify"]).ok().json()["entries"], 8);
 
     // From the end, so that each edit is the first.
-    for (edit, first_bad, why) in [
-        ("DELETE FROM audit WHERE id = 8", 8, "cut short"),
-        (
-            "UPDATE audit SET link = replace(link, '\"all\"', '\"any\"') WHERE id = 6",
-            6,
-            "signature",
-        ),
-        ("UPDATE audit SET detail = replace(detail, '3000', '30') WHERE id = 5", 5, "detail"),
-        ("DELETE FROM audit WHERE id = 3", 3, "missing"),
-        ("UPDATE audit SET detail = NULL WHERE id = 1", 1, "detail"),
-    ] {
-        project.sql(edit);
+    let is_broken_at = |first_bad: u64, why| {
         let error = project.run(&["--json", "audit", "verify"]).exits(1).says(why).error();
-        assert_eq!(error["first_bad"], first_bad, "{edit}");
-    }
-    let rest = project.run(&["audit", "export", "--after", "3"]).exits(1).says("--after 5");
-    assert_eq!(rest.stdout.lines().count(), 1);
+        assert_eq!(error["first_bad"], first_bad);
+    };
+    project.sql("DELETE FROM audit_blocks WHERE last_id = 8");
+    is_broken_at(8, "cut short");
+    // The entries of one commit share a signature, so the first of them is named.
+    project.edit_log(|text| text.replace("ch_", if text.contains("3000") { "xx_" } else { "ch_" }));
+    is_broken_at(5, "signature");
+    project.edit_log(|text| match text.rsplit_once('\t').filter(|_| text.contains("observed")) {
+        Some((rest, detail)) => format!("{rest}\t{}", Digest::of(detail)),
+        None => text.into(),
+    });
+    is_broken_at(4, "detail");
+    project.sql("DELETE FROM audit_blocks WHERE last_id = 3");
+    is_broken_at(1, "missing");
+    project.run(&["audit", "export", "--after", "4"]).exits(1).says("--after 7");
+    assert_eq!(project.run(&["audit", "export", "--after", "7"]).ok().stdout, "");
     project.run(&["audit", "export", "--after", "99"]).exits(2).says("no entry 99");
 }
 
@@ -57,7 +60,7 @@ fn only_a_checkpoint_shows_a_tail_that_was_cut_with_its_proposal_or_written_anew
     let verify = || project.run(&["audit", "verify", "--checkpoint", "kept"]);
     verify().ok().prints("up to entry 8");
 
-    project.sql("DELETE FROM audit WHERE id > 4; DELETE FROM proposals WHERE id = (SELECT max(id) FROM proposals)");
+    project.sql("DELETE FROM audit_blocks WHERE last_id > 4; DELETE FROM proposals WHERE id = (SELECT max(id) FROM proposals)");
     project.run(&["audit", "verify"]).ok().prints("4 entries");
     verify().exits(1).says("entry 5").says("once reached entry 8");
     for command in ["pause", "resume", "pause", "resume"] {

@@ -84,12 +84,9 @@ fn a_backup_that_does_not_verify_restores_nothing() {
         restore(bytes).exits(2).says("cannot use copy.db");
     }
     for (edit, complaint) in [
-        (
-            "UPDATE proposals SET intent = replace(intent, '\"amount\":2000', '\"amount\":9000')",
-            "not what was signed",
-        ),
-        ("UPDATE audit SET detail = NULL WHERE id = 2", "broken at entry 2"),
-        ("DELETE FROM audit WHERE id = 4", "cut short"),
+        ("UPDATE proposals SET status = replace(status, ':2000', ':9000')", "not what was signed"),
+        ("UPDATE audit_blocks SET signatures = ' ' WHERE last_id = 4", "broken at entry 4"),
+        ("DELETE FROM audit_blocks WHERE last_id = 4", "cut short"),
     ] {
         fresh.write("copy.db", &good);
         rusqlite::Connection::open(fresh.path("copy.db")).unwrap().execute(edit, []).unwrap();

@@ -32,7 +32,7 @@ fn an_outsider_verifies_a_proof_with_the_public_keys_and_learns_of_no_other_prop
     let (project, id) = approved_refund(Project::split());
     let proof = project.run(&["audit", "proof", &id]).ok();
     assert_eq!(proof.stderr, "");
-    assert!(proof.stdout.len() < 10_000 && !proof.stdout.contains("other"), "{proof}");
+    assert!(proof.stdout.len() < 12_000 && !proof.stdout.contains("other"), "{proof}");
     let ids = exported(&project)
         .into_iter()
         .filter_map(|it| it["proposal_id"].as_str().map(String::from));
@@ -77,7 +77,7 @@ fn a_proof_that_was_changed_or_is_of_other_keys_does_not_verify() {
         replaced("/request", "ann", "bob"),
         replaced("/status", "2345", "23"),
         replaced("/entries/0/detail", "2345", "23"),
-        replaced("/entries/2/link", "ann", "bob"),
+        replaced("/entries/2/heading", "ann", "bob"),
         replaced("/proposal_id", &id, other["proposal_id"].as_str().unwrap()),
         with_entries(&|entries| drop(entries.remove(1))),
         with_entries(&|entries| entries.swap(1, 2)),
@@ -95,7 +95,7 @@ fn a_proof_that_was_changed_or_is_of_other_keys_does_not_verify() {
     stranger.write("proof.json", "{}");
     stranger.run(&["audit", "verify", "--proof", "proof.json"]).exits(2).says("is not a proof");
 
-    project.sql("DELETE FROM audit WHERE event = 'voted'");
+    project.sql("DELETE FROM audit_blocks WHERE events LIKE '%voted%'");
     project.run(&["audit", "proof", &id]).exits(1).says("no proof");
 }
 

@@ -66,8 +66,11 @@ fn text_from_before_the_retention_is_erased_though_a_reader_held_the_log_at_firs
     let reader = rusqlite::Connection::open(project.path("state/writgate.db")).unwrap();
     reader.execute_batch("BEGIN; SELECT count(*) FROM audit").unwrap();
     let _server = project.store_setting("retention = \"1s\"").serve();
-    let left = "SELECT (SELECT count(*) FROM proposals) + (SELECT count(*) FROM audit WHERE detail IS NOT NULL)";
-    eventually("the rows are erased", || project.sql_value(left) == "0");
+    eventually("the rows are erased", || {
+        project.sql("SELECT 1 FROM proposals").is_empty()
+            && !project.log_lines().concat().contains("\t{")
+    });
+    assert!(project.store_text().contains("Forgetme"));
     drop(reader);
     eventually("their copies are", || !project.store_text().contains("Forgetme"));
 }

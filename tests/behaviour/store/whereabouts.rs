@@ -172,7 +172,9 @@ fn a_server_whose_store_goes_back_in_time_stops_writing_and_is_not_ready() {
     let server = project.serve();
     let agent = server.agent(&bot);
     agent.propose(REFUND, refund(1000)).assert_state("executed");
-    project.sql("DELETE FROM agenda; DELETE FROM proposals; DELETE FROM grants; DELETE FROM audit");
+    project.sql(
+        "DELETE FROM agenda; DELETE FROM proposals; DELETE FROM grants; DELETE FROM audit_blocks",
+    );
     agent.propose(REFUND, refund(1000)).assert_code("store-unavailable");
     eventually("it is not ready", || agent.get("/readyz").status == 503);
     assert_eq!(target.refunds(), [1000]);

@@ -6,6 +6,7 @@ mod cluster;
 #[path = "../../../runtime/simulator/tests/simulator/contract.rs"]
 mod contract;
 mod faults;
+mod locks;
 mod nodes;
 mod pooler;
 mod relay;

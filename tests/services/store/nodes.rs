@@ -5,17 +5,19 @@ use std::{sync::mpsc, time::Duration};
 use tokio::time::timeout;
 use writgate_core::{
     keys::Role,
-    lifecycle::Queue,
     proposal::{Kind, samples},
 };
-use writgate_store::{Opening, PostgresLogin, Storage, Store, StoreError};
+use writgate_store::{Opening, PostgresLogin, Step, Storage, Store, StoreError, Turn};
 
 use crate::{
     harness::{PATIENCE, json},
     start::{PASSWORD, Postgres},
 };
 
-fn two_nodes(postgres: &Postgres, timeout: Duration) -> (tempfile::NamedTempFile, [Store; 2]) {
+pub(super) fn two_nodes(
+    postgres: &Postgres,
+    timeout: Duration,
+) -> (tempfile::NamedTempFile, [Store; 2]) {
     let password = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&password, PASSWORD).unwrap();
     let url = postgres.url().replace("//", "//admin@") + "?sslmode=disable";
@@ -33,7 +35,7 @@ fn two_nodes(postgres: &Postgres, timeout: Duration) -> (tempfile::NamedTempFile
 
 async fn approve(store: &Store, kind: Kind, target: &str) {
     let mut proposal = samples::approved(kind, json!({}), &[target]);
-    store.write(move |tx| tx.save(&mut proposal)).await.unwrap();
+    store.write(Turn::ROUTINE, move |tx| tx.save(&mut proposal)).await.unwrap();
 }
 
 #[test]
@@ -68,12 +70,13 @@ async fn a_claim_passes_over_locked_rows_and_those_of_others_but_never_over_a_ha
         approve(&one, kind, target).await;
     }
     let all = one.read(|view| view.runnable()).await.unwrap();
-    let claim = async |node| other.claim(Queue::Approved, node, all.clone()).await.unwrap();
+    let all = Vec::from_iter(all.iter().map(|item| item.id));
+    let claim = async |node| other.claim(node, all.clone()).await.unwrap();
 
     // A writer has the last one's row, and keeps it until the claim has returned.
     let (id, (locked, is_locked), (go_on, may_go_on)) =
-        (all[2].id, tokio::sync::oneshot::channel(), mpsc::channel());
-    let writer = one.write(move |tx| {
+        (all[2], tokio::sync::oneshot::channel(), mpsc::channel());
+    let writer = one.write(Turn::ROUTINE, move |tx| {
         let proposal = tx.load(id)?.unwrap();
         tx.refile(&proposal)?;
         tx.is_current(&proposal)?;
@@ -95,17 +98,17 @@ async fn a_claim_passes_over_locked_rows_and_those_of_others_but_never_over_a_ha
         postgres.sql(&format!("UPDATE writgate.agenda SET claimed_until = claimed_until + {millis} WHERE claimed_by = 'first'"))
     };
     hold_for(3_600_000);
-    assert_eq!(claim("second").await, [all[0].clone(), all[2].clone()]);
+    assert_eq!(claim("second").await, [all[0], all[2]]);
     hold_for(-7_200_000);
     assert_eq!(claim("second").await, all);
 }
 
 #[tokio::test]
-async fn a_node_that_freezes_while_it_writes_holds_nobody_up_and_commits_nothing() {
+async fn a_node_that_freezes_while_it_writes_loses_its_locks_and_commits_nothing() {
     let postgres = Postgres::start();
     let (_password, [frozen, other]) = two_nodes(&postgres, Duration::from_secs(8));
     let ((began, has_begun), (thaw, thawed)) = (tokio::sync::oneshot::channel(), mpsc::channel());
-    let freezing = frozen.write(move |tx| {
+    let freezing = frozen.write(Turn::ROUTINE, move |tx| {
         tx.save(&mut samples::approved(Kind::Repeatable, json!({}), &["lost"]))?;
         began.send(()).unwrap();
         thawed.recv().unwrap();
@@ -113,7 +116,10 @@ async fn a_node_that_freezes_while_it_writes_holds_nobody_up_and_commits_nothing
     });
     let passing = async {
         has_begun.await.unwrap();
-        approve(&other, Kind::Repeatable, "kept").await;
+        // It is the same agent's, so it waits until the database has ended the other's transaction.
+        let mut kept = samples::approved(Kind::Repeatable, json!({}), &["kept"]);
+        let turn = Turn::to_take(&[Step::Admit], &kept);
+        other.write(turn, move |tx| tx.save(&mut kept)).await.unwrap();
         thaw.send(()).unwrap();
     };
     let (froze, ()) = tokio::join!(freezing, passing);

@@ -9,12 +9,11 @@ use writgate_api::people::View;
 use writgate_client::ProposalReply;
 use writgate_config::{Paths, StoreConfig};
 use writgate_core::{
-    audit::{AuditId, Link},
+    audit::{AuditId, Heading},
     names::{AgentName, ProposalId},
-    proof::Proven,
+    proof::{Proven, ProvenEntry},
     text::visible,
     time::Timestamp,
-    value::Fields,
 };
 use writgate_store::Store;
 
@@ -132,15 +131,8 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
         "The proof verifies, as of {}.\n\n{shown}\nIts entries in the audit log:\n",
         proposal.updated_at()
     );
-    text.extend(
-        entries.iter().map(|(link, detail)| visible(&entry_line(link, detail)).to_string() + "\n"),
-    );
-    let entries = entries.iter().map(|(link, detail)| {
-        let mut entry = json!(link);
-        entry["detail"] = json!(detail);
-        entry
-    });
-    let (entries, is_shared) = (Vec::from_iter(entries), proof.has_shared_key());
+    text.extend(entries.iter().map(|entry| visible(&entry_line(entry)).to_string() + "\n"));
+    let is_shared = proof.has_shared_key();
     let value =
         json!({ "ok": true, "shared_key": is_shared, "proposal": shown.json, "entries": entries });
     context.output.result(&value, text)?;
@@ -148,8 +140,9 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
     Ok(())
 }
 
-fn entry_line(Link { id, at, role, event, subject, .. }: &Link, detail: &Fields) -> String {
+fn entry_line(ProvenEntry { heading, detail, .. }: &ProvenEntry) -> String {
+    let Heading { at, role, event, subject, .. } = heading;
     let person = subject.person.as_ref().map(|person| format!(", by {person}")).unwrap_or_default();
     let ids = detail.get("ids").map(|ids| format!(": {ids}")).unwrap_or_default();
-    format!("{id:>8}  {at}  {role:8}  {}{person}{ids}", event.as_str())
+    format!("  {at}  {role:8}  {}{person}{ids}", event.as_str())
 }

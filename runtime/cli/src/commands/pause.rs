@@ -9,7 +9,7 @@ use writgate_core::{
     pause::PauseScope,
 };
 use writgate_problem::{CommandCode, Problem};
-use writgate_store::Tx;
+use writgate_store::{Lock, Turn, Tx};
 
 use crate::{context::Context, table::Table};
 
@@ -134,7 +134,9 @@ async fn change(
     let role = keys.signer();
     let store = config.open(keys)?;
     let by = writgate_admin::operator();
-    let changed = store.write_urgently(move |tx| Ok((job(tx, &by, role)?, tx.pauses()?)));
+    let changed = store.write(Turn::URGENT.locking(Lock::Pauses), move |tx| {
+        Ok((job(tx, &by, role)?, tx.pauses()?))
+    });
     let (said, pauses) = changed.await.map_err(Problem::from)?;
 
     let mut text = if said.is_empty() { said } else { format!("{}\n", said.trim_end()) };

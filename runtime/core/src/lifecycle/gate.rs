@@ -11,7 +11,7 @@ mod votes;
 
 pub use self::{
     findings::Finding,
-    granting::{Conditions, Permitted},
+    granting::{Conditions, Permitted, charges_of},
     judging::{Advice, Judgement, Ruled, receive},
     votes::{Shown, has_approved, standing_votes},
 };

@@ -22,7 +22,7 @@ pub use stage::{Denial, Doubt, FollowUp, Resolution, Stage, State};
 
 pub use crate::action::Kind;
 use crate::{
-    audit::{AuditId, Entry, Event, Subject},
+    audit::{AuditId, Entry, Event, Logged, Subject},
     digest::Digest,
     grant::{GrantError, GrantId, VerifiedGrant},
     intent::Intent,
@@ -63,7 +63,7 @@ struct Status {
     at: Timestamp,
     stage: Stage,
     spent_at: Option<Timestamp>,
-    timeline: Vec<AuditId>,
+    timeline: Vec<Logged>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -180,8 +180,18 @@ impl Proposal {
     }
 
     /// Its entries in the audit log, oldest first.
-    pub fn timeline(&self) -> &[AuditId] {
+    pub fn timeline(&self) -> &[Logged] {
         &self.status.timeline
+    }
+
+    /// For the store, which says where that entry stands.
+    pub fn latest_entry_mut(&mut self) -> Option<&mut Logged> {
+        self.status.timeline.last_mut()
+    }
+
+    /// That of its latest entry, once that is committed.
+    pub fn audit_id(&self) -> Option<AuditId> {
+        self.timeline().last()?.id()
     }
 
     /// The id that a grant of this round has.

@@ -6,7 +6,7 @@
 
 use super::{FollowUp, Proposal, State, Status};
 use crate::{
-    audit::{AuditId, Entry},
+    audit::{Entry, Logged},
     code::Code,
     digest::Digest,
     intent::{Intent, IntentError},
@@ -67,8 +67,8 @@ fn digest(intent: &str, record: &str) -> Digest {
 }
 
 impl Proposal {
-    /// Makes this the next revision. Its audit entries must get the ids from `next_audit_id` on.
-    pub fn seal(&mut self, next_audit_id: AuditId, keys: &Keyring) -> Result<Changes, SealError> {
+    /// Makes this the next revision. Its audit entries must be logged from `next` on.
+    pub fn seal(&mut self, next: &Logged, keys: &Keyring) -> Result<Changes, SealError> {
         let by = self.status.by;
         if !self.stage().may_be_signed_by(by) {
             return Err(SealError::WrongRole(by));
@@ -88,7 +88,7 @@ impl Proposal {
         self.has_moved = false;
         let was_in_doubt = std::mem::take(&mut self.was_in_doubt);
         self.status.revision += 1;
-        self.status.timeline.extend((next_audit_id..).take(entries.len()));
+        self.status.timeline.extend(next.onwards().take(entries.len()));
         let status = serde_json::to_string(&self.status)?;
         let signature = keys.sign(by, "status", &[record_digest.as_bytes(), status.as_bytes()])?;
         Ok(Changes {

@@ -83,7 +83,7 @@ fn escalation(group: &str, quorum: u32) -> Escalation {
 }
 
 fn sealed(proposal: &mut Proposal) -> Sealed {
-    let changes = proposal.seal(1, &keys()).unwrap();
+    let changes = proposal.seal(&Logged::At(1), &keys()).unwrap();
     Sealed {
         record: changes.record.unwrap(),
         status: changes.status,
@@ -111,7 +111,7 @@ fn a_stored_proposal_opens_only_as_it_was_signed() {
     let opened = Proposal::open(proposal.id(), good.clone(), &keys()).unwrap();
     assert_eq!(
         (opened.intent().text(), opened.timeline()),
-        (proposal.intent().text(), &[1, 2, 3][..])
+        (proposal.intent().text(), &[1, 2, 3].map(Logged::At)[..])
     );
 
     let edits: [fn(&mut Sealed, &Sealed); 6] = [
@@ -423,7 +423,7 @@ fn each_save_is_the_next_revision() {
     let mut proposal = running(ONCE);
     assert_eq!(proposal.revision(), 0);
     for (revision, writes_record) in [(1, true), (2, false)] {
-        let changes = proposal.seal(1, &keys()).unwrap();
+        let changes = proposal.seal(&Logged::At(1), &keys()).unwrap();
         assert_eq!((proposal.revision(), changes.record.is_some()), (revision, writes_record));
     }
 }

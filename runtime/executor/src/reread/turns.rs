@@ -12,7 +12,7 @@ use std::{
 
 use tokio::time::{Instant, sleep};
 use writgate_core::names::{AgentName, ConnectionName, ProposalId};
-use writgate_store::{Read, Reread, Result, Storage, Transaction, Turn, Urgency};
+use writgate_store::{Lock, Read, Reread, Result, Storage, Transaction, Turn, Urgency};
 
 use crate::{Executor, LOOK_AGAIN};
 
@@ -20,6 +20,9 @@ use crate::{Executor, LOOK_AGAIN};
 const TICK: Duration = Duration::from_millis(10);
 /// A look at a large backlog is followed by a rest this many times as long.
 const REST_PER_LOOK: u32 = 4;
+
+/// Of a connection's backlog. The lock of a later one is taken when its turn comes.
+const LOCKED_AT_ONCE: usize = 64;
 
 #[derive(Clone, Default)]
 struct Turns {
@@ -79,7 +82,10 @@ impl<S: Storage> Executor<S> {
         backlogs.retain(|connection, backlog| turns.next(connection, backlog).is_some());
         if !backlogs.is_empty() {
             let (executor, mut taken) = (self.clone(), turns.clone());
-            let claim = self.store.transact(Turn::ROUTINE, move |tx| {
+            let due = backlogs.values().flat_map(|backlog| backlog.due.iter().take(LOCKED_AT_ONCE));
+            let turn =
+                due.fold(Turn::ROUTINE, |turn, each| turn.locking(Lock::Proposal(each.item.id)));
+            let claim = self.store.transact(turn, move |tx| {
                 for (connection, backlog) in backlogs {
                     executor.claim_in_turn(tx, &mut taken, &connection, backlog)?;
                 }

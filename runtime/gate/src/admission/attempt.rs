@@ -65,7 +65,9 @@ impl RetryKey {
         agent: &str,
     ) -> Result<Option<Result<Proposal, Refusal>>> {
         let fingerprints = [self.fingerprint, self.as_sent];
-        let Some(key) = &self.key else { return Ok(tx.find_duplicate(fingerprints)?.map(Ok)) };
+        let Some(key) = &self.key else {
+            return Ok(tx.find_duplicate(agent, fingerprints)?.map(Ok));
+        };
         Ok(tx.find_by_key(agent, key)?.map(|earlier| {
             if earlier.asks_for(fingerprints) {
                 return Ok(earlier);
@@ -119,9 +121,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let mut entry = earlier.entry(Role::Gate, Event::Duplicate);
         entry.subject.actor.clone_from(&attempt.actor);
         let entry = entry.with("reason", &attempt.reason).with("source", &attempt.source);
-        let audit_id = self.record_attempt(tx, &attempt.agent, entry)?;
+        let entry = self.record_attempt(tx, &attempt.agent, entry)?;
         let has_same_key = attempt.retry_key.as_ref().is_some_and(|retry| retry.key.is_some());
-        Ok(Ok(Answer { duplicate: Some(Duplicate { audit_id, has_same_key }), proposal: earlier }))
+        Ok(Ok(Answer { duplicate: Some(Duplicate { entry, has_same_key }), proposal: earlier }))
     }
 
     pub(super) fn record_refusal(
@@ -146,12 +148,12 @@ impl<S: Storage, C: Config> Gate<S, C> {
             .with("session", &attempt.session)
             .with("turn", &attempt.turn)
             .with("message", &refusal.message);
-        let audit_id = self.record_attempt(tx, &agent, entry)?;
-        if audit_id.is_none() {
+        let entry = self.record_attempt(tx, &agent, entry)?;
+        if entry.is_none() {
             return Ok(self.refusal_past_budget(refusal));
         }
         let log = move || tracing::info!(agent = &*agent, action, code = code.as_str(), "refused");
         tx.after_commit(Box::new(log));
-        Ok(Refusal { audit_id, ..refusal })
+        Ok(Refusal { entry, ..refusal })
     }
 }

@@ -82,7 +82,7 @@ impl Gate {
     /// Whether it was put before people by that audit entry. Its id cannot tell, since a proposal
     /// that was made earlier can be escalated later.
     async fn has_waited_since(&self, pending: &Proposal, entry: AuditId) -> Result<bool, Refusal> {
-        if pending.timeline().last().is_some_and(|last| *last <= entry) {
+        if pending.audit_id().is_some_and(|last| last <= entry) {
             return Ok(true);
         }
         let records = self.timeline(pending).await?;

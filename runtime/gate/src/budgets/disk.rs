@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use writgate_core::{
-    audit::{AuditId, Entry, Event, Subject},
+    audit::{Entry, Event, Logged, Subject},
     code::Code,
     keys::Role,
     lifecycle::ENTRY_BYTES,
@@ -103,7 +103,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         tx: &mut dyn Transaction,
         agent: &AgentName,
         mut entry: Entry,
-    ) -> Result<Option<AuditId>> {
+    ) -> Result<Option<Logged>> {
         match self.recording(tx, agent)?.0 {
             Recording::Whole => {}
             Recording::Hashed => entry.cut_texts(),

@@ -114,8 +114,9 @@ impl Call {
         );
         let refusal = Refusal::new(Cause::Denied, Code::UnknownTool, message);
         let attempt = json!({ "action": name, "params": arguments });
-        let Refusal { code, message, audit_id, .. } =
+        let Refusal { code, message, entry, .. } =
             self.gate.refuse(&self.agent.name, &attempt, refusal).await;
+        let audit_id = entry.and_then(|entry| entry.id());
         ErrorData::invalid_params(message, Some(json!({ "code": code, "audit_id": audit_id })))
     }
 

@@ -25,7 +25,7 @@ const SHORT_DESCRIPTION_CHARS: usize = 120;
 
 pub(super) fn proposed(answer: &writgate_gate::Answer) -> CallToolResult {
     let mut told = wire::answer(answer);
-    if !answer.duplicate.is_some_and(|duplicate| duplicate.has_same_key) {
+    if !answer.duplicate.as_ref().is_some_and(|duplicate| duplicate.has_same_key) {
         return answered(&told);
     }
     // A model reads all of a result, and to one whose framework has resumed this is no repeat. One

@@ -104,7 +104,7 @@ impl Task {
     }
 
     fn answer(&self) -> Answer {
-        let duplicate = self.is_repeat.then_some(Duplicate { audit_id: None, has_same_key: false });
+        let duplicate = self.is_repeat.then_some(Duplicate { entry: None, has_same_key: false });
         Answer { proposal: self.proposal.clone(), duplicate }
     }
 }

@@ -82,7 +82,7 @@ impl World {
                     () = node.process.crashed() => {}
                     answer = request(node.gate.clone().unwrap()) => match answer {
                         Ok((proposal, audit_id)) => {
-                            let audit_id = audit_id.or(proposal.timeline().last().copied());
+                            let audit_id = audit_id.or(proposal.audit_id());
                             let answer = Answer { proposal: proposal.id(), state: proposal.state(), audit_id };
                             self.record.lock().answers.push(answer);
                             return Ok(proposal);
@@ -104,7 +104,7 @@ impl World {
     ) -> Result<Proposal, Refusal> {
         self.ask(|gate| async move {
             let answer = gate.propose(gate.setup().agent(agent), body.clone(), None, wait).await?;
-            Ok((answer.proposal, answer.duplicate.and_then(|duplicate| duplicate.audit_id)))
+            Ok((answer.proposal, answer.duplicate.and_then(|duplicate| duplicate.entry?.id())))
         })
         .await
     }

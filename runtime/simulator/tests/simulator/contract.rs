@@ -86,7 +86,8 @@ impl Fixture<'_> {
     }
 
     fn duplicate_of(&mut self, proposal: Proposal) -> Option<ProposalId> {
-        self.run(|tx| tx.find_duplicate([proposal.record().fingerprint; 2])).map(|it| it.id())
+        self.run(|tx| tx.find_duplicate("bot", [proposal.record().fingerprint; 2]))
+            .map(|it| it.id())
     }
 
     /// Charges the bucket for a minute if there is room.
@@ -144,7 +145,10 @@ fn a_save_of_an_outdated_proposal_changes_nothing(it: &mut Fixture) {
     samples::deny(&mut outdated);
     assert!(matches!(it.run(|tx| Ok(tx.save(&mut outdated))), Err(StoreError::Conflict)));
     let stored = it.run(|tx| tx.load(id)).unwrap();
-    assert_eq!((stored.state(), stored.timeline()), (State::Executed, &[1, 2, 3, 4][..]));
+    assert_eq!(
+        (stored.state(), stored.timeline().len(), stored.audit_id()),
+        (State::Executed, 4, Some(4))
+    );
 }
 
 fn a_transaction_that_fails_leaves_nothing_behind(it: &mut Fixture) {
@@ -153,7 +157,7 @@ fn a_transaction_that_fails_leaves_nothing_behind(it: &mut Fixture) {
         it.store.run(NOW, |tx| tx.save(&mut proposal).and(Err::<(), _>(StoreError::Conflict)));
     assert!(failed.is_err() && it.run(|tx| tx.load(proposal.id())).is_none());
     let next = it.save(set(2, &["a"]));
-    assert_eq!((it.runnable(), next.timeline()), (vec![next.id()], &[1, 2][..]));
+    assert_eq!((it.runnable(), next.audit_id()), (vec![next.id()], Some(2)));
 }
 
 fn runs_on_one_target_take_turns_in_order_and_a_halt_never_waits(it: &mut Fixture) {
@@ -166,7 +170,7 @@ fn runs_on_one_target_take_turns_in_order_and_a_halt_never_waits(it: &mut Fixtur
     for (done, next) in [(first, both.id()), (both, last.id())] {
         let running = it.start(done);
         assert_eq!(it.runnable(), [halt.id(), apart.id()]);
-        let read_at = *running.timeline().last().unwrap();
+        let read_at = running.audit_id().unwrap();
         let done = it.finish(running);
         assert_eq!(it.runnable(), [halt.id(), next, apart.id()]);
         assert!(it.run(|tx| tx.touched_since(&done, read_at)));
@@ -298,7 +302,7 @@ fn a_pause_holds_for_its_scope_until_it_is_lifted(it: &mut Fixture) {
     assert_eq!(it.run(|tx| tx.pause_refusal(&intent)), None);
     it.run(|tx| tx.pause(own.clone(), "ann", Some("first".into()), Role::Gate));
     let pause = it.run(|tx| tx.pause(own.clone(), "bob", Some("second".into()), Role::Gate));
-    assert_eq!((&*pause.by, pause.audit_id), ("ann", 3));
+    assert_eq!((&*pause.by, pause.audit_id.id()), ("ann", Some(3)));
     assert!(it.run(|tx| tx.pause_refusal(&intent)).unwrap().message.contains("(first; second)"));
     assert_eq!([(); 2].map(|()| it.run(|tx| tx.resume(&own, "ann", Role::Gate))), [true, false]);
     assert_eq!(it.run(|tx| tx.pause_refusal(&intent)), None);

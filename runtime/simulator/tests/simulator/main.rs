@@ -105,7 +105,11 @@ fn on_sqlite(plan: Plan) -> Report {
     play(plan, store, |store| {
         let (mut audit, all) = (Vec::new(), Filter::of(Audience::Everything, usize::MAX));
         let walk = store.walk_audit(Head::of_empty_log(), |record| {
-            audit.push(Audited::new(record.link.event, record.link.subject, &record.detail));
+            audit.push(Audited::new(
+                record.link.event,
+                record.link.heading.subject,
+                &record.detail,
+            ));
             Ok::<_, StoreError>(())
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();

@@ -14,13 +14,11 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use writgate_core::{
-    audit::AuditId, keys::Keyring, lifecycle::Queue, names::ProposalId, proposal::Stage,
-    time::Timestamp,
+    audit::AuditId, keys::Keyring, names::ProposalId, proposal::Stage, time::Timestamp,
 };
 use writgate_simulator::faults::UNLUCKY_COMMIT;
 use writgate_store::{
     Clock, Notices, Read, Result, Snapshot, Storage, StoreError, Transaction, Turn, Wakers,
-    WorkItem,
 };
 
 use crate::{memory::KEYS, world::World};
@@ -232,7 +230,7 @@ impl Storage for Process {
         Ok(result)
     }
 
-    async fn claim(&self, _: Queue, _: &str, wanted: Vec<WorkItem>) -> Result<Vec<WorkItem>> {
+    async fn claim(&self, _: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {
         Ok(wanted)
     }
 }

@@ -2,7 +2,11 @@
 
 use writgate_core::{digest::Digest, intent::Intent, names::ProposalId, proposal::Proposal};
 
-use crate::{Result, Tx, View, read_ahead::Topic, sql::params};
+use crate::{
+    Lock, Result, Tx, View,
+    read_ahead::Topic,
+    sql::{Row, params},
+};
 
 /// What the migration to version 2 of the store puts in place of a fingerprint of the old form.
 const OUTDATED: &str = "outdated";
@@ -32,7 +36,12 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
-    pub fn find_duplicate(&mut self, fingerprints: [Digest; 2]) -> Result<Option<Proposal>> {
+    pub fn find_duplicate(
+        &mut self,
+        agent: &str,
+        fingerprints: [Digest; 2],
+    ) -> Result<Option<Proposal>> {
+        self.lock(|| [Lock::Agent(agent.into())])?;
         if self.is_known_to_be_new(fingerprints)? {
             return Ok(None);
         }
@@ -54,12 +63,13 @@ impl Tx<'_> {
 
     /// The intents are not authenticated here: a fingerprint only says where to look.
     fn renew_fingerprints(&mut self) -> Result<()> {
-        let sql = "SELECT proposal_id, coalesce(intent, '') FROM agenda LEFT JOIN proposals ON id = proposal_id
-                   WHERE fingerprint = ?1";
-        let outdated: Vec<(ProposalId, String)> =
-            self.rows(sql, params![OUTDATED], |row| Ok((row.parsed()?, row.text()?)))?;
-        for (id, intent) in outdated {
-            let fingerprint = Intent::parse(intent).ok().map(|intent| intent.fingerprint().short());
+        self.lock(|| [Lock::Housekeeping])?;
+        let sql = "SELECT proposal_id FROM agenda WHERE fingerprint = ?1";
+        for id in self.rows(sql, params![OUTDATED], Row::parsed)? {
+            let intent = self
+                .stored_proposal(id)?
+                .and_then(|row| Intent::parse(row.sealed.record.intent).ok());
+            let fingerprint = intent.map(|intent| intent.fingerprint().short());
             let sql = "UPDATE agenda SET fingerprint = ?2 WHERE proposal_id = ?1";
             self.execute(sql, params![id, fingerprint])?;
         }

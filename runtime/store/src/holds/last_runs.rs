@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use writgate_core::{digest::Digest, names::ProposalId, proposal::Proposal};
 
 use crate::{
-    Result, StoreError, Tx, View,
+    Lock, Result, StoreError, Tx, View,
     read_ahead::Topic,
     sql::{Row, params},
 };
@@ -19,6 +19,7 @@ fn key(target: &str) -> String {
 
 impl View<'_> {
     pub fn last_runs(&mut self, proposal: &Proposal) -> Result<Vec<ProposalId>> {
+        self.lock(|| Lock::targets_of(proposal))?;
         let (sql, targets) =
             ("SELECT proposal_id FROM last_runs WHERE target = ?1", proposal.intent().targets());
         let last = targets.iter().map(|target| {
@@ -30,6 +31,7 @@ impl View<'_> {
     pub fn writes_in_doubt(&mut self, proposal: &Proposal) -> Result<Vec<Proposal>> {
         let sql = "SELECT id FROM writes_in_doubt JOIN proposals ON id = proposal_id
                    WHERE target = ?1 AND id <> ?2 AND state = 'unconfirmed'";
+        self.lock(|| Lock::targets_of(proposal))?;
         let mut ids = BTreeSet::new();
         for target in proposal.intent().targets() {
             ids.extend(self.rows(

@@ -27,6 +27,18 @@ fn unescape(text: &str) -> String {
     text.replace("\u{1}0", "\0").replace("\u{1}1", "\u{1}")
 }
 
+/// The value as a part of a statement's text. Whatever it holds, that has only hex digits of it.
+pub(super) fn literal(cell: &Cell) -> String {
+    match cell {
+        Cell::Null => "NULL".into(),
+        Cell::Integer(number) => number.to_string(),
+        Cell::Text(text) => {
+            format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex::encode(&*escape(text)))
+        }
+        Cell::Bytes(bytes) => format!("decode('{}', 'hex')", hex::encode(bytes)),
+    }
+}
+
 impl ToSql for Cell<'_> {
     fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> Result<IsNull, BoxedError> {
         match self {
@@ -36,6 +48,7 @@ impl ToSql for Cell<'_> {
             }
             Cell::Integer(number) => number.to_sql_checked(wanted, out),
             Cell::Text(text) => escape(text).to_sql_checked(wanted, out),
+            Cell::Bytes(bytes) => bytes.to_sql_checked(wanted, out),
         }
     }
 
@@ -53,6 +66,7 @@ impl FromSql<'_> for Cell<'static> {
             Type::INT4 => Cell::Integer(i32::from_sql(found, bytes)?.into()),
             Type::BOOL => bool::from_sql(found, bytes)?.into(),
             Type::TEXT => unescape(str::from_utf8(bytes)?).into(),
+            Type::BYTEA => Cell::Bytes(bytes.into()),
             Type::VOID => Cell::Null,
             _ => return Err(format!("the store reads no values of type {found}").into()),
         })

@@ -8,12 +8,17 @@ use std::{
     time::{Duration, Instant},
 };
 
+use writgate_core::audit::AuditId;
+
 use super::{
-    CHANNEL, IN_USE_LOCK, Server,
+    CHANNEL, IN_USE_LOCK, Server, VERSION_AND_CLOCK,
+    cells::literal,
+    grouping::Groups,
     session::{Call, Fault, Reply, Session},
 };
 use crate::{
     Result, StoreError,
+    ending::{Ending, PackedBlock},
     schema::Version,
     sql::{Cell, Connection, Row, Statement, params},
     wake::Notices,
@@ -32,17 +37,29 @@ pub(super) struct PostgresConnection {
     deferred: Vec<Call>,
     /// Nothing of the transaction has been sent yet.
     is_starting: bool,
+    /// Which of the deferred calls reads the version and the clock.
+    version_call: Option<usize>,
     has_changes: bool,
+    /// The database itself has answered the last calls with an error.
+    was_refused: bool,
 }
 
 impl PostgresConnection {
     pub(super) fn new(server: Arc<Server>, session: Option<Session>) -> Self {
-        Self { server, session, deferred: Vec::new(), is_starting: false, has_changes: false }
+        Self {
+            server,
+            session,
+            deferred: Vec::new(),
+            is_starting: false,
+            version_call: None,
+            has_changes: false,
+            was_refused: false,
+        }
     }
 
     fn start(&mut self, statements: &[&str]) {
         self.deferred = statements.iter().map(|sql| Call::new(sql, &[])).collect();
-        (self.is_starting, self.has_changes) = (true, false);
+        (self.is_starting, self.version_call, self.has_changes) = (true, None, false);
     }
 
     fn send(&mut self, sql: &str, params: &[Cell]) -> Result<Reply> {
@@ -52,6 +69,25 @@ impl PostgresConnection {
 
     /// The reply to each call that was deferred.
     fn flush(&mut self) -> Result<Vec<Reply>> {
+        let Some(index) = self.version_call.take() else { return self.exchange_deferred() };
+        let asked = Instant::now();
+        let mut replies = match self.exchange_deferred() {
+            // Tables that are not the ones which it knows are the better explanation.
+            Err(error) if self.was_refused => return Err(self.other_tables().unwrap_or(error)),
+            replies => replies?,
+        };
+        let reply = replies.get_mut(index).map(std::mem::take).unwrap_or_default();
+        self.server.check_version_and_clock(asked, reply).inspect_err(|_| self.session = None)?;
+        Ok(replies)
+    }
+
+    fn other_tables(&mut self) -> Option<StoreError> {
+        self.start(&[]);
+        self.version().err().filter(|error| !matches!(error, StoreError::Unavailable(_)))
+    }
+
+    fn exchange_deferred(&mut self) -> Result<Vec<Reply>> {
+        self.was_refused = false;
         let calls = std::mem::take(&mut self.deferred);
         let is_starting = std::mem::take(&mut self.is_starting);
         if let Some(session) = self.session.take() {
@@ -68,33 +104,83 @@ impl PostgresConnection {
     }
 
     fn exchange(&mut self, mut session: Session, calls: &[Call]) -> Result<Vec<Reply>, Fault> {
-        let reply = session.exchange_all(calls)?;
+        let reply = session.exchange_all(calls).inspect_err(|fault| {
+            self.was_refused = matches!(fault, Fault::Failed(error) if !ends_session(error));
+        })?;
         self.session = Some(session);
         Ok(reply)
     }
 
-    /// Learns the fate of a commit that got no good reply.
-    fn settle(&mut self, number: u64, fault: StoreError) -> Result<()> {
+    /// A process has one transaction at a time, also where it has lost the session of an earlier one.
+    fn begin_write(&mut self, lock_store: &str) {
+        self.start(&["BEGIN", lock_store]);
+        let own = "SELECT pg_advisory_xact_lock(hashtextextended(?1, 0))";
+        self.deferred.push(Call::new(own, params![&self.server.sender]));
+    }
+
+    /// `last` ends with `COMMIT`. Gives `None` for a commit that was made, and whose reply was lost.
+    fn commit_by(&mut self, last: Call, notices: &Notices) -> Result<Option<Reply>> {
+        let server = self.server.clone();
+        let number = server.next_commit();
+        // A transaction's id would not do: after a crash, one that never reached the disk is given out again.
+        let receipt = "INSERT INTO commits (sender, number) VALUES (?1, ?2)
+                       ON CONFLICT (sender) DO UPDATE SET number = ?2, at = now()";
+        self.deferred.push(Call::new(receipt, params![&server.sender, number]));
+        for hint in notices.hints(&server.sender, MAX_HINT_BYTES) {
+            self.deferred.push(Call::new("SELECT pg_notify(?1, ?2)", params![CHANNEL, hint]));
+        }
+        self.deferred.push(last);
+        let fault = match self.flush() {
+            Ok(mut replies) => return Ok(replies.pop()),
+            Err(fault) => fault,
+        };
+        let sql = "SELECT 1 FROM commits WHERE sender = ?1 AND number = ?2";
+        let receipt = self.ask_after_commit(sql, params![&server.sender, number])?;
+        if receipt.is_empty() { Err(fault) } else { Ok(None) }
+    }
+
+    /// Reads what a commit that got no good reply has left. That transaction had this process's own
+    /// lock, so it has ended for good once another has that.
+    fn ask_after_commit(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
         let deadline = Instant::now() + self.server.login.timeout;
         loop {
-            match self.was_committed(number) {
-                Ok(true) => return Ok(()),
-                Ok(false) => return Err(fault),
+            self.begin_shared();
+            match self.query(sql, params) {
+                Ok(rows) => {
+                    let _ = self.rollback();
+                    return Ok(rows);
+                }
                 Err(_) if Instant::now() < deadline => std::thread::sleep(ASK_AGAIN),
                 Err(StoreError::Unavailable(why)) => return Err(StoreError::InDoubt(why)),
                 Err(other) => return Err(StoreError::InDoubt(other.to_string())),
             }
         }
     }
+}
 
-    /// That transaction held the writers' lock, so it has ended for good once another has the lock.
-    fn was_committed(&mut self, number: u64) -> Result<bool> {
-        self.begin_write()?;
-        let sql = "SELECT 1 FROM commits WHERE sender = ?1 AND number = ?2";
-        let found = self.send(sql, params![self.server.sender.clone(), number])?;
-        let _ = self.rollback();
-        Ok(!found.rows.is_empty())
-    }
+/// One message, so that the database never waits for this process between the two statements.
+fn end_commit(Ending { seen, block, touched, earliest, news }: &Ending) -> Call {
+    let mut values = params![seen.id, seen.hash].to_vec();
+    values.extend(match block {
+        Some(PackedBlock { signed, events, text }) => {
+            let key = signed.header.shared.as_ref().map(|(_, commit)| commit.key());
+            params![signed.entries(), signed.digest, key, events, &signed.signatures, text.clone()]
+                .clone()
+        }
+        None => [Cell::Integer(0), Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Null],
+    });
+    let list = |cells: &mut dyn Iterator<Item = Cell>, of| {
+        format!("ARRAY[{}]::{of}[]", Vec::from_iter(cells.map(|cell| literal(&cell))).join(", "))
+    };
+    let mut values = Vec::from_iter(values.iter().map(literal));
+    values.extend([
+        list(&mut touched.iter().map(|slot| Cell::from(*slot)), "bigint"),
+        literal(&Cell::from(*earliest)),
+        list(&mut news.iter().map(|(holder, _)| holder.clone().into()), "text"),
+        list(&mut news.iter().map(|(_, items)| Cell::from(items.len() as u64)), "bigint"),
+        list(&mut news.iter().map(|(_, items)| items.join(" ").into()), "text"),
+    ]);
+    Call::Script(format!("SELECT end_commit({}); COMMIT", values.join(", ")))
 }
 
 fn ends_session(error: &tokio_postgres::Error) -> bool {
@@ -109,31 +195,45 @@ impl Connection for PostgresConnection {
     }
 
     /// Each later statement has a snapshot of its own, so it sees all that the last writer committed.
-    fn begin_write(&mut self) -> Result<()> {
-        self.start(&["BEGIN", "LOCK TABLE store IN EXCLUSIVE MODE"]);
-        self.version().map(drop).inspect_err(|_| self.session = None)
+    fn begin_alone(&mut self) -> Result<Version> {
+        self.begin_write("LOCK TABLE store IN EXCLUSIVE MODE");
+        self.version().inspect_err(|_| self.session = None)
+    }
+
+    /// This lock on the table keeps out only a migration and a restore.
+    fn begin_shared(&mut self) -> bool {
+        self.begin_write("LOCK TABLE store IN ROW SHARE MODE");
+        self.version_call = Some(self.deferred.len());
+        self.deferred.push(Call::new(VERSION_AND_CLOCK, &[]));
+        true
     }
 
     fn commit(&mut self, notices: &Notices) -> Result<()> {
         if !self.has_changes {
-            return self.send("COMMIT", &[]).map(drop);
+            return self.end_read();
         }
-        let server = self.server.clone();
-        let number = server.next_commit();
-        // A transaction's id would not do: after a crash, one that never reached the disk is given out again.
-        let receipt = "INSERT INTO commits (sender, number) VALUES (?1, ?2)
-                       ON CONFLICT (sender) DO UPDATE SET number = ?2, at = now()";
-        self.deferred.push(Call::new(receipt, params![&server.sender, number]));
-        for hint in notices.hints(&server.sender, MAX_HINT_BYTES) {
-            self.deferred.push(Call::new("SELECT pg_notify(?1, ?2)", params![CHANNEL, hint]));
-        }
-        self.send("COMMIT", &[]).map(drop).or_else(|fault| self.settle(number, fault))
+        self.commit_by(Call::new("COMMIT", &[]), notices).map(drop)
+    }
+
+    fn place_and_commit(&mut self, ending: &Ending, notices: &Notices) -> Result<AuditId> {
+        let commit = ending.block.as_ref().and_then(|block| block.signed.header.shared.as_ref());
+        let mut rows = match (self.commit_by(end_commit(ending), notices)?, commit) {
+            (Some(reply), _) => reply.rows,
+            (None, Some((_, commit))) => {
+                let sql = "SELECT last_id::text FROM audit_blocks WHERE commit_key = ?1";
+                self.ask_after_commit(sql, params![commit.key()])?
+            }
+            (None, None) => return Ok(ending.seen.id),
+        };
+        let last_id = rows.first_mut().and_then(|row| row.parsed().ok());
+        last_id.ok_or_else(|| StoreError::InDoubt("its audit entries are not in the log".into()))
     }
 
     fn rollback(&mut self) -> Result<()> {
-        if !self.is_starting {
-            self.deferred.clear();
+        if self.is_starting {
+            return self.end_read();
         }
+        self.deferred.clear();
         self.send("ROLLBACK", &[]).map(drop)
     }
 
@@ -193,9 +293,9 @@ impl Connection for PostgresConnection {
         if statements.is_empty() {
             return Ok(Vec::new());
         }
-        let earlier = self.deferred.len();
-        self.deferred.extend(statements.iter().map(|(sql, params)| Call::new(sql, params)));
-        Ok(self.flush()?.into_iter().skip(earlier).map(|reply| reply.rows).collect())
+        let (earlier, groups) = (self.deferred.len(), Groups::of(statements));
+        self.deferred.extend(groups.calls());
+        groups.answers(self.flush()?.into_iter().skip(earlier))
     }
 
     fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {

@@ -3,6 +3,7 @@
 mod cells;
 mod clock;
 mod connection;
+mod grouping;
 mod login;
 mod pooler;
 mod session;
@@ -44,6 +45,8 @@ const IN_USE_LOCK: i64 = 0x5752_4955;
 /// How often the listener proves its session alive, and reads the clock.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+
+const VERSION_AND_CLOCK: &str = "SELECT version, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, tableoid::bigint FROM store";
 
 pub(crate) struct Postgres {
     server: Arc<Server>,
@@ -112,9 +115,12 @@ impl Server {
         ask: impl FnOnce(&str) -> Result<Reply>,
     ) -> Result<Version> {
         let asked = Instant::now();
-        let sql = "SELECT version, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, tableoid::bigint
-                   FROM store";
-        let mut row = ask(sql)?.rows.pop().ok_or(StoreError::Foreign)?;
+        self.check_version_and_clock(asked, ask(VERSION_AND_CLOCK)?)
+    }
+
+    /// `reply` is that to [`VERSION_AND_CLOCK`], and has just come.
+    fn check_version_and_clock(&self, asked: Instant, mut reply: Reply) -> Result<Version> {
+        let mut row = reply.rows.pop().ok_or(StoreError::Foreign)?;
         let version = row.number()?;
         self.clock.correct(row.number()?, asked, Instant::now());
         if row.number::<i64>()? != self.oid {

@@ -14,15 +14,18 @@ use crate::{
     sql::{Cell, Row},
 };
 
-/// A statement with its values.
-pub(super) struct Call {
-    sql: String,
-    params: Vec<Cell<'static>>,
+pub(super) enum Call {
+    /// A statement with its values.
+    One(String, Vec<Cell<'static>>),
+    /// A statement with a list for each parameter.
+    Lists(String, Vec<Vec<Cell<'static>>>),
+    /// Statements in one message, of which the database runs none until it has all. Values come as text.
+    Script(String),
 }
 
 impl Call {
     pub(super) fn new(sql: &str, params: &[Cell]) -> Self {
-        Self { sql: sql.into(), params: params.iter().map(Cell::to_static).collect() }
+        Self::One(sql.into(), params.iter().map(Cell::to_static).collect())
     }
 }
 
@@ -80,7 +83,7 @@ pub(super) struct Session {
 
 fn settings(timeout: Duration) -> String {
     let millis = timeout.as_millis().clamp(2, i32::MAX as u128);
-    // A node that freezes with the writers' lock loses it before the others give up waiting.
+    // A node that freezes with locks loses them before the others give up waiting.
     let idle = millis * 3 / 4;
     // Plans that were made while a table was small must stay good when it is not. Every statement has its index.
     // The session of a machine that has died must end soon, or the store would count as in use for hours.
@@ -177,14 +180,16 @@ impl Session {
     pub(super) fn exchange_all(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Fault> {
         let Self { client, prepared, driver } = self;
         driver.run(async {
-            for Call { sql, .. } in calls {
-                if !prepared.contains_key(sql) {
+            for call in calls {
+                if let Call::One(sql, _) | Call::Lists(sql, _) = call
+                    && !prepared.contains_key(sql)
+                {
                     prepared.insert(sql.clone(), client.prepare(&sql.replace('?', "$")).await?);
                 }
             }
             let mut under_way = Vec::with_capacity(calls.len());
-            for Call { sql, params } in calls {
-                let mut reply = Box::pin(maybe_done(ask(client, &prepared[sql], params)));
+            for call in calls {
+                let mut reply = Box::pin(maybe_done(ask(client, prepared, call)));
                 // The first poll queues the request, which fixes the order.
                 let _ = poll!(&mut reply);
                 under_way.push(reply);
@@ -208,10 +213,20 @@ impl Session {
 
 async fn ask(
     client: &Client,
-    statement: &Statement,
-    params: &[Cell<'static>],
+    prepared: &HashMap<String, Statement>,
+    call: &Call,
 ) -> Result<Reply, tokio_postgres::Error> {
-    let mut stream = pin!(client.query_raw(statement, params).await?);
+    let mut stream = pin!(match call {
+        Call::One(sql, params) => client.query_raw(&prepared[sql], params).await?,
+        Call::Lists(sql, lists) => client.query_raw(&prepared[sql], lists).await?,
+        Call::Script(sql) => {
+            let rows = client.simple_query(sql).await?.into_iter().filter_map(|message| {
+                let SimpleQueryMessage::Row(row) = message else { return None };
+                Some(Row::new(vec![row.try_get(0).ok()?.map(str::to_owned).into()]))
+            });
+            return Ok(Reply { rows: rows.collect(), changed: 0 });
+        }
+    });
     let mut rows = Vec::new();
     while let Some(row) = stream.try_next().await? {
         let cells = (0..row.len()).map(|column| row.try_get(column));

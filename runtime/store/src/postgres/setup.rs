@@ -78,17 +78,17 @@ fn create(session: &Session) -> Result<(), Fault> {
     if session.first_value("SELECT 1 FROM pg_namespace WHERE nspname = 'writgate'")?.is_none() {
         session.run_script("CREATE SCHEMA writgate")?;
     }
-    session.run_script(&Dialect::Postgres.migration(0, LATEST))
+    Dialect::Postgres.migrate(0, LATEST, |sql| session.run_script(sql))
 }
 
 fn migrate_from(session: &Session, version: Version) -> Result<(), Fault> {
-    // With the writers' lock. Whoever has it next finds the new version, and stops if that is too new.
+    // With no other writer at work. The next one finds the new version, and stops if that is too new.
     session.run_script(
         "SET LOCAL enable_seqscan = on; LOCK TABLE store IN EXCLUSIVE MODE; SAVEPOINT unchanged",
     )?;
     let mut tries = 1..MIGRATION_TRIES;
     loop {
-        match session.run_script(&Dialect::Postgres.migration(version, LATEST)) {
+        match Dialect::Postgres.migrate(version, LATEST, |sql| session.run_script(sql)) {
             // The readers of a running server lock the tables in another order.
             Err(Fault::Failed(error))
                 if error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED)

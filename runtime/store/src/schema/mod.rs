@@ -5,6 +5,7 @@
 //! Commands use an older store as it is, since an older server may still be running on it. So
 //! pausing, the audit log and reading proposals must work on the tables of every version.
 
+mod progress;
 mod versions;
 
 use std::time::Duration;
@@ -37,26 +38,27 @@ pub(crate) enum Dialect {
     Postgres,
 }
 
-/// Statements in SQLite's words. `:now` stands for the time in milliseconds.
-enum Script {
-    Both(&'static str),
-    Only(Dialect, &'static str),
+struct Script {
+    /// Without a dialect it is in SQLite's words, and `:now` stands for the time in milliseconds.
+    only: Option<Dialect>,
+    sql: &'static str,
+    /// What an operator is told while it runs.
+    about: &'static str,
 }
 
 impl Dialect {
-    /// The statements that take a store from one version to another, and record that. The caller
-    /// runs them in one transaction, so that a crash leaves the store at one of the two.
-    pub(crate) fn migration(self, from: Version, to: Version) -> String {
+    /// The statements of each step from one version to another, with what it is about.
+    fn steps(self, from: Version, to: Version) -> Vec<(String, &'static str)> {
         let scripts = VERSIONS.iter().take(to).skip(from).copied().flatten();
-        let statements = scripts.filter_map(|script| match script {
-            Script::Both(sql) => Some(self.translate(sql)),
-            Script::Only(dialect, sql) => (*dialect == self).then(|| (*sql).to_owned()),
+        let steps = scripts.filter_map(|Script { only, sql, about }| match only {
+            None => Some((self.translate(sql), *about)),
+            Some(dialect) => (*dialect == self).then(|| ((*sql).to_owned(), *about)),
         });
         let record = match self {
             Self::Sqlite => format!("PRAGMA user_version = {to}"),
             Self::Postgres => format!("UPDATE store SET version = {to}"),
         };
-        statements.chain([record]).collect::<Vec<_>>().join("\n")
+        steps.chain([(record, "the version")]).collect()
     }
 
     fn translate(self, sql: &str) -> String {
@@ -67,6 +69,7 @@ impl Dialect {
                 .replace(", WITHOUT ROWID", "")
                 .replace(" STRICT", "")
                 .replace(" INTEGER", " BIGINT")
+                .replace(" BLOB", " BYTEA")
                 .replace(" TEXT", " TEXT COLLATE \"C\"")
                 .replace(":now", "(extract(epoch FROM now()) * 1000)::bigint"),
         }

@@ -1,25 +1,36 @@
 //! The scripts of each version, in the order in which they run. A released version is never edited.
 
-use super::{
-    Dialect::{Postgres, Sqlite},
-    Script::{self, Both, Only},
-};
+use super::{Dialect, Script};
 
 pub(super) const VERSIONS: &[&[Script]] = &[V1, V2];
 
-const V1: &[Script] =
-    &[Both(include_str!("v1/tables.sql")), Only(Postgres, include_str!("v1/postgres.sql"))];
+const BOTH: Option<Dialect> = None;
+const SQLITE: Option<Dialect> = Some(Dialect::Sqlite);
+const POSTGRES: Option<Dialect> = Some(Dialect::Postgres);
 
-const V2: &[Script] = &[
-    Only(Sqlite, include_str!("v2/sqlite.sql")),
-    Only(Postgres, include_str!("v2/postgres.sql")),
-    Both(include_str!("v2/budgets.sql")),
-    Both(include_str!("v2/limits.sql")),
-    Both(include_str!("v2/last_runs.sql")),
-    Both(include_str!("v2/own_proposals.sql")),
-    Only(Sqlite, include_str!("v2/subjects_sqlite.sql")),
-    Only(Postgres, include_str!("v2/subjects_postgres.sql")),
-    Both(include_str!("v2/retries.sql")),
-    Both(include_str!("v2/revoked_keys.sql")),
-    Both(include_str!("v2/writes_in_doubt.sql")),
-];
+macro_rules! scripts {
+    ($($only:ident $file:literal $about:literal;)*) => {
+        &[$(Script { only: $only, sql: include_str!($file), about: $about }),*]
+    };
+}
+
+const V1: &[Script] = scripts! {
+    BOTH "v1/tables.sql" "the tables";
+    POSTGRES "v1/postgres.sql" "the tables";
+};
+
+const V2: &[Script] = scripts! {
+    SQLITE "v2/sqlite.sql" "keeping older releases out";
+    POSTGRES "v2/postgres.sql" "the store's id";
+    BOTH "v2/budgets.sql" "budgets";
+    BOTH "v2/limits.sql" "what counts towards limits";
+    BOTH "v2/last_runs.sql" "the last run on each target";
+    BOTH "v2/own_proposals.sql" "an index of each agent's proposals";
+    SQLITE "v2/subjects_sqlite.sql" "the holders of tokens";
+    POSTGRES "v2/subjects_postgres.sql" "the holders of tokens";
+    BOTH "v2/retries.sql" "retries";
+    BOTH "v2/revoked_keys.sql" "revoked keys";
+    BOTH "v2/writes_in_doubt.sql" "writes in doubt";
+    BOTH "v2/audit_blocks.sql" "the audit log's new table";
+    POSTGRES "v2/shared_writing.sql" "locks";
+};

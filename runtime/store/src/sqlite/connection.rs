@@ -32,6 +32,7 @@ impl ToSql for Cell<'_> {
             Cell::Null => parameter.assign_null(),
             Cell::Integer(number) => parameter.assign_int(*number),
             Cell::Text(text) => parameter.assign_transient_text(text),
+            Cell::Bytes(bytes) => parameter.assign_transient_blob(bytes),
         }
     }
 }
@@ -42,11 +43,11 @@ impl Connection for SqliteConnection {
         self.execute("BEGIN", &[]).map(drop)
     }
 
-    fn begin_write(&mut self) -> Result<()> {
+    fn begin_alone(&mut self) -> Result<Version> {
         self.check_files()?;
         self.execute("BEGIN IMMEDIATE", &[])?;
         // A newer Writgate may have migrated the store meanwhile.
-        self.version().map(drop)
+        self.version()
     }
 
     fn commit(&mut self, notices: &Notices) -> Result<()> {
@@ -85,9 +86,8 @@ impl Connection for SqliteConnection {
                 Ok(match row.get_ref(column)? {
                     ValueRef::Integer(number) => Cell::Integer(number),
                     // Bytes that are no text fail their signature, which names the row at fault.
-                    ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
-                        String::from_utf8_lossy(bytes).into_owned().into()
-                    }
+                    ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into_owned().into(),
+                    ValueRef::Blob(bytes) => Cell::Bytes(bytes.into()),
                     ValueRef::Null | ValueRef::Real(_) => Cell::Null,
                 })
             });

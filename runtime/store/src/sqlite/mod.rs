@@ -114,7 +114,7 @@ fn filled(
 ) -> Result<SqliteConnection> {
     let mut copy = SqliteConnection { database: setup::connect_for_long(path)?, live: None };
     setup::migrate(&mut copy.database, version)?;
-    copy.begin_write()?;
+    copy.begin_alone()?;
     // The rows that a migration puts into an empty store are among those that are loaded.
     for table in tables(version)? {
         copy.execute(&format!("DELETE FROM {}", table.name), &[])?;

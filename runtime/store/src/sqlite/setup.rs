@@ -60,7 +60,9 @@ pub(super) fn version(connection: &Connection) -> Result<Version> {
 /// A store is put into WAL mode before its first entry, and a backup never is.
 pub(super) fn is_backup(connection: &Connection) -> Result<bool> {
     // In this order, since another process may be taking a new store into use just now.
-    let has_entries = connection.prepare("SELECT 1 FROM audit LIMIT 1")?.exists([])?;
+    let has_rows =
+        |table| connection.prepare(&format!("SELECT 1 FROM {table} LIMIT 1"))?.exists([]);
+    let has_entries = has_rows("audit")? || version(connection)? > 1 && has_rows("audit_blocks")?;
     let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
     Ok(has_entries && mode != "wal")
 }
@@ -70,7 +72,7 @@ pub(super) fn migrate(connection: &mut Connection, to: Version) -> Result<()> {
     // Under the lock, since another process may have been first.
     let from = version(&migration)?;
     if from < to {
-        migration.execute_batch(&Dialect::Sqlite.migration(from, to))?;
+        Dialect::Sqlite.migrate(from, to, |sql| migration.execute_batch(sql))?;
         migration.pragma_update(None, "application_id", APPLICATION_ID)?;
     }
     Ok(migration.commit()?)

@@ -34,7 +34,7 @@ fn expected(made: &[Made], charge: &Charge, max: u64, window: Duration, now: Tim
 async fn any_window_and_any_maximum_give_what_adding_up_the_charges_gives() {
     for is_distinct in [false, true] {
         let fixture = Fixture::new();
-        let checked = fixture.store.write(move |tx| {
+        let checked = fixture.store.write(Turn::ROUTINE, move |tx| {
             let mut state = 7_u64;
             let mut below = |bound: u64| {
                 state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -61,6 +61,7 @@ async fn any_window_and_any_maximum_give_what_adding_up_the_charges_gives() {
                 }
             }
             made.iter().try_for_each(|(id, ..)| tx.return_charges(*id))?;
+            tx.settle_all_returns()?;
             tx.exists("SELECT 1 FROM limit_totals", &[])
         });
         assert!(!checked.await.unwrap(), "totals were left over");

@@ -4,7 +4,9 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tokio::time::timeout;
-use writgate_core::{audit::Event, code::Code, pause::PauseScope};
+use writgate_core::{
+    audit::Event, code::Code, digest::Digest, lifecycle::Queue, pause::PauseScope,
+};
 
 use super::*;
 
@@ -40,7 +42,7 @@ async fn another_process_is_woken_whichever_started_first() {
         writer.wakers().work_for(Role::Gate).await;
         for value in 0..20 {
             let mut proposal = set(value, &["a"]);
-            writer.write(move |tx| tx.save(&mut proposal)).await.unwrap();
+            writer.write(Turn::ROUTINE, move |tx| tx.save(&mut proposal)).await.unwrap();
             // This has no look of its own, so only a hint can end it.
             timeout(PATIENCE, listener.wakers().work_for(Role::Executor)).await.unwrap();
         }
@@ -53,7 +55,7 @@ async fn a_follower_gets_what_another_process_saved_and_the_log_is_seen_to_grow(
     let (other, approved) = (fixture.reopen().unwrap(), fixture.save(set(1, &["a"])).await);
     let follower = other.wakers().follow(approved.id());
     let (heard, end, _) = tokio::join!(
-        follower.after(&other, &approved),
+        follower.after(&other, &approved, Interest::Rest),
         other.audit_grew(2),
         fixture.finish(approved.clone())
     );
@@ -70,7 +72,7 @@ async fn a_wake_up_pipe_is_removed_with_its_process_and_no_other_file_is_written
 
     let other = fixture.reopen().unwrap();
     other.wakers().work_for(Role::Gate).await;
-    other.write(|tx| tx.save(&mut set(1, &["a"]))).await.unwrap();
+    other.write(Turn::ROUTINE, |tx| tx.save(&mut set(1, &["a"]))).await.unwrap();
     assert_eq!(fs::read(path(".wake-file")).unwrap(), b"");
     assert_eq!((fixture.pipes().len(), path(".wake-killed").exists()), (3, false));
     drop(other);
@@ -80,12 +82,16 @@ async fn a_wake_up_pipe_is_removed_with_its_process_and_no_other_file_is_written
 #[tokio::test]
 async fn a_full_disk_refuses_loses_nothing_and_heals() {
     let fixture = Fixture::new();
-    let allow = |sql| fixture.store.write(move |tx| tx.exists(sql, &[]));
+    let allow = |sql| fixture.store.write(Turn::ROUTINE, move |tx| tx.exists(sql, &[]));
     allow("PRAGMA max_page_count = 60").await.unwrap();
     let mut acknowledged = Vec::new();
     let refusal = loop {
         let mut proposal = set(1, &["a"]);
-        match fixture.store.write(move |tx| tx.save(&mut proposal).map(|()| proposal.id())).await {
+        match fixture
+            .store
+            .write(Turn::ROUTINE, move |tx| tx.save(&mut proposal).map(|()| proposal.id()))
+            .await
+        {
             Ok(id) => acknowledged.push(id),
             Err(refusal) => break refusal,
         }
@@ -114,7 +120,9 @@ async fn retention_erases_what_ended_long_ago_and_no_other_removal_passes() {
     fixture.pass(3600);
     let cutoff = fixture.store.now();
     fixture.pass(1);
-    let recent = fixture.store.write(|tx| tx.pause(PauseScope::Everything, "me", None, Role::Gate));
+    let recent = fixture
+        .store
+        .write(Turn::ROUTINE, |tx| tx.pause(PauseScope::Everything, "me", None, Role::Gate));
     recent.await.unwrap();
 
     let erased = fixture.store.erase_before(cutoff).await.unwrap();
@@ -131,7 +139,13 @@ async fn retention_erases_what_ended_long_ago_and_no_other_removal_passes() {
     assert_eq!(events, [(Event::Proposed, true), (Event::Granted, true)]);
     assert_eq!(fixture.first_bad().await, None);
 
-    fixture.edit("UPDATE audit SET detail = NULL WHERE event = 'paused'").await;
+    let erase_pause = |text: String| match text.rsplit_once('\t') {
+        Some((rest, detail)) if rest.contains("paused") => {
+            format!("{rest}\t{}", Digest::of(detail))
+        }
+        _ => text,
+    };
+    fixture.edit_packed(("audit_blocks", "last_id"), erase_pause).await;
     assert_eq!(fixture.first_bad().await, Some(260 * 4 + 3));
 }
 
@@ -151,7 +165,8 @@ async fn a_restored_store_is_paused_and_nothing_unfinished_runs_or_is_called_den
         join_all(many.map(|each| async { fixture.finish(fixture.save(each).await).await })).await;
     let approved = fixture.save(set(1, &["b"])).await;
     let mut pending = pending(&["c"]);
-    let pending = fixture.store.write(move |tx| tx.save(&mut pending).map(|()| pending.id()));
+    let pending =
+        fixture.store.write(Turn::ROUTINE, move |tx| tx.save(&mut pending).map(|()| pending.id()));
     let pending = pending.await.unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
     fixture.store.back_up(file.path()).await.unwrap();

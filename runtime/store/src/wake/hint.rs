@@ -51,8 +51,8 @@ pub(crate) struct Hint<'a> {
     pub(crate) work_for_executor: bool,
     pub(crate) audit_grew: bool,
     pub(crate) agents: AgentSlots,
-    /// Each with its new revision.
-    pub(crate) saved: Vec<(ProposalId, u32)>,
+    /// Each with its new revision, and whether it is no longer under way.
+    pub(crate) saved: Vec<(ProposalId, u32, bool)>,
 }
 
 impl<'a> Hint<'a> {
@@ -62,8 +62,8 @@ impl<'a> Hint<'a> {
         let (sender, flags) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
         let (flags, agents) = flags.split_once('+').unwrap_or((flags, ""));
         let saved = words.filter_map(|word| {
-            let (id, revision) = word.split_once(':')?;
-            Some((id.parse().ok()?, revision.parse().ok()?))
+            let (id, revision) = word.split_once([':', '='])?;
+            Some((id.parse().ok()?, revision.parse().ok()?, word.contains('=')))
         });
         Self {
             sender,
@@ -94,7 +94,8 @@ impl Notices {
             for proposal in
                 proposals.iter().filter(|it| !matches!(it.stage(), Stage::Inspected { .. }))
             {
-                let _ = write!(line, " {}:{}", proposal.id(), proposal.revision());
+                let separator = if proposal.state().is_under_way() { ':' } else { '=' };
+                let _ = write!(line, " {}{separator}{}", proposal.id(), proposal.revision());
             }
             line + "\n"
         });
@@ -125,7 +126,7 @@ mod tests {
                 (&*sender, false, true)
             );
             assert_eq!(first.agents, AgentSlots::of(&notices.saved));
-            let heard = hints.iter().flat_map(|hint| hint.saved.iter().map(|(id, _)| *id));
+            let heard = hints.iter().flat_map(|hint| hint.saved.iter().map(|(id, ..)| *id));
             assert!(heard.eq(notices.saved.iter().map(|proposal| proposal.id())));
         }
     }

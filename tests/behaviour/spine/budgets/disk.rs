@@ -21,13 +21,14 @@ fn use_up(attempt: impl Fn(usize) -> Reply) -> usize {
 }
 
 fn stored_bytes(rig: &Rig, agent: &str) -> usize {
-    let rows = format!(
+    rig.project.unpack_proposals();
+    let rows = rig.project.sql(&format!(
         "SELECT length(intent) + length(docket) + length(status) + length(words)
-         FROM proposals WHERE agent = '{agent}' UNION ALL
-         SELECT length(link) + length(signature) + coalesce(length(detail), 0)
-         FROM audit WHERE link LIKE '%\"agent\":\"{agent}\"%'"
-    );
-    rig.project.sql(&rows).iter().map(|row| row[0].parse::<usize>().unwrap()).sum()
+         FROM proposals WHERE agent = '{agent}'"
+    ));
+    let (lines, own) = (rig.project.log_lines(), format!(r#""agent":"{agent}""#));
+    let entries = lines.iter().filter(|line| line.contains(&own)).map(String::len);
+    rows.iter().map(|row| row[0].parse::<usize>().unwrap()).chain(entries).sum()
 }
 
 #[test]

@@ -5,14 +5,15 @@
 
 use std::time::Duration;
 
-use super::{Context, Effect, Stepped, deny};
+use super::{Context, Effect, Rules, Stepped, deny};
 use crate::{
     code::Code,
     grant::{Claims, Grant, Scope},
+    intent::Intent,
     keys::SignatureError,
     limits::{Charge, Limit, OnExceed, Quota},
     names::ProposalId,
-    proposal::{Denial, Kind, Proposal},
+    proposal::{Denial, Kind, Proposal, RequestRecord},
     ruling::{Escalation, are_answered},
     time::Period,
     value::Failure,
@@ -42,6 +43,21 @@ pub struct Conditions {
     pub pending: u32,
 }
 
+/// What a grant for the intent would add to each running total.
+pub fn charges_of(
+    intent: &Intent,
+    record: &RequestRecord,
+    rules: &dyn Rules,
+) -> Vec<(Limit, Charge)> {
+    let is_limited = !matches!(record.kind, Kind::Read | Kind::Halt);
+    let limits = rules.limits().iter().filter(|it| is_limited && it.covers(&intent.action));
+    let charges = limits.flat_map(|limit| {
+        let charges = limit.charges(intent, record.request.turn.as_deref());
+        charges.into_iter().map(|charge| (limit.clone(), charge))
+    });
+    charges.collect()
+}
+
 impl Permitted {
     pub(super) fn new(
         proposal: &Proposal,
@@ -49,14 +65,8 @@ impl Permitted {
         approved_under: Option<Vec<String>>,
         cx: &Context,
     ) -> Self {
-        let (intent, record) = (proposal.intent(), proposal.record());
-        let is_limited = !matches!(record.kind, Kind::Read | Kind::Halt);
-        let limits = cx.rules.limits().iter().filter(|it| is_limited && it.covers(&intent.action));
-        let charges = limits.flat_map(|limit| {
-            let charges = limit.charges(intent, record.request.turn.as_deref());
-            charges.into_iter().map(|charge| (limit.clone(), charge))
-        });
-        Self { escalations, approved_under, charges: charges.collect() }
+        let charges = charges_of(proposal.intent(), proposal.record(), cx.rules);
+        Self { escalations, approved_under, charges }
     }
 
     /// What it would add to each running total.

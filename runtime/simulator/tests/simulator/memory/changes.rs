@@ -1,14 +1,14 @@
 //! What the in-memory store changes.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use writgate_core::{
-    audit::{AuditId, Entry, Event, Subject},
+    audit::{AuditId, Entry, Event, Logged, Subject},
     digest::Digest,
     grant::{GrantId, Ledger},
     keys::Role,
     lifecycle::{Filing, LockState, Queue},
-    limits::Charge,
+    limits::{Charge, Quota},
     names::{AgentName, ProposalId},
     pause::{Pause, PauseScope, Repeat},
     proposal::{Kind, Proposal},
@@ -94,7 +94,7 @@ impl Tx<'_> {
         self.store.refusals.set(key, slot);
     }
 
-    fn audit_pause(&mut self, event: Event, by: &str, role: Role) -> Result<AuditId> {
+    fn audit_pause(&mut self, event: Event, by: &str, role: Role) -> Result<Logged> {
         self.audit(&Entry::new(
             role,
             event,
@@ -121,7 +121,7 @@ impl Ledger for Tx<'_> {
 }
 
 impl Transaction for Tx<'_> {
-    fn find_duplicate(&mut self, fingerprints: [Digest; 2]) -> Result<Option<Proposal>> {
+    fn find_duplicate(&mut self, _: &str, fingerprints: [Digest; 2]) -> Result<Option<Proposal>> {
         let rows = self.store.agenda.values().chain(self.store.remembered.values());
         let answering = rows.filter(|row| {
             row.fingerprints.iter().flatten().any(|own| fingerprints.contains(own))
@@ -138,6 +138,35 @@ impl Transaction for Tx<'_> {
     fn count_refusal(&mut self, agent: &AgentName, bytes: usize) -> Result<()> {
         self.count_bytes(agent, bytes, false);
         Ok(())
+    }
+
+    fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
+        if charge.amount > max {
+            return Ok(Quota::Never);
+        }
+        let (mut counted, mut by_item) = (Vec::new(), BTreeMap::new());
+        let first = (charge.bucket.as_str().into(), ProposalId::first_at(Timestamp::default()));
+        let all = self.store.charges.range(first..).take_while(|(key, _)| *key.0 == charge.bucket);
+        for (_, (item, amount, at)) in all.filter(|(_, (.., at))| *at + window > self.now) {
+            match item {
+                Some(item) => {
+                    let latest = by_item.entry(&**item).or_insert((*at, *amount));
+                    *latest = (*at, *amount).max(*latest);
+                }
+                None => counted.push((*at, *amount)),
+            }
+        }
+        counted.extend(by_item.values());
+        let mut used = charge.amount + counted.iter().map(|(_, amount)| amount).sum::<u64>();
+        if used <= max || charge.item.as_deref().is_some_and(|item| by_item.contains_key(item)) {
+            return Ok(Quota::Enough);
+        }
+        counted.sort_unstable();
+        let last_to_go = counted.into_iter().find(|(_, amount)| {
+            used -= amount;
+            used <= max
+        });
+        Ok(Quota::Later(last_to_go.unwrap().0 + window))
     }
 
     fn record_grant(&mut self, id: GrantId, charges: &[(Charge, Timestamp)]) -> Result<()> {
@@ -190,7 +219,7 @@ impl Transaction for Tx<'_> {
         if is_key_taken || self.store.proposals.get(&id).map_or(0, |it| it.revision()) != previous {
             return Err(StoreError::Conflict);
         }
-        let changes = proposal.seal(self.store.audit.len() as AuditId + 1, &KEYS)?;
+        let changes = proposal.seal(&Logged::At(self.store.audit.len() as AuditId + 1), &KEYS)?;
         let is_asked_for = changes.entries.iter().any(|entry| entry.event == Event::Recheck);
         self.store.audit.extend(changes.entries.into_iter().map(Arc::new));
         let stored = Arc::new(proposal.clone());
@@ -222,9 +251,9 @@ impl Transaction for Tx<'_> {
         Ok(())
     }
 
-    fn audit(&mut self, entry: &Entry) -> Result<AuditId> {
+    fn audit(&mut self, entry: &Entry) -> Result<Logged> {
         self.store.audit.push(entry.clone().into());
-        Ok(self.store.audit.len() as AuditId)
+        Ok(Logged::At(self.store.audit.len() as AuditId))
     }
 
     fn refile(&mut self, proposal: &Proposal) -> Result<()> {

@@ -1,16 +1,12 @@
 //! What the in-memory store reads.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use writgate_core::{
     audit::{AuditId, Event},
     digest::Digest,
     intent::IntentContent,
     lifecycle::{LockState, Queue},
-    limits::{Charge, Quota},
     names::{ActionName, AgentName, ProposalId},
     proposal::{Kind, Proposal, WAIT_FOR_EARLIER},
     ruling::Escalation,
@@ -109,7 +105,8 @@ impl Snapshot for Tx<'_> {
     }
 
     fn reasons_shown(&mut self, proposal: &Proposal) -> Result<Option<Vec<Vec<Escalation>>>> {
-        let entries = proposal.timeline().iter().map(|id| &self.store.audit[*id as usize - 1]);
+        let entries =
+            proposal.timeline().iter().map(|it| &self.store.audit[it.id().unwrap() as usize - 1]);
         let hash = Some(proposal.intent().hash());
         let askings =
             entries.filter(|it| it.event == Event::Escalated && it.subject.intent_hash == hash);
@@ -158,35 +155,6 @@ impl Snapshot for Tx<'_> {
                 && other.intent().targets().iter().any(|it| targets.contains(it))
         });
         Ok(in_doubt.map(|it| Proposal::clone(it)).collect())
-    }
-
-    fn quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
-        if charge.amount > max {
-            return Ok(Quota::Never);
-        }
-        let (mut counted, mut by_item) = (Vec::new(), BTreeMap::new());
-        let first = (charge.bucket.as_str().into(), ProposalId::first_at(Timestamp::default()));
-        let all = self.store.charges.range(first..).take_while(|(key, _)| *key.0 == charge.bucket);
-        for (_, (item, amount, at)) in all.filter(|(_, (.., at))| *at + window > self.now) {
-            match item {
-                Some(item) => {
-                    let latest = by_item.entry(&**item).or_insert((*at, *amount));
-                    *latest = (*at, *amount).max(*latest);
-                }
-                None => counted.push((*at, *amount)),
-            }
-        }
-        counted.extend(by_item.values());
-        let mut used = charge.amount + counted.iter().map(|(_, amount)| amount).sum::<u64>();
-        if used <= max || charge.item.as_deref().is_some_and(|item| by_item.contains_key(item)) {
-            return Ok(Quota::Enough);
-        }
-        counted.sort_unstable();
-        let last_to_go = counted.into_iter().find(|(_, amount)| {
-            used -= amount;
-            used <= max
-        });
-        Ok(Quota::Later(last_to_go.unwrap().0 + window))
     }
 
     fn load_ahead(&mut self, _: &[ProposalId]) -> Result<()> {

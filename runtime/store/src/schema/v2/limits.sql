@@ -1,5 +1,6 @@
 -- What each proposal has used of each limit, and when. `expires` is the end of the window that the
--- limit had then: retention keeps the charge at least that long.
+-- limit had then: retention keeps the charge at least that long. One that `is_returned` still counts
+-- in the totals, until a transaction with its bucket's lock takes it out.
 CREATE TABLE limit_charges (
     proposal_id TEXT NOT NULL,
     bucket      TEXT NOT NULL,
@@ -7,8 +8,10 @@ CREATE TABLE limit_charges (
     amount      INTEGER NOT NULL,
     at          INTEGER NOT NULL,
     expires     INTEGER NOT NULL,
+    is_returned INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (proposal_id, bucket)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX limit_charges_returned ON limit_charges (bucket) WHERE is_returned = 1;
 CREATE INDEX limit_charges_by_item ON limit_charges (bucket, item, at) WHERE item IS NOT NULL;
 
 -- The sum of a bucket's charges in the `span` milliseconds from `start`.

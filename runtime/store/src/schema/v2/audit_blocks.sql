@@ -1,0 +1,20 @@
+-- The audit log from this version on: a row for the entries of one commit. Earlier entries stay in
+-- `audit`. `events` names those that the entries have, so that a reader can pass the row over.
+CREATE TABLE audit_blocks (
+    last_id    INTEGER PRIMARY KEY,
+    first_id   INTEGER NOT NULL,
+    -- What proposals know the commit by, where its ids were given only as it ended.
+    commit_key INTEGER,
+    events     TEXT NOT NULL,
+    previous   BLOB NOT NULL,
+    hash       BLOB NOT NULL,
+    signatures TEXT NOT NULL,
+    packed     BLOB NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX audit_blocks_by_commit ON audit_blocks (commit_key) WHERE commit_key IS NOT NULL;
+CREATE INDEX audit_blocks_with_erasures ON audit_blocks (last_id) WHERE events LIKE '%erased%';
+
+-- Where `packed` is set, it holds `intent` and `docket`, and those are empty. `commit_key` is that
+-- of the proposal's latest entry.
+ALTER TABLE proposals ADD COLUMN commit_key INTEGER;
+ALTER TABLE proposals ADD COLUMN packed BLOB;
