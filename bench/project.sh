@@ -157,12 +157,33 @@ start_postgres() {
   cd "$work" || return
   "${as[@]}" $bin/initdb -D "$data" -U writgate -A trust -E UTF8 >/dev/null
   "${as[@]}" $bin/postgres -D "$data" -h 127.0.0.1 -p 18693 -k '' 2>"$work/postgres.log" &
+  database=$!
   services+=($!)
   until $bin/pg_isready -qh 127.0.0.1 -p 18693; do sleep 0.2; done
+}
+
+# Its port 18694 answers 2 ms later.
+start_distant_postgres() {
+  start_postgres
+  [ -z "$delay" ] || return 0
+  python3 "$here/delay.py" 18694 18693 1 &
+  delay=$!
+  services+=($!)
+}
+
+# Of the current project's store, with its indexes. PostgreSQL's is compacted first, since it uses the room of old rows again.
+bytes_a_proposal() {
+  if [ -f state/writgate.db ]; then
+    sqlite3 state/writgate.db 'SELECT page_count * page_size / count(*) FROM pragma_page_count, pragma_page_size, proposals'
+  else
+    /usr/lib/postgresql/15/bin/psql -qtAh 127.0.0.1 -p 18693 -U writgate "$database_name" -c 'VACUUM FULL' -c "
+      SELECT sum(pg_total_relation_size(relid))::bigint / (SELECT count(*) FROM writgate.proposals) FROM pg_stat_user_tables"
+  fi
 }
 
 # use_postgres PORT DATABASE
 use_postgres() {
   /usr/lib/postgresql/15/bin/createdb -h 127.0.0.1 -p 18693 -U writgate "$2"
+  database_name=$2
   printf '\n[store]\nurl = "postgres://writgate@127.0.0.1:%s/%s?sslmode=disable"\n' "$1" "$2" >>writgate.toml
 }

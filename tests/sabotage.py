@@ -5,6 +5,7 @@ tests/sabotage.py [PROMISE]...    edits the source in place, and puts it back
 tests/sabotage.py --check         only checks that every edit still applies
 """
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +19,25 @@ class Break(NamedTuple):
     file: str
     old: str
     new: str
-    # A part of the name of the behavioural test that must fail.
+    # A part of the name of the test that must fail.
     test: str
     # Whether the simulator and the model check must fail too.
     is_simulated: bool = False
+    # Those in `services` need what `tests/services/install` installs. Empty for a unit test.
+    suite: str = "behaviour"
+
+
+def without_lock(promise: str, lock: str, test: str) -> Break:
+    """Gives each writer a key of its own for that kind of lock, so that it keeps nobody out."""
+    own_key = 'format!("{:?}", std::thread::current().id()).bytes().fold(0, |a, b| a * 7 + Key::from(b))'
+    return Break(
+        f"{promise} take no lock on the {lock.lower()}",
+        "store/src/locks.rs",
+        "let id;",
+        f"if matches!(self, Self::{lock}(_)) {{ return {own_key}; }} let id;",
+        test,
+        suite="services",
+    )
 
 
 BREAKS = [
@@ -61,6 +77,26 @@ BREAKS = [
         "let index = self.fates.len() / 2;",
         "a_handler_can_write_only_its_plan",
         is_simulated=True,
+    ),
+    without_lock("P3", "Proposal", "the_lock_of_a_proposal"),
+    without_lock("P3", "Target", "the_lock_of_a_target"),
+    without_lock("P3", "Agent", "the_lock_of_an_agent"),
+    without_lock("P5", "Bucket", "the_lock_of_a_bucket"),
+    Break(
+        "P8 let commits take their places in the log at the same time",
+        "store/src/schema/v2/shared_writing.sql",
+        "PERFORM pg_advisory_xact_lock(1465010518);",
+        "",
+        "commits_of_many_nodes_at_once",
+        suite="services",
+    ),
+    Break(
+        "P8 believe the places that the database gave",
+        "store/src/audit/verify.rs",
+        "!past.admits(self, header).await?",
+        "false",
+        "a_block_that_is_removed_moved_or_repeated",
+        suite="",
     ),
     Break(
         "P4 trust the 200",
@@ -122,7 +158,7 @@ BREAKS = [
     ),
     Break(
         "P8 acknowledge what was not committed",
-        "store/src/writer.rs",
+        "store/src/writer/mod.rs",
         "job.answer(commit.clone())",
         "job.answer(Ok(()))",
         "a_full_disk_refuses_with_503",
@@ -174,17 +210,18 @@ BREAKS = [
 
 
 def fails(target: str, test: str) -> bool:
-    cargo = ["cargo", "test", "--locked", "--workspace", "--test", target, test]
+    suite = ["--test", target] if target else ["--lib"]
+    cargo = ["cargo", "test", "--locked", "--workspace", *suite, test]
     ran = subprocess.run(
         cargo, check=False, cwd=RUNTIME, capture_output=True, text=True
     )
-    if "test result: " not in ran.stdout or "running 0 tests" in ran.stdout:
+    if not re.search("running [1-9]", ran.stdout):
         sys.exit(f"{test}: no test ran\n{ran.stderr}")
     return "test result: FAILED" in ran.stdout
 
 
 def count_misses(each: Break) -> int:
-    tests = [("behaviour", each.test)]
+    tests = [(each.suite, each.test)]
     if each.is_simulated:
         tests += [("simulator", "for_every_seed"), ("simulator", "model::")]
     path = RUNTIME / each.file

@@ -4,12 +4,13 @@ use std::{sync::mpsc, time::Duration};
 
 use tokio::{sync::oneshot, task::JoinHandle};
 use writgate_core::{
+    audit::Head,
     keys::Role,
     limits::{Charge, Quota},
     pause::PauseScope,
     proposal::{Kind, Proposal, samples},
 };
-use writgate_store::{Lock, Result, Step, Storage, Store, Transaction, Turn, Verdict};
+use writgate_store::{AuditRecord, Lock, Result, Step, Storage, Store, Transaction, Turn, Verdict};
 
 use super::nodes::two_nodes;
 use crate::{
@@ -202,4 +203,37 @@ async fn a_frozen_node_holds_up_only_its_proposal_targets_buckets_and_agent() {
     let stepped = futures_util::future::try_join_all(related).await.unwrap();
     assert_eq!(stepped, [false, false, true]);
     assert!(matches!(other.verify_audit(&[]).await.unwrap(), Verdict::Whole(_)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_of_many_nodes_at_once_make_one_log_that_a_reader_follows_without_a_gap() {
+    const EACH: usize = 150;
+    let postgres = Postgres::start();
+    let [(_one, nodes), (_other, more)] = [(); 2].map(|()| two_nodes(&postgres, PATIENCE));
+    let reader = nodes[0].clone();
+    let writing = nodes.into_iter().chain(more).zip(["a", "b", "c", "d"]).map(|(node, agent)| async move {
+        let mut own = Vec::new();
+        for _ in 0..EACH {
+            let proposal = stored(&node, write_by(agent, &[agent])).await;
+            own.push((proposal.audit_id().unwrap(), proposal.id()));
+        }
+        own
+    });
+    let reading = async {
+        let (mut head, mut read) = (Head::of_empty_log(), Vec::new());
+        // Each proposal has two entries.
+        while read.len() < 2 * 4 * EACH {
+            let note = |record: AuditRecord| {
+                read.push(record.link.subject.proposal_id);
+                Result::<()>::Ok(())
+            };
+            match reader.walk_audit(head, note).await.unwrap() {
+                Verdict::Whole(end) => head = end,
+                broken => panic!("{broken:?}"),
+            }
+        }
+        read
+    };
+    let (written, read) = tokio::join!(futures_util::future::join_all(writing), reading);
+    assert!(written.concat().into_iter().all(|(id, proposal)| read[id as usize - 1] == Some(proposal)));
 }
