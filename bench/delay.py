@@ -1,42 +1,41 @@
 """Passes TCP on from one port of loopback to another, later: `delay.py PORT TO_PORT MILLISECONDS_EACH_WAY`."""
 
 import contextlib
-import queue
+import select
 import socket
 import sys
-import threading
 import time
-
-
-def carry(source: socket.socket, sink: socket.socket, delay: float) -> None:
-    """Two threads, so that what arrives during a wait is not delayed twice."""
-    chunks: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
-
-    def receive() -> None:
-        with contextlib.suppress(OSError):
-            while chunk := source.recv(1 << 18):
-                chunks.put((time.monotonic() + delay, chunk))
-        chunks.put((0, b""))
-
-    def send() -> None:
-        with contextlib.suppress(OSError):
-            for due, chunk in iter(chunks.get, (0, b"")):
-                time.sleep(max(0, due - time.monotonic()))
-                sink.sendall(chunk)
-            sink.shutdown(socket.SHUT_WR)
-
-    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    for work in (receive, send):
-        threading.Thread(target=work, daemon=True).start()
+from collections import deque
 
 
 def main(port: int, to_port: int, delay: float) -> None:
     listener = socket.create_server(("127.0.0.1", port))
+    peers: dict[socket.socket, socket.socket] = {}
+    # In the order in which they are due. No bytes stand for the end.
+    under_way: deque[tuple[float, socket.socket, bytes]] = deque()
     while True:
-        client, _ = listener.accept()
-        server = socket.create_connection(("127.0.0.1", to_port))
-        carry(client, server, delay)
-        carry(server, client, delay)
+        # `select`, since the other calls wait in whole milliseconds.
+        wait = max(0, under_way[0][0] - time.monotonic()) if under_way else None
+        for source in select.select([listener, *peers], [], [], wait)[0]:
+            if source is listener:
+                client = listener.accept()[0]
+                server = socket.create_connection(("127.0.0.1", to_port))
+                peers |= {client: server, server: client}
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                continue
+            chunk = b""
+            with contextlib.suppress(OSError):
+                chunk = source.recv(1 << 16)
+            sink = peers[source] if chunk else peers.pop(source)
+            under_way.append((time.monotonic() + delay, sink, chunk))
+        while under_way and under_way[0][0] <= time.monotonic():
+            _, sink, chunk = under_way.popleft()
+            with contextlib.suppress(OSError):
+                if chunk:
+                    sink.sendall(chunk)
+                else:
+                    sink.shutdown(socket.SHUT_WR)
 
 
 if __name__ == "__main__":

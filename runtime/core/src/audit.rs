@@ -175,6 +175,13 @@ pub struct Heading {
     pub erased_through: Option<AuditId>,
 }
 
+/// Whether the JSON of a heading has one of these events, which is quicker than parsing it. No text
+/// in it can pass for the event, since its quotes are escaped.
+fn names_one_of(heading: &str, events: &[Event]) -> bool {
+    let name = heading.split_once(r#""event":""#).and_then(|(_, rest)| rest.split('"').next());
+    events.iter().any(|event| name == Some(event.as_str()))
+}
+
 /// An entry in its place in the chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Deref)]
 pub struct Link {

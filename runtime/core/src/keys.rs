@@ -141,8 +141,12 @@ impl Key {
             Material::Hmac(secret) => {
                 return mac(secret, message).is_some_and(|mac| mac.verify_slice(signature).is_ok());
             }
-            Material::Ed25519Secret(secret) => secret.verifying_key(),
-            Material::Ed25519Public(public) => **public,
+            // Signing gives the same bytes each time, and takes a third as long as verifying. The
+            // digests keep the time of the comparison from telling anything of the right signature.
+            Material::Ed25519Secret(secret) => {
+                return Digest::of(secret.sign(message).to_bytes()) == Digest::of(signature);
+            }
+            Material::Ed25519Public(public) => public,
         };
         ed25519_dalek::Signature::from_slice(signature)
             .is_ok_and(|signature| public.verify_strict(message, &signature).is_ok())

@@ -1,6 +1,6 @@
 //! Reads a target under a `read` grant: the facts for a plan, or the answer to a read action.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -15,6 +15,8 @@ use writgate_metrics::Phase;
 use writgate_store::{Result, Step, Storage, Transaction, Turn};
 
 use crate::{Action, Executor, Inspection, own_reads::ReadStart, stop_or_doubt};
+
+const QUICK_READ: Duration = Duration::from_millis(300);
 
 type Facts = Result<Fields, Failure>;
 
@@ -47,28 +49,42 @@ impl<S: Storage> Executor<S> {
     pub fn record_inspection(
         self: &Arc<Self>,
         tx: &mut dyn Transaction,
-        mut proposal: Proposal,
+        proposal: Proposal,
         inspection: BoxFuture<'static, Facts>,
     ) -> Result<()> {
-        let (id, turn) = (proposal.id(), Turn::to_take(&[Step::Record], &proposal));
-        if !tx.claim_inspection(id, &self.node, self.setup.load().timing.lease.0)? {
+        if tx.claim_inspection(proposal.id(), &self.node, self.setup.load().timing.lease.0)? {
+            let (spawner, recorder) = (self.clone(), self.clone());
+            let record = async move { recorder.record_facts(proposal, inspection.await).await };
+            tx.after_commit(Box::new(move || spawner.spawn(record)));
+        }
+        Ok(())
+    }
+
+    async fn record_facts(self: &Arc<Self>, mut proposal: Proposal, facts: Facts) {
+        let (id, turn, executor) =
+            (proposal.id(), Turn::to_take(&[Step::Record], &proposal), self.clone());
+        let recorded = self.store.transact(turn, move |tx| match tx.is_current(&proposal)? {
+            true => executor.step_and_save(tx, &mut proposal, Event::Inspected(facts)),
+            false => Ok(()),
+        });
+        // Nothing was sent, so a read that is lost only lets the proposal run out of time.
+        if let Err(error) = recorded.await {
+            tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
+        }
+    }
+
+    /// For a proposal that no pause held a moment ago, and that other executors leave alone for now.
+    /// Only a slow read is then worth a commit that reserves it.
+    pub(crate) async fn inspect_at_once(self: &Arc<Self>, proposal: Proposal) -> Result<()> {
+        let Some(mut inspection) = self.inspect(&proposal) else { return Ok(()) };
+        if let Ok(facts) = tokio::time::timeout(QUICK_READ, &mut inspection).await {
+            self.record_facts(proposal, facts).await;
             return Ok(());
         }
-        let [spawner, recorder, executor] = [self.clone(), self.clone(), self.clone()];
-        let record = async move {
-            let facts = inspection.await;
-            let recorded =
-                recorder.store.transact(turn, move |tx| match tx.is_current(&proposal)? {
-                    true => executor.step_and_save(tx, &mut proposal, Event::Inspected(facts)),
-                    false => Ok(()),
-                });
-            // Nothing was sent, so a read that is lost only lets the proposal run out of time.
-            if let Err(error) = recorded.await {
-                tracing::error!(proposal_id = %id, %error, "what was inspected cannot be recorded");
-            }
-        };
-        tx.after_commit(Box::new(move || spawner.spawn(record)));
-        Ok(())
+        let (executor, turn) = (self.clone(), Turn::to_take(&[Step::Claim], &proposal));
+        self.store
+            .transact(turn, move |tx| executor.record_inspection(tx, proposal, inspection))
+            .await
     }
 
     pub(crate) fn claim_inspection(

@@ -97,7 +97,7 @@ impl View<'_> {
         let sql = "SELECT proposal_id, action, binding FROM agenda
                    WHERE queue = 'inspecting' AND (node IS NULL OR node <> ?1 AND abandoned <= ?2)
                    ORDER BY kind <> 'halt', proposal_id";
-        self.rows(sql, params![node, self.now], WorkItem::read)
+        self.rows_on(&[], sql, params![node, self.now])?.iter_mut().map(WorkItem::read).collect()
     }
 
     pub fn runnable(&mut self) -> Result<Vec<WorkItem>> {
@@ -113,7 +113,7 @@ impl View<'_> {
                          AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.proposal_id = unnamed.proposal_id)))
                    ORDER BY kind <> 'halt', proposal_id";
         let oldest = self.oldest_awaited();
-        self.rows(sql, params![oldest], WorkItem::read)
+        self.rows_on(&[], sql, params![oldest])?.iter_mut().map(WorkItem::read).collect()
     }
 
     pub fn has_runs(&mut self, agent: &str, kind: Kind, at_least: u32) -> Result<bool> {
@@ -204,20 +204,20 @@ impl Tx<'_> {
             return if filing.is_new {
                 Ok(())
             } else {
-                self.execute_on(&[Topic::Filing(id)], sql, params![id])
+                self.execute_by_key(&[Topic::Filing(id)], sql, params![id])
             };
         };
         let [fingerprint, as_sent] = filing.fingerprints().map(|each| each.map(|it| it.short()));
         let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-                   ON CONFLICT (proposal_id) DO UPDATE SET queue = ?2, due = ?3, node = ?4";
+                   ON CONFLICT (proposal_id) DO UPDATE SET queue = excluded.queue, due = excluded.due, node = excluded.node";
         let (intent, kind) = (proposal.intent(), kind_name(proposal.record().kind));
         let (agent, action, node) = (&*intent.agent.name, &*intent.action, filing.node());
         let binding = binding_key(&intent.binding);
         let [one, other] = [&fingerprint, &as_sent]
             .map(|it| Topic::Fingerprint(it.as_deref().unwrap_or_default()));
         self.ahead.add(Topic::Agenda, 1);
-        self.execute_on(
+        self.execute_by_key(
             &[Topic::Filing(id), one, other],
             sql,
             params![
@@ -247,7 +247,7 @@ impl Tx<'_> {
     pub(crate) fn mark_overtaken(&mut self, id: ProposalId) -> Result<()> {
         let sql = "UPDATE agenda SET fingerprint = NULL, as_sent = NULL
                    WHERE proposal_id = ?1 AND kind = 'repeatable' AND (fingerprint IS NOT NULL OR as_sent IS NOT NULL)";
-        self.execute_on(&[], sql, params![id])
+        self.execute_by_key(&[], sql, params![id])
     }
 
     pub fn tidy(&mut self) -> Result<bool> {

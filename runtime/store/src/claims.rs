@@ -9,7 +9,7 @@ use std::{collections::HashSet, time::Duration};
 use writgate_core::names::ProposalId;
 
 use crate::{
-    Result, Store,
+    Result, Storage, Store,
     sql::{Row, params},
     writer::Priority,
 };
@@ -33,7 +33,7 @@ impl Store {
         mut wanted: Vec<ProposalId>,
     ) -> Result<Vec<ProposalId>> {
         // On one machine, losing the race costs less than a claim would.
-        if wanted.is_empty() || self.shared.engine.is_local() {
+        if wanted.is_empty() || !self.has_claims() {
             return Ok(wanted);
         }
         let ids = wanted.iter().map(ProposalId::to_string).collect::<Vec<_>>().join(" ");

@@ -27,7 +27,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Clock, Halt, RefusalBytes, Reread, Result, Step, StoreError, Turn, Tx, View, Wakers, WorkItem,
+    About, Clock, Halt, RefusalBytes, Reread, Result, StoreError, Turn, Tx, View, Wakers, WorkItem,
 };
 
 /// How a read gets its turn.
@@ -81,6 +81,19 @@ pub trait Storage: Clone + Send + Sync + 'static {
         read: Read,
         job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> + Send;
+
+    /// Like [`Self::query`], for one of the reads that each proposal makes. Several may share a snapshot.
+    fn query_about<T: Send + 'static>(
+        &self,
+        read: Read,
+        _: impl FnOnce() -> About + Send,
+        job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> + Send {
+        self.query(read, job)
+    }
+
+    /// Whether [`Self::claim`] keeps other nodes away for a moment. Else it gives all to everyone.
+    fn has_claims(&self) -> bool;
 
     /// Those that no other node is about to take up. It only saves work.
     fn claim(
@@ -137,7 +150,8 @@ operations! {
 
     /// These two change no answer. They let the calls that follow share their round trips.
     fn load_ahead(ids: &[ProposalId]) -> ();
-    fn read_ahead(proposals: &[Proposal], step: Step) -> ();
+    /// For an executor's look at the agenda.
+    fn read_work_ahead(node: &str) -> ();
 
     /// Authenticated. Fails with [`StoreError::Untrusted`] for one that is not what a role signed.
     fn load(id: ProposalId) -> Option<Proposal>;

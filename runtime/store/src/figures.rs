@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use writgate_core::{
-    audit::{AuditId, Event, Heading, Subject},
+    audit::{AuditId, Event},
     code::Code,
     digest::Digest,
     names::ProposalId,
@@ -15,7 +15,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, AuditRecord, Lock, Result, StoreError, Tx, View,
+    Audience, Lock, Result, StoreError, Tx, View,
     sql::{Row, params},
 };
 
@@ -115,6 +115,20 @@ impl Count {
     }
 }
 
+/// The part of an entry that is counted.
+#[derive(Deserialize)]
+struct Counted {
+    at: Timestamp,
+    event: Event,
+    proposal_id: Option<ProposalId>,
+    agent: Option<String>,
+    action: Option<String>,
+    code: Option<Code>,
+    person: Option<String>,
+    #[serde(default)]
+    approvers: Vec<String>,
+}
+
 impl View<'_> {
     /// The stored figures of the days that are kept, and what the log has added since.
     pub fn figures(&mut self) -> Result<Count> {
@@ -138,10 +152,20 @@ impl View<'_> {
         let through = last.min(after + MAX_COUNTED);
         let mut count = Count { after, through, is_behind: through < last, ..Count::default() };
         use Event::*;
-        let events = [Proposed, Escalated, Granted, Denied, Unconfirmed, Refused];
-        self.visit_entries(&events, (after, through), |view, record| {
-            view.count_entry(record, &mut count)
-        })?;
+        let (events, mut from) =
+            ([Proposed, Escalated, Granted, Denied, Unconfirmed, Refused], after);
+        while from < through {
+            let (page, wanted) = (self.audit_page(&events, from, through)?, from + 1..=through);
+            from = page.last().map_or(through, |last| last.end().id);
+            for stored in page.into_iter().map(|row| row.unpack()) {
+                for (id, text) in stored.unverified(&events).filter(|(id, _)| wanted.contains(id)) {
+                    // One that cannot be read is for `audit verify` to report.
+                    if let Ok(entry) = serde_json::from_str(text) {
+                        self.count_entry(id, entry, &mut count)?;
+                    }
+                }
+            }
+        }
         Ok(count)
     }
 
@@ -149,9 +173,8 @@ impl View<'_> {
         Ok(self.row("SELECT audit_id FROM figures_through", &[], Row::number)?.unwrap_or(0))
     }
 
-    fn count_entry(&mut self, record: AuditRecord, count: &mut Count) -> Result<()> {
-        let (id, Heading { at, event, subject, .. }) = (record.link.id, record.link.heading);
-        let Subject { proposal_id, agent, action, code, person, approvers, .. } = subject;
+    fn count_entry(&mut self, id: AuditId, entry: Counted, count: &mut Count) -> Result<()> {
+        let Counted { at, event, proposal_id, agent, action, code, person, approvers } = entry;
         let action = action.unwrap_or_default();
         match event {
             Event::Proposed => count.add(at, Figure::Proposed { action }, id),
@@ -181,9 +204,8 @@ impl View<'_> {
                 if let Some(code) = &code
                     && (code.is_guard_refusal() || *code == Code::PartlySent) =>
             {
-                if let Some(guard) =
-                    record.detail.get("message").and_then(|it| guard_named_in(it.as_str()?))
-                {
+                let record = self.audit_record(id)?;
+                if let Some(guard) = record.as_ref().and_then(|it| guard_named_in(it.message()?)) {
                     count.add(
                         at,
                         Figure::GuardRefused { guard: guard.into(), code: code.to_string() },
@@ -193,14 +215,7 @@ impl View<'_> {
             }
             Event::Refused if code == Some(Code::UnknownAction) => {
                 let slot = Digest::of(action).as_bytes()[0] % UNKNOWN_NAMES_KEPT;
-                count.add(
-                    at,
-                    Figure::UnknownAction {
-                        agent: agent.map(|it| it.to_string()).unwrap_or_default(),
-                        slot,
-                    },
-                    id,
-                );
+                count.add(at, Figure::UnknownAction { agent: agent.unwrap_or_default(), slot }, id);
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use writgate_core::proposal::Proposal;
 
-use crate::{Follower, Read, Result, Storage, wake::LOOK_AGAIN};
+use crate::{About, Follower, Read, Result, Storage, wake::LOOK_AGAIN};
 
 /// Which of another process's changes are worth a read of the store at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,14 @@ impl Follower {
             looked_for = looked_for.max(heard.revision);
             let latest = match heard.proposal.filter(|_| is_news) {
                 Some(proposal) => Some(proposal),
-                None => match store.query(Read::Quick, move |view| view.load(id)).await {
+                None => match store
+                    .query_about(
+                        Read::Quick,
+                        move || About::Proposal(id),
+                        move |view| view.load(id),
+                    )
+                    .await
+                {
                     // During a rotation, the new key reaches this process in a moment.
                     Err(error) if error.is_for_other_processes() => None,
                     loaded => loaded?,

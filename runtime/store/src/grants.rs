@@ -36,7 +36,7 @@ impl Tx<'_> {
         }
         let is_new = self.known_grant(id)?.is_some_and(|rows| rows.is_empty());
         let sql = "INSERT INTO grants (id) VALUES (?1) ON CONFLICT DO NOTHING";
-        self.execute_on(&[Topic::Grant(id.proposal)], sql, params![id])?;
+        self.execute_by_key(&[Topic::Grant(id.proposal)], sql, params![id])?;
         if is_new {
             self.ahead.learn(SPENT_AT, params![id], unspent());
         }
@@ -46,7 +46,7 @@ impl Tx<'_> {
     /// Withdraws the proposal's unspent grants, up to this one.
     pub(crate) fn void_grants(&mut self, latest: GrantId) -> Result<()> {
         (1..=latest.round).try_for_each(|round| {
-            self.execute_on(
+            self.execute_by_key(
                 &[Topic::Grant(latest.proposal)],
                 "DELETE FROM grants WHERE id = ?1 AND spent_at IS NULL",
                 params![GrantId { round, ..latest }],

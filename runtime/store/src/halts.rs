@@ -24,10 +24,12 @@ impl View<'_> {
     pub fn halts_in(&mut self, [one, other]: [Queue; 2]) -> Result<Vec<Halt>> {
         let sql = "SELECT proposal_id, agent, action, fingerprint FROM agenda
                    WHERE queue IN (?1, ?2) AND kind = 'halt' ORDER BY node IS NULL, proposal_id";
-        self.rows(sql, params![one, other], |row| {
+        let mut rows = self.rows_on(&[], sql, params![one, other])?;
+        let halts = rows.iter_mut().map(|row| {
             let (id, agent, action) = (row.parsed()?, row.parsed()?, row.parsed()?);
             Ok(Halt { id, agent, action, fingerprint: row.optional_text()? })
-        })
+        });
+        halts.collect()
     }
 
     pub fn equal_halts(&mut self, fingerprint: Digest, max: usize) -> Result<Vec<ProposalId>> {

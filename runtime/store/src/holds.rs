@@ -171,17 +171,18 @@ impl Tx<'_> {
     pub(crate) fn update_holds(&mut self, filing: Filing) -> Result<()> {
         let Filing { proposal, is_new, is_rewritten } = filing;
         let (id, targets, lock) = (proposal.id(), proposal.intent().targets(), filing.lock());
-        if !is_new && (lock.is_none() || is_rewritten) {
-            self.execute_on(&[], "DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
+        // A first plan has all the targets that were named before it.
+        if !is_new && (lock.is_none() || is_rewritten && proposal.record().replans > 0) {
+            self.execute_by_key(&[], "DELETE FROM holds WHERE proposal_id = ?1", params![id])?;
         }
         match lock {
             Some(lock) if is_rewritten => {
                 targets.iter().try_for_each(|target| self.hold(id, target, lock))?
             }
             Some(lock) => {
-                let sql = "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1";
+                let sql = "UPDATE holds SET grip = ?2 WHERE proposal_id = ?1 AND grip <> ?2";
                 let held = Vec::from_iter(targets.iter().map(|target| Topic::Holds(target)));
-                self.execute_on(&held, sql, params![id, lock as u32])?
+                self.execute_by_key(&held, sql, params![id, lock as u32])?
             }
             None => {}
         }
@@ -200,10 +201,11 @@ impl Tx<'_> {
         if let Some(latest) = self.latest_holder(target, id)? {
             self.mark_overtaken(latest.min(id))?;
         }
-        self.execute_on(
+        self.execute_by_key(
             &[Topic::Holds(target)],
-            "INSERT INTO holds (target, proposal_id, grip) VALUES (?1, ?2, ?3)",
-            params![target, id, lock as u32],
+            "INSERT INTO holds (proposal_id, target, grip) VALUES (?1, ?2, ?3)
+             ON CONFLICT (target, proposal_id) DO UPDATE SET grip = excluded.grip WHERE holds.grip <> excluded.grip",
+            params![id, target, lock as u32],
         )
     }
 }

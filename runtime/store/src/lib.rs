@@ -39,6 +39,7 @@ mod retention;
 mod revoked_keys;
 mod schema;
 mod sessions;
+mod shared_reads;
 mod sql;
 mod sqlite;
 mod tx;
@@ -76,6 +77,7 @@ pub use refusal_bytes::RefusalBytes;
 pub use rereads::{Reread, Urgency};
 pub use retention::Erased;
 pub use schema::Opening;
+pub use shared_reads::About;
 use tokio::sync::Semaphore;
 pub use tx::{CountedEntry, Tx, View};
 pub use wake::{Follower, Notices, Wakers};
@@ -93,6 +95,7 @@ use writgate_core::{
 use crate::{
     ids::Ids,
     schema::LATEST,
+    shared_reads::SharedReads,
     sql::{Connection, Engine},
     writer::{Priority, Writer},
 };
@@ -100,7 +103,7 @@ use crate::{
 /// How many reads wait on the database at once, and how many connections are kept for reading.
 const MAX_READERS: usize = 8;
 /// Of those, how many are kept for what lies on a halt's way (P9).
-const URGENT_READERS: usize = 2;
+const URGENT_READERS: usize = 3;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -200,6 +203,7 @@ pub struct Store {
 struct Shared {
     engine: Box<dyn Engine>,
     readers: Mutex<Vec<Box<dyn Connection>>>,
+    reads: Mutex<SharedReads>,
     turns_to_read: Arc<Semaphore>,
     urgent_turns_to_read: Arc<Semaphore>,
     keys: ArcSwap<Keyring>,
@@ -223,6 +227,7 @@ impl Store {
         let shared = Arc::new(Shared {
             engine,
             readers: Mutex::default(),
+            reads: Mutex::default(),
             turns_to_read: Arc::new(Semaphore::new(MAX_READERS - URGENT_READERS)),
             urgent_turns_to_read: Arc::new(Semaphore::new(URGENT_READERS)),
             keys: ArcSwap::from_pointee(keys),
@@ -344,6 +349,23 @@ impl Storage for Store {
             Read::Quick | Read::Urgent => self.read(job).await,
             Read::Long => self.scan(job).await,
         }
+    }
+
+    async fn query_about<T: Send + 'static>(
+        &self,
+        read: Read,
+        about: impl FnOnce() -> About + Send,
+        job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if read == Read::Quick && !self.shared.engine.is_local() {
+            self.read_with_others(about(), |view| job(view)).await
+        } else {
+            self.query(read, job).await
+        }
+    }
+
+    fn has_claims(&self) -> bool {
+        !self.shared.engine.is_local()
     }
 
     async fn claim(&self, node: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {

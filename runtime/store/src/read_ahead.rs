@@ -15,6 +15,7 @@ use std::{
 
 use writgate_core::{
     grant::GrantId,
+    lifecycle::Queue,
     names::ProposalId,
     proposal::{Kind, Proposal, Stage},
     time::Timestamp,
@@ -127,13 +128,24 @@ impl ReadAhead {
 }
 
 impl View<'_> {
-    pub fn read_ahead(&mut self, proposals: &[Proposal], step: Step) -> Result<()> {
-        self.fetch(None, |view| proposals.iter().try_for_each(|each| view.note_reads(each, step)))
-            .map(drop)
+    pub fn load_ahead(&mut self, ids: &[ProposalId]) -> Result<()> {
+        self.fetch_all(|view| {
+            view.pauses()?;
+            ids.iter().try_for_each(|id| view.load(*id).map(drop))
+        })
     }
 
-    pub fn load_ahead(&mut self, ids: &[ProposalId]) -> Result<()> {
-        self.fetch(None, |view| ids.iter().try_for_each(|id| view.load(*id).map(drop))).map(drop)
+    pub fn read_work_ahead(&mut self, node: &str) -> Result<()> {
+        self.fetch_all(|view| {
+            view.runnable()?;
+            view.inspections_for(node)?;
+            view.halts_in([Queue::Approved, Queue::Running])?;
+            view.halts_in([Queue::Inspecting; 2]).map(drop)
+        })
+    }
+
+    pub(crate) fn fetch_all(&mut self, reads: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.fetch(None, reads).map(drop)
     }
 
     /// Asks at once for all that `reads` would read. `first` runs before that, and its rows are given.
@@ -158,7 +170,7 @@ impl View<'_> {
     }
 
     /// The reads of the step on its usual way, where each finds nothing.
-    fn note_reads(&mut self, proposal: &Proposal, step: Step) -> Result<()> {
+    pub(crate) fn note_reads(&mut self, proposal: &Proposal, step: Step) -> Result<()> {
         let (id, record, agent) = (proposal.id(), proposal.record(), &proposal.intent().agent.name);
         if step != Step::Send {
             self.revision_of(id)?;

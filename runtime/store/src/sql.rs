@@ -88,10 +88,11 @@ pub(crate) trait Connection: Send {
         self.execute(sql, params).map(drop)
     }
 
-    /// The same for a conditional statement that is sure to change one row. If it does not, the
-    /// transaction fails.
-    fn defer_certain(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
-        let is_one = self.execute(sql, params)? == 1;
+    /// The same for a plain `INSERT`, `UPDATE` or `DELETE` that touches only the rows which its first
+    /// value names, as do all such statements on its table. Many of them can then be sent as one. With
+    /// `is_certain` it is sure to change one row, and the transaction fails if it does not.
+    fn defer_by_key(&mut self, sql: &'static str, params: &[Cell], is_certain: bool) -> Result<()> {
+        let is_one = self.execute(sql, params)? == 1 || !is_certain;
         if is_one {
             Ok(())
         } else {

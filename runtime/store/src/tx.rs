@@ -141,17 +141,29 @@ impl<'a> Tx<'a> {
         self.view.connection.defer(sql, params)
     }
 
-    /// Like [`Self::changes`]. With `is_certain`, what was read ahead shows that it finds its row.
+    /// Like [`Self::execute_on`], for a statement that [`Connection::defer_by_key`] takes.
+    pub(crate) fn execute_by_key(
+        &mut self,
+        topics: &[Topic],
+        sql: &'static str,
+        params: &[Cell],
+    ) -> Result<()> {
+        self.ahead.forget(topics);
+        self.has_changed = true;
+        self.view.connection.defer_by_key(sql, params, false)
+    }
+
+    /// Like [`Self::changes`], for such a statement. With `is_certain`, what was read ahead shows that it finds its row.
     pub(crate) fn changes_on(
         &mut self,
         topics: &[Topic],
         is_certain: bool,
-        sql: &str,
+        sql: &'static str,
         params: &[Cell],
     ) -> Result<bool> {
         self.ahead.forget(topics);
         let changed = match is_certain {
-            true => self.view.connection.defer_certain(sql, params).map(|()| true)?,
+            true => self.view.connection.defer_by_key(sql, params, true).map(|()| true)?,
             false => self.view.connection.execute(sql, params)? > 0,
         };
         self.has_changed |= changed;
@@ -160,8 +172,9 @@ impl<'a> Tx<'a> {
 
     /// Runs a conditional statement, and says whether it found a row to change.
     pub(crate) fn changes(&mut self, sql: &str, params: &[Cell]) -> Result<bool> {
-        let changed = self.changes_on(&[], false, sql, params)?;
+        let changed = self.view.connection.execute(sql, params)? > 0;
         if changed {
+            self.has_changed = true;
             self.ahead.forget_all();
         }
         Ok(changed)

@@ -148,14 +148,14 @@ impl Tx<'_> {
         }
         let sql = "INSERT INTO limit_charges (proposal_id, bucket, item, amount, at, expires)
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-        self.execute_on(&[], sql, params![id, bucket, item.as_ref(), *amount, now, expires])
+        self.execute_by_key(&[], sql, params![id, bucket, item.as_ref(), *amount, now, expires])
     }
 
     /// It only marks them, so that no denial needs the lock of a bucket.
     pub fn return_charges(&mut self, id: ProposalId) -> Result<()> {
         let sql =
             "UPDATE limit_charges SET is_returned = 1 WHERE proposal_id = ?1 AND is_returned = 0";
-        self.execute_on(&[], sql, params![id])
+        self.execute_by_key(&[], sql, params![id])
     }
 
     /// Leaves the buckets that another writer is at work on.

@@ -211,14 +211,15 @@ async fn commits_of_many_nodes_at_once_make_one_log_that_a_reader_follows_withou
     let postgres = Postgres::start();
     let [(_one, nodes), (_other, more)] = [(); 2].map(|()| two_nodes(&postgres, PATIENCE));
     let reader = nodes[0].clone();
-    let writing = nodes.into_iter().chain(more).zip(["a", "b", "c", "d"]).map(|(node, agent)| async move {
-        let mut own = Vec::new();
-        for _ in 0..EACH {
-            let proposal = stored(&node, write_by(agent, &[agent])).await;
-            own.push((proposal.audit_id().unwrap(), proposal.id()));
-        }
-        own
-    });
+    let writing =
+        nodes.into_iter().chain(more).zip(["a", "b", "c", "d"]).map(|(node, agent)| async move {
+            let mut own = Vec::new();
+            for _ in 0..EACH {
+                let proposal = stored(&node, write_by(agent, &[agent])).await;
+                own.push((proposal.audit_id().unwrap(), proposal.id()));
+            }
+            own
+        });
     let reading = async {
         let (mut head, mut read) = (Head::of_empty_log(), Vec::new());
         // Each proposal has two entries.
@@ -235,5 +236,7 @@ async fn commits_of_many_nodes_at_once_make_one_log_that_a_reader_follows_withou
         read
     };
     let (written, read) = tokio::join!(futures_util::future::join_all(writing), reading);
-    assert!(written.concat().into_iter().all(|(id, proposal)| read[id as usize - 1] == Some(proposal)));
+    assert!(
+        written.concat().into_iter().all(|(id, proposal)| read[id as usize - 1] == Some(proposal))
+    );
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AuditId, Commit, Entry, Erasure, Event, Head, Heading, Link, LinkError, Logged, Record, Salt,
-    tree, unsalted,
+    names_one_of, tree, unsalted,
 };
 use crate::{
     digest::Digest,
@@ -230,6 +230,10 @@ impl Block {
         if is_in_place { Ok(block) } else { Err(LinkError::OutOfPlace) }
     }
 
+    pub(super) fn headings(&self) -> impl Iterator<Item = (AuditId, &str)> {
+        (self.first_id..).zip(self.text.split('\n').skip(1).map(|line| Line::of(line).heading))
+    }
+
     /// Its text without the details up to that entry. It needs no key, and leaves the signatures good.
     pub fn text_erased_through(&self, through: AuditId) -> String {
         let mut text = self.header_text().to_owned();
@@ -247,11 +251,8 @@ impl AuthenticBlock {
         Some((index, Line::of(self.block.text.get(self.lines.get(index)?.clone())?)))
     }
 
-    /// Quicker than parsing the entry. A text of its subject cannot pass for the event, since its quotes are escaped.
     pub(super) fn event_is_among(&self, id: AuditId, events: &[Event]) -> bool {
-        let name = self.line(id).and_then(|(_, line)| line.heading.split_once(r#""event":""#));
-        let name = name.and_then(|(_, rest)| rest.split('"').next());
-        events.iter().any(|event| name == Some(event.as_str()))
+        self.line(id).is_some_and(|(_, line)| names_one_of(line.heading, events))
     }
 
     /// One role's signature says nothing for the other's entries.

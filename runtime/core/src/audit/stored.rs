@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{
     AuditId, Block, Erasure, Event, Head, Header, Link, LinkError, Single, block::AuthenticBlock,
+    names_one_of,
 };
 use crate::{digest::Digest, keys::Keyring, proof::SignedEntry, value::Fields};
 
@@ -60,6 +61,18 @@ impl Stored {
             Self::Single(single) => single.id,
             Self::Block(block) => block.first_id,
         }
+    }
+
+    /// The JSON of each entry of these events, without its detail. Nothing may be decided on it.
+    pub fn unverified(&self, events: &[Event]) -> impl Iterator<Item = (AuditId, &str)> {
+        let (single, block) = match self {
+            Self::Single(single) => (Some((single.id, &*single.link)), None),
+            Self::Block(block) => (None, Some(block.headings())),
+        };
+        single
+            .into_iter()
+            .chain(block.into_iter().flatten())
+            .filter(|(_, text)| names_one_of(text, events))
     }
 
     pub fn authenticate(self, keys: &Keyring) -> Result<Authentic, LinkError> {

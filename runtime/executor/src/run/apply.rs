@@ -16,7 +16,7 @@ use writgate_core::{
 };
 use writgate_metrics::Phase;
 use writgate_sandbox::Writes;
-use writgate_store::{Read, Step, Storage, Transaction, Turn};
+use writgate_store::{About, Read, Storage, Transaction, Turn};
 
 use super::Run;
 use crate::{Action, stop_for, stop_or_doubt};
@@ -63,14 +63,16 @@ impl<S: Storage> Run<S> {
     async fn check_stops(&self) -> Result<(), Failure> {
         self.action_now()?;
         let (proposal, node) = (self.proposal.clone(), self.executor.node.clone());
-        let stop = self.executor.store.query(Read::on_way_of(&proposal), move |view| {
-            view.read_ahead(std::slice::from_ref(&proposal), Step::Send)?;
-            if !view.is_leased_to(proposal.id(), &node)? {
-                let message = "Its executor was silent for so long that it was taken for crashed.";
-                return Ok(Some(Failure::new(Code::LeaseLost, message)));
-            }
-            stop_for(view, &proposal)
-        });
+        let about = || About::Stops(self.proposal.clone().into());
+        let stop =
+            self.executor.store.query_about(Read::on_way_of(&proposal), about, move |view| {
+                if !view.is_leased_to(proposal.id(), &node)? {
+                    let message =
+                        "Its executor was silent for so long that it was taken for crashed.";
+                    return Ok(Some(Failure::new(Code::LeaseLost, message)));
+                }
+                stop_for(view, &proposal)
+            });
         stop_or_doubt(&self.proposal, stop.await).map_or(Ok(()), Err)
     }
 }

@@ -98,13 +98,16 @@ fn multipart_fields(body: &str) -> impl Iterator<Item = (String, String)> {
     })
 }
 
-/// The members of the outermost object. Deeper ones are data.
+/// The members of the outermost object, unless none can name a method. Deeper ones are data.
 fn json_members(body: &str) -> Vec<(String, String)> {
     // A string that does not close matches too, or each of its quotes would start a search to the end.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         fixed_regex(r#"(?s)("(?:[^"\\]|\\.)*"?)(\s*:\s*("(?:[^"\\]|\\.)*"?)?)?|[\[\]{}]"#)
     });
-    if !body.trim_start_matches('\u{FEFF}').trim_start().starts_with('{') {
+    // Without an escape, the letters of each name stand in the body as they are. Most have no such name.
+    let all_letters = || String::from_iter(body.chars().filter(char::is_ascii_alphabetic));
+    let may_have_one = body.contains('\\') || all_letters().to_ascii_lowercase().contains("method");
+    if !may_have_one || !body.trim_start_matches('\u{FEFF}').trim_start().starts_with('{') {
         return Vec::new();
     }
     let text = |literal: Option<regex::Match>| {

@@ -230,6 +230,11 @@ impl Storage for Process {
         Ok(result)
     }
 
+    /// Nothing may rest on a claim, so half of the time it says so and keeps nobody away.
+    fn has_claims(&self) -> bool {
+        self.world().roll(2) == 0
+    }
+
     async fn claim(&self, _: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {
         Ok(wanted)
     }

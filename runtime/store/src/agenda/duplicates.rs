@@ -25,13 +25,16 @@ const FIND: &str = "
     ORDER BY fingerprint <> ?4, proposal_id DESC LIMIT 1";
 
 impl View<'_> {
-    /// Whether what was read ahead shows that no proposal has one of these fingerprints.
+    /// Whether a quick look shows that no proposal has one of these fingerprints.
     pub(crate) fn is_known_to_be_new(&mut self, fingerprints: [Digest; 2]) -> Result<bool> {
         let sql = "SELECT 1 FROM agenda WHERE fingerprint IN (?1, ?2, ?3)
                    UNION ALL SELECT 1 FROM agenda WHERE as_sent IN (?1, ?2) LIMIT 1";
         let [one, other] = fingerprints.map(|each| each.short());
         let topics = [Topic::Fingerprint(&one), Topic::Fingerprint(&other)];
-        self.is_known_empty(&topics, sql, params![&one, &other, OUTDATED])
+        let values = params![&one, &other, OUTDATED];
+        // Where asking costs no round trip, this is much quicker than the search.
+        Ok(self.is_known_empty(&topics, sql, values)?
+            || !self.connection().has_round_trips() && !self.exists(sql, values)?)
     }
 }
 

@@ -55,7 +55,7 @@ impl View<'_> {
 impl Tx<'_> {
     pub(crate) fn record_run(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "INSERT INTO last_runs (target, proposal_id) VALUES (?1, ?2)
-                   ON CONFLICT (target) DO UPDATE SET proposal_id = ?2";
+                   ON CONFLICT (target) DO UPDATE SET proposal_id = excluded.proposal_id";
         self.for_each_target(sql, proposal)
     }
 
@@ -76,10 +76,10 @@ impl Tx<'_> {
         self.execute(sql, &[])
     }
 
-    fn for_each_target(&mut self, sql: &str, proposal: &Proposal) -> Result<()> {
+    fn for_each_target(&mut self, sql: &'static str, proposal: &Proposal) -> Result<()> {
         let targets = proposal.intent().targets();
         targets.iter().try_for_each(|target| {
-            self.execute_on(&[Topic::LastRun(target)], sql, params![key(target), proposal.id()])
+            self.execute_by_key(&[Topic::LastRun(target)], sql, params![key(target), proposal.id()])
         })
     }
 }

@@ -13,7 +13,7 @@ use writgate_core::audit::AuditId;
 use super::{
     CHANNEL, IN_USE_LOCK, Server, VERSION_AND_CLOCK,
     cells::literal,
-    grouping::Groups,
+    grouping::{Changes, answers, group_reads},
     session::{Call, Fault, Reply, Session},
 };
 use crate::{
@@ -35,6 +35,8 @@ pub(super) struct PostgresConnection {
     session: Option<Session>,
     /// These travel with the next statement whose result is needed.
     deferred: Vec<Call>,
+    /// And these, which come after those of them that concern the same tables.
+    changes: Changes,
     /// Nothing of the transaction has been sent yet.
     is_starting: bool,
     /// Which of the deferred calls reads the version and the clock.
@@ -50,6 +52,7 @@ impl PostgresConnection {
             server,
             session,
             deferred: Vec::new(),
+            changes: Changes::default(),
             is_starting: false,
             version_call: None,
             has_changes: false,
@@ -58,11 +61,13 @@ impl PostgresConnection {
     }
 
     fn start(&mut self, statements: &[&str]) {
+        self.changes = Changes::default();
         self.deferred = statements.iter().map(|sql| Call::new(sql, &[])).collect();
         (self.is_starting, self.version_call, self.has_changes) = (true, None, false);
     }
 
     fn send(&mut self, sql: &str, params: &[Cell]) -> Result<Reply> {
+        self.deferred.extend(self.changes.take_calls());
         self.deferred.push(Call::new(sql, params));
         Ok(self.flush()?.pop().unwrap_or_default())
     }
@@ -120,6 +125,7 @@ impl PostgresConnection {
 
     /// `last` ends with `COMMIT`. Gives `None` for a commit that was made, and whose reply was lost.
     fn commit_by(&mut self, last: Call, notices: &Notices) -> Result<Option<Reply>> {
+        self.deferred.extend(self.changes.take_calls());
         let server = self.server.clone();
         let number = server.next_commit();
         // A transaction's id would not do: after a crash, one that never reached the disk is given out again.
@@ -233,7 +239,7 @@ impl Connection for PostgresConnection {
         if self.is_starting {
             return self.end_read();
         }
-        self.deferred.clear();
+        (self.deferred, self.changes) = Default::default();
         self.send("ROLLBACK", &[]).map(drop)
     }
 
@@ -267,16 +273,17 @@ impl Connection for PostgresConnection {
         self.has_changes = true;
         if self.deferred.len() >= MAX_DEFERRED {
             return self.send(sql, params).map(drop);
+        } else if self.changes.concern(sql) {
+            self.deferred.extend(self.changes.take_calls());
         }
         self.deferred.push(Call::new(sql, params));
         Ok(())
     }
 
-    /// The database itself fails the transaction, by a division by zero, since `COMMIT` follows without a wait.
-    fn defer_certain(&mut self, sql: &str, params: &[Cell]) -> Result<()> {
-        let checked =
-            format!("WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed");
-        self.defer(&checked, params)
+    fn defer_by_key(&mut self, sql: &'static str, params: &[Cell], is_certain: bool) -> Result<()> {
+        self.has_changes = true;
+        self.changes.add(sql, params, is_certain);
+        Ok(())
     }
 
     fn execute(&mut self, sql: &str, params: &[Cell]) -> Result<u64> {
@@ -293,9 +300,10 @@ impl Connection for PostgresConnection {
         if statements.is_empty() {
             return Ok(Vec::new());
         }
-        let (earlier, groups) = (self.deferred.len(), Groups::of(statements));
-        self.deferred.extend(groups.calls());
-        groups.answers(self.flush()?.into_iter().skip(earlier))
+        self.deferred.extend(self.changes.take_calls());
+        let (earlier, (calls, places)) = (self.deferred.len(), group_reads(statements));
+        self.deferred.extend(calls);
+        answers(&places, self.flush()?.into_iter().skip(earlier))
     }
 
     fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {

@@ -8,7 +8,7 @@ use futures_util::{TryStreamExt, future::maybe_done, poll};
 use tokio::runtime::Runtime;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 
-use super::{IN_USE_LOCK, describe, login::PostgresLogin};
+use super::{IN_USE_LOCK, describe, grouping::Group, login::PostgresLogin};
 use crate::{
     Result, StoreError,
     sql::{Cell, Row},
@@ -17,8 +17,7 @@ use crate::{
 pub(super) enum Call {
     /// A statement with its values.
     One(String, Vec<Cell<'static>>),
-    /// A statement with a list for each parameter.
-    Lists(String, Vec<Vec<Cell<'static>>>),
+    Group(Group),
     /// Statements in one message, of which the database runs none until it has all. Values come as text.
     Script(String),
 }
@@ -75,9 +74,32 @@ impl Drop for Driver {
     }
 }
 
+#[derive(Default)]
+struct Prepared {
+    plain: HashMap<String, Statement>,
+    groups: HashMap<(&'static str, bool), Statement>,
+}
+
+impl Prepared {
+    async fn prepare(&mut self, client: &Client, call: &Call) -> Result<(), tokio_postgres::Error> {
+        let prepare = async |sql: &str| client.prepare(&sql.replace('?', "$")).await;
+        match call {
+            Call::One(sql, _) if !self.plain.contains_key(sql) => {
+                self.plain.insert(sql.clone(), prepare(sql).await?);
+            }
+            Call::Group(group) if !self.groups.contains_key(&(group.sql, group.is_certain)) => {
+                let sql = group.statement(prepare(group.sql).await?.params());
+                self.groups.insert((group.sql, group.is_certain), prepare(&sql).await?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
 pub(super) struct Session {
     client: Client,
-    prepared: HashMap<String, Statement>,
+    prepared: Prepared,
     driver: Driver,
 }
 
@@ -127,7 +149,7 @@ impl Session {
             });
             Ok(client)
         })?;
-        Ok(Self { client, prepared: HashMap::new(), driver })
+        Ok(Self { client, prepared: Prepared::default(), driver })
     }
 
     pub(super) fn configured(self) -> Result<Self> {
@@ -181,11 +203,7 @@ impl Session {
         let Self { client, prepared, driver } = self;
         driver.run(async {
             for call in calls {
-                if let Call::One(sql, _) | Call::Lists(sql, _) = call
-                    && !prepared.contains_key(sql)
-                {
-                    prepared.insert(sql.clone(), client.prepare(&sql.replace('?', "$")).await?);
-                }
+                prepared.prepare(client, call).await?;
             }
             let mut under_way = Vec::with_capacity(calls.len());
             for call in calls {
@@ -213,12 +231,13 @@ impl Session {
 
 async fn ask(
     client: &Client,
-    prepared: &HashMap<String, Statement>,
+    prepared: &Prepared,
     call: &Call,
 ) -> Result<Reply, tokio_postgres::Error> {
     let mut stream = pin!(match call {
-        Call::One(sql, params) => client.query_raw(&prepared[sql], params).await?,
-        Call::Lists(sql, lists) => client.query_raw(&prepared[sql], lists).await?,
+        Call::One(sql, params) => client.query_raw(&prepared.plain[sql], params).await?,
+        Call::Group(group) =>
+            client.query_raw(&prepared.groups[&(group.sql, group.is_certain)], &group.lists).await?,
         Call::Script(sql) => {
             let rows = client.simple_query(sql).await?.into_iter().filter_map(|message| {
                 let SimpleQueryMessage::Row(row) = message else { return None };

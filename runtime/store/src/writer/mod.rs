@@ -235,9 +235,7 @@ fn serve(shared: &Shared, inbox: &Inbox) {
         }
         let companions = (jobs.len() as u32).saturating_sub(1);
         jobs.into_iter().for_each(|job| job.answer(commit.clone()));
-        if shared.engine.is_local() {
-            inbox.gather(LONGEST_GATHER.min(GATHER_PER_JOB * companions));
-        }
+        inbox.gather(LONGEST_GATHER.min(GATHER_PER_JOB * companions));
     }
 }
 

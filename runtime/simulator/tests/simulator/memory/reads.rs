@@ -161,7 +161,7 @@ impl Snapshot for Tx<'_> {
         Ok(())
     }
 
-    fn read_ahead(&mut self, _: &[Proposal], _: writgate_store::Step) -> Result<()> {
+    fn read_work_ahead(&mut self, _: &str) -> Result<()> {
         Ok(())
     }
 
