@@ -9,6 +9,7 @@
 
 mod block;
 mod logged;
+mod signed;
 mod single;
 mod stored;
 mod tree;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     block::{Block, Draft, Excerpt, Header, SignedBlock},
     logged::{Commit, Logged},
+    signed::{ProvenEntry, SignedEntry},
     single::Single,
     stored::{Authentic, Record, Stored},
 };

@@ -7,11 +7,10 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    audit::{Erasure, Event, Excerpt, Heading, LinkError, Logged, Single},
+    audit::{Event, LinkError, ProvenEntry, SignedEntry},
     keys::{Keyring, Signature},
     names::ProposalId,
     proposal::{Proposal, SealError, Sealed, SealedRecord},
-    value::Fields,
 };
 
 const VERSION: u32 = 1;
@@ -30,48 +29,9 @@ pub struct Proof {
     entries: Vec<SignedEntry>,
 }
 
-/// An audit entry with all that it takes to verify it.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum SignedEntry {
-    Single(Single),
-    OfBlock(Excerpt),
-}
-
 pub struct Proven {
     pub proposal: Proposal,
     pub entries: Vec<ProvenEntry>,
-}
-
-/// It has no id, since no role signs the place that PostgreSQL gives it.
-#[derive(Serialize)]
-pub struct ProvenEntry {
-    #[serde(flatten)]
-    pub heading: Heading,
-    /// Empty where it was erased.
-    pub detail: Fields,
-    #[serde(skip)]
-    pub(crate) logged: Logged,
-}
-
-impl SignedEntry {
-    fn signature(&self) -> &String {
-        match self {
-            Self::Single(single) => &single.signature,
-            Self::OfBlock(excerpt) => &excerpt.signature,
-        }
-    }
-
-    fn verify(&self, keys: &Keyring) -> Result<ProvenEntry, LinkError> {
-        match self {
-            Self::Single(single) => {
-                let record = single.record(single.authenticate(keys)?, Erasure::ANYWHERE)?;
-                let (heading, logged) = (record.link.heading, Logged::At(single.id));
-                Ok(ProvenEntry { heading, detail: record.detail, logged })
-            }
-            Self::OfBlock(excerpt) => excerpt.verify(keys),
-        }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

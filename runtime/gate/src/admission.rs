@@ -31,10 +31,11 @@ use self::{
     attempt::{Attempt, RetryKey},
     typed::Typed,
 };
-use crate::{Cause, Config, Gate, Inspection, Refusal, deciding::pause_of, effects::advance};
-
-/// How long a request is held for its first decision, even without `wait`.
-pub(crate) const GRACE: Duration = Duration::from_millis(500);
+use crate::{
+    Cause, Config, Gate, Inspection, Refusal,
+    deciding::{GRACE, pause_of},
+    effects::advance,
+};
 
 /// Where a proposal stands, for the agent that made it.
 #[derive(Debug)]

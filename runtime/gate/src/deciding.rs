@@ -1,7 +1,7 @@
 //! Has a proposal planned and judged, and commits the decision. A new proposal and a stored one take
 //! the same way.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use writgate_core::{
     keys::Role,
@@ -16,8 +16,10 @@ use writgate_core::{
 use writgate_metrics::Phase;
 use writgate_store::{Lock, Read, Result, Snapshot, Step, Storage, Transaction, Turn};
 
-use crate::{Config, Gate, admission::GRACE, effects::advance};
+use crate::{Config, Gate, effects::advance};
 
+/// How long a request is held for its first decision, even without `wait`.
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 /// Each is authenticated as it is loaded, which must not keep a thread from other work for long.
 pub(crate) const LOADED_AT_ONCE: usize = 64;
 

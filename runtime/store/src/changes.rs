@@ -12,10 +12,11 @@ use writgate_core::{
 
 use crate::{
     Result, StoreError, Tx, View,
-    own::subject_of,
     sql::{Cell, Row, params},
 };
 
+/// PostgreSQL refuses an index entry of more than about 2,700 bytes.
+const MAX_SUBJECT_CHARS: usize = 500;
 /// How long a new signing key may take to reach every process.
 const KEY_ARRIVES_WITHIN: Duration = Duration::from_secs(60);
 const ERASED_AT_ONCE: u32 = 1000;
@@ -65,6 +66,12 @@ pub enum Found {
     Untrusted,
     /// It has changed again since, or is erased, or its signed intent is another holder's.
     Nothing,
+}
+
+/// What the `subject` column holds for this agent's proposals.
+pub(crate) fn subject_of(agent: &Agent) -> String {
+    let Some((issuer, subject)) = agent.token() else { return String::new() };
+    format!("{subject} {issuer}").chars().take(MAX_SUBJECT_CHARS).collect()
 }
 
 /// A digest, since the row can outlive a retention that erases the holder's name.

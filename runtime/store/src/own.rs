@@ -10,17 +10,9 @@ use writgate_core::{
 
 use crate::{
     Position, Result, StoreError, View,
+    changes::subject_of,
     sql::{Cell, Row, params},
 };
-
-/// PostgreSQL refuses an index entry of more than about 2,700 bytes.
-const MAX_SUBJECT_CHARS: usize = 500;
-
-/// What the `subject` column holds for this agent's proposals.
-pub(crate) fn subject_of(agent: &Agent) -> String {
-    let Some((issuer, subject)) = agent.token() else { return String::new() };
-    format!("{subject} {issuer}").chars().take(MAX_SUBJECT_CHARS).collect()
-}
 
 #[derive(Debug, Default)]
 pub struct OwnPage {

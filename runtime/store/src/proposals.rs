@@ -16,7 +16,9 @@ use writgate_core::{
 };
 
 use crate::{
-    Lock, Result, StoreError, Tx, View, history, own,
+    Lock, Result, StoreError, Tx, View,
+    changes::subject_of,
+    history,
     packing::{pack, unpack},
     read_ahead::Topic,
     sql::{Row, params},
@@ -221,12 +223,7 @@ impl Tx<'_> {
         let (intent, key) = (proposal.intent(), proposal.record().request.idempotency_key.as_ref());
         let sql = if previous == 0 {
             let (agent, action) = (&*intent.agent.name, &*intent.action);
-            row.extend([
-                agent.into(),
-                action.into(),
-                key.into(),
-                own::subject_of(&intent.agent).into(),
-            ]);
+            row.extend([agent.into(), action.into(), key.into(), subject_of(&intent.agent).into()]);
             "INSERT INTO proposals (id, revision, state, status, status_signature, commit_key, audience, words,
                  packed, docket_signature, agent, action, idempotency_key, subject, intent, docket)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, '', '') ON CONFLICT DO NOTHING"

@@ -13,8 +13,9 @@ fn each_promise_names_tests_that_exist() {
         // A link to a file is followed by a list of the tests in it.
         for line in section.unwrap_or_else(|| panic!("P{number} has no section")).lines() {
             if let Some(test) = line.strip_prefix("- `").and_then(|rest| rest.strip_suffix('`')) {
-                let declared = ["#[test] fn", "#[tokio::test] async fn"]
-                    .map(|start| format!("{start} {test}("));
+                let declared =
+                    ["#[test] fn", "#[tokio::test] async fn", "\"multi_thread\")] async fn"]
+                        .map(|start| format!("{start} {test}("));
                 assert!(
                     declared.iter().any(|each| source.contains(each)),
                     "P{number}: no test {test}"

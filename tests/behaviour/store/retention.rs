@@ -68,7 +68,7 @@ fn text_from_before_the_retention_is_erased_though_a_reader_held_the_log_at_firs
     let _server = project.store_setting("retention = \"1s\"").serve();
     eventually("the rows are erased", || {
         project.sql("SELECT 1 FROM proposals").is_empty()
-            && !project.log_lines().concat().contains("\t{")
+            && !project.log_lines().join("\n").contains("\t{")
     });
     assert!(project.store_text().contains("Forgetme"));
     drop(reader);

@@ -9,9 +9,9 @@ use writgate_api::people::View;
 use writgate_client::ProposalReply;
 use writgate_config::{Paths, StoreConfig};
 use writgate_core::{
-    audit::{AuditId, Heading},
+    audit::{AuditId, Heading, ProvenEntry},
     names::{AgentName, ProposalId},
-    proof::{Proven, ProvenEntry},
+    proof::Proven,
     text::visible,
     time::Timestamp,
 };

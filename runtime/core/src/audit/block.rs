@@ -16,7 +16,6 @@ use super::{
 use crate::{
     digest::Digest,
     keys::{Keyring, Role, SignatureError},
-    proof::ProvenEntry,
     time::Timestamp,
 };
 
@@ -297,18 +296,21 @@ pub struct Excerpt {
     heading: String,
     detail: String,
     path: Vec<Digest>,
-    pub(crate) signature: String,
+    pub(super) signature: String,
 }
 
 impl Excerpt {
-    pub(crate) fn verify(&self, keys: &Keyring) -> Result<ProvenEntry, LinkError> {
+    /// Gives its heading, its detail unless that is erased, and what its proposal knows it by.
+    pub(super) fn verify(
+        &self,
+        keys: &Keyring,
+    ) -> Result<(Heading, Option<&str>, Logged), LinkError> {
         let (header, line) =
             (Header::parse(&self.header)?, Line { heading: &self.heading, detail: &self.detail });
         let heading: Heading = serde_json::from_str(line.heading)?;
         let root = tree::root_by(line.leaf(), self.index, header.entries, &self.path);
         let digest = signed_digest(&self.header, Some(root.ok_or(LinkError::OutOfPlace)?));
         keys.verify_record(heading.role, PURPOSE, &[digest.as_bytes()], &self.signature.parse()?)?;
-        let (detail, logged) = (unsalted(line.detail())?, header.logged(self.index));
-        Ok(ProvenEntry { heading, detail, logged })
+        Ok((heading, line.detail(), header.logged(self.index)))
     }
 }

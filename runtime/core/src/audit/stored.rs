@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::{
-    AuditId, Block, Erasure, Event, Head, Header, Link, LinkError, Single, block::AuthenticBlock,
-    names_one_of,
+    AuditId, Block, Erasure, Event, Head, Header, Link, LinkError, SignedEntry, Single,
+    block::AuthenticBlock, names_one_of,
 };
-use crate::{digest::Digest, keys::Keyring, proof::SignedEntry, value::Fields};
+use crate::{digest::Digest, keys::Keyring, value::Fields};
 
 /// An authenticated entry.
 #[derive(Clone, Debug, Serialize)]

@@ -1,7 +1,11 @@
 //! The JSON-RPC messages of MCP, as far as a client that offers nothing needs them.
 
+use std::time::Duration;
+
 use serde_json::{Value as Json, json};
 use writgate_core::plan::ToolResult;
+
+use crate::Socket;
 
 pub(super) const METHOD_NOT_FOUND: i64 = -32601;
 
@@ -9,6 +13,20 @@ pub(super) const METHOD_NOT_FOUND: i64 = -32601;
 pub(super) fn request(id: Option<u64>, method: &str, params: &str) -> String {
     let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
     format!(r#"{{"jsonrpc":"2.0",{id}"method":"{method}","params":{params}}}"#)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Read,
+    Write(Socket),
+}
+
+/// A request on its way to a link.
+pub(super) struct Outgoing {
+    pub(super) id: u64,
+    pub(super) line: String,
+    pub(super) purpose: Purpose,
+    pub(super) timeout: Duration,
 }
 
 pub(super) struct Reply {

@@ -29,9 +29,10 @@ use writgate_schema::routes::{Routes, Tool};
 
 use self::{
     child::Program,
+    message::Purpose,
     pipes::Pipes,
     remote::{Endpoint, Remote},
-    session::{Link, Purpose, Session},
+    session::{Link, Session},
 };
 use crate::{
     Check, Confinement, Socket,

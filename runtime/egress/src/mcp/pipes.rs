@@ -24,8 +24,7 @@ use writgate_core::{plan::Fate, value::Failure};
 use super::{
     Limits,
     child::{Child, Program, Started},
-    message::{self, Incoming, Reply},
-    session::{Outgoing, Purpose},
+    message::{self, Incoming, Outgoing, Purpose, Reply},
 };
 use crate::{Check, failures, scrub::Scrubber};
 

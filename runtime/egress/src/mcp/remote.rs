@@ -20,8 +20,7 @@ use writgate_core::{
 
 use super::{
     Limits,
-    message::{Incoming, Reply},
-    session::{Outgoing, Purpose},
+    message::{Incoming, Outgoing, Purpose, Reply},
 };
 use crate::{
     Check,

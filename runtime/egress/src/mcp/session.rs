@@ -21,11 +21,11 @@ use writgate_core::{
 
 use super::{
     Limits,
-    message::{self, METHOD_NOT_FOUND, Reply},
+    message::{self, METHOD_NOT_FOUND, Outgoing, Purpose, Reply},
     pipes::Pipes,
     remote::Remote,
 };
-use crate::{Check, Socket, failures, scrub::short};
+use crate::{Check, failures, scrub::short};
 
 /// The first is asked for. They do not differ in how tools are listed and called.
 const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -45,20 +45,6 @@ impl Link {
             Self::Remote(_) => true,
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Purpose {
-    Read,
-    Write(Socket),
-}
-
-/// A request on its way to a link.
-pub(super) struct Outgoing {
-    pub(super) id: u64,
-    pub(super) line: String,
-    pub(super) purpose: Purpose,
-    pub(super) timeout: Duration,
 }
 
 pub(super) fn no_check() -> Ready<Result<(), Failure>> {

@@ -1,6 +1,6 @@
 //! The files of a handler that calls an MCP server's tool.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use writgate_schema::routes::Tool;
 
 use super::{
@@ -16,9 +16,10 @@ use crate::{
         types::{NAME_LENGTH, is_prose},
     },
     names::{among, last_word, template, words},
-    tools::{Confirmation, MISSING},
 };
 
+/// How the errors of common servers say that a thing is not there.
+pub(crate) const MISSING: [&str; 4] = ["ENOENT", "no such", "not found", "does not exist"];
 /// Each argument of such a name is a target of its own.
 const PLACES: &str = "path source destination";
 /// Arguments of such names make up one target together.
@@ -37,6 +38,15 @@ pub(crate) struct ToolHandler<'a, 'd> {
     pub handler: Handler<'a, 'd>,
     pub tool: Tool,
     pub confirmation: Option<Confirmation>,
+}
+
+/// The read `current`, and what it answers in the cases.
+pub(crate) struct Confirmation {
+    pub tool: Tool,
+    pub arguments: Map<String, Value>,
+    pub may_be_missing: bool,
+    pub before: Value,
+    pub after: Value,
 }
 
 impl ToolHandler<'_, '_> {

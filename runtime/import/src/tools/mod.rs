@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use writgate_core::text::{did_you_mean, excerpt};
 use writgate_schema::routes::Tool;
 
-pub(crate) use self::pairing::{Confirmation, MISSING};
 use crate::{
     Catalog, Imported, Options, Outcome, Overview, Selected, Unknown, Usage,
     description::{Description, Method, Operations, Schemas},

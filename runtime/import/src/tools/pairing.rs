@@ -9,13 +9,12 @@ use writgate_schema::routes::Tool;
 use super::Listed;
 use crate::{
     description::{Kind, Node, Schemas},
+    files::{Confirmation, MISSING},
     handler::{Expectation, Fact, Reading, Refusal},
     inputs::{Input, Inputs, Member, Type, constant},
     names::{access, among, is_plain, literal, singular, template, words},
 };
 
-/// How the errors of common servers say that a thing is not there.
-pub(crate) const MISSING: [&str; 4] = ["ENOENT", "no such", "not found", "does not exist"];
 const SETS: &str = "write set put save store update";
 const CREATES: &str = "create add make";
 const DELETES: &str = "delete remove";
@@ -31,15 +30,6 @@ const EXISTS: &str = "current is not none and current.text not in ['', 'null'] \
     and current.data != {'result': none} and not current.data.error";
 const FACT_LENGTH: usize = 60_000;
 const MAX_READERS: usize = 500;
-
-/// The read `current`, and what it answers in the cases.
-pub(crate) struct Confirmation {
-    pub tool: Tool,
-    pub arguments: Map<String, Value>,
-    pub may_be_missing: bool,
-    pub before: Value,
-    pub after: Value,
-}
 
 /// A tool's name, as in `git_create_branch` or `issue_delete`.
 struct Phrase {
