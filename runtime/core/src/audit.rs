@@ -21,7 +21,7 @@ pub use self::{
     logged::{Commit, Logged},
     signed::{ProvenEntry, SignedEntry},
     single::Single,
-    stored::{Authentic, Record, Stored},
+    stored::{Authentic, Stored},
 };
 use crate::{
     code::Code,
@@ -195,6 +195,28 @@ pub struct Link {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail_hash: Option<Digest>,
     pub previous: Digest,
+}
+
+/// An authenticated entry.
+#[derive(Clone, Debug, Serialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub link: Link,
+    /// What the next entry has as `previous`.
+    pub hash: Digest,
+    pub signature: String,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub detail: Fields,
+    /// Retention has erased its detail.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+}
+
+impl Record {
+    /// What the agent or the person was told.
+    pub fn message(&self) -> Option<&str> {
+        self.detail.get("message")?.as_str()
+    }
 }
 
 /// The id up to which retention has erased details. Only an entry that the gate signed raises it.

@@ -110,9 +110,10 @@ impl<S: Storage> Executor<S> {
                 self.release(some);
                 continue;
             };
-            let (executor, all) = (self.clone(), some.to_vec().into_iter().zip(loaded));
+            let (executor, all) = (self.clone(), Vec::from_iter(some.iter().copied().zip(loaded)));
             self.spawn(async move {
-                join_all(all.map(|((work, id), known)| executor.take(work, id, known))).await;
+                join_all(all.into_iter().map(|((work, id), known)| executor.take(work, id, known)))
+                    .await;
             });
         }
     }

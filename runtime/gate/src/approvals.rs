@@ -110,7 +110,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             let mut entry = entry.with("message", &refusal.message);
             (entry.subject.code, entry.subject.person) =
                 (Some(refusal.code.clone()), Some(person.name));
-            Ok(Err(Refusal { entry: Some(tx.audit(&entry)?), ..refusal.into() }))
+            Ok(Err(Refusal { entry: Some(tx.audit(&entry)?.into()), ..refusal.into() }))
         });
         acted.await?
     }

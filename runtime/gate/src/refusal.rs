@@ -12,7 +12,7 @@ pub struct Refusal {
     pub code: Code,
     pub message: String,
     pub fields: Vec<FieldError>,
-    pub entry: Option<Logged>,
+    pub entry: Option<Box<Logged>>,
     /// Where it is known that trying sooner is of no use.
     pub retry_after: Option<Duration>,
 }

@@ -26,7 +26,7 @@ const ERASED_AT_ONCE: u32 = 1000;
 /// It is no plain count: it is at least the time of the change, in microseconds. So positions go on
 /// rising when retention has erased the latest, or the store was restored from a backup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position(i64);
+pub struct Position(pub(crate) i64);
 
 impl Position {
     pub(crate) fn first_at(time: Timestamp) -> Self {

@@ -1,25 +1,13 @@
 //! Ends a transaction. What depends on its place among the commits is written last: its audit
 //! entries, the record of touched targets, and the positions of its changes.
 
-use writgate_core::audit::{AuditId, Head, SignedBlock};
+use writgate_core::audit::AuditId;
 
-use crate::{CountedEntry, Notices, Position, Result, Tx, packing::pack, sql::params};
-
-pub(crate) struct Ending {
-    pub(crate) seen: Head,
-    pub(crate) block: Option<PackedBlock>,
-    pub(crate) touched: Vec<u32>,
-    /// No change gets a position before this.
-    pub(crate) earliest: Position,
-    /// For each holder, the items of its row in `changes`.
-    pub(crate) news: Vec<(String, Vec<String>)>,
-}
-
-pub(crate) struct PackedBlock {
-    pub(crate) signed: SignedBlock,
-    pub(crate) events: String,
-    pub(crate) text: Vec<u8>,
-}
+use crate::{
+    CountedEntry, Notices, Position, Result, Tx,
+    packing::pack,
+    sql::{Ending, PackedBlock, params},
+};
 
 pub(crate) struct Committed {
     /// An entry that is on disk now, and the transaction's last if it has any.
@@ -61,7 +49,7 @@ impl Tx<'_> {
             block = Some(PackedBlock { text: pack(&signed.text)?, signed, events });
         }
         let (touched, earliest) =
-            (self.touched.keys().copied().collect(), Position::first_at(self.now));
+            (self.touched.keys().copied().collect(), Position::first_at(self.now).0);
         let news = std::mem::take(&mut self.news).into_iter().collect();
         Ok(Ending { seen, block, touched, earliest, news })
     }

@@ -11,7 +11,7 @@ use writgate_core::{
 
 use crate::{
     Lock, Result, StoreError, Tx, View,
-    read_ahead::Topic,
+    answers::Topic,
     sql::{Cell, Row, params},
 };
 

@@ -6,6 +6,7 @@
 //! changes what a job has checked, which makes spends, the order of writes and limits exact (P3).
 
 mod agenda;
+mod answers;
 mod audit;
 mod backup;
 mod changes;
@@ -68,7 +69,6 @@ pub use history::{Audience, Filter, Page};
 pub use locks::Lock;
 pub use monitoring::{CommitReport, Gauges};
 pub use own::OwnPage;
-#[cfg(feature = "faults")]
 pub use packing::{pack, unpack};
 use parking_lot::Mutex;
 pub use postgres::{PostgresLogin, PostgresUrl};

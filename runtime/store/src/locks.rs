@@ -13,6 +13,7 @@ use writgate_core::{digest::Digest, names::ProposalId, proposal::Proposal};
 use crate::{
     Result, StoreError, View,
     sql::{Row, Statement},
+    tx::Key,
 };
 
 /// How long a transaction waits for a lock that no job has named.
@@ -37,9 +38,6 @@ pub enum Lock {
     /// What is removed for its age, and what a migration has left to do.
     Housekeeping,
 }
-
-/// Two locks with one key would only wait for each other without need.
-pub(crate) type Key = i64;
 
 impl Lock {
     /// What any save of the proposal needs.

@@ -17,10 +17,10 @@ use writgate_core::{
 
 use crate::{
     Lock, Result, StoreError, Tx, View,
+    answers::Topic,
     changes::subject_of,
     history,
     packing::{pack, unpack},
-    read_ahead::Topic,
     sql::{Row, params},
 };
 

@@ -8,24 +8,21 @@
 //! A change that names no topics ends all answers. The pauses and the log's end are under no lock:
 //! a job may as well have come before another's change to those.
 
-use std::{
-    collections::{HashMap, HashSet},
-    hash::{BuildHasher, RandomState},
-};
+use std::{collections::HashSet, time::Duration};
 
 use writgate_core::{
     grant::GrantId,
     lifecycle::Queue,
     names::ProposalId,
     proposal::{Kind, Proposal, Stage},
-    time::Timestamp,
 };
 
 use crate::{
     Result, Tx, View,
-    locks::{Key, taking},
+    answers::Topic,
+    locks::taking,
     sql::{Cell, Row, Statement},
-    writer::Needs,
+    tx::Key,
 };
 
 /// What a job is about to do with a proposal. A wrong guess costs only time.
@@ -40,91 +37,6 @@ pub enum Step {
     Send,
     /// Any other save.
     Record,
-}
-
-/// The rows that an answer rests on, or that a change touches.
-#[derive(Hash)]
-pub(crate) enum Topic<'a> {
-    AuditEnd,
-    Proposal(ProposalId),
-    IdempotencyKey(&'a str),
-    /// A proposal's row in the agenda.
-    Filing(ProposalId),
-    Grant(ProposalId),
-    LastRun(&'a str),
-    Touch(u32),
-    Halt(&'a str),
-    /// This and the next serve only counts, to which the transaction's own additions are added.
-    Bucket(&'a str),
-    Agenda,
-    /// This and the next serve only answers that are empty, which no deletion can change.
-    Fingerprint(&'a str),
-    Holds(&'a str),
-}
-
-#[derive(Default)]
-pub(crate) struct ReadAhead {
-    /// While this is set, reads are only noted here, and find nothing.
-    wanted: Option<HashSet<Statement>>,
-    /// Each with the count of changes when it was read.
-    answers: HashMap<Statement, (u64, Vec<Row>)>,
-    /// By each topic's hash, the count of changes when it last changed.
-    changed: HashMap<u64, u64>,
-    changes: u64,
-    hasher: RandomState,
-    /// By each topic's hash, how much was added to it since the jobs' reads.
-    added: HashMap<u64, u64>,
-    /// When the jobs' reads were made.
-    pub(crate) made_at: Timestamp,
-    /// The tests' builds hold answers against the database, so that a change with a wrong topic fails them.
-    pub(crate) is_checked: bool,
-}
-
-fn statement(sql: &'static str, params: &[Cell]) -> Statement {
-    (sql, params.iter().map(Cell::to_static).collect())
-}
-
-impl ReadAhead {
-    pub(crate) fn is_noting(&self) -> bool {
-        self.wanted.is_some()
-    }
-
-    pub(crate) fn forget_all(&mut self) {
-        self.answers.clear();
-        self.changed.clear();
-    }
-
-    pub(crate) fn forget(&mut self, topics: &[Topic]) {
-        if !self.answers.is_empty() {
-            self.changes += 1;
-            self.changed.extend(topics.iter().map(|it| (self.hasher.hash_one(it), self.changes)));
-        }
-    }
-
-    pub(crate) fn add(&mut self, topic: Topic, amount: u64) {
-        if !self.answers.is_empty() {
-            let added = self.added.entry(self.hasher.hash_one(topic)).or_default();
-            *added = added.saturating_add(amount);
-        }
-    }
-
-    /// For a change whose effect on an answer is certain.
-    pub(crate) fn learn(&mut self, sql: &'static str, params: &[Cell], rows: Vec<Row>) {
-        self.answers.insert(statement(sql, params), (self.changes, rows));
-    }
-
-    fn answer(&mut self, topics: &[Topic], sql: &'static str, params: &[Cell]) -> Option<Vec<Row>> {
-        if let Some(wanted) = &mut self.wanted {
-            wanted.insert(statement(sql, params));
-            return None;
-        } else if self.answers.is_empty() {
-            return None;
-        }
-        let (read_at, rows) = self.answers.get(&statement(sql, params))?;
-        let mut changes =
-            topics.iter().filter_map(|it| self.changed.get(&self.hasher.hash_one(it)));
-        changes.all(|changed_at| changed_at <= read_at).then(|| rows.clone())
-    }
 }
 
 impl View<'_> {
@@ -162,10 +74,10 @@ impl View<'_> {
         let wanted = self.ahead.wanted.take().into_iter().flatten();
         let asked = Vec::from_iter(first.into_iter().chain(wanted));
         noted?;
-        let (answers, read_at) = (self.connection().query_all(&asked)?, self.ahead.changes);
+        let answers = self.connection().query_all(&asked)?;
         let mut answers = asked.into_iter().zip(answers);
         let of_first = has_first.then(|| answers.next()).flatten().map(|(_, rows)| rows);
-        self.ahead.answers.extend(answers.map(|(statement, rows)| (statement, (read_at, rows))));
+        self.ahead.keep(answers);
         Ok(of_first.unwrap_or_default())
     }
 
@@ -242,8 +154,7 @@ impl View<'_> {
         params: &[Cell],
     ) -> Option<u64> {
         let count: u64 = self.ahead.answer(&[], sql, params)?.first_mut()?.number().ok()?;
-        let added = self.ahead.added.get(&self.ahead.hasher.hash_one(topic));
-        Some(count.saturating_add(added.copied().unwrap_or(0)))
+        Some(count.saturating_add(self.ahead.added_to(topic)))
     }
 
     pub(crate) fn rows_on(
@@ -283,19 +194,18 @@ impl View<'_> {
 
 impl Tx<'_> {
     /// The first round trip of a shared transaction: it takes the locks that it can have, and then reads.
-    pub(crate) fn lock_and_read_for(
+    pub(crate) fn lock_and_read_for<'a>(
         &mut self,
-        jobs: &[&Needs],
-        keys: Vec<Key>,
-        may_wait: bool,
+        (keys, may_wait): (Vec<Key>, bool),
+        steps: impl Iterator<Item = &'a (Proposal, &'static [Step])>,
+        mut quotas: impl Iterator<Item = &'a (String, Duration)>,
     ) -> Result<()> {
         self.ahead.made_at = self.now;
         let missed = self.fetch(Some(taking(keys.clone(), may_wait)), |view| {
             view.audit_end()?;
-            for (proposal, steps) in jobs.iter().filter_map(|job| job.steps.as_ref()) {
+            for (proposal, steps) in steps {
                 steps.iter().try_for_each(|step| view.note_reads(proposal, *step))?;
             }
-            let mut quotas = jobs.iter().flat_map(|job| &job.quotas);
             quotas.try_for_each(|(bucket, window)| view.used_at_most(bucket, *window).map(drop))
         })?;
         self.note_taken(keys, missed)

@@ -245,8 +245,7 @@ impl Tx<'_> {
             return Ok(false);
         }
         self.audit(&Entry::erasure(through))?;
-        let sql =
-            "UPDATE audit SET detail = NULL WHERE id > ?1 AND id <= ?2 AND detail IS NOT NULL";
+        let sql = "UPDATE audit_singles SET detail = NULL WHERE id > ?1 AND id <= ?2 AND detail IS NOT NULL";
         self.execute(sql, params![done, through])?;
         let mut after = done;
         while after < through {

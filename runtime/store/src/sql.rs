@@ -3,12 +3,15 @@
 use std::{borrow::Cow, io, str::FromStr, sync::Arc, time::Duration};
 
 use writgate_core::{
-    audit::AuditId, digest::Digest, grant::GrantId, names::ProposalId, time::Timestamp,
+    audit::{AuditId, Head, SignedBlock},
+    digest::Digest,
+    grant::GrantId,
+    names::ProposalId,
+    time::Timestamp,
 };
 
 use crate::{
     Result, StoreError,
-    ending::Ending,
     schema::Version,
     wake::{Notices, Wakers},
 };
@@ -113,6 +116,23 @@ pub(crate) trait Connection: Send {
     fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
         self.query(sql, params)
     }
+}
+
+/// What a transaction writes last, since it depends on its place among the commits.
+pub(crate) struct Ending {
+    pub(crate) seen: Head,
+    pub(crate) block: Option<PackedBlock>,
+    pub(crate) touched: Vec<u32>,
+    /// No change gets a position before this.
+    pub(crate) earliest: i64,
+    /// For each holder, the items of its row in `changes`.
+    pub(crate) news: Vec<(String, Vec<String>)>,
+}
+
+pub(crate) struct PackedBlock {
+    pub(crate) signed: SignedBlock,
+    pub(crate) events: String,
+    pub(crate) text: Vec<u8>,
 }
 
 pub(crate) type Statement = (&'static str, Vec<Cell<'static>>);

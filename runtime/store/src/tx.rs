@@ -1,13 +1,13 @@
 //! A job's handle on the store. The other modules add what it can read and change.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ops::{Deref, DerefMut},
     sync::Arc,
 };
 
 use writgate_core::{
-    audit::{AuditId, Authentic, Commit, Event},
+    audit::{AuditId, Authentic, Commit, Draft, Event, Salt},
     code::Code,
     keys::Keyring,
     time::Timestamp,
@@ -15,9 +15,7 @@ use writgate_core::{
 
 use crate::{
     Result,
-    audit::Log,
-    locks::Key,
-    read_ahead::{ReadAhead, Topic},
+    answers::{ReadAhead, Topic},
     schema::{LATEST, Version},
     sql::{Cell, Connection, Row},
     wake::Notices,
@@ -28,6 +26,17 @@ pub struct CountedEntry {
     pub event: Event,
     pub action: String,
     pub code: Option<Code>,
+}
+
+/// What the database knows a lock by. Two locks with one key would only wait for each other without need.
+pub(crate) type Key = i64;
+
+/// What one transaction adds to the log.
+pub(crate) struct Log {
+    pub(crate) draft: Draft,
+    pub(crate) events: BTreeSet<&'static str>,
+    /// Fetched many at a time, since each fetch is a system call.
+    pub(crate) salts: Vec<Salt>,
 }
 
 /// Reads one consistent state of the store.

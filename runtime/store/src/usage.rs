@@ -17,7 +17,7 @@ use writgate_core::{
 
 use crate::{
     Lock, Result, Tx, View,
-    read_ahead::Topic,
+    answers::Topic,
     sql::{Row, params},
 };
 

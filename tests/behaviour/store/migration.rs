@@ -89,8 +89,11 @@ fn a_process_of_the_first_release_cannot_write_to_a_migrated_sqlite_store() {
     project.serve().stop();
     project.sql("INSERT INTO agenda (proposal_id, queue, due, agent, action, binding, kind) VALUES ('', '', 0, '', '', '', '')");
     let old = rusqlite::Connection::open(project.path("state/writgate.db")).unwrap();
+    assert!(
+        old.prepare("SELECT 1 FROM audit").is_err(),
+        "it could still follow the log, or add to it"
+    );
     for statement in [
-        "INSERT INTO audit (id, event, link, signature) VALUES (99, '', '', '')",
         "INSERT INTO heartbeats (kind, at) VALUES ('writer', 1) ON CONFLICT (kind) DO UPDATE SET at = 1",
         "UPDATE agenda SET node = 'old'",
     ] {
@@ -125,7 +128,7 @@ fn an_old_proposal_of_a_tokens_holder_is_filed_under_its_subject() {
     old.project.sql(&format!(
         r#"UPDATE proposals SET intent = replace(intent, '"attributes":{{', '{attributes}') WHERE id = '{id}'"#
     ));
-    old.project.serve();
+    old.project.serve().await_log("migrating the store from version 1 to 2");
     let filed = old.project.sql("SELECT id, subject FROM proposals WHERE subject <> ''");
     assert_eq!(filed, [[id, "sa:one https://i"]]);
 }

@@ -64,7 +64,7 @@ fn text_from_before_the_retention_is_erased_though_a_reader_held_the_log_at_firs
     server.stop();
 
     let reader = rusqlite::Connection::open(project.path("state/writgate.db")).unwrap();
-    reader.execute_batch("BEGIN; SELECT count(*) FROM audit").unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM audit_blocks").unwrap();
     let _server = project.store_setting("retention = \"1s\"").serve();
     eventually("the rows are erased", || {
         project.sql("SELECT 1 FROM proposals").is_empty()

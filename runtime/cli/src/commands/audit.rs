@@ -128,7 +128,7 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
     let Proven { proposal, entries } = proof::verify(&proof, &keys)?;
     let shown = ProposalReply::parse(json!(View::of(&proposal)))?;
     let mut text = format!(
-        "The proof verifies, as of {}.\n\n{shown}\nIts entries in the audit log:\n",
+        "The proof verifies, as of {}.\n\n{shown}\nIts steps, from the audit log:\n",
         proposal.updated_at()
     );
     text.extend(entries.iter().map(|entry| visible(&entry_line(entry)).to_string() + "\n"));

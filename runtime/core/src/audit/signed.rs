@@ -7,7 +7,7 @@ use crate::{keys::Keyring, value::Fields};
 
 /// An audit entry with all that it takes to verify it.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "an entry lacks a field, or has one of the wrong kind")]
 pub enum SignedEntry {
     Single(Single),
     OfBlock(Excerpt),

@@ -2,35 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use serde::Serialize;
-
 use super::{
-    AuditId, Block, Erasure, Event, Head, Header, Link, LinkError, SignedEntry, Single,
+    AuditId, Block, Erasure, Event, Head, Header, Link, LinkError, Record, SignedEntry, Single,
     block::AuthenticBlock, names_one_of,
 };
-use crate::{digest::Digest, keys::Keyring, value::Fields};
-
-/// An authenticated entry.
-#[derive(Clone, Debug, Serialize)]
-pub struct Record {
-    #[serde(flatten)]
-    pub link: Link,
-    /// What the next entry has as `previous`.
-    pub hash: Digest,
-    pub signature: String,
-    #[serde(skip_serializing_if = "Fields::is_empty")]
-    pub detail: Fields,
-    /// Retention has erased its detail.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub erased: bool,
-}
-
-impl Record {
-    /// What the agent or the person was told.
-    pub fn message(&self) -> Option<&str> {
-        self.detail.get("message")?.as_str()
-    }
-}
+use crate::keys::Keyring;
 
 /// The entries that were signed together, not yet checked.
 #[derive(Clone, Debug)]

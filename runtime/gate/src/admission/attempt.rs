@@ -154,6 +154,6 @@ impl<S: Storage, C: Config> Gate<S, C> {
         }
         let log = move || tracing::info!(agent = &*agent, action, code = code.as_str(), "refused");
         tx.after_commit(Box::new(log));
-        Ok(Refusal { entry, ..refusal })
+        Ok(Refusal { entry: entry.map(Box::new), ..refusal })
     }
 }

@@ -8,7 +8,7 @@ mod toml;
 mod tool;
 mod wit;
 
-pub(crate) use self::tool::{Confirmation, MISSING, ToolHandler};
+pub(crate) use self::tool::{Confirmation, ToolHandler};
 use crate::{
     description::{Method, Operation},
     handler::{Address, Reading},

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How the errors of common servers say that a thing is not there.
-pub(crate) const MISSING: [&str; 4] = ["ENOENT", "no such", "not found", "does not exist"];
+const MISSING: [&str; 4] = ["ENOENT", "no such", "not found", "does not exist"];
 /// Each argument of such a name is a target of its own.
 const PLACES: &str = "path source destination";
 /// Arguments of such names make up one target together.
@@ -180,5 +180,5 @@ impl ToolHandler<'_, '_> {
 
 fn call(tool: &Tool, arguments: Value) -> String {
     let has_any = arguments.as_object().is_some_and(|all| !all.is_empty());
-    line("tool", &*tool.name) + &has_any.then(|| line("arguments", arguments)).unwrap_or_default()
+    line("tool", &*tool.name) + &if has_any { line("arguments", arguments) } else { String::new() }
 }

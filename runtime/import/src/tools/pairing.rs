@@ -9,7 +9,7 @@ use writgate_schema::routes::Tool;
 use super::Listed;
 use crate::{
     description::{Kind, Node, Schemas},
-    files::{Confirmation, MISSING},
+    files::Confirmation,
     handler::{Expectation, Fact, Reading, Refusal},
     inputs::{Input, Inputs, Member, Type, constant},
     names::{access, among, is_plain, literal, singular, template, words},

@@ -4,7 +4,7 @@ use writgate_core::{digest::Digest, intent::Intent, names::ProposalId, proposal:
 
 use crate::{
     Lock, Result, Tx, View,
-    read_ahead::Topic,
+    answers::Topic,
     sql::{Row, params},
 };
 

@@ -4,15 +4,7 @@ use std::collections::BTreeSet;
 
 use writgate_core::audit::{Draft, Entry, Head, Logged, Salt, Single};
 
-use crate::{Result, Tx, sql::params};
-
-/// What one transaction adds to the log.
-pub(crate) struct Log {
-    pub(crate) draft: Draft,
-    pub(crate) events: BTreeSet<&'static str>,
-    /// Fetched many at a time, since each fetch is a system call.
-    salts: Vec<Salt>,
-}
+use crate::{Result, Tx, sql::params, tx::Log};
 
 const SALTS_AT_ONCE: usize = 16;
 

@@ -15,12 +15,11 @@ use writgate_core::{
     ruling::Escalation,
 };
 
-pub(crate) use self::append::Log;
 pub use self::verify::Verdict;
 use crate::{
     Result, Store, View,
+    answers::Topic,
     packing::unpack,
-    read_ahead::Topic,
     sql::{Cell, Row, params},
     wake::LOOK_AGAIN,
 };
@@ -30,7 +29,6 @@ const BLOCKS_A_PAGE: u32 = 128;
 /// A proposal's entries mostly lie in so many blocks.
 const BLOCKS_KEPT: usize = 4;
 
-const SINGLES: &str = "SELECT id, link, detail, signature FROM audit";
 const BLOCKS: &str =
     "SELECT first_id, previous, last_id, hash, signatures, packed FROM audit_blocks";
 
@@ -63,6 +61,12 @@ impl Packed {
 }
 
 impl View<'_> {
+    /// Selects the entries of version 1.
+    fn singles(&self) -> String {
+        let table = if self.is_latest() { "audit_singles" } else { "audit" };
+        format!("SELECT id, link, detail, signature FROM {table}")
+    }
+
     /// Where the log now ends, unverified. [`Store::walk_audit`] can go on from there.
     pub fn audit_end(&mut self) -> Result<Head> {
         let last = "SELECT last_id, hash FROM audit_blocks ORDER BY last_id DESC LIMIT 1";
@@ -72,7 +76,8 @@ impl View<'_> {
         {
             return Ok(end);
         }
-        let last = self.row(&format!("{SINGLES} ORDER BY id DESC LIMIT 1"), &[], Packed::single)?;
+        let sql = self.singles() + " ORDER BY id DESC LIMIT 1";
+        let last = self.row(&sql, &[], Packed::single)?;
         Ok(last.map_or_else(Head::of_empty_log, |last| last.end()))
     }
 
@@ -180,9 +185,9 @@ impl View<'_> {
             let tests = events.iter().map(|it| format!("{column} LIKE '%{}%'", it.as_str()));
             tests.reduce(|one, other| format!("{one} OR {other}")).unwrap_or("true".into())
         };
-        let (of_singles, of_blocks) = (only("event"), only("events"));
+        let (singles, of_singles, of_blocks) = (self.singles(), only("event"), only("events"));
         let sql =
-            format!("{SINGLES} WHERE id > ?1 AND id <= ?2 AND ({of_singles}) ORDER BY id LIMIT ?3");
+            format!("{singles} WHERE id > ?1 AND id <= ?2 AND ({of_singles}) ORDER BY id LIMIT ?3");
         let singles = self.rows(&sql, params![after, through, SINGLES_A_PAGE], Packed::single)?;
         if !singles.is_empty() || !self.is_latest() {
             return Ok(singles);
@@ -199,7 +204,7 @@ impl View<'_> {
         let sql = format!("{BLOCKS} WHERE events LIKE '%erased%' ORDER BY last_id DESC LIMIT 1");
         let mut latest = if self.is_latest() { self.row(&sql, &[], Packed::block)? } else { None };
         if latest.is_none() {
-            let sql = format!("{SINGLES} WHERE event = 'erased' ORDER BY id DESC LIMIT 1");
+            let sql = self.singles() + " WHERE event = 'erased' ORDER BY id DESC LIMIT 1";
             latest = self.row(&sql, &[], Packed::single)?;
         }
         let Some(Ok(entries)) = latest.map(|row| row.unpack().authenticate(self.keys())) else {
@@ -234,7 +239,7 @@ impl View<'_> {
             (format!("{BLOCKS} WHERE last_id >= ?1 ORDER BY last_id LIMIT 1"), [Cell::from(id)]);
         let block = if self.is_latest() { self.row(&sql, &at, Packed::block)? } else { None };
         match block.filter(|block| block.0.first_id() <= id) {
-            None => self.row(&format!("{SINGLES} WHERE id = ?1"), &at, Packed::single),
+            None => self.row(&(self.singles() + " WHERE id = ?1"), &at, Packed::single),
             found => Ok(found),
         }
     }

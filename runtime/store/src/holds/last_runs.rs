@@ -8,7 +8,7 @@ use writgate_core::{digest::Digest, names::ProposalId, proposal::Proposal};
 
 use crate::{
     Lock, Result, StoreError, Tx, View,
-    read_ahead::Topic,
+    answers::Topic,
     sql::{Row, params},
 };
 

@@ -12,15 +12,14 @@ use writgate_core::audit::AuditId;
 
 use super::{
     CHANNEL, IN_USE_LOCK, Server, VERSION_AND_CLOCK,
+    calls::{Call, Changes, Reply, answers, group_reads},
     cells::literal,
-    grouping::{Changes, answers, group_reads},
-    session::{Call, Fault, Reply, Session},
+    session::{Fault, Session},
 };
 use crate::{
     Result, StoreError,
-    ending::{Ending, PackedBlock},
     schema::Version,
-    sql::{Cell, Connection, Row, Statement, params},
+    sql::{Cell, Connection, Ending, PackedBlock, Row, Statement, params},
     wake::Notices,
 };
 

@@ -1,9 +1,9 @@
 //! PostgreSQL, for any number of gates and executors. The tables stand in the schema `writgate`.
 
+mod calls;
 mod cells;
 mod clock;
 mod connection;
-mod grouping;
 mod login;
 mod pooler;
 mod session;
@@ -24,9 +24,10 @@ use tokio::sync::watch;
 
 pub use self::login::{PostgresLogin, PostgresUrl};
 use self::{
+    calls::{Call, Reply},
     clock::DatabaseClock,
     connection::PostgresConnection,
-    session::{Call, Reply, Session},
+    session::Session,
     setup::Tables,
 };
 use crate::{

@@ -8,31 +8,13 @@ use futures_util::{TryStreamExt, future::maybe_done, poll};
 use tokio::runtime::Runtime;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 
-use super::{IN_USE_LOCK, describe, grouping::Group, login::PostgresLogin};
-use crate::{
-    Result, StoreError,
-    sql::{Cell, Row},
+use super::{
+    IN_USE_LOCK,
+    calls::{Call, Reply},
+    describe,
+    login::PostgresLogin,
 };
-
-pub(super) enum Call {
-    /// A statement with its values.
-    One(String, Vec<Cell<'static>>),
-    Group(Group),
-    /// Statements in one message, of which the database runs none until it has all. Values come as text.
-    Script(String),
-}
-
-impl Call {
-    pub(super) fn new(sql: &str, params: &[Cell]) -> Self {
-        Self::One(sql.into(), params.iter().map(Cell::to_static).collect())
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Reply {
-    pub(super) rows: Vec<Row>,
-    pub(super) changed: u64,
-}
+use crate::{Result, StoreError, sql::Row};
 
 pub(super) enum Fault {
     Late(Duration),

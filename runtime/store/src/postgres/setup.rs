@@ -2,7 +2,10 @@
 
 use tokio_postgres::error::SqlState;
 
-use super::session::{Call, Fault, Session};
+use super::{
+    calls::Call,
+    session::{Fault, Session},
+};
 use crate::{
     Opening, Result, StoreError,
     schema::{self, Dialect, LATEST, MIGRATION_WAIT, Version},

@@ -62,7 +62,10 @@ pub(super) fn is_backup(connection: &Connection) -> Result<bool> {
     // In this order, since another process may be taking a new store into use just now.
     let has_rows =
         |table| connection.prepare(&format!("SELECT 1 FROM {table} LIMIT 1"))?.exists([]);
-    let has_entries = has_rows("audit")? || version(connection)? > 1 && has_rows("audit_blocks")?;
+    let has_entries = match version(connection)? {
+        1 => has_rows("audit")?,
+        _ => has_rows("audit_singles")? || has_rows("audit_blocks")?,
+    };
     let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
     Ok(has_entries && mode != "wal")
 }

@@ -6,10 +6,7 @@ use std::{
 };
 
 use super::{Job, MAX_JOBS_PER_COMMIT};
-use crate::{
-    Lock, View,
-    locks::{Key, held_by_another},
-};
+use crate::{Lock, View, locks::held_by_another, tx::Key};
 
 /// How soon their locks are tried again.
 pub(super) const TRY_AGAIN: Duration = Duration::from_millis(5);

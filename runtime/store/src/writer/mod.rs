@@ -15,11 +15,11 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
+pub(crate) use self::turns::Priority;
 pub use self::turns::Turn;
-pub(crate) use self::turns::{Needs, Priority};
 use self::{
     held_up::{HeldUp, TRY_AGAIN},
-    turns::Queues,
+    turns::{Needs, Queues},
 };
 use crate::{
     CommitReport, Result, Shared, StoreError, Tx, ending::Committed, sql::Connection, wake::Notices,
@@ -281,7 +281,12 @@ impl Batch<'_> {
                 keys.extend(own.iter().map(|(key, _)| *key));
             }
         }
-        tx.lock_and_read_for(&needs, keys, self.may_wait)?;
+        let steps = needs.iter().filter_map(|job| job.steps.as_ref());
+        tx.lock_and_read_for(
+            (keys, self.may_wait),
+            steps,
+            needs.iter().flat_map(|job| &job.quotas),
+        )?;
         self.held_up.set_aside(&mut self.jobs, &locks, tx);
         Ok(())
     }

@@ -25,16 +25,16 @@ pub(crate) enum Priority {
 pub struct Turn {
     pub(super) owner: Owner,
     pub(super) priority: Priority,
-    pub(crate) needs: Needs,
+    pub(super) needs: Needs,
 }
 
-pub(crate) struct Needs {
+pub(super) struct Needs {
     /// The proposal that the job may save, and what it will do with it, as far as that is known.
-    pub(crate) steps: Option<(Proposal, &'static [Step])>,
+    pub(super) steps: Option<(Proposal, &'static [Step])>,
     /// The intent that it will put into that proposal.
     planned: Option<Intent>,
     /// The buckets that it will count, each with its window.
-    pub(crate) quotas: Vec<(String, Duration)>,
+    pub(super) quotas: Vec<(String, Duration)>,
     other_locks: Vec<Lock>,
     pub(super) must_be_alone: bool,
 }

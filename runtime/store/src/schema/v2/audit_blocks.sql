@@ -1,5 +1,8 @@
--- The audit log from this version on: a row for the entries of one commit. Earlier entries stay in
--- `audit`. `events` names those that the entries have, so that a reader can pass the row over.
+-- Under its old name, an export of Writgate 0.1 that still follows the log would take it to have ended.
+ALTER TABLE audit RENAME TO audit_singles;
+
+-- The audit log from this version on: a row for the entries of one commit. `events` names those
+-- that the entries have, so that a reader can pass the row over.
 CREATE TABLE audit_blocks (
     last_id    INTEGER PRIMARY KEY,
     first_id   INTEGER NOT NULL,

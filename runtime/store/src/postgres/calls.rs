@@ -1,15 +1,34 @@
-//! Makes one statement of many that differ only in their values. Beginning a statement costs
-//! PostgreSQL several times what looking up or writing a row does.
+//! What is sent to PostgreSQL. Many statements that differ only in their values become one, since
+//! beginning a statement costs it several times what looking up or writing a row does.
 
 use std::collections::HashMap;
 
 use tokio_postgres::types::Type;
 
-use super::session::{Call, Reply};
 use crate::{
     Result,
     sql::{Cell, Row, Statement},
 };
+
+pub(super) enum Call {
+    /// A statement with its values.
+    One(String, Vec<Cell<'static>>),
+    Group(Group),
+    /// Statements in one message, of which the database runs none until it has all. Values come as text.
+    Script(String),
+}
+
+impl Call {
+    pub(super) fn new(sql: &str, params: &[Cell]) -> Self {
+        Self::One(sql.into(), params.iter().map(Cell::to_static).collect())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    pub(super) rows: Vec<Row>,
+    pub(super) changed: u64,
+}
 
 /// The values of one statement's many runs.
 pub(super) struct Group {
