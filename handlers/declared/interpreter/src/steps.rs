@@ -219,7 +219,12 @@ pub(crate) fn observe(call: Call) -> Result<Observation> {
         };
         let value = values::comparable(&json);
         // A field that the reply lacks may be misspelt here, so it does not show that nothing changed.
-        if shown.is_undefined() && check.is_some_and(|check| !holds_of_nothing(&check)) {
+        // Where the whole thing is missing, the host weighs that absence.
+        let is_missing = call.program.reads.iter().any(|read| scope.known(&read.name).is_none());
+        if shown.is_undefined()
+            && !is_missing
+            && check.is_some_and(|check| !holds_of_nothing(&check))
+        {
             unchecked.push(name.clone());
         }
         seen.push((name.as_str(), value));
