@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use miette::{IntoDiagnostic, Result};
-use writgate_config::{Config, Holder, ROLES, other_role};
+use writgate_api::in_force::{Digests, Process};
+use writgate_config::{Config, Holder, ROLES, other_role, policy_digest};
 use writgate_core::{
     keys::Role,
     limits::OnExceed,
@@ -27,15 +28,24 @@ pub struct Checked {
     pub findings: Vec<Finding>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Only what is kept in git: the config, the policy and the registry.
+    NoSecrets,
+    Files,
+    /// It also reads from each target.
+    Online,
+}
+
 /// Opens only what the role `only` needs, or else what both need.
 pub async fn check(
     config: &Config,
     only: Option<Role>,
-    online: bool,
+    depth: Depth,
     report: Warn<'_>,
 ) -> Result<Checked> {
     let has = |role| only.is_none_or(|only| only == role);
-    let mut warnings = Vec::new();
+    let (online, mut warnings) = (depth == Depth::Online, Vec::new());
     // Each is reported at once, since a missing pin explains the errors that may follow.
     let mut warn = |warning: String| {
         report(warning.clone());
@@ -62,6 +72,11 @@ pub async fn check(
         counts.push(("rules", policies.rule_ids().len()));
         counts.push(("limits", config.limits(&actions)?.len()));
         counts.push(("channels", config.tables.notify.len()));
+    }
+    if depth == Depth::NoSecrets {
+        return Ok(Checked { actions, counts, voided: None, warnings, findings: Vec::new() });
+    }
+    if has(Role::Gate) {
         config.check_channel_files()?;
         config.advisor(&actions)?;
         identities = Some(config.watch_identities(Default::default())?.identities());
@@ -243,4 +258,23 @@ fn check_credentials(config: &Config) -> Result<(), Problem> {
         let file = config.paths.credentials_of(Role::Executor).join(name);
         Some(problem.help(format!("its file is {}", file.display())))
     }))
+}
+
+/// Where the running processes decide by other rules than the files have. Says nothing where the
+/// store cannot be read, since a policy must be testable without one.
+pub async fn stale_processes(config: &Config) -> Vec<String> {
+    let opened = config.paths.keyring().and_then(|keys| config.store()?.open_if_any(keys));
+    let Ok(Some(store)) = opened else { return Vec::new() };
+    let Ok((mut all, now)) =
+        store.scan(|view| Ok((view.processes::<Process>()?, view.now()))).await
+    else {
+        return Vec::new();
+    };
+    // Against the files that were asked, which may be newer than a process's last look, or another copy.
+    let policy = policy_digest(&config.paths.policies).ok();
+    let files = config.digests().ok().map(|digests| digests.with_policy(policy));
+    for process in &mut all {
+        process.files = files.map(|files| Digests { config: process.running.config, ..files });
+    }
+    Process::warnings(&all, now).into_iter().map(|warning| warning.message).collect()
 }

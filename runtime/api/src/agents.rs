@@ -5,9 +5,10 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 use writgate_core::{
     audit::AuditId,
+    batch::{AnyId, Batch},
     code::Code,
     digest::Digest,
-    names::ProposalId,
+    names::{BatchId, ProposalId},
     proposal::{Kind, Proposal, Stage, State},
     time::Timestamp,
     value::Fields,
@@ -59,9 +60,15 @@ pub struct Submission {
 /// Where a proposal stands, as its agent is told.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Answer {
-    /// Null where an attempt was denied before it became a proposal.
+    /// Null for a batch, and where an attempt was denied before it became a proposal.
     #[schema(required)]
     pub proposal_id: Option<ProposalId>,
+    /// Of a batch, and of each of its steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_id: Option<BatchId>,
+    /// Of an undo, the proposal that it reverses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<ProposalId>,
     pub state: State,
     /// False while the state may still change by itself, or waits for a decision.
     #[serde(rename = "final")]
@@ -94,6 +101,8 @@ impl Answer {
     pub fn of(proposal: &Proposal) -> Self {
         Self {
             proposal_id: Some(proposal.id()),
+            batch_id: proposal.intent().batch.map(|place| place.id),
+            undoes: proposal.intent().undoes.as_ref().map(|undoing| undoing.proposal),
             state: proposal.state(),
             is_final: proposal.stage().is_final(),
             code: proposal.code(),
@@ -110,10 +119,34 @@ impl Answer {
         }
     }
 
+    /// Without its steps.
+    pub fn of_batch(batch: &Batch) -> Self {
+        let first = Self::of(batch.first());
+        Self {
+            proposal_id: None,
+            undoes: None,
+            state: batch.state(),
+            is_final: batch.is_final(),
+            code: batch.code(),
+            message: batch.message(),
+            observed: None,
+            intent_hash: batch.intent_hash_for_agent(),
+            audit_id: batch.steps().iter().filter_map(Proposal::audit_id).max(),
+            ..first
+        }
+    }
+
+    /// What it is the answer about.
+    pub fn id(&self) -> Option<AnyId> {
+        self.proposal_id.map(AnyId::Proposal).or(self.batch_id.map(AnyId::Batch))
+    }
+
     /// For an attempt that was denied before it became a proposal.
     pub fn denied(error: ErrorBody) -> Self {
         Self {
             proposal_id: None,
+            batch_id: None,
+            undoes: None,
             state: State::Denied,
             is_final: true,
             code: error.code,

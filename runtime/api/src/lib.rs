@@ -1,9 +1,11 @@
 //! The JSON that the listeners take and give, declared once for server, client and OpenAPI.
 //!
 //! Doc comments on these types are published in `/openapi.json`. Whatever an agent may see is in
-//! [`agents`], or is an [`ErrorBody`]; [`people`] and [`status`] are for the people's listener only.
+//! [`agents`], or is an [`ErrorBody`]; the other modules are for the people's listener only.
 
 pub mod agents;
+pub mod batches;
+pub mod in_force;
 pub mod people;
 pub mod status;
 

@@ -47,6 +47,9 @@ pub struct View {
     pub handler: Digest,
     /// The params and facts that the handler marks `@risk`, and the params that clear a field.
     pub risk: Vec<String>,
+    /// Of a write that has a plan: why today's config could not undo it. Null if it could, once it is executed.
+    #[schema(required)]
+    pub cannot_undo: Option<String>,
     pub round: u32,
     pub rules: Vec<String>,
     pub escalations: Vec<Escalation>,
@@ -70,7 +73,7 @@ pub struct Listing {
     pub state: Option<State>,
     pub agent: Option<String>,
     pub action: Option<String>,
-    /// Text to search for.
+    /// Words to search for. One in double quotes must stand whole.
     pub q: Option<String>,
     /// The `next` of the page before.
     pub before: Option<ProposalId>,
@@ -138,7 +141,8 @@ pub struct PauseList {
 }
 
 impl View {
-    /// As it is stored. Only a config can tell which fields are a risk, and which votes still count.
+    /// As it is stored. Only a config can tell which fields are a risk, which votes still count,
+    /// and whether it can be undone.
     pub fn of(proposal: &Proposal) -> Self {
         let (intent, record) = (proposal.intent(), proposal.record());
         Self {
@@ -162,6 +166,7 @@ impl View {
             plan: intent.plan.clone(),
             handler: intent.binding.handler,
             risk: Vec::new(),
+            cannot_undo: None,
             round: record.round,
             rules: record.rules.clone(),
             escalations: record.escalations.clone(),

@@ -12,19 +12,24 @@ use writgate_core::{
     value::Fields,
 };
 
+use crate::in_force::InForce;
+
 /// How things stand, as far as this person may see.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub at: Timestamp,
     /// Why this gate grants no write, where its config or its command line says so.
     pub stopped: Option<Stop>,
-    /// What does not work now, although nobody has stopped it.
+    /// What does not work now, although nobody has stopped it, and where what runs is not what the files say.
     pub faults: Vec<Stop>,
     /// Empty for a person who sees only what their groups decide.
     pub outdated_pins: Vec<OutdatedPin>,
     pub pauses: Vec<Pause>,
     pub pending: Pending,
-    /// What the status page charts, under `actions`, `rules`, `unknown_actions` and `guards`.
+    /// Null for a person who sees only what their groups decide.
+    #[schema(required)]
+    pub in_force: Option<InForce>,
+    /// What the status page charts, under `daily`, `actions`, `rules`, `unknown_actions` and `guards`.
     /// Null for a person who sees only what their groups decide.
     #[schema(value_type = Option<Object>)]
     pub figures: Option<Figures>,
@@ -88,6 +93,8 @@ pub struct Figures {
     pub days: u32,
     /// The newest audit entries are not counted yet.
     pub behind: bool,
+    /// Over all actions, oldest first.
+    pub daily: Vec<DayTotals>,
     pub actions: Vec<ActionFigures>,
     pub rules: Vec<RuleFigures>,
     pub unknown_actions: Vec<UnknownActions>,
@@ -110,6 +117,15 @@ pub struct DayFigures {
     pub day: Timestamp,
     pub proposed: u64,
     pub escalated: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DayTotals {
+    pub day: Timestamp,
+    pub proposed: u64,
+    pub escalated: u64,
+    /// How long those that people decided on that day, or that expired, had waited on average.
+    pub mean_wait_seconds: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

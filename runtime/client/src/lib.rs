@@ -23,6 +23,7 @@ use writgate_api::{
 };
 use writgate_config::{Holder, Listen};
 use writgate_core::{
+    batch::AnyId,
     code::Code,
     names::ProposalId,
     text::{root_cause, visible},
@@ -54,6 +55,13 @@ pub struct Options<'a> {
     /// Without one, the key is read from `WRITGATE_KEY`.
     pub key_file: Option<&'a Path>,
     pub ca_file: Option<&'a Path>,
+}
+
+pub enum Route {
+    NewProposal,
+    NewBatch,
+    /// With a verb such as `approve`.
+    About(AnyId, &'static str),
 }
 
 pub struct Client {
@@ -136,23 +144,23 @@ impl Client {
         self.send(self.http.get(self.url_of(&["status"])), Duration::ZERO)
     }
 
-    pub fn show(&self, id: ProposalId, wait: Duration) -> Result<ProposalReply, Problem> {
-        let url = self.url_of(&["proposals", &id.to_string()]);
+    pub fn show(&self, id: AnyId, wait: Duration) -> Result<ProposalReply, Problem> {
+        let url = self.url_of(&[id.collection(), &id.to_string()]);
         ProposalReply::parse(self.send(self.http.get(url), wait)?)
     }
 
-    /// Sends a new proposal, or with an id and a verb such as `approve` a decision. It is sent once.
-    /// Then this waits for the outcome, unless a person must decide first.
+    /// Sends it once. Then this waits for the outcome, unless a person must decide first.
     pub fn post(
         &self,
-        about: Option<(ProposalId, &str)>,
+        to: Route,
         body: &impl Serialize,
         wait: Duration,
     ) -> Result<ProposalReply, Problem> {
         let started = Instant::now();
-        let url = match about {
-            Some((id, verb)) => self.url_of(&["proposals", &id.to_string(), verb]),
-            None => self.url_of(&["proposals"]),
+        let url = match to {
+            Route::About(id, verb) => self.url_of(&[id.collection(), &id.to_string(), verb]),
+            Route::NewProposal => self.url_of(&["proposals"]),
+            Route::NewBatch => self.url_of(&["batches"]),
         };
         let reply = ProposalReply::parse(self.send(self.http.post(url).json(body), wait)?)?;
         let left = wait.saturating_sub(started.elapsed());
@@ -171,7 +179,7 @@ impl Client {
         while waits(&reply) && !left().is_zero() {
             let asked = Instant::now();
             // If the server cannot answer, as during a restart, its last answer stands.
-            if let Ok(newer) = self.show(reply.proposal_id, left()) {
+            if let Ok(newer) = self.show(reply.id, left()) {
                 reply = newer;
             }
             if waits(&reply) {
@@ -211,7 +219,12 @@ impl Client {
     fn read_reply(&self, status: StatusCode, body: &[u8]) -> Result<Value, Problem> {
         match serde_json::from_slice::<Value>(body) {
             // A proposal that was denied or failed comes with an error status, and is an answer all the same.
-            Ok(body) if status.is_success() || body["proposal_id"].is_string() => Ok(body),
+            Ok(body)
+                if status.is_success()
+                    || ["proposal_id", "batch_id"].iter().any(|id| body[id].is_string()) =>
+            {
+                Ok(body)
+            }
             Ok(body) if let Ok(error) = ErrorBody::deserialize(&body) => {
                 Err(self.refusal(status, error, body))
             }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use writgate_api::{agents::Answer, people::View};
 use writgate_core::{
-    names::ProposalId,
+    batch::AnyId,
     observation::Check,
     plan::{Body, Data, PlannedWrite},
     proposal::{Request, State},
@@ -21,12 +21,14 @@ use writgate_problem::{CommandCode, Exit, Problem};
 
 const LABEL_WIDTH: usize = 10;
 
-/// The server's reply about one proposal.
+/// The server's reply about one proposal or batch.
 pub struct ProposalReply {
-    pub proposal_id: ProposalId,
+    pub id: AnyId,
     pub answer: Answer,
     /// `None` in a reply to an agent, which is shown less than a person.
     pub view: Option<View>,
+    /// Of a batch.
+    steps: Vec<Self>,
     /// The whole reply, as `--json` prints it.
     pub json: Value,
 }
@@ -34,9 +36,16 @@ pub struct ProposalReply {
 impl ProposalReply {
     pub fn parse(json: Value) -> Result<Self, Problem> {
         let what = "the server's answer is not a proposal";
-        let (proposal_id, answer) = (parse(&json["proposal_id"], what)?, parse(&json, what)?);
-        let view = json.get("agent").map(|_| parse(&json, what)).transpose()?;
-        Ok(Self { proposal_id, answer, view, json })
+        let answer: Answer = parse(&json, what)?;
+        let id = answer.id().ok_or_else(|| Problem::other(CommandCode::UnexpectedReply, what))?;
+        let view = json.get("params").map(|_| parse(&json, what)).transpose()?;
+        let steps = json["steps"].as_array().into_iter().flatten().cloned().map(Self::parse);
+        Ok(Self { id, answer, view, steps: steps.collect::<Result<_, _>>()?, json })
+    }
+
+    /// `None` in a reply to an agent.
+    pub fn round(&self) -> Option<u32> {
+        self.steps.first().unwrap_or(self).view.as_ref().map(|view| view.round)
     }
 
     pub fn exit(&self) -> Exit {
@@ -58,12 +67,41 @@ impl ProposalReply {
 
     /// Where the proposal stands, without what it is about.
     pub fn brief(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| self.outcome(&mut Sheet(f)))
+        fmt::from_fn(|f| {
+            let sheet = &mut Sheet(f);
+            self.outcome(sheet)?;
+            self.step_lines(sheet)
+        })
+    }
+
+    fn step_lines(&self, sheet: &mut Sheet) -> fmt::Result {
+        (1..).zip(&self.steps).try_for_each(|(number, Self { id, answer, view, .. })| {
+            let summary = view.as_ref().and_then(|view| view.summary.as_deref());
+            let line =
+                format!("{id}  {:11}  {}", answer.state.as_str(), summary.unwrap_or_default());
+            sheet.line(&format!("Step {number}"), line.trim_end())
+        })
+    }
+
+    /// All that a person must see of a batch before they approve it.
+    fn steps_in_full(&self, first: &View, sheet: &mut Sheet) -> fmt::Result {
+        for (number, step) in (1..).zip(&self.steps) {
+            writeln!(sheet.0)?;
+            sheet.line(
+                &format!("Step {number}"),
+                format_args!("{}, {}", step.id, step.answer.state),
+            )?;
+            step.view.iter().try_for_each(|view| request(view, sheet))?;
+        }
+        writeln!(sheet.0)?;
+        decision(first, sheet)
     }
 
     fn outcome(&self, sheet: &mut Sheet) -> fmt::Result {
         let Answer { state, code, duplicate, message, observed, .. } = &self.answer;
-        sheet.line("Proposal", self.proposal_id)?;
+        sheet.lines("Proposal", self.answer.proposal_id)?;
+        sheet.lines("Batch", self.answer.batch_id)?;
+        sheet.lines("Undoes", self.answer.undoes)?;
         let code = Some(code.as_str()).filter(|code| *code != state.as_str());
         let duplicate = duplicate.then_some("a duplicate of an earlier proposal");
         let state: Vec<_> = [Some(state.as_str()), code, duplicate].into_iter().flatten().collect();
@@ -86,12 +124,14 @@ impl fmt::Display for ProposalReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sheet = &mut Sheet(f);
         self.outcome(sheet)?;
-        if let Some(view) = &self.view {
-            request(view, sheet)?;
-            decision(view, sheet)?;
+        let first = self.steps.first().and_then(|step| step.view.as_ref());
+        match (&self.view, first) {
+            (Some(view), _) => request(view, sheet).and_then(|()| decision(view, sheet))?,
+            (None, Some(first)) => self.steps_in_full(first, sheet)?,
+            (None, None) => self.step_lines(sheet)?,
         }
         sheet.lines("Intent", self.answer.intent_hash)?;
-        self.view.as_ref().map_or(Ok(()), |view| claims(&view.request, sheet))
+        self.view.as_ref().or(first).map_or(Ok(()), |view| claims(&view.request, sheet))
     }
 }
 
@@ -105,7 +145,11 @@ fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
     let Some(plan) = &view.plan else { return Ok(()) };
     plan.writes.iter().try_for_each(|write| sheet.write(write))?;
     let expects = plan.expect.iter().map(|each| format!("{} {}", each.name, in_words(&each.check)));
-    sheet.lines("Expects", expects)
+    sheet.lines("Expects", expects)?;
+    match &view.cannot_undo {
+        Some(why) => sheet.line("Undo", format_args!("It cannot be undone. {why}")),
+        None => sheet.line("Undo", "It can be undone, with an approval of its own."),
+    }
 }
 
 fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {

@@ -144,7 +144,8 @@ pub(super) fn people(tables: &BTreeMap<Label, PersonTable>) -> Roster<Person> {
     let mut roster = Roster::default();
     for (Label(name), table) in tables {
         let groups = table.groups.iter().map(Label::to_string).collect();
-        let person = Person { name: name.clone(), groups, account: None, is_guest: false };
+        let person =
+            Person { name: name.clone(), groups, account: None, is_guest: false, login: None };
         roster.add(name, person, &table.keys);
     }
     roster

@@ -6,6 +6,7 @@
 //! A new table is a field of [`Tables`]. [`Config::problem`] points at the line of any key.
 
 mod actions;
+mod digests;
 mod edit;
 mod egress;
 pub mod files;
@@ -42,6 +43,7 @@ use writgate_sandbox::Sandbox;
 
 pub use self::{
     actions::ActionTable,
+    digests::{ConfigDigests, policy_digest},
     edit::{NewTable, edit},
     holder::Holder,
     identities::{AgentTable, IdentityTables, Label, PersonTable, ScraperTable},

@@ -74,11 +74,24 @@ struct Known {
     keys: HashSet<Digest>,
     /// The keys that may not be in the store yet, each with its holder if that is known.
     unrecorded: BTreeMap<Digest, Option<String>>,
+    /// Every key that this process has let in.
+    taken: HashSet<Digest>,
+    /// Those of them that may not be in the audit log yet, each with its holder.
+    unlogged: BTreeMap<Digest, String>,
 }
 
 impl RevokedKeys {
     pub(super) fn contains(&self, key: &Digest) -> bool {
         self.known.lock().keys.contains(key)
+    }
+
+    /// Has the audit log say that the key was added, unless it does already.
+    pub(super) fn note_taken(&self, key: Digest, holder: &str) {
+        let mut known = self.known.lock();
+        if known.taken.insert(key) {
+            known.unlogged.insert(key, holder.into());
+            self.to_record.notify_one();
+        }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -128,7 +141,17 @@ impl RevokedKeys {
         }
     }
 
-    async fn record(&self, store: &Store) -> writgate_store::Result<()> {
+    /// Stores what a gate has found in its files.
+    pub async fn record(&self, store: &Store) -> writgate_store::Result<()> {
+        let unlogged = self.known.lock().unlogged.clone();
+        if !unlogged.is_empty() {
+            let logged = store.write(Turn::ROUTINE.locking(Lock::RevokedKeys), move |tx| {
+                unlogged.iter().try_for_each(|(key, holder)| tx.note_added_key(*key, holder))?;
+                Ok(unlogged)
+            });
+            let logged = logged.await?;
+            self.known.lock().unlogged.retain(|key, _| !logged.contains_key(key));
+        }
         let unrecorded = self.known.lock().unrecorded.clone();
         for (key, holder) in unrecorded {
             store

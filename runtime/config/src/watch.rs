@@ -101,12 +101,13 @@ impl FileWatch {
         read.ok().filter(|source| !source.text.trim().is_empty())
     }
 
-    /// `holder` names them in the log.
-    fn drop_revoked(&self, keys: &mut Vec<KeyHash>, holder: &str) {
+    /// Drops those that were revoked. `holder` names them in the logs.
+    fn take_in(&self, keys: &mut Vec<KeyHash>, holder: &str) {
         for key in keys.extract_if(.., |key| self.revoked.contains(&key.hash)) {
             let key = key.hash.short();
             tracing::warn!(holder, key, "the config lists a key that was revoked, which stays so");
         }
+        keys.iter().for_each(|key| self.revoked.note_taken(key.hash, holder));
     }
 }
 
@@ -120,7 +121,7 @@ impl ScraperWatch {
         }
         let mut roster = Roster::default();
         for (Label(name), table) in &mut self.tables.scrapers {
-            self.file.drop_revoked(&mut table.keys, name);
+            self.file.take_in(&mut table.keys, name);
             roster.add(name, (), &table.keys);
         }
         roster
@@ -159,10 +160,10 @@ impl IdentityWatch {
         self.revoked_before = self.file.revoked.count();
         let IdentityTables { agents, people, .. } = &mut self.tables;
         for (name, table) in agents.iter_mut() {
-            self.file.drop_revoked(&mut table.keys, name);
+            self.file.take_in(&mut table.keys, name);
         }
         for (Label(name), table) in people.iter_mut() {
-            self.file.drop_revoked(&mut table.keys, name);
+            self.file.take_in(&mut table.keys, name);
         }
         let workloads = agents.iter().filter_map(|(name, table)| {
             let rule = table.jwt.clone()?;

@@ -66,7 +66,11 @@ pub enum Event {
     Paused,
     Resumed,
     LoggedIn,
+    KeyAdded,
     KeyRevoked,
+    /// A process has taken in its config, policy and pins.
+    Loaded,
+    ReloadFailed,
     /// How many requests had no valid key since the last such entry.
     Unauthenticated,
     /// Retention erased the details of the entries up to `erased_through`.
@@ -107,6 +111,9 @@ pub struct Subject {
     pub handler: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent_hash: Option<Digest>,
+    /// Of a decision or a load: the policy that was then in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -46,6 +46,11 @@ impl Digest {
         self.with_hex(str::to_owned)
     }
 
+    /// Enough of it for a person to tell two apart.
+    pub fn abbreviated(self) -> String {
+        self.hex().chars().take(12).collect()
+    }
+
     /// The first 128 bits in hex, for the key of an index.
     pub fn short(&self) -> String {
         self.with_hex(|hex| hex[..32].to_owned())

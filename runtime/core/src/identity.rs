@@ -47,6 +47,9 @@ pub struct Person {
     /// theirs: they have just what is given to one of their groups by name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_guest: bool,
+    /// How they proved who they are, for the audit log. An entry of the config has none.
+    #[serde(skip)]
+    pub login: Option<String>,
 }
 
 impl Person {

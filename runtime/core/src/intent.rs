@@ -9,12 +9,14 @@ use serde_json::Value;
 
 use crate::{
     action::Binding,
+    batch,
     code::Code,
     digest::Digest,
     identity::Agent,
     names::{ActionName, ConnectionName, ProposalId},
     plan::{Plan, PlannedWrite},
     text::excerpt,
+    undo::Undoing,
     value::{Failure, Fields},
 };
 
@@ -39,6 +41,10 @@ pub struct IntentContent {
     /// Absent in the intent of a `read` grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<batch::Place>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<Undoing>,
 }
 
 impl IntentContent {
@@ -50,6 +56,11 @@ impl IntentContent {
         targets.sort();
         targets.dedup();
         targets
+    }
+
+    /// The person who asked for this undo, unless its agent did.
+    pub fn asked_for_by(&self) -> Option<&str> {
+        self.undoes.as_ref()?.person.as_deref()
     }
 
     /// None without a plan.

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod audit;
+pub mod batch;
 pub mod budget;
 pub mod caps;
 pub mod checkpoint;
@@ -25,6 +26,7 @@ pub mod proposal;
 pub mod ruling;
 pub mod text;
 pub mod time;
+pub mod undo;
 pub mod value;
 
 /// Gives a type that has `Display` and `FromStr` the same text as its JSON and TOML form.

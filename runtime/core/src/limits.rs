@@ -155,6 +155,11 @@ pub enum Quota {
 }
 
 impl Limit {
+    /// What its escalations have in place of a policy rule's id.
+    pub fn rule(&self) -> String {
+        format!("limit:{}", self.name)
+    }
+
     /// `*` stands for any run of characters.
     pub fn covers(&self, action: &str) -> bool {
         self.actions.iter().any(|pattern| matches(pattern, action))
@@ -195,34 +200,44 @@ impl Limit {
         Ok(())
     }
 
-    /// One charge, or with `per = "target"` one for each target.
-    pub fn charges(&self, intent: &IntentContent, turn: Option<&str>) -> Vec<Charge> {
-        let param = |name: &str| intent.params.get(name).unwrap_or(&Json::Null);
-        let owners = match &self.per {
+    pub fn actions(&self) -> &[String] {
+        &self.actions
+    }
+
+    /// For whom or what the intent is counted: one, or with `per = "target"` each target.
+    pub fn owners(&self, intent: &IntentContent, turn: Option<&str>) -> Vec<String> {
+        match &self.per {
             Per::All => vec![String::new()],
             Per::Agent => vec![intent.agent.name.to_string()],
             Per::Turn => vec![format!("{} {}", intent.agent.name, turn.unwrap_or_default())],
             Per::Target => intent.targets(),
-            Per::Param(name) => vec![param(name).to_string()],
+            Per::Param(name) => vec![intent.params.get(name).unwrap_or(&Json::Null).to_string()],
+        }
+    }
+
+    /// The name of an owner's running total.
+    pub fn bucket(&self, owner: &str) -> String {
+        let measure = match &self.measure {
+            Measure::Actions => String::new(),
+            Measure::Distinct(name) => format!("distinct {name}"),
+            Measure::Sum(name) => format!("sum {name}"),
         };
-        let (measure, item, amount) = match &self.measure {
-            Measure::Actions => (String::new(), None, 1),
-            Measure::Distinct(name) => {
-                (format!("distinct {name}"), Some(short(&[&param(name).to_string()])), 1)
-            }
+        short(&[&self.name, &self.per.to_string(), &measure, owner])
+    }
+
+    /// One for each of its [`Self::owners`].
+    pub fn charges(&self, intent: &IntentContent, turn: Option<&str>) -> Vec<Charge> {
+        let param = |name: &str| intent.params.get(name).unwrap_or(&Json::Null);
+        let (item, amount) = match &self.measure {
+            Measure::Actions => (None, 1),
+            Measure::Distinct(name) => (Some(short(&[&param(name).to_string()])), 1),
             // Loading the config rules out a value that is no whole number. Were there one, it
             // must exceed the limit.
-            Measure::Sum(name) => {
-                (format!("sum {name}"), None, param(name).as_u64().unwrap_or(self.max + 1))
-            }
+            Measure::Sum(name) => (None, param(name).as_u64().unwrap_or(self.max + 1)),
         };
-        let per = self.per.to_string();
-        let charge = |owner: String| Charge {
-            bucket: short(&[&self.name, &per, &measure, &owner]),
-            item: item.clone(),
-            amount,
-        };
-        owners.into_iter().map(charge).collect()
+        let charge =
+            |owner: String| Charge { bucket: self.bucket(&owner), item: item.clone(), amount };
+        self.owners(intent, turn).into_iter().map(charge).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The names that an operator gives to things, and the ids of proposals.
+//! The names that an operator gives to things, and the ids of proposals and batches.
 
 use std::{borrow::Borrow, str::FromStr, sync::Arc};
 
@@ -95,6 +95,44 @@ impl FromStr for ProposalId {
 }
 
 crate::serde_as_text!(ProposalId);
+
+/// The id of a batch's first step, written as a version 8 UUID. The other steps' ids follow it, so
+/// they are found without a list, and keep their order among all proposals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}", uuid::Builder::from_u128(*_0).with_version(uuid::Version::Custom).into_uuid())]
+pub struct BatchId(u128);
+
+impl BatchId {
+    /// The bits that number the steps.
+    const STEP: u128 = 0xff;
+
+    /// Takes the place of an id that no proposal has.
+    pub fn new(unused: ProposalId) -> Self {
+        Self(unused.0.as_u128() & !Self::STEP)
+    }
+
+    /// `index` counts from 0.
+    pub fn step(self, index: usize) -> ProposalId {
+        ProposalId(Uuid::from_u128(self.0 | index as u128 & Self::STEP))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a batch's id looks like 019b5d2c-7f00-8a31-8c55-3f1e9a7b2c00")]
+pub struct BadBatchId;
+
+impl FromStr for BatchId {
+    type Err = BadBatchId;
+
+    fn from_str(text: &str) -> Result<Self, BadBatchId> {
+        let id = Uuid::from_str(text.trim()).map_err(|_| BadBatchId)?;
+        let first = uuid::Builder::from_u128(id.as_u128()).with_version(uuid::Version::SortRand);
+        let is_one = id.get_version_num() == 8 && id.as_u128() & Self::STEP == 0;
+        is_one.then_some(Self(first.into_uuid().as_u128())).ok_or(BadBatchId)
+    }
+}
+
+crate::serde_as_text!(BatchId);
 
 /// Whether a credential's name stays inside its folder, and is the file's only spelling.
 pub fn is_file_name(name: &str) -> bool {

@@ -9,7 +9,12 @@ use utoipa::{
     openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type},
 };
 
-use crate::{digest::Digest, names::ProposalId, proposal::State, time::Timestamp};
+use crate::{
+    digest::Digest,
+    names::{BatchId, ProposalId},
+    proposal::State,
+    time::Timestamp,
+};
 
 macro_rules! text_schema {
     ($type:ty as $name:literal, $keyword:ident = $value:expr) => {
@@ -29,5 +34,6 @@ macro_rules! text_schema {
 
 text_schema!(Digest as "Digest", pattern = "^sha256:[0-9a-f]{64}$");
 text_schema!(ProposalId as "ProposalId", format = SchemaFormat::Custom("uuid".into()));
+text_schema!(BatchId as "BatchId", format = SchemaFormat::Custom("uuid".into()));
 text_schema!(State as "State", enum_values = State::ALL.map(State::as_str));
 text_schema!(Timestamp as "Time", format = SchemaFormat::KnownFormat(KnownFormat::DateTime));

@@ -9,6 +9,7 @@ mod reading;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::reading::{fact, snake_case};
 pub use self::{
     read_log::ReadLog,
     reading::{Reading, Seen, could_leave},

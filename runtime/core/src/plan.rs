@@ -16,11 +16,12 @@ pub use self::{
 use crate::{
     code::Code,
     observation::Expectation,
+    undo::Undo,
     value::{Failure, NamedValues},
 };
 
 /// The exact writes, and what a read must show afterwards.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Plan {
     pub summary: String,
@@ -31,6 +32,22 @@ pub struct Plan {
     pub writes: Vec<PlannedWrite>,
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub expect: Vec<Expectation>,
+    /// What it reads and changes of its targets. Without any, the whole of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
+    /// Has `by`, the proposals that would reverse it, or `ruled-out`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    pub undo: Option<Undo>,
+}
+
+impl Plan {
+    /// For two plans with a target in common.
+    pub(crate) fn shares_a_part_with(&self, other: &Self) -> bool {
+        self.parts.is_empty()
+            || other.parts.is_empty()
+            || self.parts.iter().any(|part| other.parts.contains(part))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -271,6 +288,16 @@ pub enum Sent {
     Sql,
     Mail,
     Tool(ToolResult),
+}
+
+/// One request that reached a target, for the timeline.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// Such as `GET /zones/example.com`. It has no query and no body.
+    pub request: String,
+    /// Such as `200`, or the code of why there is none.
+    pub reply: String,
+    pub ms: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

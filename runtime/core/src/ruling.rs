@@ -37,7 +37,9 @@ impl Ruling {
             Verdict::Allow => self.verdict = Verdict::Escalate(vec![escalation]),
             Verdict::Escalate(escalations) => escalations.push(escalation),
         }
-        self.rules.push(rule);
+        if !self.rules.contains(&rule) {
+            self.rules.push(rule);
+        }
     }
 }
 
@@ -54,7 +56,7 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Escalation {
-    /// The id of a policy rule, `limit:NAME` or `advisor`.
+    /// The id of a policy rule, `limit:NAME`, `undo:asked` or `advisor`.
     pub rule: String,
     pub reason: String,
     /// Null lets anyone decide.

@@ -58,6 +58,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     escape(text, false)
 }
 
+/// Such as "1 step" and "2 steps".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Like [`visible`], but line breaks (LF and CRLF) and tabs stay as they are.
 pub fn visible_lines(text: &str) -> Cow<'_, str> {
     escape(text, true)

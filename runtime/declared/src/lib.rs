@@ -32,15 +32,15 @@ pub use self::steps::Compiled;
 use self::{
     expressions::{Names, Uses},
     node::{Node, Table},
-    program::{Change, Program, Refusal, Template, Type},
+    program::{Change, Program, Refusal, Template, Type, Undo},
 };
 
 /// The file that holds a declared handler's steps.
 pub const FILE: &str = "action.toml";
 const MAX_BYTES: usize = 512 * 1024;
 const READ_KEYS: [&str; 3] = ["format", "read", "facts"];
-const WRITE_KEYS: [&str; 7] =
-    ["summary", "targets", "refuse", "write", "expect", "unchecked", "unchecked_when"];
+const WRITE_KEYS: [&str; 8] =
+    ["summary", "targets", "refuse", "write", "expect", "unchecked", "unchecked_when", "undo"];
 
 /// What the handler's other files say.
 pub struct Contract<'a> {
@@ -226,8 +226,27 @@ fn change(
     let conditions = conditions.iter().flat_map(Table::entries);
     let unchecked_when = mistakes
         .keep_all(conditions.map(|(name, node)| Ok((name.into(), unchecked_if(&node, names)?))));
+    let undo = file.get("undo").and_then(|node| mistakes.keep(undo(&node, names, has_id)));
     let (summary, writes) = (summary?.0, writes.unwrap_or_default());
-    Ok(Change { summary, targets, refusals, writes, expectations, unchecked, unchecked_when })
+    Ok(Change { summary, targets, refusals, writes, expectations, unchecked, unchecked_when, undo })
+}
+
+fn undo(node: &Node, names: &Names, has_id: bool) -> Checked<Undo> {
+    let (table, names) = (node.table()?, names.in_plan());
+    table.only(&["params", "when", "handler", "id_param"])?;
+    let text = |key: &str| table.get(key).map(|node| node.text().map(Into::into)).transpose();
+    if let Some(node) = table.get("id_param").filter(|_| !has_id) {
+        return Err(
+            node.mistake("no write has an `id`", "give the write that creates the thing its `id`")
+        );
+    }
+    let params = table.require("params", "params = { title = \"{{ facts.title }}\" }")?;
+    Ok(Undo {
+        when: table.get("when").map(|node| Ok(names.condition(&node)?.0)).transpose()?,
+        handler: text("handler")?,
+        params: names.entries(Some(params), &mut Uses::default())?,
+        id_param: text("id_param")?,
+    })
 }
 
 fn unchecked_if(node: &Node, names: &Names) -> Checked<Template> {

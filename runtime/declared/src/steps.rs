@@ -35,6 +35,7 @@ fn part(whole: &Program, step: &str) -> Program {
         expectations,
         unchecked,
         unchecked_when,
+        undo,
     }) = &mut program.change
     {
         let unused = || Template::List(Vec::new());
@@ -42,6 +43,7 @@ fn part(whole: &Program, step: &str) -> Program {
             *summary = unused();
         }
         targets.retain(|_| is(&["targets", "plan"]));
+        undo.take_if(|_| !is(&["plan"]));
         refusals.retain(|_| is(&["plan"]));
         writes.retain(|_| is(&["plan", "apply"]));
         expectations.retain(|_| is(&["plan", "observe"]));
@@ -58,6 +60,7 @@ fn interfaces(program: &Program, has_apply: bool) -> Vec<&'static str> {
         Source::Http { document: Some(_), .. } => "documents",
         Source::Tool { .. } => "tools",
     }));
+    used.extend(program.change.iter().filter(|change| change.undo.is_some()).map(|_| "undo"));
     for write in program.change.iter().flat_map(|change| &change.writes) {
         let Effect::Http(_, body) = &write.effect else {
             used.push("tools");

@@ -9,7 +9,7 @@ use writgate_core::code::Code;
 
 use super::{
     project::{Project, REFUND},
-    story::line,
+    story::{batch_of_refunds, line},
 };
 
 /// Charge, cents, the agent's reason, and the ticket that it had read.
@@ -35,6 +35,9 @@ const PENDING: [(&str, u64, &str, &str); 3] = [
     ),
 ];
 
+const RECALLED: [(&str, u64); 4] =
+    [("ch_2101", 3_900), ("ch_2102", 7_800), ("ch_2103", 3_900), ("ch_2104", 15_600)];
+
 #[derive(Serialize)]
 pub struct Invitation {
     login_url: String,
@@ -54,6 +57,8 @@ pub async fn invite(project: &mut Project) -> Result<Invitation> {
         });
         line(&project.agent.propose(&proposal).await?, 202, Code::NeedsApproval)?;
     }
+    let batch = batch_of_refunds(&RECALLED, "The supplier has recalled the blue kettles.");
+    line(&project.agent.propose(&batch).await?, 202, Code::NeedsApproval)?;
     Ok(Invitation {
         login_url: project.login_url()?,
         agents: project.agent.url.clone(),
@@ -67,7 +72,7 @@ impl fmt::Display for Invitation {
         let Self { login_url, agents, agent_key, .. } = self;
         write!(
             f,
-            "Your turn: {} refunds wait for a person. This link logs you in:\n\n  {login_url}\n\n\
+            "Your turn: {} refunds and a batch wait for a person. This link logs you in:\n\n  {login_url}\n\n\
              To play the agent, in another terminal:\n\n  \
              export WRITGATE_URL={agents} WRITGATE_KEY={agent_key}\n  \
              writgate propose {REFUND} charge=ch_1 amount=9900 --reason 'Just trying'\n\n\

@@ -82,7 +82,7 @@ impl Project {
         let tables = tables(&agent, &person, handler.digest, &payments.url);
         files::replace(&config, tables.as_bytes())?;
 
-        let node = Node::start(Options { config: config.clone(), ..Options::default() })?;
+        let node = Node::start(Options { config: config.clone(), ..Options::default() }).await?;
         let [agents, people] =
             node.urls().ok_or_else(|| miette!("the demo's server has no listeners"))?;
         Ok(Self {
@@ -208,7 +208,8 @@ impl Caller {
 
     /// Waits for an outcome, or for a person's turn.
     pub(super) async fn propose(&self, proposal: &Value) -> Result<Reply> {
-        self.post("/v1/proposals?wait=45", proposal).await
+        let route = if proposal["steps"].is_array() { "batches" } else { "proposals" };
+        self.post(&format!("/v1/{route}?wait=45"), proposal).await
     }
 
     pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Reply> {

@@ -7,14 +7,14 @@ use tokio::time::Instant;
 use writgate_core::{
     code::Code,
     grant::ReadPermit,
-    lifecycle::executor::{Context, Event, step},
+    lifecycle::executor::{Context, Event, Inspected, step},
     proposal::{Kind, Proposal, Stage},
     value::{Failure, Fields},
 };
 use writgate_metrics::Phase;
 use writgate_store::{Result, Step, Storage, Transaction, Turn};
 
-use crate::{Action, Executor, Inspection, own_reads::ReadStart, stop_or_doubt};
+use crate::{Action, Executor, Inspection, exchanges::noting, own_reads::ReadStart, stop_or_doubt};
 
 const QUICK_READ: Duration = Duration::from_millis(300);
 
@@ -23,24 +23,25 @@ type Facts = Result<Fields, Failure>;
 impl<S: Storage> Executor<S> {
     /// The first read of a proposal, unless it is not this executor's to do. It ends when its grant
     /// does, however slow the target is.
-    pub fn inspect(self: &Arc<Self>, proposal: &Proposal) -> Option<BoxFuture<'static, Facts>> {
+    pub fn inspect(self: &Arc<Self>, proposal: &Proposal) -> Option<BoxFuture<'static, Inspected>> {
         let action = self.setup.load().action_of(proposal)?;
         let (permit, now) = (self.permit_to_inspect(proposal), self.store.now());
         let time_left = proposal.stage().due().unwrap_or(now).since(now);
         let (executor, proposal) = (self.clone(), proposal.clone());
-        Some(Box::pin(async move {
+        Some(Box::pin(noting(async move {
             let read = executor.read_facts(&*action, &proposal, permit?);
             let message =
                 "Its target was not read in time, so it was dropped. It will not run later.";
             let read = tokio::time::timeout(time_left, read).await;
             read.unwrap_or_else(|_| Err(Failure::new(Code::PlanningTimedOut, message)))
-        }))
+        })))
     }
 
     /// Takes what [`Self::inspect`] gave into a proposal, and leaves it to the caller to save.
-    pub fn inspected(&self, proposal: &mut Proposal, facts: Facts) -> Result<()> {
+    pub fn inspected(&self, proposal: &mut Proposal, (facts, exchanges): Inspected) -> Result<()> {
         let (keys, timing) = (&self.store.keys(), &self.setup.load().timing);
         let cx = Context { now: self.store.now(), keys, timing, node: &self.node };
+        proposal.note_exchanges(exchanges);
         step(proposal, Event::Inspected(facts), &cx)?;
         Ok(())
     }
@@ -50,7 +51,7 @@ impl<S: Storage> Executor<S> {
         self: &Arc<Self>,
         tx: &mut dyn Transaction,
         proposal: Proposal,
-        inspection: BoxFuture<'static, Facts>,
+        inspection: BoxFuture<'static, Inspected>,
     ) -> Result<()> {
         if tx.claim_inspection(proposal.id(), &self.node, self.setup.load().timing.lease.0)? {
             let (spawner, recorder) = (self.clone(), self.clone());
@@ -60,7 +61,8 @@ impl<S: Storage> Executor<S> {
         Ok(())
     }
 
-    async fn record_facts(self: &Arc<Self>, mut proposal: Proposal, facts: Facts) {
+    async fn record_facts(self: &Arc<Self>, mut proposal: Proposal, (facts, exchanges): Inspected) {
+        proposal.note_exchanges(exchanges);
         let (id, turn, executor) =
             (proposal.id(), Turn::to_take(&[Step::Record], &proposal), self.clone());
         let recorded = self.store.transact(turn, move |tx| match tx.is_current(&proposal)? {

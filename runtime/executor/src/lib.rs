@@ -6,6 +6,7 @@
 
 mod action;
 mod agenda;
+mod exchanges;
 mod halts;
 mod inspect;
 mod leases;

@@ -21,7 +21,10 @@ use writgate_sandbox::{Actions, PinnedAction, Writes};
 use writgate_store::Clock;
 
 use self::reads::{HurriedReads, TargetReads};
-use crate::action::{Action, Inspection, StopCheck};
+use crate::{
+    action::{Action, Inspection, StopCheck},
+    exchanges::Timed,
+};
 
 #[derive(Clone)]
 struct Pinned {
@@ -90,7 +93,14 @@ impl Action for Pinned {
     ) -> (Fate, Option<Sent>) {
         let socket = if self.action.spec.halt { Socket::New } else { Socket::Pooled };
         let routes = &self.action.handler.manifest().routes;
-        self.connection.send(write, routes, socket, memory, stops).await
+        let timed = Timed::begin(&write.write().to_string());
+        let (fate, sent) = self.connection.send(write, routes, socket, memory, stops).await;
+        match (&sent, &fate) {
+            (Some(Sent::Http(reply)), _) => timed.end(reply.status),
+            (_, Fate::NotSent(why)) => timed.end(format_args!("not sent: {}", why.code)),
+            _ => timed.end(fate.failure().map_or("ok", |why| why.code.as_str())),
+        }
+        (fate, sent)
     }
 
     async fn observe(

@@ -17,6 +17,7 @@ use writgate_store::{Result, Storage, Transaction, Turn};
 
 use crate::{
     Executor,
+    exchanges::noting,
     run::{Run, log_outcome},
 };
 
@@ -52,8 +53,10 @@ impl<S: Storage> Executor<S> {
 impl<S: Storage> Run<S> {
     async fn reread(self, permit: ReadPermit) {
         let (store, delivered) = (&self.executor.store, Delivered::of_earlier_run(&self.proposal));
-        let read = self.action.observe(&permit, delivered.receipt(), store.clock()).await;
+        let (read, exchanges) =
+            noting(self.action.observe(&permit, delivered.receipt(), store.clock())).await;
         let (executor, mut proposal) = (self.executor.clone(), self.proposal.clone());
+        proposal.note_exchanges(exchanges);
         let recorded = store.transact(Turn::of(&proposal), move |tx| {
             // Asked after the read, so that a run which began during it counts too.
             let later_run = tx.last_runs(&proposal)?.into_iter().find(|id| *id != proposal.id());

@@ -11,11 +11,12 @@ use writgate_core::{
         executor::Event,
         run::{Drift, Ending},
     },
+    plan::Exchange,
     proposal::{Kind, Proposal, State},
 };
 use writgate_store::{Result, Step, Storage, StoreError, Transaction, Turn};
 
-use crate::{Action, Executor, leases::Lease, own_reads::ReadStart};
+use crate::{Action, Executor, exchanges::noting, leases::Lease, own_reads::ReadStart};
 
 const RECORD_AGAIN: Duration = Duration::from_millis(200);
 const QUICK_READ_BACK: Duration = Duration::from_millis(500);
@@ -39,6 +40,7 @@ impl<S: Storage> Executor<S> {
         tx: &mut dyn Transaction,
         ours: Proposal,
         ending: Ending,
+        exchanges: Vec<Exchange>,
     ) -> Result<Option<Proposal>> {
         let (mut proposal, event) = if tx.is_current(&ours)? {
             (ours, Event::Ended(ending))
@@ -47,6 +49,7 @@ impl<S: Storage> Executor<S> {
             (stored, Event::EndedLate(ours.grant_id(), ending))
         };
         let revision = proposal.revision();
+        proposal.note_exchanges(exchanges);
         self.step_and_save(tx, &mut proposal, event)?;
         Ok(Some(proposal).filter(|saved| saved.revision() > revision))
     }
@@ -71,8 +74,8 @@ impl<S: Storage> Run<S> {
                 never = run.make_room_for_halts() => match never {},
             }
         };
-        let (Ok(ending) | Err(ending)) = ending.await;
-        run.record(ending).await;
+        let (Ok(ending) | Err(ending), exchanges) = noting(ending).await;
+        run.record(ending, exchanges).await;
     }
 
     /// A halt whose target is slow to come to rest must not hold up its agent's next one (P9).
@@ -89,12 +92,14 @@ impl<S: Storage> Run<S> {
     }
 
     /// Only this run knows what it sent, so it keeps trying for as long as the store is away.
-    async fn record(&self, ending: Ending) {
+    async fn record(&self, ending: Ending, exchanges: Vec<Exchange>) {
         let id = self.proposal.id();
         loop {
             let (executor, ours, ending) =
                 (self.executor.clone(), self.proposal.clone(), ending.clone());
-            let record = move |tx: &mut dyn Transaction| executor.record_ending(tx, ours, ending);
+            let exchanges = exchanges.clone();
+            let record =
+                move |tx: &mut dyn Transaction| executor.record_ending(tx, ours, ending, exchanges);
             match self
                 .executor
                 .store

@@ -9,7 +9,7 @@ use writgate_core::{
     proposal::{Doubt, FollowUp, Proposal, Stage, State},
     time::Period,
 };
-use writgate_store::{Audience, AuditRecord, Filter, Page, Result};
+use writgate_store::{Audience, AuditRecord, Counts, Filter, Page, Result};
 
 use crate::{Gate, Refusal};
 
@@ -161,6 +161,22 @@ impl Gate {
             state: later.state(),
             id: audience.includes(&later).then(|| later.id()),
         }))
+    }
+
+    pub async fn count_proposals(
+        &self,
+        person: &Person,
+        filter: impl FnOnce(Audience) -> Filter,
+    ) -> Result<Counts, Refusal> {
+        let filter = filter(self.setup.load().access.audience(person));
+        Ok(self.store.scan(move |view| view.count(&filter)).await?)
+    }
+
+    /// Those of the config, and those that it no longer has and that have proposals.
+    pub async fn agent_names(&self) -> Result<Vec<String>, Refusal> {
+        let mut names = self.store.scan(|view| view.agents()).await?;
+        names.extend(self.setup().identities.agents.members().map(|agent| agent.name.to_string()));
+        Ok(names)
     }
 
     /// `filter` is given what the person may see, and narrows it.

@@ -5,6 +5,7 @@
 //! answered, and no write leaves, before that commit (P8).
 
 mod attempt;
+mod batch;
 mod in_flight;
 mod shared_halts;
 mod typed;
@@ -15,34 +16,39 @@ use futures_util::future::join;
 use serde_json::Value;
 use writgate_core::{
     audit::Logged,
+    batch::Proposed,
     code::Code,
     identity::Agent,
+    lifecycle::executor::Inspected,
     lifecycle::gate::{Context, Event, Judgement, Rules, receive, step, stop},
     names::AgentName,
     proposal::{Kind, Proposal, Stage, State},
-    value::{Failure, Fields},
+    value::Failure,
 };
 use writgate_store::{
     Follower, Interest, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn,
 };
 
-pub(crate) use self::in_flight::Admissions;
-use self::{
-    attempt::{Attempt, RetryKey},
-    typed::Typed,
-};
+use self::attempt::{Attempt, RetryKey};
+pub(crate) use self::{in_flight::Admissions, typed::Typed};
 use crate::{
     Cause, Config, Gate, Inspection, Refusal,
     deciding::{GRACE, pause_of},
     effects::advance,
 };
 
-/// Where a proposal stands, for the agent that made it.
+/// Where a proposal or a batch stands, for the agent that made it.
 #[derive(Debug)]
-pub struct Answer {
-    pub proposal: Proposal,
-    /// Set where an earlier proposal answers for the request.
+pub struct Answer<T = Proposal> {
+    pub proposal: T,
+    /// Set where an earlier one answers for the request.
     pub duplicate: Option<Duplicate>,
+}
+
+impl<T: Into<Proposed>> Answer<T> {
+    pub fn into_any(self) -> Answer<Proposed> {
+        Answer { proposal: self.proposal.into(), duplicate: self.duplicate }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +67,7 @@ enum Progress {
     /// This process is still reading its target.
     Inspecting(Inspection),
     /// The answer to a read action, which policy may no longer allow by now.
-    Answered(Result<Fields, Failure>),
+    Answered(Inspected),
     Judged(Judgement),
 }
 
@@ -74,8 +80,19 @@ impl<S: Storage, C: Config> Gate<S, C> {
         turn: Option<&str>,
         wait: Duration,
     ) -> Result<Answer, Refusal> {
+        let setup = self.setup();
+        let typed = Typed::read(&*setup, agent, body, turn, self.store.now());
+        self.propose_typed(setup, typed, wait).await
+    }
+
+    pub(crate) async fn propose_typed(
+        self: &Arc<Self>,
+        setup: Arc<C>,
+        typed: Result<Typed, Box<(Attempt, Refusal)>>,
+        wait: Duration,
+    ) -> Result<Answer, Refusal> {
         let started = tokio::time::Instant::now();
-        let (Answer { proposal, duplicate }, follower) = self.take(agent, body, turn).await?;
+        let (Answer { proposal, duplicate }, follower) = self.take(setup, typed).await?;
         // It is taken, so an agent with no wait left is told how it stands, and not refused.
         let Ok(_waiting) = self.begin_wait(&proposal.intent().agent.name) else {
             return Ok(Answer { proposal, duplicate });
@@ -98,12 +115,10 @@ impl<S: Storage, C: Config> Gate<S, C> {
     /// Returns once the request is on record. The follower is that of a new proposal.
     async fn take(
         self: &Arc<Self>,
-        agent: Agent,
-        body: Value,
-        turn: Option<&str>,
+        setup: Arc<C>,
+        typed: Result<Typed, Box<(Attempt, Refusal)>>,
     ) -> Result<(Answer, Option<Follower>), Refusal> {
-        let setup = self.setup();
-        let typed = match Typed::read(&*setup, agent, body, turn, self.store.now()) {
+        let typed = match typed {
             Ok(typed) => typed,
             Err(refused) => return Ok((self.turn_away(refused.0, refused.1).await?, None)),
         };
@@ -111,7 +126,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let max = if kind == Kind::Halt { u32::MAX } else { setup.caps().runs_per_agent };
         let Some(admission) = self.admissions.begin((agent.clone(), kind == Kind::Read), max)
         else {
-            return Ok((self.turn_away(typed.into_attempt(), too_many_runs(max)).await?, None));
+            return Ok((self.turn_away(typed.attempt(), too_many_runs(max)).await?, None));
         };
         let halting = match kind {
             Kind::Halt => Some(self.budgets.begin_halt(agent).await),
@@ -159,14 +174,11 @@ impl<S: Storage, C: Config> Gate<S, C> {
         setup: Arc<C>,
         typed: Typed,
     ) -> Result<(Answer, Follower), Refusal> {
-        let (asked, needs_facts) = (&typed.submission, typed.submission.needs_facts);
-        // A guest's own limit does not count the time that it waits for its turn.
-        let naming = setup.targets(&asked.action, &typed.agent.name, &asked.params);
-        let named = tokio::time::timeout(setup.timing().planning.0, naming).await;
-        let named = named.unwrap_or_else(|_| Err(Failure::planning_timed_out()));
+        let (named, needs_facts) =
+            (self.name_targets(&setup, &typed).await, typed.submission.needs_facts);
         // Its id says where it stands in line, so it gets one only now that it can line up.
         let id = self.store.new_id()?;
-        let mut proposal = typed.into_proposal(id, named.clone().unwrap_or_default())?;
+        let mut proposal = typed.into_proposal(id, None, named.clone().unwrap_or_default())?;
         let (place, follower) =
             (self.admissions.line_up(&proposal), self.store.wakers().follow(id));
         let progress = self.prepare(&setup, &mut proposal, named.map(drop), needs_facts).await?;
@@ -187,6 +199,14 @@ impl<S: Storage, C: Config> Gate<S, C> {
         Ok((join(stored, async { queued.cancel() }).await.0??, follower))
     }
 
+    async fn name_targets(&self, setup: &C, typed: &Typed) -> Result<Vec<String>, Failure> {
+        let asked = &typed.submission;
+        // A guest's own limit does not count the time that it waits for its turn.
+        let naming = setup.targets(&asked.action, &typed.agent.name, &asked.params);
+        let named = tokio::time::timeout(setup.timing().planning.0, naming).await;
+        named.unwrap_or_else(|_| Err(Failure::planning_timed_out()))
+    }
+
     /// Takes the steps that need no transaction.
     async fn prepare(
         &self,
@@ -204,7 +224,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         loop {
             match proposal.stage() {
                 Stage::Admitted | Stage::Inspected { .. } => {
-                    let judgement = self.judge(setup, proposal).await;
+                    let judgement = self.judge(setup, proposal, &proposal.record().request).await;
                     // The advisor can take seconds, in which another policy may have been loaded.
                     if !(is_read && judgement.allows() && Arc::ptr_eq(setup, &self.setup())) {
                         return Ok(Progress::Judged(judgement));

@@ -1,7 +1,10 @@
 //! Works off the gate's share of the agenda: what has its facts, is overdue, crowds a target, or was
 //! overtaken by a reload.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
@@ -43,9 +46,16 @@ impl<S: Storage, C: Config> Gate<S, C> {
     }
 
     async fn follow_facts(self: &Arc<Self>, before_look: fn(&Self)) {
+        let mut next_look_at_batches = Instant::now();
         loop {
             before_look(self);
-            if let Err(error) = self.decide_inspected().await {
+            let mut looked = self.decide_inspected().await;
+            // Not at every wake-up, which would cost each single proposal a further query.
+            if self.has_batches.load(Ordering::Relaxed) || Instant::now() >= next_look_at_batches {
+                next_look_at_batches = Instant::now() + LOOK_AGAIN;
+                looked = looked.and(self.look_at_batches().await);
+            }
+            if let Err(error) = looked {
                 tracing::error!(%error, "the gate cannot look for work");
                 tokio::time::sleep(LOOK_AGAIN).await;
             }

@@ -2,10 +2,14 @@
 //!
 //! Invariant (P6): it can look at its own and withdraw its own, and nothing else.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use writgate_core::{
-    identity::Agent, lifecycle::gate::Event, names::ProposalId, proposal::Proposal,
+    batch::{AnyId, Proposed},
+    identity::Agent,
+    lifecycle::gate::Event,
+    names::ProposalId,
+    proposal::Proposal,
 };
 use writgate_store::{Read, Result, Snapshot, Storage, Turn};
 
@@ -34,6 +38,29 @@ impl<S: Storage, C: Config> Gate<S, C> {
         }
         let _waiting = self.begin_wait(&proposal.intent().agent.name)?;
         Ok(self.await_change(proposal, wait).await)
+    }
+
+    pub async fn check_any(
+        &self,
+        agent: Agent,
+        id: AnyId,
+        wait: Duration,
+    ) -> Result<Proposed, Refusal> {
+        match id {
+            AnyId::Proposal(id) => self.check(agent, id, wait).await.map(Into::into),
+            AnyId::Batch(id) => self.check_batch(&agent, id, wait).await.map(Into::into),
+        }
+    }
+
+    pub async fn withdraw_any(
+        self: &Arc<Self>,
+        agent: Agent,
+        id: AnyId,
+    ) -> Result<Proposed, Refusal> {
+        match id {
+            AnyId::Proposal(id) => self.withdraw(agent, id).await.map(Into::into),
+            AnyId::Batch(id) => self.withdraw_batch(&agent, id).await.map(Into::into),
+        }
     }
 
     pub async fn withdraw(&self, agent: Agent, id: ProposalId) -> Result<Proposal, Refusal> {

@@ -13,11 +13,24 @@ use writgate_core::{
     lifecycle::gate::{Event, Finding, Shown, charges_of},
     names::ProposalId,
     proposal::Proposal,
+    value::Failure,
 };
 use writgate_store::{Interest, Lock, Read, Result, Storage, Transaction, Turn};
 
 pub use self::deny_all::Counted;
 use crate::{Cause, Config, Gate, Refusal, deciding::pause_of, effects::advance};
+
+/// Records that a person was refused.
+pub(crate) fn audit_refusal(
+    tx: &mut dyn Transaction,
+    entry: audit::Entry,
+    person: Person,
+    refusal: Failure,
+) -> Result<Refusal> {
+    let mut entry = entry.with("message", &refusal.message);
+    (entry.subject.code, entry.subject.person) = (Some(refusal.code.clone()), Some(person.name));
+    Ok(Refusal { entry: Some(tx.audit(&entry)?.into()), ..refusal.into() })
+}
 
 impl<S: Storage, C: Config> Gate<S, C> {
     /// Waits up to `wait` for the outcome, where this vote was the last one needed.
@@ -107,10 +120,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 return gate.start_or_save(tx, &mut proposal).map(|()| Ok(proposal));
             };
             let entry = proposal.entry(Role::Gate, audit::Event::Refused);
-            let mut entry = entry.with("message", &refusal.message);
-            (entry.subject.code, entry.subject.person) =
-                (Some(refusal.code.clone()), Some(person.name));
-            Ok(Err(Refusal { entry: Some(tx.audit(&entry)?.into()), ..refusal.into() }))
+            audit_refusal(tx, entry, person, refusal).map(Err)
         });
         acted.await?
     }

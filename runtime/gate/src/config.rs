@@ -38,6 +38,14 @@ pub trait Config: Rules + Send + Sync + 'static {
         turn: Option<&str>,
     ) -> Result<Submission, Refusal>;
 
+    /// The actions that could reverse the intent, each with the names of its facts: its own, or else
+    /// those of this handler on its connection that its agent has.
+    fn reversing_actions(
+        &self,
+        intent: &Intent,
+        handler: Option<&str>,
+    ) -> Vec<(ActionName, Vec<String>)>;
+
     /// Which proposals the person may see.
     fn audience(&self, person: &Person) -> Audience;
 

@@ -10,7 +10,7 @@ use writgate_core::{
         gate::{Event, Judgement, charges_of},
     },
     names::ProposalId,
-    proposal::{Kind, Proposal, Stage},
+    proposal::{Kind, Proposal, Request, Stage},
     value::Failure,
 };
 use writgate_metrics::Phase;
@@ -24,8 +24,9 @@ pub(crate) const GRACE: Duration = Duration::from_millis(500);
 pub(crate) const LOADED_AT_ONCE: usize = 64;
 
 impl<S: Storage, C: Config> Gate<S, C> {
-    /// Calls the handler, policy and the advisor. None of them touches the store.
-    pub(crate) async fn judge(&self, setup: &C, proposal: &Proposal) -> Judgement {
+    /// Calls the handler, policy and the advisor. None of them touches the store. `said` is for the
+    /// advisor.
+    pub(crate) async fn judge(&self, setup: &C, proposal: &Proposal, said: &Request) -> Judgement {
         let (asked, record) = (proposal.intent(), proposal.record());
         let mut plan = None;
         if record.kind != Kind::Read {
@@ -46,7 +47,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             && ruled.is_for_advisor(record)
         {
             let _connection = self.budgets.begin_advice(&asked.agent.name).await;
-            ruled.advice = Box::pin(setup.advise(ruled.intent(), &record.request)).await;
+            ruled.advice = Box::pin(setup.advise(ruled.intent(), said)).await;
         }
         judgement
     }
@@ -158,7 +159,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             return Ok(());
         }
         let judgement = match setup.check_unchanged(proposal.intent()) {
-            Ok(()) => self.judge(&setup, &proposal).await,
+            Ok(()) => self.judge(&setup, &proposal, &proposal.record().request).await,
             Err(changed) => Judgement::Stopped(changed),
         };
         let gate = self.clone();

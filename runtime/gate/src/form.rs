@@ -43,9 +43,15 @@ pub(crate) struct Form<'a> {
 }
 
 /// `idempotencyKey` and `idempotency-key` are `idempotency_key`.
-fn is_spelling_of(field: &str, written: &str) -> bool {
+pub(crate) fn is_spelling_of(field: &str, written: &str) -> bool {
     let letters = |text| str::bytes(text).filter(|byte| !b"-_".contains(byte));
     letters(field).eq(letters(written).map(|byte| byte.to_ascii_lowercase()))
+}
+
+/// Removes the field, however it is spelt.
+pub(crate) fn take_field(body: &mut Map<String, Value>, field: &str) -> Option<Value> {
+    let written = body.keys().find(|written| is_spelling_of(field, written))?.clone();
+    body.shift_remove(&written)
 }
 
 impl<'a> Form<'a> {
@@ -62,6 +68,10 @@ impl<'a> Form<'a> {
                     );
                 }
                 Some(field) => form.fields.push((field, Cow::Borrowed(value))),
+                None if written == "steps" => {
+                    let bound = "sent to `/v1/batches`";
+                    form.refuse(written, Code::UnknownField, "is a field of a batch", bound);
+                }
                 None if form.errors.len() < FIELDS.len() => {
                     // `state` is taken, but never worth suggesting.
                     let hint = suggest(written, &FIELDS[..FIELDS.len() - 1]);

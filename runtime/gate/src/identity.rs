@@ -9,10 +9,14 @@ use parking_lot::Mutex;
 use writgate_core::{
     audit::{Entry, Event, Subject},
     code::Code,
+    digest::Digest,
     identity::{Agent, Person},
     keys::Role,
 };
-use writgate_identity::workload::{self, Rejection};
+use writgate_identity::{
+    Proof,
+    workload::{self, Rejection},
+};
 use writgate_store::{Result, Storage, Turn};
 
 use crate::{Cause, Config, Gate, Refusal, Setup};
@@ -81,7 +85,10 @@ impl Gate {
         self.follow_identities();
         let setup = self.setup.load();
         let person = key.and_then(|key| setup.identities.people.holder_of(key, self.store.now()));
-        person.cloned().ok_or_else(|| self.unauthenticated("a person's"))
+        let login = key.map(|key| Proof::Key(Digest::of(key)).to_string());
+        person
+            .map(|it| Person { login, ..it.clone() })
+            .ok_or_else(|| self.unauthenticated("a person's"))
     }
 
     /// Only counted: anyone can cause one, and must not be able to fill the disk.

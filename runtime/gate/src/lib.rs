@@ -9,6 +9,7 @@ mod advisor;
 mod agenda;
 mod agents;
 mod approvals;
+mod batches;
 mod budgets;
 mod config;
 mod deciding;
@@ -23,18 +24,23 @@ mod refusal;
 mod sessions;
 mod setup;
 mod status;
+mod undo;
 mod voided;
 mod waiting;
 
 use std::{
     collections::HashSet,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use writgate_api::in_force::Process;
 use writgate_core::names::ProposalId;
 use writgate_store::{Storage, Store};
 
@@ -54,6 +60,7 @@ pub use crate::{
     sessions::Session,
     setup::Setup,
     status::outdated_pins,
+    undo::{Asker, UndoRequest, can_be_undone, of_step, to_reverse},
     voided::Voided,
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch};
@@ -67,10 +74,13 @@ pub struct Gate<S = Store, C = Setup> {
     watch: Watch,
     admissions: Admissions,
     budgets: Budgets,
-    /// The stored proposals that this gate is planning now.
+    /// The stored proposals that this gate is planning now. A batch stands there by its first step.
     planning: Mutex<HashSet<ProposalId>>,
+    /// Some batch was under way at the last look, so a wake-up may be for it.
+    has_batches: AtomicBool,
     /// Requests without a valid key that are not yet in the audit log.
     unauthenticated: AtomicU64,
+    own_process: OnceLock<Arc<dyn Fn() -> Process + Send + Sync>>,
     reloaded: Notify,
     tasks: TaskTracker,
     closing: CancellationToken,
@@ -87,7 +97,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
             watch: Watch::default(),
             admissions: Admissions::default(),
             planning: Mutex::default(),
+            has_batches: AtomicBool::new(false),
             unauthenticated: AtomicU64::new(0),
+            own_process: OnceLock::new(),
             reloaded: Notify::new(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),

@@ -55,7 +55,7 @@ impl Gate {
         let resumed = self.store.write(Turn::URGENT.locking(Lock::Pauses), move |tx| {
             if let Some(seen) = seen
                 && let Some(newer) =
-                    tx.pause_of(&lifted)?.filter(|pause| pause.audit_id.id() != Some(seen))
+                    tx.pause_of(&lifted)?.filter(|pause| pause.audit_id.id().unwrap_or(0) != seen)
             {
                 return Ok(Err(paused_again(&newer)));
             }

@@ -57,6 +57,11 @@ impl Refusal {
         Self::new(Cause::Invalid, Code::InvalidCursor, message)
     }
 
+    pub fn no_such_batch() -> Self {
+        let message = "There is no such batch, or it is not yours to see.";
+        Self::new(Cause::NotFound, Code::NotFound, message)
+    }
+
     /// The same for a proposal that the asker may not see, so that its id tells them nothing.
     pub fn no_such_proposal() -> Self {
         Self::new(

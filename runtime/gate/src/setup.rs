@@ -10,11 +10,12 @@ use writgate_api::status::GuardSetup;
 use writgate_core::{
     action::ActionSpec,
     caps::{Caps, Timing},
+    digest::Digest,
     identity::{Agent, Person},
     intent::{Intent, IntentContent},
     lifecycle::gate::{self, Advice, Rules},
     limits::Limit,
-    names::AgentName,
+    names::{ActionName, AgentName},
     pause::Writing,
     plan::Plan,
     proposal::{Proposal, Request, Vote},
@@ -42,6 +43,8 @@ pub struct Setup {
     pub access: Access,
     pub login: Arc<Login>,
     pub guards: Vec<GuardSetup>,
+    /// The names of the channels on which people are notified.
+    pub channels: Vec<String>,
     pub public_url: Option<PublicUrl>,
     pub caps: Caps,
     pub timing: Timing,
@@ -112,6 +115,10 @@ impl Rules for Setup {
         })
     }
 
+    fn policy_digest(&self) -> Digest {
+        self.policies.digest()
+    }
+
     fn decide(&self, intent: &IntentContent, now: Timestamp) -> Ruling {
         self.policies.decide(intent, now)
     }
@@ -133,6 +140,24 @@ impl Config for Setup {
         turn: Option<&str>,
     ) -> Result<Submission, Refusal> {
         submission::read(self, agent, body, turn)
+    }
+
+    fn reversing_actions(
+        &self,
+        intent: &Intent,
+        handler: Option<&str>,
+    ) -> Vec<(ActionName, Vec<String>)> {
+        let with_facts = |action: &Arc<PinnedAction>| {
+            let facts = action.handler.schema().fact_names().into_iter().map(Into::into);
+            (action.spec.name.clone(), facts.collect())
+        };
+        let Some(handler) = handler else {
+            return self.action_of(intent).map(with_facts).into_iter().collect();
+        };
+        let fitting = self.actions_for(&intent.agent).filter(|action| {
+            action.spec.connection == intent.connection && action.handler.manifest().name == handler
+        });
+        fitting.map(with_facts).collect()
     }
 
     fn audience(&self, person: &Person) -> Audience {

@@ -1,10 +1,13 @@
 //! How things stand: the stops, what waits, and whether people are asked about the right things.
 
-use std::{collections::BTreeMap, time::Duration};
+mod in_force;
 
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use writgate_api::in_force::Process;
 use writgate_api::status::{
-    ActionFigures, DayFigures, Figures, GuardFigures, GuardSetup, Oldest, OutdatedPin, Pending,
-    RuleFigures, Sighting, Status, Stop, UnknownActions,
+    ActionFigures, DayFigures, DayTotals, Figures, GuardFigures, GuardSetup, Oldest, OutdatedPin,
+    Pending, RuleFigures, Sighting, Status, Stop, UnknownActions,
 };
 use writgate_core::{
     audit::AuditId, code::Code, identity::Person, proposal::State, time::Timestamp,
@@ -31,14 +34,19 @@ impl Gate {
     pub async fn status(&self, person: &Person) -> Result<Status, Refusal> {
         let setup = self.setup();
         let (person, has_executor) = (person.clone(), self.executor.is_some());
+        let own_process = self.own_process.get().cloned();
         let status = self.store.scan(move |view| {
             let (stopped, oversees) = (setup.writing.check().err(), setup.access.oversees(&person));
             let mut faults = Vec::new();
             if stopped.is_none() && !has_executor {
                 faults.extend(missing_executor(view)?);
             }
+            let mut in_force = None;
             if oversees {
-                faults.extend(failing_channels(view)?.into_iter().map(failing_channel));
+                let (failing, own) = (failing_channels(view)?, own_process.map(|look| look()));
+                let all = in_force.insert(in_force::in_force(view, &setup, own, &failing)?);
+                faults.extend(failing.into_iter().map(failing_channel));
+                faults.extend(Process::warnings(&all.processes, view.now()));
             }
             Ok(Status {
                 at: view.now(),
@@ -47,10 +55,16 @@ impl Gate {
                 outdated_pins: if oversees { outdated_pins(&setup.actions) } else { vec![] },
                 pauses: view.pauses()?,
                 pending: pending(view, &setup, &person)?,
+                in_force,
                 figures: oversees.then(|| figures(view, &setup.guards)).transpose()?,
             })
         });
         Ok(status.await?)
+    }
+
+    /// `look` says what this process runs, and what its files say at that moment.
+    pub fn describe_process_by(&self, look: impl Fn() -> Process + Send + Sync + 'static) {
+        self.own_process.get_or_init(|| Arc::new(look));
     }
 
     pub async fn pending(&self, person: &Person) -> Result<Pending, Refusal> {
@@ -141,8 +155,11 @@ fn figures(view: &mut View, guards: &[GuardSetup]) -> Result<Figures> {
     let mut actions = BTreeMap::<String, BTreeMap<Day, [u64; 2]>>::new();
     let mut rules = BTreeMap::<String, [u64; 3]>::new();
     let [mut unknown, mut refused] = [(); 2].map(|()| BTreeMap::<String, Vec<Tally>>::new());
+    let mut waits = BTreeMap::<Day, [u64; 2]>::new();
     for ((day, figure), tally) in count.tallies {
         match figure {
+            Figure::Waited => waits.entry(day).or_default()[0] = tally.total,
+            Figure::WaitedSeconds => waits.entry(day).or_default()[1] = tally.total,
             Figure::Proposed { action } => {
                 actions.entry(action).or_default().entry(day).or_default()[0] = tally.total;
             }
@@ -157,7 +174,20 @@ fn figures(view: &mut View, guards: &[GuardSetup]) -> Result<Figures> {
         }
     }
     let now = view.now();
+    let daily = Day::all_kept(now).map(|day| {
+        let total =
+            |index: usize| actions.values().filter_map(|days| Some(days.get(&day)?[index])).sum();
+        let (escalated, [waited, seconds]): (u64, _) =
+            (total(1), waits.get(&day).copied().unwrap_or_default());
+        DayTotals {
+            day: day.start(),
+            proposed: escalated.max(total(0)),
+            escalated,
+            mean_wait_seconds: seconds.checked_div(waited),
+        }
+    });
     let mut figures = Figures {
+        daily: daily.collect(),
         days: FIGURE_DAYS,
         behind: count.is_behind,
         actions: actions.into_iter().map(|(name, days)| action_figures(name, &days, now)).collect(),

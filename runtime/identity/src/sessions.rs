@@ -151,22 +151,25 @@ impl Login {
     }
 
     fn person_behind(&self, proof: &Proof, known: &Identities, now: Timestamp) -> Option<Person> {
-        match proof {
+        let person = match proof {
             Proof::Key(hash) => known.people.holder_of_hash(hash, now).cloned(),
             Proof::SignOn { account, listed_as } => {
                 let oidc = self.oidc.as_ref()?;
                 let is_same = oidc.listed_name(known, account) == listed_as.as_ref();
                 oidc.person_with(known, account).filter(|_| is_same)
             }
-        }
+        };
+        person.map(|person| Person { login: Some(proof.to_string()), ..person })
     }
 }
 
 /// How someone logged in.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Proof {
+    #[display("key {}", _0.short())]
     Key(Digest),
+    #[display("sign-on as {} (subject {})", account.login, account.subject)]
     SignOn {
         account: Account,
         /// Their name under `[people]` at the time.

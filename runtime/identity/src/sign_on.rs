@@ -132,7 +132,8 @@ impl Oidc {
         }
         let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
         let (login, groups) = (self.fold(&account.login), account.groups.clone());
-        let mut person = Person { name: login, groups, account: Some(id), is_guest: false };
+        let mut person =
+            Person { name: login, groups, account: Some(id), is_guest: false, login: None };
         let Some(name) = self.listed_name(known, account) else {
             // An unlisted login must not pass as the listed person who happens to have that name.
             let is_free = known.people.named(&person.name).is_none();

@@ -138,6 +138,15 @@ impl Expectation {
     }
 }
 
+/// The same action, with the values that were there before.
+#[derive(Default)]
+pub(crate) struct Undo {
+    /// All must hold.
+    pub conditions: Vec<String>,
+    /// Each with its expression.
+    pub params: Vec<(String, String)>,
+}
+
 /// What a target answers to a read, in the cases.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reply {
@@ -179,6 +188,7 @@ pub(crate) struct Reading {
     pub created: Option<String>,
     /// Doing it twice does no harm.
     pub is_repeatable: bool,
+    pub undo: Option<Undo>,
     /// For whoever reads `action.toml`.
     pub notes: Vec<String>,
     pub script: Script,

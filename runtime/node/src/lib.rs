@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod local_executor;
+mod reporting;
 
 use std::{
     net::SocketAddr,
@@ -28,12 +29,18 @@ use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::Store;
 
-use crate::descriptors::MaxConnections;
 pub use crate::local_executor::local_executor;
+use crate::{
+    descriptors::MaxConnections,
+    reporting::{Load, Reporter},
+};
 
 /// How long runs get to finish. With the listeners' time, it stays under the 30 s that Kubernetes
 /// gives by default. A run that is cut off is read back by the next executor.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A store that is away must not keep a process from ending.
+const SIGN_OFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a process was started. A reload changes none of it.
 #[derive(Clone, Default)]
@@ -51,6 +58,7 @@ struct Loaded {
     config: Config,
     keys: Keyring,
     reused: Reused,
+    load: Load,
     gate: Option<writgate_gate::Setup>,
     executor: Option<writgate_executor::Setup>,
 }
@@ -121,6 +129,7 @@ impl Options {
                 access: config.tables.access.clone(),
                 login: Arc::new(login),
                 guards: config.guard_setups(),
+                channels: config.tables.notify.iter().map(|it| it.name().into()).collect(),
                 public_url: config.tables.public_url.clone(),
                 caps: Caps { connections: self.max_connections(&caps).agents, ..caps },
                 timing,
@@ -144,7 +153,9 @@ impl Options {
         if let Err(stop) = writing.check() {
             tracing::warn!(code = stop.code.as_str(), "{stop}");
         }
+        let policy = gate.as_ref().map(|it| (it.policies.digest(), config.paths.policies.clone()));
         Ok(Loaded {
+            load: Load { config: config.digests()?, policy },
             keys: config.paths.keyring_for(self.role)?,
             config,
             reused: Reused { sandbox: (caps, sandbox), revoked, ports },
@@ -166,6 +177,7 @@ pub struct Node {
     store_table: StoreTable,
     reused: Reused,
     store: Store,
+    reporter: Arc<Reporter>,
     _server_lock: ServerLock,
     gate: Option<Running<Gate>>,
     executor: Option<Running<Executor>>,
@@ -178,9 +190,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// Blocks while it compiles handlers. Must be called inside a tokio runtime.
-    pub fn start(options: Options) -> Result<Self> {
-        let Loaded { config, keys, reused, gate, executor } = options.load(None)?;
+    /// Blocks while it compiles handlers.
+    pub async fn start(options: Options) -> Result<Self> {
+        let Loaded { config, keys, reused, load, gate, executor } = options.load(None)?;
         let listen = config.tables.listen.clone();
         // Bind first, so that a second server on the same ports fails before it touches the store.
         let listeners = match gate {
@@ -194,6 +206,14 @@ impl Node {
         store.observe_commits(writgate_metrics::count_commit);
         reused.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
         let mut scrapers = config.watch_scrapers(reused.revoked.clone())?;
+        // So that the audit log has the rules and the keys before the first thing that is done under them.
+        let reporter = Reporter::new(store.clone(), &options, load).map_err(Problem::from)?;
+        reporter.publish().await;
+        if gate.is_some() {
+            scrapers.scrapers();
+            // What fails here is tried again in a moment.
+            let _ = reused.revoked.record(&store).await;
+        }
         let executor = executor.map(|setup| Executor::new(store.clone(), setup));
         let executor = executor.transpose().map_err(Problem::from)?;
         let local = executor.clone().map(local_executor);
@@ -201,6 +221,10 @@ impl Node {
 
         let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
         let closing = CancellationToken::new();
+        tokio::spawn(closing.clone().run_until_cancelled_owned(reporter.clone().run()));
+        if let Some((gate, reporter)) = gate.as_ref().zip(Some(reporter.clone())) {
+            gate.describe_process_by(move || reporter.look());
+        }
         let revoking = reused.revoked.clone().follow_store(store.clone(), gate.is_some());
         tokio::spawn(closing.clone().run_until_cancelled_owned(revoking));
         if let Some((retention, gate)) = config.store()?.retention.zip(gate.clone()) {
@@ -237,6 +261,7 @@ impl Node {
             store_table: config.tables.store.clone(),
             reused,
             store,
+            reporter,
             _server_lock: serving,
             closing,
             addresses,
@@ -255,6 +280,10 @@ impl Node {
         if reloaded.is_err() && Config::says_disabled(&self.options.config) {
             self.disable_writes();
         }
+        if let Err(problem) = &reloaded {
+            self.reporter.failed(&writgate_problem::in_one_line(problem.as_ref()));
+        }
+        self.reporter.publish().await;
         reloaded
     }
 
@@ -288,6 +317,7 @@ impl Node {
             notifier.role.reload(loaded.config.channels(Some(people))?);
         }
         self.reused = loaded.reused;
+        self.reporter.loaded(loaded.load, "reload");
         self.store.set_keys(loaded.keys);
         // The executor first, so that it knows every action that the gate goes on to grant.
         if let Some((executor, setup)) = self.executor.as_ref().zip(loaded.executor) {
@@ -319,6 +349,7 @@ impl Node {
             if let Some(notifier) = self.notifier {
                 let _ = notifier.task.await;
             }
+            let _ = tokio::time::timeout(SIGN_OFF_TIMEOUT, self.reporter.sign_off()).await;
         };
         if tokio::time::timeout(DRAIN_TIMEOUT, drain).await.is_err() {
             tracing::warn!("some runs have not finished; the next executor will read them back");

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use writgate_core::{
-    proposal::Proposal,
-    value::{Failure, Fields},
-};
+use writgate_core::{lifecycle::executor::Inspected, proposal::Proposal};
 use writgate_executor::Executor;
 use writgate_gate::{Inspection, LocalExecutor};
 use writgate_store::{Result, Storage, Transaction};
@@ -21,8 +18,8 @@ impl<S: Storage> LocalExecutor for Local<S> {
         self.0.inspect(proposal)
     }
 
-    fn inspected(&self, proposal: &mut Proposal, facts: Result<Fields, Failure>) -> Result<()> {
-        self.0.inspected(proposal, facts)
+    fn inspected(&self, proposal: &mut Proposal, read: Inspected) -> Result<()> {
+        self.0.inspected(proposal, read)
     }
 
     fn record_inspection(

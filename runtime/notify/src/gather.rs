@@ -8,6 +8,7 @@ use writgate_core::{
     code::Code,
     pause::PauseScope,
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage},
+    text::counted,
     time::{Period, Timestamp},
 };
 use writgate_store::{AuditRecord, Result, View};
@@ -110,10 +111,12 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
         }),
         _ => {
             let Some(id) = link.subject.proposal_id else { return Ok(None) };
-            let proposal = view.load_if_authentic(id)?.filter(|proposal| {
-                channel.audience.includes(proposal) && channel.covers(&proposal.intent().action)
-            });
+            let proposal =
+                view.load_if_authentic(id)?.filter(|proposal| channel.audience.includes(proposal));
             let Some(proposal) = proposal else { return Ok(None) };
+            if !is_covered(view, channel, &proposal)? {
+                return Ok(None);
+            }
             match Topic::Outcome.events().contains(&link.event) {
                 true => outcome(channel, &proposal, record),
                 false => if_still_open(view, channel, &proposal, record)?,
@@ -122,11 +125,29 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
     })
 }
 
+/// A channel for some actions hears of a pending batch that has any of them.
+fn is_covered(view: &mut View, channel: &Channel, proposal: &Proposal) -> Result<bool> {
+    let place =
+        proposal.intent().batch.filter(|_| matches!(proposal.stage(), Stage::Pending { .. }));
+    let mut is_covered = channel.covers(&proposal.intent().action);
+    for id in place.into_iter().flat_map(|it| (1..it.steps).map(move |index| it.id.step(index))) {
+        is_covered = is_covered
+            || view
+                .load_if_authentic(id)?
+                .is_some_and(|step| channel.covers(&step.intent().action));
+    }
+    Ok(is_covered)
+}
+
 /// `None` for a read that nobody was asked about, and for a finding that was corrected since.
 fn outcome(channel: &Channel, proposal: &Proposal, record: &AuditRecord) -> Option<Notice> {
     let asked = proposal.record();
     let is_plain_read = asked.kind == Kind::Read && asked.escalations.is_empty();
-    if is_plain_read || proposal.audit_id() != Some(record.link.id) {
+    // The step that has ended a batch tells of it, and the first of a denial of the whole.
+    let is_echo = proposal.code() == Code::BatchEnded
+        || proposal.intent().batch.is_some_and(|place| place.index > 0)
+            && matches!(proposal.code(), Code::DeniedByPerson | Code::Withdrawn | Code::Expired);
+    if is_plain_read || is_echo || proposal.audit_id() != Some(record.link.id) {
         return None;
     }
     let message = || inert(&proposal.message(), SUMMARY_BYTES);
@@ -193,18 +214,24 @@ fn about(
     why: String,
 ) -> Notice {
     let intent = proposal.intent();
-    let title = format!("{headline}: {} by {}", intent.action, intent.agent.name);
-    let summary = intent.plan.as_ref().map(|plan| inert(&plan.summary, SUMMARY_BYTES));
+    let mut title = format!("{headline}: {} by {}", intent.action, intent.agent.name);
+    let mut summary = intent.plan.as_ref().map(|plan| inert(&plan.summary, SUMMARY_BYTES));
+    let mut url = channel.pages.of(proposal.id().into());
+    // People are asked once, about the whole.
+    if let Some(place) = intent.batch.filter(|_| matches!(topic, Topic::Pending | Topic::Overdue)) {
+        title = format!(
+            "{headline}: a batch of {} by {}",
+            counted(place.steps, "step"),
+            intent.agent.name
+        );
+        summary = summary.map(|first| format!("Its first step: {first}"));
+        url = channel.pages.of(place.id.into());
+    }
     Notice {
         proposal_id: Some(proposal.id()),
         agent: Some(intent.agent.name.clone()),
         action: Some(intent.action.clone()),
-        ..Notice::new(
-            topic,
-            title,
-            summary.into_iter().chain([why]).collect(),
-            channel.pages.proposal(proposal.id()),
-        )
+        ..Notice::new(topic, title, summary.into_iter().chain([why]).collect(), url)
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use writgate_core::{
     audit::{AuditId, Event},
+    batch::AnyId,
     code::Code,
     names::{ActionName, AgentName, ProposalId},
     proposal::State,
@@ -92,8 +93,8 @@ impl Pages {
         format!("{}/status", self.0)
     }
 
-    pub(crate) fn proposal(&self, id: ProposalId) -> String {
-        format!("{}/proposals/{id}", self.0)
+    pub(crate) fn of(&self, id: AnyId) -> String {
+        format!("{}/{}/{id}", self.0, id.collection())
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use writgate_core::{
     code::Code,
+    digest::Digest,
     identity::Agent,
     intent::IntentContent,
     names::{ActionName, ConnectionName},
@@ -33,6 +34,7 @@ pub struct Policies {
     actions: HashMap<ActionName, Pinned>,
     pub(crate) types: Types,
     warnings: Vec<String>,
+    digest: Digest,
 }
 
 #[derive(Debug)]
@@ -64,6 +66,29 @@ impl Policies {
             types: Types::new().map_err(|error| PolicyErrors::without_place(error.to_string()))?,
             rules,
             warnings,
+            digest: PolicyFile::digest(files),
+        })
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// Each rule's id, place, effect in words, and text.
+    pub fn rules(&self) -> impl Iterator<Item = [String; 4]> {
+        self.rules.iter().map(|rule| {
+            let effect = match &rule.effect {
+                Effect::Permit => "permit".into(),
+                Effect::Forbid { .. } => "forbid".into(),
+                Effect::Escalate(it) => {
+                    format!(
+                        "escalate to {} of {}",
+                        it.quorum,
+                        it.group.as_deref().unwrap_or("anyone")
+                    )
+                }
+            };
+            [rule.id.clone(), rule.place.clone(), effect, rule.text.clone()]
         })
     }
 

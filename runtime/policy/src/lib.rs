@@ -27,7 +27,10 @@ mod typecheck;
 mod values;
 mod vocabulary;
 
-use writgate_core::names::{ActionName, ConnectionName};
+use writgate_core::{
+    digest::Digest,
+    names::{ActionName, ConnectionName},
+};
 use writgate_schema::Schema;
 
 pub use crate::{
@@ -52,4 +55,12 @@ pub struct ActionSchema<'a> {
     pub connection: &'a ConnectionName,
     pub schema: &'a Schema,
     pub is_read: bool,
+}
+
+impl PolicyFile {
+    /// Stands for a whole policy.
+    pub fn digest(all: &[Self]) -> Digest {
+        let parts = all.iter().flat_map(|file| [file.name.as_bytes(), file.text.as_bytes()]);
+        Digest::of_parts(&Vec::from_iter(parts))
+    }
 }

@@ -158,7 +158,8 @@ impl Reader<'_> {
         });
         let (condition, clauses) =
             (evaluated.condition(), evaluated.non_scope_constraints().cloned());
-        let rule = Rule { id, place, effect, zone, scope, items, condition, clauses };
+        let text = parsed.loc().and_then(|loc| loc.snippet()).unwrap_or_default().into();
+        let rule = Rule { id, place, text, effect, zone, scope, items, condition, clauses };
 
         names::check(&rule, parsed, &covered, vocabulary, diagnostics);
         if let Some(clauses) = parsed.non_scope_constraints().filter(|_| !covered.is_empty()) {

@@ -13,6 +13,8 @@ pub(crate) struct Rule {
     pub(crate) id: String,
     /// `FILE:LINE`.
     pub(crate) place: String,
+    /// As it is written.
+    pub(crate) text: String,
     pub(crate) effect: Effect,
     /// The zone of `context.clock`, where that is not UTC.
     pub(crate) zone: Option<TimeZone>,

@@ -171,5 +171,17 @@ pub fn render(error: &dyn Diagnostic) -> String {
     fmt::from_fn(|f| handler.debug(error, f)).to_string()
 }
 
+/// An error's first mistake with its file and line, for where there is no room for more.
+pub fn in_one_line(error: &dyn Diagnostic) -> String {
+    let first = error.related().and_then(|mut all| all.next()).filter(|_| error.labels().is_none());
+    let error = first.unwrap_or(error);
+    let place = || {
+        let label = error.labels()?.next()?;
+        let found = error.source_code()?.read_span(label.inner(), 0, 0).ok()?;
+        Some(format!("{}:{}: ", found.name()?, found.line() + 1))
+    };
+    format!("{}{error}", place().unwrap_or_default())
+}
+
 /// Takes a library's warnings as they arise, so that a user sees them even if an error follows.
 pub type Warn<'a> = &'a dyn Fn(String);

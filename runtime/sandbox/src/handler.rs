@@ -88,6 +88,15 @@ impl Handler {
 
 /// Each step runs in a fresh instance. A trap or an exceeded cap is returned as a [`Failure`].
 impl PinnedAction {
+    /// For a list of actions.
+    pub fn kind(&self) -> &'static str {
+        match (self.spec.halt, self.handler.is_read()) {
+            (true, _) => "halt",
+            (_, true) => "read",
+            _ => "write",
+        }
+    }
+
     /// The targets that the params alone name. Empty if the handler has no `targets` step.
     pub async fn targets(
         &self,

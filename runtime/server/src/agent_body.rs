@@ -1,6 +1,12 @@
 //! Reads the body of an agent's request, within that agent's share of memory.
 
-use axum::body::{Body, HttpBody};
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    http::Uri,
+};
+use serde_json::Value;
 use writgate_core::{caps::Caps, names::AgentName};
 use writgate_gate::{Gate, MemoryReservation, Refusal};
 
@@ -21,4 +27,20 @@ pub(crate) async fn read<T>(
     let bytes = request::bytes(body, caps).await?;
     let room = gate.reserve_to_parse(agent, &bytes).await;
     Ok((parse(&bytes)?, room))
+}
+
+/// The same for a request that proposes something, with its `wait`. A refusal is audited.
+pub(crate) async fn read_proposal(
+    gate: &Arc<Gate>,
+    agent: &AgentName,
+    uri: &Uri,
+    body: Body,
+) -> Result<(Value, MemoryReservation, Duration), Refusal> {
+    let caps = gate.setup().caps;
+    let parse = |bytes: &[u8]| request::parse_json(bytes, &caps);
+    match (read(gate, agent, body, &caps, parse).await, request::wait(uri, &caps)) {
+        (Ok((body, room)), Ok(wait)) => Ok((body, room, wait)),
+        (Ok((body, _room)), Err(refusal)) => Err(gate.refuse(agent, &body, refusal).await),
+        (Err(refusal), _) => Err(gate.refuse(agent, &Value::Null, refusal).await),
+    }
 }

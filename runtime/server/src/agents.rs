@@ -6,7 +6,7 @@ use axum::{
     Extension, Json, Router,
     body::Body,
     extract::State,
-    http::{HeaderMap, StatusCode, Uri},
+    http::{HeaderMap, Uri},
     response::IntoResponse,
 };
 use serde_json::Value;
@@ -19,11 +19,10 @@ use writgate_api::{
     ErrorBody,
     agents::{ActionList, ActionSearch, Answer, Submission},
 };
-use writgate_core::proposal;
 use writgate_gate::Gate;
 
 use crate::{
-    actions, agent_body,
+    actions, agent_body, batches,
     caller::Caller,
     mcp::{self, Sites},
     monitoring::Readiness,
@@ -45,6 +44,10 @@ fn routes(sites: Arc<Sites>) -> OpenApiRouter<Arc<Gate>> {
         .routes(routes!(propose, own_proposals::list))
         .routes(routes!(own_proposals::changes))
         .routes(routes!(check, withdraw))
+        .routes(routes!(batches::undo))
+        .routes(routes!(batches::propose_batch))
+        .routes(routes!(batches::check_batch, batches::withdraw_batch))
+        .routes(routes!(batches::undo_batch))
         .routes(routes!(actions))
         .routes(routes!(mcp::mcp).layer(Extension(sites)))
         .routes(routes!(wire::health))
@@ -81,28 +84,9 @@ async fn propose(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let caps = gate.setup().caps;
-    let parse = |bytes: &[u8]| request::parse_json(bytes, &caps);
-    let body = agent_body::read(&gate, &agent.name, body, &caps, parse).await;
-    let (body, _room, wait) = match (body, request::wait(&uri, &caps)) {
-        (Ok((body, room)), Ok(wait)) => (body, room, wait),
-        (Ok((body, _room)), Err(refusal)) => {
-            return Err(gate.refuse(&agent.name, &body, refusal).await.into());
-        }
-        (Err(refusal), _) => {
-            return Err(gate.refuse(&agent.name, &Value::Null, refusal).await.into());
-        }
-    };
+    let (body, _room, wait) = agent_body::read_proposal(&gate, &agent.name, &uri, body).await?;
     let answer = gate.propose(agent, body, request::turn(&headers).as_deref(), wait).await?;
-    let answer = wire::answer(&answer);
-    // Only `executed` is a 200 (P4).
-    let status = match answer.state {
-        proposal::State::Executed => StatusCode::OK,
-        proposal::State::Denied => StatusCode::FORBIDDEN,
-        proposal::State::Failed => StatusCode::FAILED_DEPENDENCY,
-        _ => StatusCode::ACCEPTED,
-    };
-    Ok((status, Json(answer)).into_response())
+    Ok(wire::proposed(&answer.into_any()))
 }
 
 /// Check one of your proposals
@@ -194,9 +178,13 @@ mod tests {
             "/mcp",
             "/openapi.json",
             "/v1/actions",
+            "/v1/batches",
+            "/v1/batches/{id}",
+            "/v1/batches/{id}/undo",
             "/v1/changes",
             "/v1/proposals",
             "/v1/proposals/{id}",
+            "/v1/proposals/{id}/undo",
         ];
         assert_eq!(paths, known.into());
     }

@@ -6,6 +6,7 @@
 mod actions;
 mod agent_body;
 mod agents;
+mod batches;
 mod caller;
 mod listener;
 mod mcp;

@@ -12,9 +12,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use utoipa::IntoParams;
 use writgate_core::{
+    batch::AnyId,
     caps::Caps,
     code::Code,
-    names::ProposalId,
+    names::{BatchId, ProposalId},
     text::{describe_serde_error, excerpt},
     time::Period,
 };
@@ -62,6 +63,29 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
         let text = Path::<String>::from_request_parts(parts, state).await;
         Ok(Self(proposal_id(&text.map(|Path(text)| text).unwrap_or_default())?))
     }
+}
+
+#[derive(IntoParams)]
+#[into_params(names("id"), parameter_in = Path)]
+pub(crate) struct IdOfBatch(#[param(value_type = String, format = "uuid")] pub BatchId);
+
+impl<S: Send + Sync> FromRequestParts<S> for IdOfBatch {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refused> {
+        let text = Path::<String>::from_request_parts(parts, state).await;
+        Ok(Self(batch_id(&text.map(|Path(text)| text).unwrap_or_default())?))
+    }
+}
+
+pub(crate) fn batch_id(text: &str) -> Result<BatchId, Refusal> {
+    text.parse().map_err(|error| {
+        Refusal::new(Cause::NotFound, Code::NotFound, format!("There is no such batch: {error}."))
+    })
+}
+
+pub(crate) fn any_id(text: &str) -> Result<AnyId, Refusal> {
+    text.parse().map(AnyId::Batch).or_else(|_| proposal_id(text).map(AnyId::Proposal))
 }
 
 pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
@@ -134,8 +158,11 @@ pub(crate) fn too_large(caps: &Caps) -> Refusal {
 
 /// A body with these fields and no others. An empty one is `{}`.
 pub(crate) async fn typed_body<T: DeserializeOwned>(body: Body, caps: &Caps) -> Result<T, Refusal> {
-    let bytes = bytes(body, caps).await?;
-    let value = parse_json(if bytes.is_empty() { b"{}" } else { &bytes }, caps)?;
+    typed(&bytes(body, caps).await?, caps)
+}
+
+pub(crate) fn typed<T: DeserializeOwned>(bytes: &[u8], caps: &Caps) -> Result<T, Refusal> {
+    let value = parse_json(if bytes.is_empty() { b"{}" } else { bytes }, caps)?;
     if !value.is_object() {
         return Err(Refusal::new(
             Cause::Malformed,

@@ -5,13 +5,13 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use writgate_api::{ErrorBody, agents::Answer};
-use writgate_core::code::Code;
+use writgate_api::{ErrorBody, agents::Answer, batches::AnyAnswer};
+use writgate_core::{batch::Proposed, code::Code, proposal::State};
 use writgate_gate::{Cause, Refusal};
 
 /// The answer to a request that proposed something, perhaps for the second time.
-pub(crate) fn answer(answer: &writgate_gate::Answer) -> Answer {
-    let mut told = Answer::of(&answer.proposal);
+pub(crate) fn answer(answer: &writgate_gate::Answer<Proposed>) -> AnyAnswer {
+    let AnyAnswer { answer: mut told, steps } = AnyAnswer::of(&answer.proposal);
     if let Some(duplicate) = &answer.duplicate {
         (told.duplicate, told.audit_id) =
             (true, duplicate.entry.as_ref().and_then(|entry| entry.id()).or(told.audit_id));
@@ -22,7 +22,19 @@ pub(crate) fn answer(answer: &writgate_gate::Answer) -> Answer {
             told.message.insert_str(0, preface);
         }
     }
-    told
+    AnyAnswer { answer: told, steps }
+}
+
+/// The same as a response. Only `executed` is a 200 (P4).
+pub(crate) fn proposed(proposed: &writgate_gate::Answer<Proposed>) -> Response {
+    let told = answer(proposed);
+    let status = match told.answer.state {
+        State::Executed => StatusCode::OK,
+        State::Denied => StatusCode::FORBIDDEN,
+        State::Failed => StatusCode::FAILED_DEPENDENCY,
+        _ => StatusCode::ACCEPTED,
+    };
+    (status, Json(told)).into_response()
 }
 
 pub(crate) fn error_body(refusal: Refusal) -> ErrorBody {

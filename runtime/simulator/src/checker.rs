@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use serde_json::from_value;
 use writgate_core::{
     audit::{Event, Subject},
+    batch::Place,
     code::Code,
     names::ProposalId,
     proposal::State,
@@ -12,7 +14,9 @@ use writgate_core::{
 
 use crate::{
     record::{Answer, Halt, Record, Tick, Write},
-    script::{CHANGES_PER_NAME, COVER_STOP, Deed, HOUSEHOLD, STATE_GET, Wish, refund_budget},
+    script::{
+        AGENTS, CHANGES_PER_NAME, COVER_STOP, Deed, HOUSEHOLD, STATE_GET, Wish, refund_budget,
+    },
 };
 
 const OUTCOMES: [Event; 4] = [Event::Executed, Event::Denied, Event::Failed, Event::Unconfirmed];
@@ -24,12 +28,18 @@ pub struct Audited {
     pub subject: Subject,
     /// An agent gives its wish's number as the reason.
     wish: Option<usize>,
+    place: Option<Place>,
+    /// An undo has the wish whose value it brings back.
+    undoes: Option<ProposalId>,
 }
 
 impl Audited {
     pub fn new(event: Event, subject: Subject, detail: &Fields) -> Self {
-        let wish = detail.get("reason").and_then(|reason| reason.as_str()?.parse().ok());
-        Self { event, subject, wish }
+        let wish =
+            detail.get("reason").and_then(|reason| reason.as_str()?.lines().last()?.parse().ok());
+        let place = detail.get("batch").and_then(|it| from_value(it.clone()).ok());
+        let undoes = detail.get("undoes").and_then(|it| it.as_str()?.parse().ok());
+        Self { event, subject, wish, place, undoes }
     }
 }
 
@@ -75,10 +85,17 @@ pub fn check(wishes: &[Wish], record: &mut Record, stored: &Stored) {
     record.answers.iter().for_each(|answer| checker.check_answer(answer));
     record.denials.iter().for_each(|&(wish, asked)| checker.check_denial(wish, asked));
 
+    let writes_with = |fits: fn(&Audited) -> bool| {
+        let proposed =
+            record.writes.iter().filter_map(|it| checker.last(it.proposal, &[Event::Proposed]));
+        proposed.filter(|it| fits(it)).count()
+    };
     let mut counts = BTreeMap::from([
         ("proposals".to_owned(), stored.states.len()),
         ("writes".into(), record.writes.len()),
         ("halts".into(), record.halts.len()),
+        ("writes of later steps".into(), writes_with(|it| it.place.is_some_and(|it| it.index > 0))),
+        ("writes that undo".into(), writes_with(|it| it.undoes.is_some())),
     ]);
     for (&id, state) in &stored.states {
         *counts.entry(format!("ended {state}")).or_default() += 1;
@@ -101,6 +118,37 @@ impl<'a> Checker<'a> {
         self.wishes.get(self.last(id, &[Event::Proposed])?.wish?)
     }
 
+    fn undone_by(&self, id: ProposalId) -> Option<ProposalId> {
+        self.last(id, &[Event::Proposed])?.undoes
+    }
+
+    /// Alone, for the write that it undoes, and with the other steps of its batch.
+    fn votes_needed(&self, id: ProposalId) -> Option<usize> {
+        let own = |id| {
+            let for_undo =
+                self.undone_by(id).map_or(Some(0), |first| Some(self.votes_needed(first)?.max(1)));
+            Some(self.wish_of(id)?.deed.votes_needed()?.max(for_undo?))
+        };
+        match self.last(id, &[Event::Proposed])?.place {
+            Some(place) => (0..place.steps)
+                .try_fold(0, |most, index| Some(own(place.id.step(index))?.max(most))),
+            None => own(id),
+        }
+    }
+
+    /// A step is granted only after the one before it is executed, and an undo only after its write.
+    fn check_order(&mut self, id: ProposalId, granted: &Audited) {
+        let place = self.last(id, &[Event::Proposed]).and_then(|entry| entry.place);
+        let before = place.filter(|it| it.index > 0).map(|it| it.id.step(it.index - 1));
+        let position =
+            |entry: &Audited| self.stored.audit.iter().position(|it| std::ptr::eq(it, entry));
+        for earlier in before.into_iter().chain(self.undone_by(id)) {
+            let executed = self.last(earlier, &[Event::Executed]).and_then(position);
+            let is_in_order = executed.is_some() && executed < position(granted);
+            require!(self, is_in_order, "P3: {id} was granted before {earlier} was executed");
+        }
+    }
+
     /// Nothing was sent without a decision, other than was decided, or after a stop.
     fn check_write(&mut self, nth: usize, write: &Write) {
         let (id, record, sent) = (write.proposal, self.record, &write.deed);
@@ -117,13 +165,15 @@ impl<'a> Checker<'a> {
         let votes = record.votes.iter().filter(|(on, _, at)| *on == id && *at < checked_after);
         let voters = votes.map(|(_, person, _)| person).collect::<BTreeSet<_>>().len();
         let (counted, needed) =
-            (voters.min(granted.subject.approvers.len()), wish.deed.votes_needed());
+            (voters.min(granted.subject.approvers.len()), self.votes_needed(id));
+        self.check_order(id, granted);
         let is_decided = needed.is_some_and(|needed| needed <= counted);
         require!(self, is_decided, "P7: {id} was sent with {counted} votes, and needed {needed:?}");
 
         let has_own_read = nth < write.guard_passes_before;
         require!(self, has_own_read, "P5: {id} was sent without a guard's read of its own");
-        self.check_stops(id, wish.agent, checked_after, write.arrived);
+        let agent = AGENTS.iter().position(|it| granted.subject.agent.as_deref() == Some(it));
+        self.check_stops(id, agent.unwrap_or(wish.agent), checked_after, write.arrived);
         for change in record.changes.iter().filter(|change| change.action == sent.action()) {
             let is_outdated = record.first_seen[&id] < change.began && change.done < checked_after;
             require!(self, !is_outdated, "P2: {id} ran after its action had changed");
@@ -168,7 +218,7 @@ impl<'a> Checker<'a> {
         for Write { proposal, deed, .. } in &self.record.writes {
             let wish = &self.wishes[deed.wish()];
             let mut counts = vec![(format!("P3: the writes of {proposal}"), 1, 1)];
-            if wish.is_done_once() {
+            if wish.is_done_once() && self.undone_by(*proposal).is_none() {
                 counts.push((format!("P3: the writes for wish {}", wish.number), 1, 1));
             }
             counts.push(match deed {

@@ -115,7 +115,7 @@ impl Script {
     /// The latest wishes that were sent, to be proposed again as if their answers were lost.
     pub fn to_retry(&self, record: &Record) -> Vec<&Wish> {
         let sent = record.writes.iter().rev().map(|write| &self.wishes[write.deed.wish()]);
-        sent.filter(|wish| wish.is_done_once()).take(RETRIES).collect()
+        sent.filter(|wish| wish.is_done_once() && wish.batch.is_none()).take(RETRIES).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! All that a seed decides in advance: the proposals, what people say to them, and where to crash.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, ops::Range};
 
 use serde_json::{Value, json};
 use writgate_core::proposal::State;
@@ -45,6 +45,10 @@ pub struct Wish {
     pub repeats: usize,
     pub waits: bool,
     pub withdraws: bool,
+    /// The wishes with which it is proposed as one batch, itself among them.
+    pub batch: Option<Range<usize>>,
+    /// Its agent asks to undo it once it is executed.
+    pub regrets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -164,6 +168,29 @@ impl Script {
             crashes: (0..crashes).map(crash).collect(),
         }
     }
+
+    /// Makes batches of about a quarter of the wishes.
+    pub fn with_batches(mut self, dice: Dice) -> Self {
+        for (nth, some) in self.wishes.chunks_mut(4).enumerate() {
+            let size = some.len().min(dice.pick("batch", nth, &[(7, 0), (1, 2), (1, 3), (1, 4)]));
+            let (agent, first) = (some[0].agent, some[0].number);
+            for wish in &mut some[..size] {
+                (wish.agent, wish.has_key, wish.batch) = (agent, false, Some(first..first + size));
+            }
+        }
+        self
+    }
+
+    /// Every other batch has a key.
+    pub fn batch_request(&self, wishes: Range<usize>) -> Value {
+        let key = wishes.start.is_multiple_of(8).then(|| format!("batch-{}", wishes.start));
+        let reason = wishes.start.to_string();
+        let steps = self.wishes[wishes].iter().map(Wish::request);
+        let steps = steps.map(
+            |it| json!({ "action": it["action"], "params": it["params"], "reason": it["reason"] }),
+        );
+        json!({ "steps": Vec::from_iter(steps), "reason": reason, "idempotency_key": key })
+    }
 }
 
 fn wish(dice: Dice, number: usize, proposals: usize) -> Wish {
@@ -188,5 +215,7 @@ fn wish(dice: Dice, number: usize, proposals: usize) -> Wish {
         repeats: usize::from(one_in("repeat", 8)),
         waits: !one_in("hurry", 4),
         withdraws: one_in("withdraw", 10),
+        batch: None,
+        regrets: one_in("regret", 3),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The agenda only says where to look. Whoever acts loads the proposal and believes that.
 
+mod batches;
 mod duplicates;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use writgate_core::{
     time::Timestamp,
 };
 
+pub use self::batches::OpenBatch;
 use crate::{
     Lock, Result, Tx, View,
     answers::Topic,
@@ -30,6 +32,7 @@ impl From<Queue> for Cell<'_> {
             Queue::Inspecting => "inspecting",
             Queue::Inspected => "inspected",
             Queue::Pending => "pending",
+            Queue::Batched => "batched",
             Queue::Approved => "approved",
             Queue::Running => "running",
             Queue::Rereading => "rereading",
@@ -208,8 +211,9 @@ impl Tx<'_> {
             };
         };
         let [fingerprint, as_sent] = filing.fingerprints().map(|each| each.map(|it| it.short()));
-        let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+        let sql = "INSERT INTO agenda (proposal_id, queue, due, node, agent, action, binding, kind, fingerprint, as_sent,
+                       batch, batch_steps)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
                    ON CONFLICT (proposal_id) DO UPDATE SET queue = excluded.queue, due = excluded.due, node = excluded.node";
         let (intent, kind) = (proposal.intent(), kind_name(proposal.record().kind));
         let (agent, action, node) = (&*intent.agent.name, &*intent.action, filing.node());
@@ -230,7 +234,9 @@ impl Tx<'_> {
                 binding,
                 kind,
                 fingerprint.as_ref(),
-                as_sent.as_ref()
+                as_sent.as_ref(),
+                intent.batch.map(|place| place.id.to_string()),
+                intent.batch.map(|place| place.steps as u64)
             ],
         )
     }

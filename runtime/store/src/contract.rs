@@ -5,20 +5,21 @@
 //! exceptions are `load`, which a save checks by the revision, the agenda's lists, which only say
 //! where to look, and the pauses, which a run reads again before each write.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use writgate_core::{
     audit::{AuditId, Entry, Logged},
+    batch::{Batch, MAX_STEPS},
     digest::Digest,
     grant::{GrantId, Ledger},
     intent::IntentContent,
     keys::{Keyring, Role},
     lifecycle::{
         Queue,
-        gate::{Conditions, Permitted},
+        gate::{Conditions, Permitted, batch},
     },
     limits::{Charge, Quota},
-    names::{ActionName, AgentName, ProposalId},
+    names::{ActionName, AgentName, BatchId, ProposalId},
     pause::{Pause, PauseScope},
     proposal::{Kind, Proposal},
     ruling::Escalation,
@@ -27,7 +28,8 @@ use writgate_core::{
 };
 
 use crate::{
-    About, Clock, Halt, RefusalBytes, Reread, Result, StoreError, Turn, Tx, View, Wakers, WorkItem,
+    About, Clock, Halt, OpenBatch, RefusalBytes, Reread, Result, StoreError, Turn, Tx, View,
+    Wakers, WorkItem,
 };
 
 /// How a read gets its turn.
@@ -200,6 +202,8 @@ operations! {
     fn inspections_for(node: &str) -> Vec<WorkItem>;
     /// The approved proposals whose targets are free.
     fn runnable() -> Vec<WorkItem>;
+    /// The batches that have unfinished steps, but for those that wait whole for people.
+    fn open_batches() -> Vec<OpenBatch>;
     /// The halts in these queues: those that a node has claimed first, and then the oldest.
     fn halts_in(queues: [Queue; 2]) -> Vec<Halt>;
     /// At most `max` halts with this fingerprint: those that do not run first, and then the newest.
@@ -233,6 +237,10 @@ operations! {
     /// Grant: makes the grant spendable, unless it was spent before, and counts the charges from now
     /// on. Retention keeps each at least until its time.
     fn record_grant(id: GrantId, charges: &[(Charge, Timestamp)]) -> ();
+    /// Grant: the same for a step of a batch, which is counted before it has a grant.
+    fn record_charges(id: ProposalId, charges: &[(Charge, Timestamp)]) -> ();
+    /// Grant: under a `distinct` limit, whether the charge's item was counted within `window`.
+    fn is_counted(charge: &Charge, window: Duration) -> bool;
     /// Grant: takes back all that the proposal was charged.
     fn return_charges(id: ProposalId) -> ();
     /// Grant: supersedes whatever was proposed for the halt's targets until now, and gives the
@@ -304,9 +312,57 @@ impl dyn Transaction + '_ {
             quotas,
         })
     }
+
+    /// Grant: the same for a batch, whose charges must fit all together.
+    pub fn batch_conditions(
+        &mut self,
+        batch: &Batch,
+        permitted: &batch::Permitted,
+    ) -> Result<batch::Conditions> {
+        let (mut steps, mut quotas) = (Vec::new(), Vec::new());
+        for step in batch.steps() {
+            let sets_a_state = step.record().kind == Kind::Repeatable;
+            let last_runs = if sets_a_state { self.last_runs(step)? } else { Vec::new() };
+            steps.push(batch::StepConditions { is_halted: self.is_superseded(step)?, last_runs });
+        }
+        for (limit, charges) in permitted.totals() {
+            let (mut total, mut items) = (None::<Charge>, BTreeSet::new());
+            for charge in charges {
+                let is_new = match &charge.item {
+                    Some(item) => items.insert(item) && !self.is_counted(charge, limit.window.0)?,
+                    None => true,
+                };
+                if is_new {
+                    let amount = total.map_or(0, |it| it.amount).saturating_add(charge.amount);
+                    total = Some(Charge { bucket: charge.bucket.clone(), item: None, amount });
+                }
+            }
+            let quota = total.map(|total| self.quota(&total, limit.max, limit.window.0));
+            quotas.push(quota.transpose()?.unwrap_or(Quota::Enough));
+        }
+        let pending = self.pending_of(&batch.first().intent().agent.name)?;
+        Ok(batch::Conditions { steps, quotas, pending })
+    }
+
+    pub fn load_batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
+        (self as &mut dyn Snapshot).load_batch(id)
+    }
 }
 
 impl dyn Snapshot + '_ {
+    /// `None` unless the store has all its steps.
+    pub fn load_batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
+        let Some(first) = self.load(id.step(0))? else { return Ok(None) };
+        let count = first.intent().batch.map_or(0, |place| place.steps.min(MAX_STEPS));
+        let others = Vec::from_iter((1..count).map(|index| id.step(index)));
+        self.load_ahead(&others)?;
+        let mut steps = vec![first];
+        for id in others {
+            steps.extend(self.load(id)?);
+        }
+        Ok(Batch::of(steps))
+    }
+
     /// `None` for one that is missing or cannot be trusted, which [`Transaction::load_to_act`] then reports.
     pub fn load_all(&mut self, ids: &[ProposalId]) -> Result<Vec<Option<Proposal>>> {
         self.load_ahead(ids)?;

@@ -2,7 +2,7 @@
 //!
 //! Saving a proposal does no work for them. They are not signed, and nothing is decided on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use writgate_core::{
@@ -70,6 +70,9 @@ pub enum Figure {
     Expired {
         rule: String,
     },
+    /// People decided it, or it expired. Beside `WaitedSeconds`, this gives the mean.
+    Waited,
+    WaitedSeconds,
     UnknownAction {
         agent: String,
         slot: u8,
@@ -111,7 +114,11 @@ impl Count {
     }
 
     fn add(&mut self, at: Timestamp, figure: Figure, latest: AuditId) {
-        self.tallies.entry((Day::of(at), figure)).or_default().add(Tally { total: 1, latest });
+        self.add_many(at, figure, Tally { total: 1, latest });
+    }
+
+    fn add_many(&mut self, at: Timestamp, figure: Figure, tally: Tally) {
+        self.tallies.entry((Day::of(at), figure)).or_default().add(tally);
     }
 }
 
@@ -186,19 +193,13 @@ impl View<'_> {
                 }
             }
             Event::Granted if !approvers.is_empty() => {
-                for rule in self.escalating_rules(proposal_id)? {
-                    count.add(at, Figure::Approved { rule }, id);
-                }
+                self.count_wait(count, proposal_id, (at, id), |rule| Figure::Approved { rule })?;
             }
             Event::Denied if person.is_some() => {
-                for rule in self.escalating_rules(proposal_id)? {
-                    count.add(at, Figure::Denied { rule }, id);
-                }
+                self.count_wait(count, proposal_id, (at, id), |rule| Figure::Denied { rule })?;
             }
             Event::Denied if code == Some(Code::Expired) => {
-                for rule in self.escalating_rules(proposal_id)? {
-                    count.add(at, Figure::Expired { rule }, id);
-                }
+                self.count_wait(count, proposal_id, (at, id), |rule| Figure::Expired { rule })?;
             }
             Event::Denied | Event::Unconfirmed
                 if let Some(code) = &code
@@ -229,10 +230,25 @@ impl View<'_> {
         }
     }
 
-    fn escalating_rules(&mut self, id: Option<ProposalId>) -> Result<Vec<String>> {
-        let proposal = self.load_if_whole(id)?;
-        let escalations = proposal.iter().flat_map(|proposal| &proposal.record().escalations);
-        Ok(escalations.map(|each| each.rule.clone()).collect())
+    /// For the entry that ends a proposal's wait for people.
+    fn count_wait(
+        &mut self,
+        count: &mut Count,
+        proposal: Option<ProposalId>,
+        (at, latest): (Timestamp, AuditId),
+        of_rule: fn(String) -> Figure,
+    ) -> Result<()> {
+        // People decide a batch once.
+        let is_first = |it: &Proposal| it.intent().batch.is_none_or(|place| place.index == 0);
+        let Some(proposal) = self.load_if_whole(proposal)?.filter(is_first) else { return Ok(()) };
+        let rules = proposal.record().escalations.iter().map(|each| each.rule.clone());
+        BTreeSet::from_iter(rules)
+            .into_iter()
+            .for_each(|rule| count.add(at, of_rule(rule), latest));
+        let total = at.since(proposal.record().created_at).as_secs();
+        count.add(at, Figure::Waited, latest);
+        count.add_many(at, Figure::WaitedSeconds, Tally { total, latest });
+        Ok(())
     }
 
     fn was_escalated_before(&mut self, proposal: &Proposal, id: AuditId) -> Result<bool> {
@@ -253,7 +269,8 @@ impl View<'_> {
         max: u32,
     ) -> Result<(BTreeMap<String, u32>, bool)> {
         let sql = "SELECT agent, audience, count(*) FROM (
-                       SELECT agent, audience FROM proposals WHERE state = 'pending' ORDER BY id LIMIT ?1
+                       SELECT proposals.agent, audience FROM agenda JOIN proposals ON id = proposal_id
+                       WHERE queue = 'pending' ORDER BY proposal_id LIMIT ?1
                    ) AS oldest GROUP BY agent, audience";
         let groups: Vec<(_, _, u32)> =
             self.rows(sql, params![max], |row| Ok((row.text()?, row.text()?, row.number()?)))?;

@@ -6,6 +6,7 @@
 use writgate_core::{
     grant::{GrantId, Ledger},
     limits::Charge,
+    names::ProposalId,
     time::Timestamp,
 };
 
@@ -40,7 +41,16 @@ impl Tx<'_> {
         if is_new {
             self.ahead.learn(SPENT_AT, params![id], unspent());
         }
-        charges.iter().try_for_each(|(charge, expires)| self.charge(id.proposal, charge, *expires))
+        self.record_charges(id.proposal, charges)
+    }
+
+    pub fn record_charges(
+        &mut self,
+        id: ProposalId,
+        charges: &[(Charge, Timestamp)],
+    ) -> Result<()> {
+        self.lock(|| [Lock::Proposal(id)])?;
+        charges.iter().try_for_each(|(charge, expires)| self.charge(id, charge, *expires))
     }
 
     /// Withdraws the proposal's unspent grants, up to this one.

@@ -1,13 +1,17 @@
 //! Finds proposals for people, a page at a time.
 
-use std::collections::BTreeSet;
+mod search;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use writgate_core::{
-    names::ProposalId,
+    names::{BatchId, ProposalId},
     proposal::{Proposal, State},
     time::Timestamp,
 };
 
+use self::search::Search;
+pub(crate) use self::search::{found_ids, words_of};
 use crate::{
     Result, StoreError, View,
     sql::{Cell, Row, params},
@@ -15,7 +19,9 @@ use crate::{
 
 /// How many proposals one page looks through, so that a search that finds little still answers quickly.
 const MAX_SCANNED: u32 = 20_000;
-const MAX_WORDS_CHARS: usize = 400;
+const MAX_AGENTS_LISTED: usize = 500;
+/// What lists call an `unconfirmed` write of which a person has said what they found.
+pub const RESOLVED: &str = "resolved";
 const UNESCALATED: &str = "";
 const ANYONE: &str = "*";
 
@@ -60,30 +66,22 @@ pub(crate) fn audience_of(proposal: &Proposal) -> String {
     groups().flatten().flat_map(|group| [group, "\n"]).chain(anyone).collect()
 }
 
-/// What a search looks through.
-pub(crate) fn words_of(proposal: &Proposal) -> String {
-    let request = &proposal.record().request;
-    let plan =
-        proposal.intent().plan.iter().flat_map(|plan| plan.targets.iter().chain([&plan.summary]));
-    let parts = request.actor.iter().chain(&request.session).chain(plan).chain([&request.reason]);
-    // PostgreSQL's text cannot hold NUL.
-    let characters = parts.flat_map(|part| part.chars().chain(['\n'])).filter(|c| *c != '\0');
-    searchable(characters.take(MAX_WORDS_CHARS))
-}
-
-/// Without commas, so that `1500` finds `$1,500.00`.
-fn searchable(text: impl Iterator<Item = char>) -> String {
-    text.filter(|character| *character != ',').flat_map(char::to_lowercase).collect()
-}
-
 #[derive(Clone, Debug)]
 pub struct Filter {
     pub audience: Audience,
     pub state: Option<State>,
     pub agent: Option<String>,
     pub action: Option<String>,
+    /// Whether a person has said what they found.
+    pub is_resolved: Option<bool>,
     /// Words that must all stand in the summary, targets, actor, session or reason, in any case.
     pub search: Option<String>,
+    /// It was proposed then or later.
+    pub since: Option<Timestamp>,
+    /// It was proposed before then.
+    pub until: Option<Timestamp>,
+    /// Leaves out the steps of a batch after the first that fits.
+    pub one_for_each_batch: bool,
     pub oldest_first: bool,
     /// The `next` of the page before.
     pub after: Option<ProposalId>,
@@ -94,7 +92,21 @@ impl Filter {
     /// The newest that the audience may see.
     pub fn of(audience: Audience, limit: usize) -> Self {
         let (state, agent, action, search, after) = Default::default();
-        Self { audience, state, agent, action, search, oldest_first: false, after, limit }
+        let (is_resolved, since, until, one_for_each_batch, oldest_first) = Default::default();
+        Self {
+            audience,
+            state,
+            agent,
+            action,
+            is_resolved,
+            search,
+            since,
+            until,
+            one_for_each_batch,
+            oldest_first,
+            after,
+            limit,
+        }
     }
 }
 
@@ -107,9 +119,45 @@ pub struct Page {
     pub next: Option<ProposalId>,
 }
 
+/// How many proposals fit a filter, by their state or [`RESOLVED`]. Nothing of it is authenticated.
+#[derive(Debug, Default)]
+pub struct Counts {
+    pub by_state: BTreeMap<String, u32>,
+    /// Only the newest were looked through.
+    pub is_partial: bool,
+}
+
 impl View<'_> {
+    pub fn count(&mut self, filter: &Filter) -> Result<Counts> {
+        let search = Search::of(filter.search.as_deref().unwrap_or_default());
+        let candidates = self.candidates(filter, None, MAX_SCANNED)?;
+        let mut counts =
+            Counts { is_partial: candidates.len() == MAX_SCANNED as usize, ..Counts::default() };
+        for candidate in candidates.into_iter().filter(|it| it.fits(filter, &search)) {
+            let state = if candidate.is_resolved { RESOLVED.into() } else { candidate.state };
+            *counts.by_state.entry(state).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
+    /// Every agent that has a proposal, also one that the config no longer has.
+    pub fn agents(&mut self) -> Result<Vec<String>> {
+        let (sql, mut all) =
+            ("SELECT min(agent) FROM proposals WHERE agent > ?1", Vec::<String>::new());
+        while all.len() < MAX_AGENTS_LISTED {
+            let last = all.last().cloned().unwrap_or_default();
+            let Some(next) = self.row(sql, params![&last], Row::optional_text)?.flatten() else {
+                break;
+            };
+            all.push(next);
+        }
+        Ok(all)
+    }
+
     pub fn list(&mut self, filter: &Filter) -> Result<Page> {
-        let search = searchable(filter.search.as_deref().unwrap_or_default().chars());
+        let search = Search::of(filter.search.as_deref().unwrap_or_default());
+        // The page before may have ended with a step.
+        let mut listed_batch = filter.after.map(BatchId::new);
         let (mut page, mut scanned) = (Page { next: filter.after, ..Page::default() }, 0);
         let mut batch =
             u32::try_from(filter.limit).unwrap_or(MAX_SCANNED).clamp(1, MAX_SCANNED) + 1;
@@ -120,7 +168,11 @@ impl View<'_> {
                     return Ok(page);
                 }
                 page.next = Some(candidate.id);
-                if !candidate.fits(filter, &search) {
+                if !candidate.fits(filter, &search)
+                    || filter.one_for_each_batch
+                        && listed_batch.replace(BatchId::new(candidate.id))
+                            == Some(BatchId::new(candidate.id))
+                {
                     continue;
                 }
                 match self.load(candidate.id) {
@@ -147,7 +199,7 @@ impl View<'_> {
     ) -> Result<Vec<ProposalId>> {
         let sql =
             "SELECT proposal_id FROM agenda WHERE agent = ?1 AND action = ?2 AND proposal_id >= ?3
-                   AND queue IN ('inspecting', 'inspected', 'pending', 'approved')";
+                   AND queue IN ('inspecting', 'inspected', 'pending', 'batched', 'approved')";
         let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
         self.rows(sql, params![agent, action, ProposalId::first_at(since)], Row::parsed)
     }
@@ -166,14 +218,24 @@ impl View<'_> {
             (.., Some(action)) => ("action = ?3", action.as_str()),
             _ => ("?3 = ''", ""),
         };
-        let (beyond, order, start) =
-            if filter.oldest_first { (">", "", "0") } else { ("<", "DESC", "g") };
+        let id_at = |time: Option<Timestamp>| time.map(ProposalId::first_at);
+        let (mut low, mut high) = (id_at(filter.since), id_at(filter.until));
+        match filter.oldest_first {
+            true => low = low.max(after),
+            false => high = [high, after].into_iter().flatten().min(),
+        }
+        let order = if filter.oldest_first { "" } else { "DESC" };
         let sql = format!(
-            "SELECT id, state, agent, action, audience, words FROM proposals
-             WHERE {condition} AND id {beyond} ?1 ORDER BY id {order} LIMIT ?2"
+            "SELECT id, state, agent, action, audience, words,
+                 CASE WHEN state = 'unconfirmed' AND status LIKE '%\"follow_up\":{{\"resolved\":%' THEN 1 ELSE 0 END
+             FROM proposals WHERE {condition} AND id > ?1 AND id < ?4 ORDER BY id {order} LIMIT ?2"
         );
-        let from = after.map_or(Cell::from(start), Cell::from);
-        self.rows(&sql, &[from, limit.into(), value.replace('\0', " ").into()], Candidate::read)
+        let (low, high) = (low.map_or("0".into(), Cell::from), high.map_or("g".into(), Cell::from));
+        self.rows(
+            &sql,
+            &[low, limit.into(), value.replace('\0', " ").into(), high],
+            Candidate::read,
+        )
     }
 }
 
@@ -184,19 +246,22 @@ struct Candidate {
     action: String,
     audience: String,
     words: String,
+    is_resolved: bool,
 }
 
 impl Candidate {
     fn read(row: &mut Row) -> Result<Self> {
         let (id, state, agent, action) = (row.parsed()?, row.text()?, row.text()?, row.text()?);
-        Ok(Self { id, state, agent, action, audience: row.text()?, words: row.text()? })
+        let (audience, words, is_resolved) = (row.text()?, row.text()?, row.number::<u32>()? == 1);
+        Ok(Self { id, state, agent, action, audience, words, is_resolved })
     }
 
-    fn fits(&self, filter: &Filter, search: &str) -> bool {
+    fn fits(&self, filter: &Filter, search: &Search) -> bool {
         filter.state.is_none_or(|state| state.as_str() == self.state)
             && filter.agent.as_ref().is_none_or(|agent| *agent == self.agent)
             && filter.action.as_ref().is_none_or(|action| *action == self.action)
             && filter.audience.admits(&self.audience)
-            && search.split_whitespace().all(|word| self.words.contains(word))
+            && filter.is_resolved.is_none_or(|wanted| wanted == self.is_resolved)
+            && search.finds(&self.words, [&self.agent, &self.action])
     }
 }

@@ -31,6 +31,7 @@ mod own;
 mod packing;
 mod pauses;
 mod postgres;
+mod processes;
 mod proof;
 mod proposals;
 mod read_ahead;
@@ -56,7 +57,7 @@ use std::{
     time::SystemTime,
 };
 
-pub use agenda::WorkItem;
+pub use agenda::{OpenBatch, WorkItem};
 use arc_swap::ArcSwap;
 pub use audit::Verdict;
 pub use backup::{Backup, Restored, Survey};
@@ -65,7 +66,7 @@ pub use contract::{JobContext, Read, Snapshot, Storage, Transaction};
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
 pub use following::Interest;
 pub use halts::Halt;
-pub use history::{Audience, Filter, Page};
+pub use history::{Audience, Counts, Filter, Page, RESOLVED};
 pub use locks::Lock;
 pub use monitoring::{CommitReport, Gauges};
 pub use own::OwnPage;
@@ -157,7 +158,7 @@ impl StoreError {
     }
 
     /// Whether a process with newer keys or a newer version may be able to read the proposal.
-    fn is_for_other_processes(&self) -> bool {
+    pub fn is_for_other_processes(&self) -> bool {
         let Self::Untrusted { why, .. } = self else { return false };
         matches!(
             **why,

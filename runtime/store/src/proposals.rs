@@ -231,6 +231,11 @@ impl Tx<'_> {
             "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6,
                  audience = ?7, words = ?8, packed = ?9, docket_signature = ?10, intent = '', docket = ''
              WHERE id = ?1 AND revision + 1 = ?2"
+        } else if history::found_ids(proposal).next().is_some() {
+            row.push(history::words_of(proposal).into());
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6,
+                 words = ?7
+             WHERE id = ?1 AND revision + 1 = ?2"
         } else {
             "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6
              WHERE id = ?1 AND revision + 1 = ?2"

@@ -45,7 +45,7 @@ impl View<'_> {
 
     pub fn undecided_writes_since(&mut self, agent: &AgentName, since: Timestamp) -> Result<u32> {
         let sql = "SELECT count(*) FROM agenda
-                   WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'pending', 'approved', 'running')
+                   WHERE agent = ?1 AND queue IN ('inspecting', 'inspected', 'pending', 'batched', 'approved', 'running')
                      AND kind IN ('repeatable', 'once') AND proposal_id >= ?2";
         let values = params![&**agent, ProposalId::first_at(since)];
         Ok(self.row(sql, values, Row::number)?.unwrap_or(0))

@@ -36,6 +36,17 @@ impl View<'_> {
 }
 
 impl Tx<'_> {
+    /// Only audits it, once however many gates take it in. The config alone lets a key in.
+    pub fn note_added_key(&mut self, hash: Digest, holder: &str) -> Result<()> {
+        let sql = "INSERT INTO added_keys (hash) VALUES (?1) ON CONFLICT DO NOTHING";
+        self.lock(|| [Lock::RevokedKeys])?;
+        if self.changes(sql, params![hash.to_string()])? {
+            let entry = Entry::new(Role::Gate, Event::KeyAdded, Subject::default());
+            self.audit(&entry.with("key", hash.short()).with("holder", holder))?;
+        }
+        Ok(())
+    }
+
     /// The audit log gets one entry for a key, however many gates record it.
     pub fn revoke_key(&mut self, hash: Digest, holder: Option<&str>) -> Result<()> {
         let sql = "INSERT INTO revoked_keys (hash) VALUES (?1) ON CONFLICT DO NOTHING";

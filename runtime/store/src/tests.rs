@@ -172,14 +172,10 @@ async fn pages_hold_each_matching_proposal_once() {
         }
     }
     let mut filter = Filter {
-        audience: Audience::Everything,
         state: Some(State::Executed),
         agent: Some("bot".into()),
-        action: None,
         search: Some("EVEN set".into()),
-        oldest_first: false,
-        after: None,
-        limit: 3,
+        ..Filter::of(Audience::Everything, 3)
     };
     let mut found = Vec::new();
     loop {

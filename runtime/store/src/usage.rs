@@ -65,6 +65,30 @@ impl View<'_> {
         Ok(used.filter(|_| !has_returns && self.now >= self.ahead.made_at))
     }
 
+    /// What the bucket was charged within `window`, for the status.
+    pub fn used(&mut self, bucket: &str, window: Duration, is_distinct: bool) -> Result<u64> {
+        let since = self.now - window + Duration::from_millis(1);
+        if is_distinct {
+            let sql = "SELECT count(DISTINCT item) FROM limit_charges
+                       WHERE bucket = ?1 AND item IS NOT NULL AND at >= ?2 AND is_returned = 0";
+            return Ok(self.row(sql, params![bucket, since], Row::number)?.unwrap_or(0));
+        }
+        let [a, b, c, d] = first_starts(since);
+        let counted: u64 = self.row(SUM, params![bucket, a, b, c, d], Row::number)?.unwrap_or(0);
+        let sql =
+            "SELECT amount FROM limit_charges WHERE bucket = ?1 AND is_returned = 1 AND at >= ?2";
+        let returned = self.rows(sql, params![bucket, since], Row::number::<u64>)?;
+        Ok(counted.saturating_sub(returned.iter().sum()))
+    }
+
+    /// Of the latest 5,000 charges, a proposal for each of the 200 buckets that have the most.
+    pub fn lately_charged(&mut self) -> Result<Vec<ProposalId>> {
+        let sql = "SELECT max(proposal_id) FROM (
+                       SELECT proposal_id, bucket FROM limit_charges ORDER BY proposal_id DESC LIMIT 5000
+                   ) AS latest GROUP BY bucket ORDER BY count(*) DESC, 1 DESC LIMIT 200";
+        self.rows(sql, &[], Row::parsed)
+    }
+
     fn exact_quota(&mut self, charge: &Charge, max: u64, window: Duration) -> Result<Quota> {
         let since = self.now - window + Duration::from_millis(1);
         let starts @ [a, b, c, d] = first_starts(since);
@@ -130,6 +154,11 @@ impl Tx<'_> {
         }
         self.settle_returns(&charge.bucket)?;
         self.exact_quota(charge, max, window)
+    }
+
+    pub fn is_counted(&mut self, charge: &Charge, window: Duration) -> Result<bool> {
+        self.settle_returns(&charge.bucket)?;
+        Ok(self.latest_of_item(charge)?.is_some_and(|at| at > self.now - window))
     }
 
     /// Counts the charge from now on. Retention keeps it at least until it `expires`.

@@ -154,6 +154,8 @@ fn imports(names: &[String]) -> Vec<Entry> {
             Some("http" | "sql") => "reads, within the routes above",
             Some("documents") => "reads with the documents above",
             Some("bodies") => "gives planned requests binary or multipart bodies",
+            Some("undo") => "says how a write is reversed",
+            Some("batches") => "says which parts of a target a write is about",
             Some("placeholders") => "has the host put a reply's id into a later write",
             Some("write") => "sends the plan's writes",
             Some("tools") => "calls the tools above",

@@ -87,6 +87,8 @@ impl<'a> Planner<'a> {
         Ok(IntentContent {
             version: INTENT_VERSION,
             proposal_id,
+            batch: None,
+            undoes: None,
             agent,
             action: spec.name.clone(),
             connection: spec.connection.clone(),

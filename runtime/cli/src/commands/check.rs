@@ -2,7 +2,7 @@
 
 use miette::Result;
 use serde_json::json;
-use writgate_admin::check::{Checked, check};
+use writgate_admin::check::{Checked, Depth, check};
 use writgate_config::Config;
 use writgate_core::keys::Role;
 use writgate_egress::{Finding, Verdict};
@@ -17,12 +17,16 @@ use crate::{context::Context, table::Table};
 #[command(after_help = "\
 Examples:
   writgate check
+  writgate check --no-secrets
   sudo -u writgate-gate writgate check --role gate
   writgate --config /etc/writgate/writgate.toml check --online")]
 pub(crate) struct Check {
     /// Also try each connection, credential and guard, with reads only
     #[arg(long)]
     online: bool,
+    /// Open no credential, key or store, as in CI on a fresh clone
+    #[arg(long, conflicts_with = "online")]
+    no_secrets: bool,
     /// Open only what this role needs [default: what both need]
     #[arg(long)]
     role: Option<RoleName>,
@@ -32,8 +36,13 @@ impl Check {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let only = self.role.map(Role::from);
         let config = Config::load_for(context.config_path(), only)?;
+        let depth = match (self.no_secrets, self.online) {
+            (true, _) => Depth::NoSecrets,
+            (_, true) => Depth::Online,
+            _ => Depth::Files,
+        };
         let Checked { actions, counts, voided, warnings, findings } =
-            check(&config, only, self.online, &context.warn()).await?;
+            check(&config, only, depth, &context.warn()).await?;
         let failures = findings.iter().filter(|finding| finding.verdict == Verdict::Error).count();
 
         let mut report = json!({
@@ -52,7 +61,12 @@ impl Check {
             report[name] = count.into();
             text += &format!(", {name} {count}");
         }
-        context.output.result(&report, text + ".")?;
+        text += if self.no_secrets {
+            ". Credentials, keys and the store were not checked."
+        } else {
+            "."
+        };
+        context.output.result(&report, text)?;
         if failures > 0 {
             let message = format!("{failures} of the online checks failed");
             Err(Problem::other(CommandCode::OnlineCheckFailed, message))?;
@@ -64,11 +78,7 @@ impl Check {
 fn action_table(actions: &Actions) -> Table<4> {
     let mut table = Table::new(["ACTION", "KIND", "CONNECTION", "HANDLER"]);
     for (name, action) in actions {
-        let kind = match (action.spec.halt, action.handler.is_read()) {
-            (true, _) => "halt",
-            (_, true) => "read",
-            _ => "write",
-        };
+        let kind = action.kind();
         let manifest = action.handler.manifest();
         let handler = format!("{} {}", manifest.name, manifest.version);
         table.row([name, &kind, &action.spec.connection, &handler]);

@@ -1,4 +1,4 @@
-//! `writgate approve`, `deny`, `recheck` and `resolve`: what a person does about one proposal.
+//! `writgate approve`, `deny`, `undo`, `recheck` and `resolve`: what a person does about one proposal.
 //!
 //! Invariant (P2): an approval sends the hash that was shown, here or to whoever passed it in.
 
@@ -6,9 +6,13 @@ use std::time::Duration;
 
 use miette::Result;
 use serde_json::json;
-use writgate_api::people::{Approval, Denial, Finding};
+use writgate_api::{
+    batches::Undoing,
+    people::{Approval, Denial, Finding},
+};
+use writgate_client::Route;
 use writgate_config::Holder;
-use writgate_core::{code::Code, digest::Digest, names::ProposalId, proposal::State};
+use writgate_core::{batch::AnyId, code::Code, digest::Digest, names::ProposalId, proposal::State};
 use writgate_problem::{Exit, Problem};
 
 use crate::{
@@ -17,7 +21,7 @@ use crate::{
     server_options::{ServerOptions, seconds},
 };
 
-/// Approve a pending proposal with a person's key, and wait for the outcome
+/// Approve a pending proposal or batch with a person's key, and wait for the outcome
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -27,8 +31,8 @@ Examples:
 The exit code says how it ended: 0 executed, 3 denied, 4 failed, 5 unconfirmed, 6 no outcome yet,
 9 accepted.")]
 pub(crate) struct Approve {
-    /// The proposal's id
-    id: ProposalId,
+    /// The id of the proposal or the batch
+    id: AnyId,
     /// Approve only if the proposal still has the hash that you saw
     #[arg(long, value_name = "HASH")]
     intent_hash: Option<Digest>,
@@ -49,7 +53,7 @@ impl Approve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let shown = client.show(self.id, Duration::ZERO)?;
-        let (state, shown_round) = (shown.answer.state, shown.view.as_ref().map(|view| view.round));
+        let (state, shown_round) = (shown.answer.state, shown.round());
         let Some(hash) = self.intent_hash.or(shown.answer.intent_hash) else {
             let message = format!("this proposal is {state}, and has no plan to approve");
             return Err(Problem::new(Exit::Refused, Code::NotPending, message).into());
@@ -70,7 +74,7 @@ impl Approve {
             context.output.note(&shown);
         }
         let approval = Approval { intent_hash: hash, round };
-        let reply = client.post(Some((self.id, "approve")), &approval, self.wait)?;
+        let reply = client.post(Route::About(self.id, "approve"), &approval, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.answer.state == State::Pending {
             context
@@ -81,12 +85,12 @@ impl Approve {
     }
 }
 
-/// Deny a pending proposal with a person's key
+/// Deny a pending proposal or batch with a person's key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  writgate deny \"$ID\" --note 'The order was delivered'")]
 pub(crate) struct Deny {
-    /// The proposal's id
-    id: ProposalId,
+    /// The id of the proposal or the batch
+    id: AnyId,
     /// Why. The agent is told
     #[arg(long)]
     note: Option<String>,
@@ -98,8 +102,45 @@ impl Deny {
     pub(crate) fn run(self, context: &Context) -> Result<()> {
         let client = self.server.connect(context, Some(Holder::Person))?;
         let denial = Denial { note: self.note, intent_hash: None };
-        let reply = client.post(Some((self.id, "deny")), &denial, Duration::ZERO)?;
+        let reply = client.post(Route::About(self.id, "deny"), &denial, Duration::ZERO)?;
         context.output.outcome(&reply)
+    }
+}
+
+/// Propose to undo an executed write, or a batch. A person must then approve that
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  writgate undo 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40 --reason 'The new host is not ready'
+
+It takes a person's key, or that of the agent which proposed the write. The exit code is 6 once the
+undo waits for people, and 3 if it is denied, as when the target has changed since.")]
+pub(crate) struct Undo {
+    /// The id of the proposal or the batch
+    id: AnyId,
+    /// Why, for the person who decides and for the audit log
+    #[arg(long)]
+    reason: Option<String>,
+    /// How long to wait for the undo to be planned
+    #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
+    wait: Duration,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Undo {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.server.connect(context, None)?;
+        let asked = Undoing { reason: self.reason, idempotency_key: None };
+        let reply = client.post(Route::About(self.id, "undo"), &asked, self.wait)?;
+        context.output.outcome(&reply)?;
+        if reply.answer.state == State::Pending {
+            let id = reply.id;
+            context.output.note(format_args!(
+                "Nothing is undone until a person approves: `writgate approve {id}`."
+            ));
+        }
+        Ok(reply.exit())
     }
 }
 
@@ -123,7 +164,7 @@ pub(crate) struct Recheck {
 impl Recheck {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let reply = client.post(Some((self.id, "recheck")), &json!({}), self.wait)?;
+        let reply = client.post(Route::About(self.id.into(), "recheck"), &json!({}), self.wait)?;
         context.output.outcome(&reply)?;
         Ok(reply.exit())
     }
@@ -160,7 +201,7 @@ pub(crate) struct Resolve {
 impl Resolve {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let client = self.server.connect(context, Some(Holder::Person))?;
-        let shown = client.show(self.id, Duration::ZERO)?;
+        let shown = client.show(self.id.into(), Duration::ZERO)?;
         let resolved_at = shown.view.as_ref().and_then(|view| Some(view.resolution.as_ref()?.at));
         if self.correct && resolved_at.is_none() {
             let message = "nobody has resolved it, so there is nothing to correct";
@@ -176,7 +217,8 @@ impl Resolve {
             to_stderr("Nothing was recorded.");
             return Ok(Exit::Unconfirmed);
         }
-        let reply = client.post(Some((self.id, "resolve")), &finding, Duration::ZERO)?;
+        let reply =
+            client.post(Route::About(self.id.into(), "resolve"), &finding, Duration::ZERO)?;
         context.output.outcome(&reply)?;
         Ok(Exit::Success)
     }

@@ -11,6 +11,7 @@ use writgate_api::{
 use writgate_client::{Client, ProposalReply};
 use writgate_config::Holder;
 use writgate_core::{
+    batch::AnyId,
     names::ProposalId,
     proposal::State,
     text::{excerpt, visible},
@@ -160,15 +161,15 @@ fn table(views: &[View]) -> Table<6> {
     table
 }
 
-/// Show a proposal: all of it to a person, where it stands to its agent
+/// Show a proposal or a batch: all of it to a person, where it stands to its agent
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   writgate show 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
   writgate show \"$ID\" --wait 1h && echo 'it happened'")]
 pub(crate) struct Show {
-    /// The proposal's id
-    id: ProposalId,
+    /// The id of the proposal or the batch
+    id: AnyId,
     /// Wait this long for an outcome, also while a person decides, and let the exit code say which
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     wait: Option<Duration>,

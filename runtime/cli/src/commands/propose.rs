@@ -11,8 +11,9 @@ use std::{
 };
 
 use miette::Result;
-use serde_json::{Map, Value};
-use writgate_api::agents::Submission;
+use serde_json::{Map, Value, json};
+use writgate_api::{agents::Submission, batches::BatchSubmission};
+use writgate_client::Route;
 use writgate_config::Holder;
 use writgate_core::{code::Code, text::excerpt};
 use writgate_problem::{CommandCode, Exit, FileResult, Problem};
@@ -25,20 +26,26 @@ use crate::{
 /// The server has the real cap; this one only keeps the parser's stack safe.
 const MAX_NESTING: usize = 100;
 
-/// Propose an action with an agent's key, and wait for the outcome
+/// Propose an action or a batch with an agent's key, and wait for the outcome
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   writgate propose billing.refund.issue charge=ch_123 amount=2000 --reason 'Arrived broken'
   writgate propose ticket.create repository=acme/app title=Hi body=Hello 'labels:=[\"bug\"]' --reason Test
   writgate propose dns.record.update @params.json --reason 'New host' --wait 0
+  writgate propose --steps @migration.json --reason 'Move the shop to its new host'
 
 The exit code says how it ended: 0 executed, 3 denied, 4 failed, 5 unconfirmed, 6 no outcome yet,
 9 accepted.")]
 pub(crate) struct Propose {
-    action: String,
+    #[arg(required_unless_present = "steps")]
+    action: Option<String>,
     /// NAME=TEXT and NAME:=JSON pairs, or one JSON object: as it is, as @FILE, or as - for stdin
     params: Vec<String>,
+
+    /// Propose a batch: a JSON list of {"action", "params"}, as it is, as @FILE, or as - for stdin
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["action", "target"])]
+    steps: Option<String>,
 
     /// Why, for the person who decides and for the audit log
     #[arg(long)]
@@ -80,23 +87,44 @@ impl Propose {
             Some(file) => Some(String::from_utf8_lossy(&read(&file)?).into_owned()),
             None => self.source.map(|text| text.to_string_lossy().into_owned()),
         };
-        let body = Submission {
-            action: self.action,
-            params: params(&self.params)?,
-            reason: reason.into(),
-            source,
-            session: self.session,
-            turn: self.turn,
-            actor: self.actor,
-            target: self.target,
-            agent_id: None,
-            idempotency_key: self.idempotency_key,
+        let Self { session, turn, actor, target, idempotency_key, .. } = self;
+        let reason = reason.into();
+        let (route, body) = match &self.steps {
+            Some(steps) => {
+                let steps = json_argument(steps, "steps")?;
+                let batch = BatchSubmission {
+                    steps,
+                    reason,
+                    source,
+                    session,
+                    turn,
+                    actor,
+                    idempotency_key,
+                };
+                (Route::NewBatch, json!(batch))
+            }
+            None => {
+                let (action, params) = (self.action.unwrap_or_default(), params(&self.params)?);
+                let one = Submission {
+                    action,
+                    params,
+                    reason,
+                    source,
+                    session,
+                    turn,
+                    actor,
+                    target,
+                    agent_id: None,
+                    idempotency_key,
+                };
+                (Route::NewProposal, json!(one))
+            }
         };
         let reply =
-            self.server.connect(context, Some(Holder::Agent))?.post(None, &body, self.wait)?;
+            self.server.connect(context, Some(Holder::Agent))?.post(route, &body, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.has_no_outcome() {
-            let id = reply.proposal_id;
+            let id = reply.id;
             context.output.note(format_args!("`writgate show {id} --wait 10m` waits for it."));
         }
         Ok(reply.exit())
@@ -117,15 +145,20 @@ fn parse_json(json: impl AsRef<[u8]>, what: &str) -> Result<Value, Problem> {
         .map_err(|error| Problem::bad_input(error.code(), format!("{what}: {error}")))
 }
 
+/// JSON as it is, as `@FILE`, or as `-` for stdin.
+fn json_argument(argument: &str, what: &str) -> Result<Value, Problem> {
+    match argument.strip_prefix('@').or((argument == "-").then_some(argument)) {
+        Some(path) => parse_json(read(Path::new(path))?, path),
+        None => parse_json(argument, what),
+    }
+}
+
 /// A text is enough for a number or a flag too: the server knows each field's type.
 pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
-    match arguments {
-        [only] if only.trim_start().starts_with('{') => return parse_json(only, "params"),
-        [only] if only == "-" || only.starts_with('@') => {
-            let path = only.strip_prefix('@').unwrap_or(only);
-            return parse_json(read(Path::new(path))?, path);
-        }
-        _ => {}
+    if let [only] = arguments
+        && (only.trim_start().starts_with('{') || only == "-" || only.starts_with('@'))
+    {
+        return json_argument(only, "params");
     }
     let mut params = Map::new();
     for argument in arguments {
@@ -149,8 +182,6 @@ pub(super) fn params(arguments: &[String]) -> Result<Value, Problem> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

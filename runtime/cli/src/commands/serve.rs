@@ -94,7 +94,7 @@ async fn serve(options: Options, output: Output) -> Result<Exit> {
         }
     };
 
-    let mut node = Node::start(options)?;
+    let mut node = Node::start(options).await?;
     announce(&node, output)?;
     loop {
         tokio::select! {

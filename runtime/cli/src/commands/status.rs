@@ -3,13 +3,20 @@
 use std::{fmt, time::Duration};
 
 use miette::Result;
-use writgate_api::status::{Figures, Sighting};
+use writgate_api::{
+    in_force::{Digests, InForce},
+    status::{Figures, Sighting},
+};
 use writgate_config::Holder;
-use writgate_core::{text::visible, time::Period};
+use writgate_core::{
+    digest::Digest,
+    text::visible,
+    time::{Period, Timestamp},
+};
 
 use crate::{context::Context, server_options::ServerOptions, table::Table};
 
-/// Show pauses, what waits for people, escalation rates and guards, with a person's key
+/// Show pauses, what waits for people, what is in force, and the figures, with a person's key
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -63,7 +70,55 @@ fn describe(status: &writgate_api::status::Status, f: &mut fmt::Formatter<'_>) -
         )?,
         None => writeln!(f, "Nothing{seen} is pending.")?,
     }
+    status.in_force.iter().try_for_each(|in_force| describe_in_force(in_force, status.at, f))?;
     status.figures.as_ref().map_or(Ok(()), |figures| describe_figures(figures, f))
+}
+
+fn describe_in_force(all: &InForce, now: Timestamp, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let mut processes =
+        Table::new(["PROCESS", "HOST", "PID", "VERSION", "CONFIG", "PINS", "POLICY", "HEALTH"]);
+    for each in &all.processes {
+        let Digests { config, pins, policy } = each.running;
+        let [config, pins, policy] = [Some(config), Some(pins), policy]
+            .map(|it| it.map(Digest::abbreviated).unwrap_or_default());
+        let health = match each.is_alive(now) {
+            true => "running".into(),
+            false => format!("silent since {}", each.seen_at),
+        };
+        processes.row([
+            &each.roles,
+            &each.host,
+            &each.pid,
+            &each.version,
+            &config,
+            &pins,
+            &policy,
+            &health,
+        ]);
+    }
+    write!(f, "\nIn force:\n\n{processes}")?;
+    let mut actions = Table::new(["ACTION", "KIND", "CONNECTION", "HANDLER", "PIN"]);
+    for each in &all.actions {
+        let handler = format!("{} {}", each.handler, each.version);
+        actions.row([&each.name, &each.kind, &each.connection, &handler, &each.pin.abbreviated()]);
+    }
+    let mut rules = Table::new(["RULE", "EFFECT", "PLACE"]);
+    all.rules.iter().for_each(|each| rules.row([&each.id, &each.effect, &each.place]));
+    let mut limits = Table::new(["LIMIT", "FULLEST", "ALLOWS"]);
+    for each in &all.limits {
+        let (used, of) = each.uses.first().map_or((0, ""), |fullest| (fullest.used, &fullest.of));
+        let of = if of.is_empty() { String::new() } else { format!(" ({of})") };
+        limits.row([&each.name, &format!("{used} of {}{of}", each.max), &each.description]);
+    }
+    let mut channels = Table::new(["CHANNEL", "FAILED TRIES"]);
+    all.channels.iter().for_each(|each| channels.row([&each.name, &each.failures]));
+    let tables: [(&dyn fmt::Display, usize); 4] = [
+        (&actions, all.actions.len()),
+        (&rules, all.rules.len()),
+        (&limits, all.limits.len()),
+        (&channels, all.channels.len()),
+    ];
+    tables.iter().filter(|(_, rows)| *rows > 0).try_for_each(|(table, _)| write!(f, "\n{table}"))
 }
 
 fn describe_figures(figures: &Figures, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -10,6 +10,7 @@ use crate::{
     grant::{GrantError, GrantId, PendingSpend, VerifiedGrant},
     keys::{Keyring, Role},
     outcome::Outcome,
+    plan::Exchange,
     proposal::{Doubt, FollowUp, IllegalMove, Proposal, Stage, State},
     time::Timestamp,
     value::{Failure, Fields},
@@ -22,6 +23,9 @@ pub struct Context<'a> {
     /// The name under which this executor holds leases.
     pub node: &'a str,
 }
+
+/// What `inspect` gave, and the requests that it made.
+pub type Inspected = (Result<Fields, Failure>, Vec<Exchange>);
 
 /// Each carries all that its transition needs from the store.
 pub enum Event {
@@ -108,7 +112,10 @@ fn ended(proposal: &mut Proposal, ending: Ending, cx: &Context) -> Result<(), Il
         End::Denied(denial) => Stage::Denied(denial),
         End::Concluded { outcome, retry_at, delivery, receipt } => match outcome {
             Outcome::Denied(cause) => Stage::Denied(cause.into()),
-            Outcome::Executed(confirmed) => Stage::Executed { observed: confirmed.into_observed() },
+            Outcome::Executed(confirmed) => {
+                proposal.keep_for_undo(receipt);
+                Stage::Executed { observed: confirmed.into_observed() }
+            }
             Outcome::Accepted(why) => Stage::Accepted { why },
             Outcome::Failed { cause, observed } => Stage::Failed { cause, observed },
             Outcome::Unconfirmed { cause, observed, reread_can_help } => {

@@ -5,7 +5,7 @@
 use crate::{
     code::Code,
     digest::Digest,
-    proposal::{Kind, Proposal, Stage},
+    proposal::{HeldFor, Kind, Proposal, Stage},
     time::Timestamp,
 };
 
@@ -20,6 +20,8 @@ pub enum Queue {
     Inspecting,
     Inspected,
     Pending,
+    /// A step that waits for its batch.
+    Batched,
     Approved,
     /// Due when the lease ends.
     Running,
@@ -29,8 +31,8 @@ pub enum Queue {
 }
 
 impl Queue {
-    pub const BEFORE_RUN: [Self; 4] =
-        [Self::Inspecting, Self::Inspected, Self::Pending, Self::Approved];
+    pub const BEFORE_RUN: [Self; 5] =
+        [Self::Inspecting, Self::Inspected, Self::Pending, Self::Batched, Self::Approved];
 
     /// Where the proposal belongs, and when it is due there.
     pub fn of(proposal: &Proposal) -> Option<(Self, Timestamp)> {
@@ -39,7 +41,8 @@ impl Queue {
         };
         let queue = match proposal.stage() {
             Stage::Inspecting { .. } => Self::Inspecting,
-            Stage::Inspected { .. } => Self::Inspected,
+            Stage::Inspected { .. } if proposal.intent().batch.is_none() => Self::Inspected,
+            Stage::Inspected { .. } | Stage::Held { .. } => Self::Batched,
             Stage::Pending { .. } => Self::Pending,
             Stage::Approved { .. } => Self::Approved,
             Stage::Running { .. } => Self::Running,
@@ -77,9 +80,10 @@ impl Filing<'_> {
             Stage::Running { .. } => Some(LockState::Locked),
             // It keeps its place while it is read and planned, also anew after drift, so that a later
             // write with a quicker read does not land first.
-            Stage::Inspecting { .. } | Stage::Inspected { .. } | Stage::Approved { .. } => {
-                Some(LockState::InLine)
-            }
+            Stage::Inspecting { .. }
+            | Stage::Inspected { .. }
+            | Stage::Held { until: HeldFor::Plans | HeldFor::Turn, .. }
+            | Stage::Approved { .. } => Some(LockState::InLine),
             _ => Some(LockState::Named),
         }
     }
@@ -136,7 +140,11 @@ impl Filing<'_> {
     }
 
     pub fn has_work_for_gate(&self) -> bool {
-        matches!(self.proposal.stage(), Stage::Inspected { .. })
+        match self.proposal.stage() {
+            Stage::Inspected { .. } | Stage::Held { until: HeldFor::Plans, .. } => true,
+            Stage::Denied(_) => self.proposal.intent().batch.is_some(),
+            _ => self.proposal.intent().batch.is_some() && self.has_touched_targets(),
+        }
     }
 
     /// Beside the case of [`Self::frees_targets`].

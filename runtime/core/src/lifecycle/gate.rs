@@ -1,6 +1,7 @@
 //! The gate's transitions: from a typed request to a grant or a denial, and what people, time and a
 //! changed config do to a proposal.
 
+pub mod batch;
 mod expiry;
 mod findings;
 mod granting;
@@ -21,6 +22,7 @@ use crate::{
     audit::Entry,
     caps::{Caps, Timing},
     code::Code,
+    digest::Digest,
     identity::{Agent, Person},
     intent::IntentContent,
     keys::{Keyring, Role},
@@ -44,6 +46,8 @@ pub trait Rules {
     fn person(&self, name: &str) -> Option<&Person>;
     /// Whether the vote of someone who signed on, and whom the config does not list, still counts.
     fn counts_signed_on(&self, vote: &Vote, escalations: &[Escalation]) -> bool;
+    /// Stands for the policy that [`Self::decide`] asks.
+    fn policy_digest(&self) -> Digest;
     fn decide(&self, intent: &IntentContent, now: Timestamp) -> Ruling;
     fn outlook(&self, intent: &IntentContent, facts: Option<&Fields>, now: Timestamp) -> Outlook;
     /// The advisor's escalation with this reason. `None` where no advisor covers the action.
@@ -113,6 +117,8 @@ pub enum Event<'a> {
         first: &'a Proposal,
         spent_at: Option<Timestamp>,
     },
+    /// Another step of its batch is gone, or is not what a role signed.
+    BatchBroken,
     /// A halt was granted for one of its targets.
     Halted,
     /// It is one of many writes with which its agent keeps another agent from a target.
@@ -153,7 +159,23 @@ pub enum Effect {
 type Stepped = Result<Vec<Effect>, StepError>;
 
 pub fn step(proposal: &mut Proposal, event: Event, cx: &Context) -> Stepped {
+    proposal.judge_under(cx.rules.policy_digest());
     match event {
+        Event::Approved { .. } | Event::Denied { .. } | Event::Withdrawn
+            if let Some(place) = proposal.intent().batch =>
+        {
+            let message = format!(
+                "It is step {} of the batch {}, which is decided and withdrawn only as a whole.",
+                place.index + 1,
+                place.id
+            );
+            refuse(Code::InBatch, message)
+        }
+        Event::BatchBroken if proposal.awaits_its_batch() => {
+            let message = "Another step of its batch cannot be trusted, so this step was not sent.";
+            deny(proposal, Failure::new(Code::BatchEnded, message), cx)
+        }
+        Event::BatchBroken => Ok(Vec::new()),
         Event::Judged { judgement, is_outdated, pause } => {
             judging::judged(proposal, judgement, is_outdated, pause, cx)
         }

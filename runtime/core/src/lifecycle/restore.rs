@@ -5,7 +5,7 @@
 
 use crate::{
     code::Code,
-    proposal::{FollowUp, IllegalMove, Kind, Proposal, Stage},
+    proposal::{FollowUp, HeldFor, IllegalMove, Kind, Proposal, Stage},
     ruling::Escalation,
     time::Timestamp,
     value::Failure,
@@ -23,7 +23,9 @@ pub fn after_restore(proposal: &mut Proposal, now: Timestamp) -> Result<(), Ille
     );
     match *proposal.stage() {
         _ if proposal.record().kind == Kind::Read => {}
-        Stage::Inspecting { .. } | Stage::Inspected { .. } => {
+        Stage::Inspecting { .. }
+        | Stage::Inspected { .. }
+        | Stage::Held { until: HeldFor::Plans | HeldFor::Turn, .. } => {
             proposal.put_in_doubt(cause, FollowUp::None, now);
         }
         Stage::Approved { .. } => {

@@ -103,6 +103,8 @@ impl DriftCheck {
         }
         let why = if !record.votes.is_empty() {
             "The target is no longer as it was shown to the person who approved"
+        } else if self.proposal.intent().batch.is_some() {
+            "The target is no longer as it was when the batch was planned"
         } else if record.replans >= MAX_REPLANS {
             "The target kept changing while it was being planned"
         } else {

@@ -110,7 +110,9 @@ impl Seen {
         for Expectation { name, check } in expect {
             let value =
                 values.get(name).ok_or_else(|| format!("the handler did not report `{name}`"))?;
-            let before = facts.and_then(|(names, facts)| fact(names, facts, &snake_case(name)));
+            let key = snake_case(name);
+            let before = facts.filter(|(names, _)| names.contains(&&*key));
+            let before = before.and_then(|(_, facts)| fact(facts, &key));
             let is_as_it_was = before.as_ref().map_or(is_not_there(value), |it| it.is_same(value));
             seen.is_as_it_was &= is_as_it_was;
             seen.has_fact |= before.is_some();
@@ -120,7 +122,12 @@ impl Seen {
             if !check.holds_for(value) {
                 let was = before.filter(|_| !is_as_it_was).map(|it| format!(" (it was {it})"));
                 let was = was.unwrap_or_default();
-                differences.push(format!("`{name}` is {value}{was}, not {check}"));
+                differences.push(match value {
+                    Value::Nothing => {
+                        format!("there is no `{name}`{was}, where {check} was planned")
+                    }
+                    _ => format!("`{name}` is {value}{was}, not {check}"),
+                });
             }
         }
         seen.difference = (!differences.is_empty()).then(|| differences.join("; "));
@@ -138,11 +145,9 @@ pub fn could_leave(expect: &[Expectation], observed: &Fields) -> bool {
     })
 }
 
-/// `None` where the handler has no such fact, or it is of a kind that no observation can be.
-fn fact(declared: &[&str], facts: &Fields, name: &str) -> Option<Value> {
-    Value::deserialize(facts.get(name).unwrap_or(&Json::Null))
-        .ok()
-        .filter(|_| declared.contains(&name))
+/// For a fact that the handler has. `None` where it is of a kind that no observation can be.
+pub(crate) fn fact(facts: &Fields, name: &str) -> Option<Value> {
+    Value::deserialize(facts.get(name).unwrap_or(&Json::Null)).ok()
 }
 
 fn is_not_there(value: &Value) -> bool {
@@ -153,6 +158,6 @@ fn is_not_there(value: &Value) -> bool {
     }
 }
 
-fn snake_case(name: &str) -> String {
+pub(crate) fn snake_case(name: &str) -> String {
     name.replace('-', "_")
 }

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::Proposal;
-use crate::{digest::Digest, identity::Agent, intent::IntentContent, value::Fields};
+use crate::{digest::Digest, identity::Agent, intent::IntentContent, undo::Undoing, value::Fields};
 
 /// Stands for the holder of a key or a token, an action's name, and params.
 pub fn fingerprint(agent: &Agent, action: &str, params: &Fields) -> Digest {
@@ -15,7 +15,17 @@ pub fn fingerprint(agent: &Agent, action: &str, params: &Fields) -> Digest {
 
 impl IntentContent {
     pub fn fingerprint(&self) -> Digest {
-        fingerprint(&self.agent, &self.action, &self.params)
+        match &self.undoes {
+            Some(undoing) => undoing.fingerprint(&self.agent, &self.action, &self.params),
+            None => fingerprint(&self.agent, &self.action, &self.params),
+        }
+    }
+}
+
+impl Undoing {
+    /// An undo is no duplicate of a proposal that merely asks for the same.
+    pub fn fingerprint(&self, agent: &Agent, action: &str, params: &Fields) -> Digest {
+        fingerprint(agent, &format!("{action} undoing {}", self.proposal), params)
     }
 }
 

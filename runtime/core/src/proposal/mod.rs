@@ -18,7 +18,7 @@ pub use fingerprint::fingerprint;
 pub use record::{Request, RequestRecord, Vote};
 pub use seal::{Changes, SealError, Sealed, SealedRecord};
 use serde::{Deserialize, Serialize};
-pub use stage::{Denial, Doubt, FollowUp, Resolution, Stage, State};
+pub use stage::{Denial, Doubt, FollowUp, HeldFor, Resolution, Stage, State};
 
 pub use crate::action::Kind;
 use crate::{
@@ -28,6 +28,7 @@ use crate::{
     intent::Intent,
     keys::{Keyring, Role},
     names::ProposalId,
+    plan::{Exchange, Receipt},
     time::Timestamp,
     value::Fields,
 };
@@ -51,6 +52,8 @@ pub struct Proposal {
     has_moved: bool,
     /// Since it was last saved, it has left a stage in which its write could still land.
     was_in_doubt: bool,
+    /// The digest of the policy under which the gate is stepping it.
+    policy: Option<Digest>,
 }
 
 /// The half that whichever role moved the proposal last has signed.
@@ -64,6 +67,12 @@ struct Status {
     stage: Stage,
     spent_at: Option<Timestamp>,
     timeline: Vec<Logged>,
+    /// Kept only where the plan's undo needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    receipt: Option<Receipt>,
+    /// The requests to its target that no audit entry has yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    exchanges: Vec<Exchange>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +115,8 @@ impl Proposal {
             stage: Stage::Admitted,
             spent_at: None,
             timeline: Vec::new(),
+            receipt: None,
+            exchanges: Vec::new(),
         };
         let mut proposal = Self {
             intent,
@@ -115,15 +126,20 @@ impl Proposal {
             unsaved: Vec::new(),
             has_moved: true,
             was_in_doubt: false,
+            policy: None,
         };
         let Request { reason, source, session, turn, .. } = &proposal.record.request;
         let entry =
             proposal.entry(Role::Gate, Event::Proposed).with("params", &proposal.intent.params);
-        let entry = entry
+        let undoes = proposal.intent.undoes.as_ref();
+        let mut entry = entry
             .with("reason", reason)
             .with("source", source)
             .with("session", session)
-            .with("turn", turn);
+            .with("turn", turn)
+            .with("batch", proposal.intent.batch)
+            .with("undoes", undoes.map(|it| it.proposal));
+        entry.subject.person = undoes.and_then(|it| it.person.clone());
         proposal.unsaved.push(entry);
         proposal
     }
@@ -177,6 +193,15 @@ impl Proposal {
 
     pub fn spent_at(&self) -> Option<Timestamp> {
         self.status.spent_at
+    }
+
+    pub fn receipt(&self) -> Option<&Receipt> {
+        self.status.receipt.as_ref()
+    }
+
+    /// Its next audit entry names them.
+    pub fn note_exchanges(&mut self, exchanges: Vec<Exchange>) {
+        self.status.exchanges.extend(exchanges);
     }
 
     /// Its entries in the audit log, oldest first.
@@ -234,6 +259,7 @@ impl Proposal {
             person: None,
             handler: Some(self.intent.binding.handler),
             intent_hash: Some(self.intent.hash()),
+            policy: None,
         };
         Entry::new(role, event, subject)
     }

@@ -6,15 +6,17 @@
 use std::sync::Arc;
 
 use super::{
-    Denial, Doubt, FollowUp, IllegalMove, Kind, Proposal, RequestRecord, Resolution, Stage, State,
-    Vote,
+    Denial, Doubt, FollowUp, HeldFor, IllegalMove, Kind, Proposal, RequestRecord, Resolution,
+    Stage, State, Vote,
 };
 use crate::{
     audit::{Entry, Event, Subject},
     caps::Timing,
+    digest::Digest,
     grant::{Grant, GrantError},
     intent::Intent,
     keys::Role,
+    plan::Receipt,
     ruling::Escalation,
     time::Timestamp,
     value::{Failure, Fields},
@@ -49,23 +51,36 @@ impl Proposal {
             entry = entry.with("message", self.message()).with("private", self.private_message());
         }
         (entry.subject.code, entry.subject.person) = (Some(self.code()), person);
-        self.unsaved.push(entry);
+        let is_by_the_rules = event == Event::Denied && entry.subject.person.is_none();
+        entry.subject.policy = self.policy.filter(|_| is_by_the_rules);
+        self.leave(entry);
+    }
+
+    fn leave(&mut self, entry: Entry) {
+        let exchanges = std::mem::take(&mut self.status.exchanges);
+        self.unsaved.push(entry.with("requests", Some(exchanges).filter(|all| !all.is_empty())));
     }
 
     /// Leaves an entry that says what was decided on.
     fn report_decision(&mut self, event: Event) {
         let summary = self.intent.plan.as_ref().map(|plan| &plan.summary);
-        let entry = self
+        let mut entry = self
             .entry(Role::Gate, event)
             .with("summary", summary)
             .with("targets", self.intent.targets());
         let escalations = Some(&self.record.escalations).filter(|_| event == Event::Escalated);
-        self.unsaved.push(entry.with("facts", &self.intent.facts).with("escalations", escalations));
+        entry.subject.policy = self.policy;
+        self.leave(entry.with("facts", &self.intent.facts).with("escalations", escalations));
     }
 }
 
 /// The gate's moves.
 impl Proposal {
+    /// The entries of the decisions that follow name it.
+    pub(crate) fn judge_under(&mut self, policy: Digest) {
+        self.policy = Some(policy);
+    }
+
     /// Asks an executor for the facts that planning needs.
     pub(crate) fn ask_for_facts(&mut self, read_grant: Grant, now: Timestamp) -> Moved {
         self.enter(
@@ -105,13 +120,46 @@ impl Proposal {
         Ok(())
     }
 
+    pub(crate) fn hold(&mut self, until: HeldFor, deadline: Timestamp, now: Timestamp) -> Moved {
+        self.enter(Role::Gate, Stage::Held { until, deadline }, now)
+    }
+
+    /// Like [`Self::escalate`], for a step that another stands for.
+    pub(crate) fn hold_for_people(
+        &mut self,
+        escalations: Vec<Escalation>,
+        deadline: Timestamp,
+        now: Timestamp,
+    ) -> Moved {
+        self.hold(HeldFor::People, deadline, now)?;
+        self.record_mut().escalations = escalations;
+        self.report_decision(Event::Escalated);
+        Ok(())
+    }
+
+    /// A step has all of its batch's escalations, so only its rules say which are its own.
+    pub(crate) fn add_rules(&mut self, own: &[Escalation]) {
+        for Escalation { rule, .. } in own {
+            if !self.record.rules.contains(rule) {
+                self.record_mut().rules.push(rule.clone());
+            }
+        }
+    }
+
+    /// Gives a step the questions and votes of its batch's first.
+    pub(crate) fn share_approval(&mut self, first: &RequestRecord) {
+        let record = self.record_mut();
+        (record.escalations, record.votes) = (first.escalations.clone(), first.votes.clone());
+    }
+
     /// Adds a vote, and drops the earlier ones that are no longer valid.
     pub(crate) fn vote(&mut self, vote: Vote, still_valid: impl Fn(&Vote) -> bool) -> Moved {
         let Stage::Pending { deadline } = *self.stage() else {
             return Err(IllegalMove { by: Role::Gate, from: self.state(), to: State::Pending });
         };
         self.enter(Role::Gate, Stage::Pending { deadline }, vote.at)?;
-        let mut entry = self.entry(Role::Gate, Event::Voted);
+        let entry = self.entry(Role::Gate, Event::Voted).with("groups", &vote.person.groups);
+        let mut entry = entry.with("login", &vote.person.login);
         entry.subject.person = Some(vote.person.name.clone());
         self.unsaved.push(entry);
         let votes = &mut self.record_mut().votes;
@@ -196,8 +244,13 @@ impl Proposal {
     pub(crate) fn drifted(&mut self, facts: Fields, deadline: Timestamp, now: Timestamp) -> Moved {
         let entry = self.entry(Role::Executor, Event::Drifted).with("facts", &facts);
         self.enter(Role::Executor, Stage::Inspected { facts, deadline }, now)?;
-        self.unsaved.push(entry);
+        self.leave(entry);
         Ok(())
+    }
+
+    pub(crate) fn keep_for_undo(&mut self, receipt: Option<Receipt>) {
+        let undo = self.intent.plan.as_ref().and_then(|plan| plan.undo.as_ref());
+        self.status.receipt = receipt.filter(|_| undo.is_some_and(|undo| undo.needs_receipt()));
     }
 }
 
@@ -243,6 +296,7 @@ impl Proposal {
             (Stage::Unconfirmed(new), Stage::Unconfirmed(old))
                 if (&new.cause.code, &new.observed) == (&old.cause.code, &old.observed) =>
             {
+                self.status.exchanges.clear();
                 return self.enter(by, stage, now);
             }
             (Stage::Unconfirmed(_), _) => (Event::Unconfirmed, None),

@@ -59,8 +59,10 @@ pub fn content(agent: &str, params: Json, targets: &[&str]) -> IntentContent {
             summary: "Set it".into(),
             targets: targets.iter().map(|target| target.to_string()).collect(),
             writes: vec![write(), write()],
-            expect: Vec::new(),
+            ..Plan::default()
         }),
+        batch: None,
+        undoes: None,
     }
 }
 

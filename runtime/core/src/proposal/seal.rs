@@ -163,6 +163,7 @@ impl Proposal {
             unsaved: Vec::new(),
             has_moved: false,
             was_in_doubt: false,
+            policy: None,
         })
     }
 }

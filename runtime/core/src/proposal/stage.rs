@@ -84,6 +84,11 @@ pub enum Stage {
     Pending {
         deadline: Timestamp,
     },
+    /// A step of a batch, which waits for the other steps.
+    Held {
+        until: HeldFor,
+        deadline: Timestamp,
+    },
     /// Waits for an executor to spend the grant, which expires at the deadline.
     Approved {
         deadline: Timestamp,
@@ -107,6 +112,17 @@ pub enum Stage {
         observed: Option<Fields>,
     },
     Unconfirmed(Doubt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HeldFor {
+    /// It needs no facts, and the others' are being read.
+    Plans,
+    /// People decide on the batch.
+    People,
+    /// The batch is allowed, and the steps before this one must end first.
+    Turn,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,8 +215,9 @@ impl Stage {
     pub fn state(&self) -> State {
         match self {
             Self::Admitted | Self::Inspecting { .. } | Self::Inspected { .. } => State::Planning,
-            Self::Pending { .. } => State::Pending,
-            Self::Approved { .. } => State::Approved,
+            Self::Held { until: HeldFor::Plans, .. } => State::Planning,
+            Self::Pending { .. } | Self::Held { until: HeldFor::People, .. } => State::Pending,
+            Self::Approved { .. } | Self::Held { until: HeldFor::Turn, .. } => State::Approved,
             Self::Running { .. } => State::Running,
             Self::Executed { .. } => State::Executed,
             Self::Accepted { .. } => State::Accepted,
@@ -217,6 +234,7 @@ impl Stage {
             Self::Inspecting { deadline }
             | Self::Inspected { deadline, .. }
             | Self::Pending { deadline }
+            | Self::Held { deadline, .. }
             | Self::Approved { deadline } => Some(*deadline),
             Self::Running { lease, .. } => Some(*lease),
             Self::Unconfirmed(Doubt { follow_up: FollowUp::Reread { at, .. }, .. }) => Some(*at),
@@ -236,9 +254,10 @@ impl Stage {
     pub(super) fn may_be_signed_by(&self, role: Role) -> bool {
         match self {
             Self::Admitted => false,
-            Self::Inspecting { .. } | Self::Pending { .. } | Self::Approved { .. } => {
-                role == Role::Gate
-            }
+            Self::Inspecting { .. }
+            | Self::Pending { .. }
+            | Self::Held { .. }
+            | Self::Approved { .. } => role == Role::Gate,
             Self::Inspected { .. }
             | Self::Running { .. }
             | Self::Executed { .. }
@@ -263,6 +282,11 @@ impl Stage {
                 Running { .. },
                 Executed { .. } | Accepted { .. } | Failed { .. } | Unconfirmed(_),
             ) => true,
+            // The steps of a batch. Each is read a second time before the first of them is granted.
+            (Admitted | Inspected { .. } | Pending { .. } | Held { .. }, Held { .. })
+            | (Inspected { .. } | Held { .. }, Inspecting { .. })
+            | (Held { .. }, Pending { .. } | Denied(_))
+            | (Held { until: HeldFor::Turn, .. }, Approved { .. }) => true,
             // Once the grant is spent, only the executor that holds it knows that nothing left (P4).
             (Running { .. }, Inspected { .. } | Denied(_)) => by == Role::Executor,
             // A read that was allowed, and that a later policy puts to people.

@@ -98,6 +98,7 @@ fn vote(name: &str, group: &str) -> Vote {
             groups: [group.into()].into(),
             account: None,
             is_guest: false,
+            login: None,
         },
         listed_as: None,
         at: NOW,

@@ -2,7 +2,7 @@
 //!
 //! Invariant (P4): only `executed` reads as success.
 
-use super::{Denial, Doubt, FollowUp, Kind, Proposal, Resolution, Stage};
+use super::{Denial, Doubt, FollowUp, HeldFor, Kind, Proposal, Resolution, Stage};
 use crate::{
     code::Code,
     outcome::sentence,
@@ -12,7 +12,10 @@ use crate::{
 impl Proposal {
     pub fn code(&self) -> Code {
         match self.stage() {
-            Stage::Pending { .. } => Code::NeedsApproval,
+            Stage::Pending { .. } | Stage::Held { until: HeldFor::People, .. } => {
+                Code::NeedsApproval
+            }
+            Stage::Held { until: HeldFor::Plans, .. } => Code::Planning,
             Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
                 if resolution.happened {
                     Code::ResolvedHappened
@@ -25,7 +28,7 @@ impl Proposal {
                 cause.code.clone()
             }
             Stage::Admitted | Stage::Inspecting { .. } | Stage::Inspected { .. } => Code::Planning,
-            Stage::Approved { .. } => Code::Approved,
+            Stage::Approved { .. } | Stage::Held { until: HeldFor::Turn, .. } => Code::Approved,
             Stage::Running { .. } => Code::Running,
             Stage::Executed { .. } => Code::Executed,
             Stage::Accepted { .. } => Code::Accepted,
@@ -63,7 +66,9 @@ impl Proposal {
                     "Nothing has been done yet: it waits for an executor to read the target. {CHECK_AGAIN}"
                 )
             }
-            Stage::Admitted | Stage::Inspected { .. } => {
+            Stage::Admitted
+            | Stage::Inspected { .. }
+            | Stage::Held { until: HeldFor::Plans, .. } => {
                 format!("Nothing has been done yet: it is being planned. {CHECK_AGAIN}")
             }
             Stage::Pending { deadline } => {
@@ -77,6 +82,16 @@ impl Proposal {
             Stage::Approved { .. } => {
                 format!(
                     "Nothing has been done yet: it is allowed, and waits for its turn at an executor. {CHECK_AGAIN}"
+                )
+            }
+            Stage::Held { until: HeldFor::People, .. } => {
+                format!(
+                    "Nothing has been done: its batch waits for a person to decide. {CHECK_AGAIN}"
+                )
+            }
+            Stage::Held { until: HeldFor::Turn, .. } => {
+                format!(
+                    "Nothing has been done yet: it waits for the steps before it. {CHECK_AGAIN}"
                 )
             }
             Stage::Running { .. } => {

@@ -15,7 +15,7 @@ use writgate_core::{
     code::Code,
     grant::ReadPermit,
     outcome::ReadLog,
-    plan::{HttpRead, HttpReply, ToolCall, ToolResult},
+    plan::{HttpRead, HttpReply, Method, ToolCall, ToolResult},
     time::Period,
     value::{Failure, NamedValues},
 };
@@ -24,6 +24,7 @@ use writgate_sandbox::Reads;
 use writgate_store::Clock;
 
 use super::Pinned;
+use crate::exchanges::Timed;
 
 /// How long a halt waits for one read before it tries to do without.
 const HALT_PATIENCE: Duration = Duration::from_secs(1);
@@ -86,7 +87,15 @@ impl Reads for TargetReads {
     async fn http(&self, read: HttpRead, memory: &CallMemory) -> Result<HttpReply, Failure> {
         let Pinned { action, connection } = &self.pinned;
         let routes = &action.handler.manifest().routes;
+        let (method, path) = match &read {
+            HttpRead::Request(request) => (request.method, &request.path),
+            HttpRead::Document(document) => (Method::Post, &document.path),
+        };
+        let timed = Timed::begin(&format!("{} /{}", method.as_str(), path.join("/")));
         let reply = connection.read_http(&self.permit, self.lane(), routes, read, memory).await;
+        timed.end(
+            reply.as_ref().map_or_else(|why| why.code.to_string(), |it| it.status.to_string()),
+        );
         match &reply {
             Ok(reply) => {
                 self.log.lock().note_http(reply, (self.clock)());
@@ -106,9 +115,11 @@ impl Reads for TargetReads {
     ) -> Result<Vec<NamedValues>, Failure> {
         let Pinned { action, connection } = &self.pinned;
         let routes = &action.handler.manifest().routes;
+        let timed = Timed::begin(&format!("SQL {statement}"));
         let rows = connection
             .read_sql(&self.permit, self.lane(), routes, &statement, &arguments, memory)
             .await;
+        timed.end(rows.as_ref().map_or_else(|why| why.code.as_str(), |_| "ok"));
         match &rows {
             Ok(_) => {
                 self.log.lock().note_rows();
@@ -122,7 +133,13 @@ impl Reads for TargetReads {
     async fn tool(&self, call: ToolCall, memory: &CallMemory) -> Result<ToolResult, Failure> {
         let Pinned { action, connection } = &self.pinned;
         let routes = &action.handler.manifest().routes;
+        let timed = Timed::begin(&format!("TOOL {}", call.name));
         let result = connection.read_tool(&self.permit, routes, &call, memory).await;
+        timed.end(match &result {
+            Ok(result) if result.is_error => Code::ToolError.as_str(),
+            Ok(_) => "ok",
+            Err(why) => why.code.as_str(),
+        });
         match &result {
             Ok(result) => {
                 self.log.lock().note_tool(result);

@@ -18,7 +18,7 @@ use super::{Answer, Duplicate};
 use crate::{Cause, Config, Gate, Refusal};
 
 /// What the audit log keeps of a request.
-pub(super) struct Attempt {
+pub(crate) struct Attempt {
     pub agent: AgentName,
     pub actor: Option<String>,
     pub action: Option<String>,
@@ -32,7 +32,7 @@ pub(super) struct Attempt {
 }
 
 /// What a retry is known by.
-pub(super) struct RetryKey {
+pub(crate) struct RetryKey {
     pub key: Option<String>,
     /// Of the params in their normal form, or as they were sent where they have none today.
     pub fingerprint: Digest,
@@ -58,28 +58,37 @@ impl RetryKey {
         Self::of(record.kind, &record.request, record.fingerprint, as_sent)
     }
 
+    pub(super) fn fingerprints(&self) -> [Digest; 2] {
+        [self.fingerprint, self.as_sent]
+    }
+
     /// The earlier proposal, or why the key cannot be used.
     pub(super) fn find(
         &self,
         tx: &mut dyn Transaction,
         agent: &str,
     ) -> Result<Option<Result<Proposal, Refusal>>> {
-        let fingerprints = [self.fingerprint, self.as_sent];
         let Some(key) = &self.key else {
-            return Ok(tx.find_duplicate(agent, fingerprints)?.map(Ok));
+            return Ok(tx.find_duplicate(agent, self.fingerprints())?.map(Ok));
         };
         Ok(tx.find_by_key(agent, key)?.map(|earlier| {
-            if earlier.asks_for(fingerprints) {
-                return Ok(earlier);
-            }
-            let message = format!(
-                "This `idempotency_key` belongs to the proposal {}, which has another action or other \
-                 params, and is {}. Use a new key for a new proposal.",
+            let is_same = earlier.asks_for(self.fingerprints()) && earlier.intent().batch.is_none();
+            if is_same { Ok(earlier) } else { Err(Self::reused(&earlier)) }
+        }))
+    }
+
+    pub(super) fn reused(earlier: &Proposal) -> Refusal {
+        let owner = match earlier.intent().batch {
+            Some(place) => format!("the batch {}, which has other steps", place.id),
+            None => format!(
+                "the proposal {}, which has another action or other params, and is {}",
                 earlier.id(),
                 earlier.state()
-            );
-            Err(Refusal::new(Cause::Conflict, Code::IdempotencyKeyReused, message))
-        }))
+            ),
+        };
+        let message =
+            format!("This `idempotency_key` belongs to {owner}. Use a new key for a new proposal.");
+        Refusal::new(Cause::Conflict, Code::IdempotencyKeyReused, message)
     }
 }
 
@@ -118,12 +127,22 @@ impl<S: Storage, C: Config> Gate<S, C> {
             Ok(earlier) => earlier,
             Err(refusal) => return self.record_refusal(tx, attempt, refusal).map(Err),
         };
+        let has_same_key = attempt.retry_key.as_ref().is_some_and(|retry| retry.key.is_some());
+        let duplicate = Some(self.record_duplicate(tx, attempt, &earlier, has_same_key)?);
+        Ok(Ok(Answer { duplicate, proposal: earlier }))
+    }
+
+    pub(super) fn record_duplicate(
+        &self,
+        tx: &mut dyn Transaction,
+        attempt: &Attempt,
+        earlier: &Proposal,
+        has_same_key: bool,
+    ) -> Result<Duplicate> {
         let mut entry = earlier.entry(Role::Gate, Event::Duplicate);
         entry.subject.actor.clone_from(&attempt.actor);
         let entry = entry.with("reason", &attempt.reason).with("source", &attempt.source);
-        let entry = self.record_attempt(tx, &attempt.agent, entry)?;
-        let has_same_key = attempt.retry_key.as_ref().is_some_and(|retry| retry.key.is_some());
-        Ok(Ok(Answer { duplicate: Some(Duplicate { entry, has_same_key }), proposal: earlier }))
+        Ok(Duplicate { entry: self.record_attempt(tx, &attempt.agent, entry)?, has_same_key })
     }
 
     pub(super) fn record_refusal(

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 use writgate_core::{
+    batch::Place,
     code::Code,
     digest::Digest,
     identity::Agent,
@@ -13,6 +14,7 @@ use writgate_core::{
     proposal::{Kind, Proposal, fingerprint},
     text::{QUOTED_CHARS, excerpt},
     time::Timestamp,
+    undo::Undoing,
     value::Fields,
 };
 use writgate_store::{Result, StoreError};
@@ -21,12 +23,13 @@ use super::attempt::{Attempt, RetryKey};
 use crate::{Config, Refusal, Submission, form::Form};
 
 /// A request that can become a proposal.
-pub(super) struct Typed {
+pub(crate) struct Typed {
     pub agent: Agent,
     pub submission: Submission,
     /// The fingerprint of the params as they were sent.
     as_sent: Digest,
     arrived: Timestamp,
+    undoes: Option<Undoing>,
 }
 
 impl Typed {
@@ -52,12 +55,23 @@ impl Typed {
         }
         let as_sent =
             as_sent.unwrap_or_else(|| fingerprint(&agent, &submission.action, &submission.params));
-        Ok(Self { agent, submission, as_sent, arrived })
+        Ok(Self { agent, submission, as_sent, arrived, undoes: None })
+    }
+
+    pub(crate) fn of_undo(
+        agent: Agent,
+        submission: Submission,
+        undoing: Undoing,
+        arrived: Timestamp,
+    ) -> Self {
+        let as_sent = undoing.fingerprint(&agent, &submission.action, &submission.params);
+        Self { agent, submission, as_sent, arrived, undoes: Some(undoing) }
     }
 
     pub(super) fn into_proposal(
         self,
         proposal_id: ProposalId,
+        batch: Option<Place>,
         named_targets: Vec<String>,
     ) -> Result<Proposal> {
         let Submission { action, connection, binding, kind, params, request, .. } = self.submission;
@@ -72,17 +86,26 @@ impl Typed {
             named_targets,
             facts: None,
             plan: None,
+            batch,
+            undoes: self.undoes,
         });
         let intent = intent.map_err(|error| StoreError::Invalid(error.to_string()))?;
         Ok(Proposal::admit(intent, kind, request, self.as_sent, self.arrived))
     }
 
-    pub(super) fn into_attempt(self) -> Attempt {
-        let (agent, Submission { action, kind, params, request, .. }) =
-            (self.agent, self.submission);
-        let typed = fingerprint(&agent, &action, &params);
-        let retry_key = RetryKey::of(kind, &request, typed, self.as_sent);
-        Attempt { retry_key, ..Attempt::typed(&agent.name, &action, params.into(), &request) }
+    pub(super) fn retry_key(&self) -> Option<RetryKey> {
+        let Submission { action, kind, params, request, .. } = &self.submission;
+        let typed = match self.undoes {
+            Some(_) => self.as_sent,
+            None => fingerprint(&self.agent, action, params),
+        };
+        RetryKey::of(*kind, request, typed, self.as_sent)
+    }
+
+    pub(super) fn attempt(&self) -> Attempt {
+        let Submission { action, params, request, .. } = &self.submission;
+        let attempt = Attempt::typed(&self.agent.name, action, params.clone().into(), request);
+        Attempt { retry_key: self.retry_key(), ..attempt }
     }
 }
 

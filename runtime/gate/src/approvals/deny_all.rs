@@ -49,13 +49,14 @@ impl Gate {
                 state: Some(State::Pending),
                 agent: Some(agent.into()),
                 oldest_first: true,
+                one_for_each_batch: true,
                 after,
                 ..Filter::of(decided_by(person, false), DENIED_AT_ONCE)
             };
             let page = self.list(person, filter).await?;
             for each in page.proposals.iter().filter(|each| *each.intent().agent.name == *agent) {
                 if counted.len() < count && self.has_waited_since(each, through).await? {
-                    counted.push(each.id());
+                    counted.push((each.id(), each.intent().batch));
                 }
             }
             after = page.next;
@@ -65,11 +66,20 @@ impl Gate {
         }
         let mut denied = 0;
         for some in counted.chunks(DENIED_AT_ONCE) {
-            let denials: Vec<_> =
-                some.iter().map(|id| self.deny(person, *id, note.clone())).collect();
+            let denials: Vec<_> = some
+                .iter()
+                .map(|(id, place)| async {
+                    match *place {
+                        Some(place) => {
+                            self.deny_batch(person, place.id, note.clone()).await.map(drop)
+                        }
+                        None => self.deny(person, *id, note.clone()).await.map(drop),
+                    }
+                })
+                .collect();
             for denial in join_all(denials).await {
                 match denial {
-                    Ok(_) => denied += 1,
+                    Ok(()) => denied += 1,
                     // Someone else has decided it meanwhile.
                     Err(refusal) if refusal.cause == Cause::Conflict => {}
                     Err(refusal) => return Err(refusal),

@@ -154,6 +154,22 @@ impl<S: Storage, C: Config> Gate<S, C> {
         Ok(Err(Refusal { retry_after: Some(left.0), ..refusal }))
     }
 
+    /// A batch that is denied stores all its steps, so none is taken once attempts are no longer stored whole.
+    pub(crate) fn check_batch_budget(
+        &self,
+        view: &mut dyn Snapshot,
+        agent: &AgentName,
+    ) -> Result<Result<(), Refusal>> {
+        if self.recording(view, agent)?.0 == Recording::Whole {
+            return Ok(Ok(()));
+        }
+        let message = format!(
+            "{} Until the hour frees some, only single proposals are taken.",
+            self.explanation()
+        );
+        Ok(Err(Refusal::new(Cause::Busy, Code::TooManyRefusals, message)))
+    }
+
     /// Cuts the texts of a new proposal that was denied at once, as far as the budget asks. `Err`
     /// where it is only counted.
     pub(crate) fn trim_denial_to_budget(

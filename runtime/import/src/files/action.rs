@@ -25,7 +25,12 @@ impl Handler<'_, '_> {
         blocks.extend(reading.reads.iter().map(|read| self.read(read)));
         blocks.extend(self.facts_and_refusals());
         if !self.is_read() {
-            blocks.extend([self.write(), self.expect()].into_iter().chain(self.unchecked_when()));
+            blocks.extend(
+                [self.write(), self.expect()]
+                    .into_iter()
+                    .chain(self.unchecked_when())
+                    .chain(self.undo()),
+            );
         }
         blocks.join("\n")
     }
@@ -214,6 +219,17 @@ impl Handler<'_, '_> {
             format!("{} = {}\n", key(name), inline(&shows.as_ref().map_or(value.clone(), long)))
         });
         format!("{}[expect]\n{}", String::from_iter(notes), String::from_iter(lines))
+    }
+
+    fn undo(&self) -> Option<String> {
+        let undo = self.reading.undo.as_ref().filter(|_| self.unconfirmable.is_none())?;
+        let mut text = String::new();
+        if !undo.conditions.is_empty() {
+            text +=
+                &format!("[undo]\n{}\n", line("when", template(&undo.conditions.join(" and "))));
+        }
+        let params = undo.params.iter().map(|(name, value)| line(&key(name), template(value)));
+        Some(format!("{text}[undo.params]\n{}", String::from_iter(params)))
     }
 
     fn unchecked_when(&self) -> Option<String> {

@@ -57,6 +57,8 @@ pub(super) struct Compared<'i> {
     pub after: Value,
     pub count: usize,
     pub unshown: Vec<&'i Input>,
+    /// Those whose present value is a fact, each with that fact's name.
+    pub known: Vec<(&'i Input, String)>,
 }
 
 impl<'a, 'd> Context<'a, 'd> {
@@ -69,7 +71,8 @@ impl<'a, 'd> Context<'a, 'd> {
         has_facts: bool,
         reading: &mut Reading,
     ) -> Compared<'i> {
-        let mut compared = Compared { after: json!({}), count: 0, unshown: Vec::new() };
+        let mut compared =
+            Compared { after: json!({}), count: 0, unshown: Vec::new(), known: Vec::new() };
         for input in fields.filter(|input| !subject.is_selector(input) && !input.is_constant()) {
             let Some(shown) = self.shown(subject, input, &inputs.bound(input)) else {
                 compared.unshown.push(input);
@@ -86,6 +89,7 @@ impl<'a, 'd> Context<'a, 'd> {
                 Some(ty) => {
                     let is_optional = !matches!(ty, Type::List(..));
                     let name = reading.fact(input.name(), ty, is_optional, shown.shows);
+                    compared.known.push((input, name.clone()));
                     reading.expect_fact(name, shown.expected);
                 }
                 None => reading.expect.push(Expectation {

@@ -12,6 +12,7 @@ mod lists;
 mod parents;
 mod state;
 mod subject;
+mod undo;
 mod update;
 mod wording;
 

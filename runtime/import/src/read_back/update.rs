@@ -63,6 +63,8 @@ impl<'a, 'd> Context<'a, 'd> {
                 )),
             };
         }
+        reading.undo =
+            self.undo(&subject, inputs, &compared.known, may_create).filter(|_| !is_forked);
         reading.cannot_show(compared.unshown, is_selecting)?;
         // Another POST may do its work with no field at all.
         let is_edit = method != Method::Post

@@ -121,8 +121,7 @@ fn intent(name: &str, action: &str, params: Json, targets: &[&str]) -> IntentCon
     let plan = Plan {
         summary: String::new(),
         targets: targets.iter().map(|id| (*id).into()).collect(),
-        writes: Vec::new(),
-        expect: Vec::new(),
+        ..Plan::default()
     };
     IntentContent {
         version: INTENT_VERSION,
@@ -135,6 +134,8 @@ fn intent(name: &str, action: &str, params: Json, targets: &[&str]) -> IntentCon
         named_targets: Vec::new(),
         facts: json!({ "refunded": 1000 }).as_object().cloned().filter(|_| action == "refund"),
         plan: (!pin.is_read).then_some(plan),
+        batch: None,
+        undoes: None,
     }
 }
 

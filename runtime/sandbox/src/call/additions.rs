@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use writgate_core::{
     code::Code,
-    plan::{Body, HttpRequest, MailHeaders, Placeholder, PlannedWrite, ToolCall},
+    plan::{Body, HttpRequest, MailHeaders, Placeholder, Plan, PlannedWrite, ToolCall},
+    undo::Undo,
     value::Failure,
 };
 
 use super::misbehaved;
 
-/// Each is kept by the place of its write in the plan.
+/// What belongs to one write is kept by the place of that write in the plan.
 #[derive(Default)]
 pub(crate) struct Additions {
     pub(super) mail_headers: BTreeMap<usize, MailHeaders>,
@@ -20,10 +21,14 @@ pub(crate) struct Additions {
     pub(super) placeholders: Vec<(usize, Placeholder)>,
     /// These follow the plan's own writes.
     pub(super) tool_calls: Vec<ToolCall>,
+    pub(super) undo: Option<Undo>,
+    pub(super) parts: Vec<String>,
 }
 
 impl Additions {
-    pub(super) fn add_to(self, writes: &mut Vec<PlannedWrite>) -> Result<(), Failure> {
+    pub(super) fn add_to(self, plan: &mut Plan) -> Result<(), Failure> {
+        (plan.undo, plan.parts) = (self.undo, self.parts);
+        let writes = &mut plan.writes;
         writes.extend(self.tool_calls.into_iter().map(PlannedWrite::Tool));
         for (index, headers) in self.mail_headers {
             let Some(PlannedWrite::Mail(mail)) = writes.get_mut(index) else {

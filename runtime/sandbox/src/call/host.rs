@@ -8,17 +8,20 @@ use std::sync::Arc;
 use wasmtime::Result;
 use writgate_core::{
     code::Code,
+    observation::{Check, Expectation},
     plan::{
         Body, DocumentRead, HttpRead, HttpReply, HttpRequest, MAX_PLACEHOLDERS, MailHeaders,
         Method, Part, Place, Placeholder, Sent, ToolCall, ToolResult,
     },
     text::excerpt,
+    undo::{Reversal, Undo},
     value::{Failure, Value},
 };
 
 pub(super) use self::bindings::Imports;
 use self::bindings::writgate::host::{
-    bodies, context, documents, http, log, mail, placeholders, sql, tools, types, write,
+    batches, bodies, context, documents, http, log, mail, placeholders, sql, tools, types, undo,
+    write,
 };
 use super::{Guest, HandlerStep, Reads, misbehaved, returns};
 
@@ -39,6 +42,7 @@ mod bindings {
 
 /// The host keeps mail headers until the call ends, so they need a size limit of their own.
 const MAIL_HEADER_BYTES: usize = 64 * 1024;
+const REASON_CHARS: usize = 500;
 /// So do bodies, all together, and each placeholder.
 const BODY_BYTES: usize = 1024 * 1024;
 const PLACEHOLDER_BYTES: usize = 4096;
@@ -103,7 +107,11 @@ impl Guest {
     }
 
     fn count_body(&mut self, bytes: usize) -> Result<()> {
-        self.count_change_of("a body")?;
+        self.count_bytes_of("a body", bytes)
+    }
+
+    fn count_bytes_of(&mut self, what: &str, bytes: usize) -> Result<()> {
+        self.count_change_of(what)?;
         self.additions.body_bytes += bytes;
         if self.additions.body_bytes > BODY_BYTES {
             return Err(returns::too_large("the size of its bodies", BODY_BYTES).into());
@@ -262,6 +270,48 @@ impl placeholders::Host for Guest {
         }
         self.additions.placeholders.push((index as usize, placeholder));
         Ok(())
+    }
+}
+
+impl undo::Host for Guest {
+    fn add(&mut self, reversal: undo::Reversal) -> Result<()> {
+        let undo::Reversal { handler, params, id_param, unchanged } = reversal;
+        let params = serde_json::from_str(&params)
+            .map_err(|_| misbehaved("gave a reversal whose params are no JSON object"))?;
+        let unchanged = unchanged.into_iter().map(Into::into).collect();
+        let reversal = Reversal { handler, params, id_param, unchanged };
+        self.count_bytes_of("its undo", serde_json::to_vec(&reversal)?.len())?;
+        if let Undo::By(all) = self.additions.undo.get_or_insert(Undo::By(Vec::new())) {
+            all.push(reversal);
+        }
+        Ok(())
+    }
+
+    fn rule_out(&mut self, why: String) -> Result<()> {
+        self.count_change_of("its undo")?;
+        self.additions.undo = Some(Undo::RuledOut(excerpt(&why, REASON_CHARS)));
+        Ok(())
+    }
+}
+
+impl batches::Host for Guest {
+    fn set_parts(&mut self, parts: Vec<String>) -> Result<()> {
+        self.count_bytes_of("its parts", parts.iter().map(|part| part.len() + 1).sum())?;
+        self.additions.parts = parts;
+        Ok(())
+    }
+}
+
+impl From<types::Expectation> for Expectation {
+    fn from(types::Expectation { name, check }: types::Expectation) -> Self {
+        let check = match check {
+            types::Check::Equals(value) => Check::Equals(value.into()),
+            types::Check::Between((low, high)) => Check::Between(low, high),
+            types::Check::OneOf(all) => Check::OneOf(all.into_iter().map(Into::into).collect()),
+            types::Check::Contains(part) => Check::Contains(part),
+            types::Check::Absent => Check::Absent,
+        };
+        Self { name, check }
     }
 }
 

@@ -40,14 +40,14 @@ pub(crate) fn targets(targets: Val) -> Lifted<Vec<String>> {
 
 pub(crate) fn plan(returned: Returned) -> Lifted<Plan> {
     let [summary, targets, writes, expect] = parts(returned.value)?;
-    let mut writes = list(writes, planned_write)?;
-    returned.additions.add_to(&mut writes)?;
-    Ok(Plan {
+    let mut plan = Plan {
         summary: text(summary)?,
         targets: list(targets, text)?,
-        writes,
+        writes: list(writes, planned_write)?,
         expect: list(expect, expectation)?,
-    })
+        ..Plan::default()
+    };
+    returned.additions.add_to(&mut plan).map(|()| plan)
 }
 
 pub(crate) fn receipt(receipt: Val) -> Lifted<Receipt> {

@@ -85,7 +85,7 @@ fn why_unusable(interface: &str, kind: ConnectionKind, is_read: bool) -> Option<
         "sql" => ConnectionKind::Postgres,
         "mail" => ConnectionKind::Smtp,
         "tools" => ConnectionKind::Mcp,
-        "write" if is_read => return Some("but it is a read action".into()),
+        "write" | "undo" | "batches" if is_read => return Some("but it is a read action".into()),
         "write" if kind == ConnectionKind::Mcp => {
             return Some("but a tool is called with `tools.call-next`".into());
         }

@@ -5,10 +5,12 @@
 use std::ops::RangeInclusive;
 
 use writgate_core::{
+    batch::MAX_STEPS,
     code::Code,
     observation::{Check, Expectation},
     plan::{Mail, Plan, PlannedWrite},
     text::excerpt,
+    undo::Undo,
     value::{Failure, MAX_INTEGER, Value},
 };
 
@@ -61,6 +63,15 @@ impl Manifest {
             }
         }
         plan.expect.iter().try_for_each(check_expectation)?;
+        if let Some(Undo::By(reversals)) = &plan.undo {
+            count(reversals.len(), 1..=MAX_STEPS, "reversals")?;
+            reversals.iter().flat_map(|each| &each.unchanged).try_for_each(check_expectation)?;
+            if !reversals.iter().flat_map(|each| each.params.values()).all(has_only_whole_numbers) {
+                return Err(
+                    "a reversal has a number that is not whole; give a decimal as a text".into()
+                );
+            }
+        }
         let bytes = serde_json::to_vec(plan).map_err(|error| error.to_string())?;
         count(bytes.len(), 0..=MAX_PLAN_BYTES, "bytes")
     }
@@ -122,6 +133,19 @@ fn check_one_line(text: &str, what: &str) -> Result<(), String> {
         return Err(format!("{what} `{}` holds a control character", excerpt(text, 100)));
     }
     Ok(())
+}
+
+/// An intent holds no others, so that its bytes are the same whoever writes them.
+fn has_only_whole_numbers(json: &serde_json::Value) -> bool {
+    use serde_json::Value::{Array, Number, Object};
+    match json {
+        Number(number) => {
+            number.as_i64().is_some_and(|it| (-MAX_INTEGER..=MAX_INTEGER).contains(&it))
+        }
+        Array(items) => items.iter().all(has_only_whole_numbers),
+        Object(fields) => fields.values().all(has_only_whole_numbers),
+        _ => true,
+    }
 }
 
 fn check_expectation(Expectation { name, check }: &Expectation) -> Result<(), String> {

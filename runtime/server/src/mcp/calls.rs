@@ -1,16 +1,19 @@
 //! What the two tools do, for one MCP request of one agent.
 //!
-//! Invariant (P6): they can do what `POST /v1/proposals`, `GET /v1/proposals/{id}` and
-//! `GET /v1/actions` can, no more.
+//! Invariant (P6): they can do what the agents' routes for proposals, batches and actions can, no more.
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rmcp::{ErrorData, model::CallToolResult};
 use serde_json::{Map, Value, json};
-use writgate_api::agents::Answer;
+use writgate_api::batches::AnyAnswer;
 use writgate_core::{
-    code::Code, identity::Agent, names::ProposalId, proposal::Proposal, text::excerpt,
+    batch::{AnyId, Proposed},
+    code::Code,
+    identity::Agent,
+    names::ProposalId,
+    text::excerpt,
 };
 use writgate_gate::{Cause, Gate, Refusal};
 use writgate_schema::is_placeholder;
@@ -36,7 +39,7 @@ impl Call {
         &self,
         arguments: Result<Value, Refusal>,
         by_default: Duration,
-    ) -> Result<writgate_gate::Answer, Refusal> {
+    ) -> Result<writgate_gate::Answer<Proposed>, Refusal> {
         let (mut body, wait) = match arguments {
             Ok(mut body) => {
                 let wait = body.as_object_mut().map_or(Ok(None), |fields| self.take_wait(fields));
@@ -47,7 +50,11 @@ impl Call {
         match wait {
             Ok(wait) => {
                 let wait = wait.unwrap_or(by_default);
-                self.gate.propose(self.agent.clone(), body.take(), self.turn.as_deref(), wait).await
+                let (gate, agent, turn) = (&self.gate, self.agent.clone(), self.turn.as_deref());
+                Ok(match has_steps(&mut body) {
+                    true => gate.propose_batch(agent, body.take(), turn, wait).await?.into_any(),
+                    false => gate.propose(agent, body.take(), turn, wait).await?.into_any(),
+                })
             }
             Err(refusal) => Err(self.gate.refuse(&self.agent.name, &body, refusal).await),
         }
@@ -63,6 +70,8 @@ impl Call {
         };
         let wait = self.take_wait(&mut fields)?;
         let id = take_text(&mut fields, &["proposalid", "id"]);
+        // Of a step's answer, a model may send both. It has then asked for the step.
+        let id = id.or(take_text(&mut fields, &["batchid"]));
         let words = take_text(&mut fields, &[FIND, "query", "search", "q"]);
         match (id, words) {
             // Models fill in every field that they are offered, so an id counts only if it is one.
@@ -75,12 +84,12 @@ impl Call {
                 Ok(results::found(&actions::search(all, &words)))
             }
             (Some(id), _) if fields.is_empty() => {
-                let id = request::proposal_id(&id)?;
+                let id = request::any_id(&id)?;
                 let proposal = match wait {
-                    Some(wait) => self.gate.check(self.agent.clone(), id, wait).await?,
+                    Some(wait) => self.gate.check_any(self.agent.clone(), id, wait).await?,
                     None => self.at_rest(id).await?,
                 };
-                Ok(results::answered(&Answer::of(&proposal)))
+                Ok(results::answered(&AnyAnswer::of(&proposal)))
             }
             _ => {
                 let message = format!(
@@ -93,12 +102,12 @@ impl Call {
     }
 
     /// Waits a moment while Writgate is working on the proposal, but not while it waits for a person.
-    pub(super) async fn at_rest(&self, id: ProposalId) -> Result<Proposal, Refusal> {
-        let proposal = self.gate.check(self.agent.clone(), id, Duration::ZERO).await?;
+    pub(super) async fn at_rest(&self, id: AnyId) -> Result<Proposed, Refusal> {
+        let proposal = self.gate.check_any(self.agent.clone(), id, Duration::ZERO).await?;
         if !proposal.state().is_under_way() {
             return Ok(proposal);
         }
-        match self.gate.check(self.agent.clone(), id, self.default_wait()).await {
+        match self.gate.check_any(self.agent.clone(), id, self.default_wait()).await {
             // The agent did not ask to wait, so it is not refused for having too many waits.
             Err(refusal) if refusal.cause == Cause::Busy => Ok(proposal),
             checked => checked,
@@ -132,6 +141,20 @@ impl Call {
         };
         request::parse_wait(WAIT, &text, &self.gate.setup().caps)
     }
+}
+
+/// Takes `steps` away where it is empty, since models fill in every field that they are offered.
+fn has_steps(body: &mut Value) -> bool {
+    let Some(fields) = body.as_object_mut() else { return false };
+    let is_given = |steps: &Value| match steps {
+        Value::Null => false,
+        Value::Array(steps) => !steps.is_empty(),
+        Value::String(text) => !["", "[]"].contains(&text.trim()) && !is_placeholder(text),
+        _ => true,
+    };
+    let Some(steps) = take(fields, &["steps"]).filter(is_given) else { return false };
+    fields.insert("steps".into(), steps);
+    true
 }
 
 /// Removes the first field whose letters, without case, `-` and `_`, are one of `spellings`.

@@ -102,7 +102,7 @@ async fn result(call: &Call, key: &str, id: &str) -> Result<Value, ErrorData> {
             let message = "This gate is stopping, and the task goes on. Ask again.";
             return Err(error(Refusal::new(Cause::Unavailable, Code::Stopping, message)));
         }
-        let later = gate.check(call.agent.clone(), task.proposal.id(), CHECK_KEY_EVERY).await;
+        let later = gate.check_any(call.agent.clone(), task.proposal.id(), CHECK_KEY_EVERY).await;
         gate.authenticate_again(&call.agent, key).await.map_err(error)?;
         task.proposal = later.map_err(error)?;
     }
@@ -132,8 +132,18 @@ async fn list(call: &Call, cursor: &Value) -> Result<Value, ErrorData> {
         })?),
     };
     let page = call.gate.list_own(&call.agent, None, before, PAGE).await.map_err(error)?;
-    let tasks = page.proposals.into_iter().map(|proposal| shown(Task::from(proposal).summary()));
-    let mut list = json!({ "tasks": tasks.collect::<Vec<_>>() });
+    let mut tasks = Vec::new();
+    for proposal in page.proposals {
+        let proposed = match proposal.intent().batch {
+            None => Ok(proposal.into()),
+            Some(place) if place.index > 0 => continue,
+            Some(place) => {
+                call.gate.check_any(call.agent.clone(), place.id.into(), Duration::ZERO).await
+            }
+        };
+        tasks.extend(proposed.map(|proposed| shown(Task::from(proposed).summary())));
+    }
+    let mut list = json!({ "tasks": tasks });
     if let Some(next) = page.next {
         list["nextCursor"] = json!(next);
     }

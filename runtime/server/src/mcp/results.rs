@@ -5,8 +5,12 @@
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value, json};
-use writgate_api::agents::{Action, Answer};
+use writgate_api::{
+    agents::{Action, Answer},
+    batches::AnyAnswer,
+};
 use writgate_core::{
+    batch::Proposed,
     code::Code,
     proposal::State,
     text::{excerpt, visible, visible_lines},
@@ -23,15 +27,15 @@ const FOUND_IN_FULL: usize = 3;
 const FOUND_BY_NAME: usize = 12;
 const SHORT_DESCRIPTION_CHARS: usize = 120;
 
-pub(super) fn proposed(answer: &writgate_gate::Answer) -> CallToolResult {
+pub(super) fn proposed(answer: &writgate_gate::Answer<Proposed>) -> CallToolResult {
     let mut told = wire::answer(answer);
     if !answer.duplicate.as_ref().is_some_and(|duplicate| duplicate.has_same_key) {
         return answered(&told);
     }
     // A model reads all of a result, and to one whose framework has resumed this is no repeat. One
     // that sent the key twice itself must still learn that the action was not done twice.
-    told.duplicate = false;
-    let guidance = match told.state {
+    told.answer.duplicate = false;
+    let guidance = match told.answer.state {
         State::Executed => {
             "EXECUTED. It was carried out once for this idempotency_key, and the target's answer \
              confirms it."
@@ -41,19 +45,25 @@ pub(super) fn proposed(answer: &writgate_gate::Answer) -> CallToolResult {
              can be read that would show more. Say that it was accepted, not that it arrived or \
              took effect."
         }
-        _ => guidance(&told),
+        _ => guidance(&told.answer),
     };
     with_guidance(&told, guidance)
 }
 
-pub(super) fn answered(answer: &Answer) -> CallToolResult {
-    with_guidance(answer, guidance(answer))
+pub(super) fn answered(told: &AnyAnswer) -> CallToolResult {
+    with_guidance(told, guidance(&told.answer))
 }
 
 /// Like the HTTP status, `isError` is false without an outcome: agents retry what is an error.
-fn with_guidance(answer: &Answer, guidance: &str) -> CallToolResult {
-    let is_error = matches!(answer.state, State::Denied | State::Failed);
-    result(Some(answer.state), guidance, json!(answer), is_error)
+fn with_guidance(AnyAnswer { answer, steps }: &AnyAnswer, guidance: &str) -> CallToolResult {
+    let (is_error, mut body) =
+        (matches!(answer.state, State::Denied | State::Failed), json!(answer));
+    let Some(steps) = steps else { return result(Some(answer.state), guidance, body, is_error) };
+    // The batch's message has the causes, and `check_proposal` gives all of one step.
+    let brief =
+        |it: &Answer| json!({ "proposal_id": it.proposal_id, "state": it.state, "code": it.code });
+    body["steps"] = steps.iter().map(brief).collect();
+    result(Some(answer.state), &guidance.replace("the proposal_id", "the batch_id"), body, is_error)
 }
 
 /// What a search for actions found, the best fit first.
@@ -90,7 +100,12 @@ pub(super) fn text(result: &CallToolResult) -> String {
 /// `was_proposing` is false for a check, whose refusal says nothing of the proposal.
 pub(super) fn refused(refusal: Refusal, was_proposing: bool) -> CallToolResult {
     let guidance = match (refusal.cause, was_proposing) {
-        (Cause::Denied, _) => return answered(&Answer::denied(error_body(refusal))),
+        (Cause::Denied, _) => {
+            return answered(&AnyAnswer {
+                answer: Answer::denied(error_body(refusal)),
+                steps: None,
+            });
+        }
         (_, false) => "NOT CHECKED. This says nothing of whether the action happened.",
         (Cause::Unavailable, _) => {
             "NO ANSWER. Do not say that it was done. Make the very same call again later."
@@ -127,6 +142,10 @@ pub(super) fn guidance(answer: &Answer) -> &'static str {
             "NOT DONE YET. Nothing has happened so far. Call check_proposal with the proposal_id; \
              do not propose it again."
         }
+        State::Unconfirmed if answer.code == Code::PartlyDone => {
+            "PARTLY DONE. Some steps were carried out, and stay so; the others were not, or may not \
+             have been. Tell the user exactly which. Do not propose the whole batch again."
+        }
         State::Running => {
             "NOT CONFIRMED YET. It is being carried out. Call check_proposal with the proposal_id \
              before you say that it is done; do not propose it again."
@@ -160,7 +179,9 @@ fn result(state: Option<State>, guidance: &str, body: Value, is_error: bool) -> 
     structured.insert("executed".into(), (state == Some(State::Executed)).into());
     structured.insert("guidance".into(), guidance.into());
     let mut lines = vec![guidance.to_owned()];
-    for field in ["state", "final", "code", "proposal_id", "duplicate", "retry_at"] {
+    for field in
+        ["state", "final", "code", "proposal_id", "batch_id", "steps", "duplicate", "retry_at"]
+    {
         match &body[field] {
             Value::Null => {}
             Value::String(text) => lines.push(format!("{field}: {}", visible(text))),

@@ -1,4 +1,4 @@
-//! A proposal as an MCP task. A task has no state of its own, so any gate can answer for it.
+//! A proposal or a batch as an MCP task. A task has no state of its own, so any gate can answer for it.
 //!
 //! Invariant (P4, P6): a task never asks its client for input, so no client is offered a decision.
 //! It is `cancelled` only if its proposal was withdrawn, and so was never sent.
@@ -10,11 +10,7 @@ use rmcp::{
     model::{self, CallToolResult, TaskStatus},
 };
 use serde_json::json;
-use writgate_core::{
-    code::Code,
-    proposal::{Proposal, State},
-    text::visible,
-};
+use writgate_core::{batch::Proposed, code::Code, proposal::State, text::visible};
 use writgate_gate::{Answer, Cause, Duplicate, Refusal};
 
 use super::{calls::Call, results};
@@ -26,7 +22,7 @@ const POLL_MS_WHILE_PENDING: u64 = 2000;
 const POLL_MS: u64 = 250;
 
 pub(super) struct Task {
-    pub proposal: Proposal,
+    pub proposal: Proposed,
     is_repeat: bool,
 }
 
@@ -35,27 +31,27 @@ pub(super) enum Cancellation {
     HadEnded(Task),
 }
 
-impl From<Proposal> for Task {
-    fn from(proposal: Proposal) -> Self {
+impl From<Proposed> for Task {
+    fn from(proposal: Proposed) -> Self {
         Self { proposal, is_repeat: false }
     }
 }
 
 impl Task {
-    pub(super) fn of(Answer { proposal, duplicate }: Answer) -> Self {
+    pub(super) fn of(Answer { proposal, duplicate }: Answer<Proposed>) -> Self {
         Self { proposal, is_repeat: duplicate.is_some_and(|duplicate| !duplicate.has_same_key) }
     }
 
     /// `unconfirmed` ends a task, although a later read may know more: the model must hear of it now.
-    pub(super) fn goes_on(proposal: &Proposal) -> bool {
+    pub(super) fn goes_on(proposal: &Proposed) -> bool {
         proposal.state() == State::Pending || proposal.state().is_under_way()
     }
 
     /// Only the agent's own.
     pub(super) async fn load(call: &Call, id: &str) -> Result<Self, ErrorData> {
         let plain = id.strip_suffix(REPEAT);
-        let proposal_id = request::proposal_id(plain.unwrap_or(id)).map_err(error)?;
-        let proposal = call.gate.check(call.agent.clone(), proposal_id, Duration::ZERO).await;
+        let proposal_id = request::any_id(plain.unwrap_or(id)).map_err(error)?;
+        let proposal = call.gate.check_any(call.agent.clone(), proposal_id, Duration::ZERO).await;
         Ok(Self { proposal: proposal.map_err(error)?, is_repeat: plain.is_some() })
     }
 
@@ -67,7 +63,7 @@ impl Task {
         if !Self::goes_on(&task.proposal) {
             return Ok(Cancellation::HadEnded(task));
         }
-        let withdrawn = call.gate.withdraw(call.agent.clone(), task.proposal.id()).await;
+        let withdrawn = call.gate.withdraw_any(call.agent.clone(), task.proposal.id()).await;
         Ok(Cancellation::Withdrawn(Self { proposal: withdrawn.map_err(error)?, ..task }))
     }
 
@@ -84,13 +80,13 @@ impl Task {
     pub(super) fn summary(&self) -> model::Task {
         let Self { proposal, is_repeat } = self;
         let id = format!("{}{}", proposal.id(), if *is_repeat { REPEAT } else { "" });
-        let (created, updated) = (proposal.record().created_at, proposal.updated_at());
+        let (created, updated) = (proposal.first().record().created_at, proposal.updated_at());
         // It holds no words of a target, since it cannot be marked as data.
         let message = match proposal.state() {
             State::Pending => "PENDING. Nothing has happened: a person must decide first.",
             State::Planning | State::Approved => "NOT DONE YET. Nothing has happened so far.",
             State::Running => "NOT CONFIRMED YET. It is being carried out.",
-            _ => results::guidance(&wire::answer(&self.answer())),
+            _ => results::guidance(&wire::answer(&self.answer()).answer),
         };
         let is_pending = proposal.state() == State::Pending;
         model::Task::new(id, self.status(), created.to_string(), updated.to_string())
@@ -103,7 +99,7 @@ impl Task {
         results::proposed(&self.answer())
     }
 
-    fn answer(&self) -> Answer {
+    fn answer(&self) -> Answer<Proposed> {
         let duplicate = self.is_repeat.then_some(Duplicate { entry: None, has_same_key: false });
         Answer { proposal: self.proposal.clone(), duplicate }
     }

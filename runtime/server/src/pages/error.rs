@@ -4,6 +4,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use writgate_core::code::Code;
 use writgate_gate::Refusal;
 
 use crate::wire::Refused;
@@ -14,12 +15,17 @@ pub(super) type Page = Result<Response, PageError>;
 #[derive(Clone)]
 pub(super) struct PageError {
     pub status: StatusCode,
+    pub code: Code,
     pub message: String,
 }
 
 impl From<Refusal> for PageError {
     fn from(refusal: Refusal) -> Self {
-        Self { message: refusal.message.clone(), status: Refused(refusal).into_response().status() }
+        Self {
+            code: refusal.code.clone(),
+            message: refusal.message.clone(),
+            status: Refused(refusal).into_response().status(),
+        }
     }
 }
 

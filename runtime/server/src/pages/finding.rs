@@ -40,16 +40,20 @@ struct ConfirmPage {
 pub(super) async fn recheck(Path(id): Path<String>, PostedForm(visitor, _): PostedForm) -> Page {
     let id = proposal_id(&id)?;
     let proposal = visitor.gate.recheck(&visitor.person, id, OUTCOME_WAIT).await?;
-    let Stage::Unconfirmed(Doubt { follow_up, .. }) = proposal.stage() else {
+    let Stage::Unconfirmed(Doubt { follow_up, observed, .. }) = proposal.stage() else {
         return redirect_to_proposal(&visitor, id);
     };
     let at = proposal.updated_at();
+    let found = match observed {
+        Some(_) => "What the target showed stands below.",
+        None => "It showed nothing that could be compared; why stands below.",
+    };
     let notice = match follow_up {
         FollowUp::Resolved(_) => return redirect_to_proposal(&visitor, id),
         FollowUp::Reread { at: due, .. } if *due <= at => {
             format!("A further read was asked for at {}. Its result will stand here.", in_utc(at))
         }
-        _ => format!("A further read, tried at {}, did not settle it.", in_utc(at)),
+        _ => format!("A further read, tried at {}, did not settle it. {found}", in_utc(at)),
     };
     Ok(redirect_with(&visitor.gate, Flash::notice(&format!("/proposals/{id}"), notice)))
 }

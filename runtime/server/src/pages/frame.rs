@@ -15,7 +15,7 @@ use writgate_gate::{Cause, Gate, Refusal};
 use super::{
     error::Page,
     flash::Flash,
-    text::{Ago, Lines, Quoted},
+    text::{Ago, Lines, Quoted, Told},
 };
 
 /// Name, type and content.
@@ -35,6 +35,8 @@ pub(super) struct Frame {
     pub now: Timestamp,
     /// Empty before a login.
     pub person: String,
+    /// They may see what is in force.
+    pub oversees: bool,
     /// The CSRF token that every form carries.
     pub token: String,
     pub stopped: Option<Failure>,
@@ -46,9 +48,10 @@ pub(super) struct Frame {
 
 impl Frame {
     pub(super) fn anonymous(gate: &Gate) -> Self {
-        let (person, token, stopped, pauses, flash, is_note_too_long) = Default::default();
+        let (person, oversees, token, stopped, pauses, flash, is_note_too_long) =
+            Default::default();
         let (root, now) = (root(gate), gate.now());
-        Self { root, now, person, token, stopped, pauses, flash, is_note_too_long }
+        Self { root, now, person, oversees, token, stopped, pauses, flash, is_note_too_long }
     }
 
     /// For an error or login page that interrupts a form.
@@ -66,6 +69,10 @@ impl Frame {
 
     pub(super) fn quoted(&self, text: &str) -> Quoted {
         Quoted::value(text)
+    }
+
+    pub(super) fn told(&self, message: &str) -> Told {
+        Told::of(message)
     }
 
     pub(super) fn typed(&self, text: &str) -> Lines {

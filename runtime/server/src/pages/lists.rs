@@ -1,6 +1,6 @@
-//! The lists of proposals: what waits, what is in doubt, and all that has been.
+//! The inbox, and the rows of which every list is made.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::http::Uri;
@@ -10,30 +10,30 @@ use writgate_core::{
     identity::Person,
     names::{AgentName, ProposalId},
     proposal::{Doubt, FollowUp, Proposal, Stage, State},
-    text::excerpt,
+    text::{counted, excerpt},
     time::Timestamp,
 };
-use writgate_gate::{Counted, Refusal, Setup, Unseen};
-use writgate_store::Filter;
+use writgate_gate::{Counted, Refusal, Setup};
+use writgate_store::{Filter, RESOLVED};
 
 use super::{
     error::Page,
     flash::Flash,
-    frame::{Frame, redirect, redirect_with, render, with_query},
-    input::{Input, invalid},
+    frame::{Frame, redirect_with, render, with_query},
+    input::Input,
+    queue::Queue,
     text::label,
     values::headline,
     visitor::{PostedForm, Visitor},
 };
 
-const PAGE: usize = 50;
-/// How many pages of `unconfirmed` proposals are looked through for those that nobody has resolved.
-const MAX_PAGES_SEARCHED: usize = 8;
+pub(super) const PAGE: usize = 50;
 const MAX_MESSAGE_CHARS: usize = 200;
-const DAY: Duration = Duration::from_secs(86_400);
 
 pub(super) struct Row {
     pub id: ProposalId,
+    /// The path of its page.
+    pub href: String,
     /// Its state, or `resolved`.
     pub state: &'static str,
     pub sentence: String,
@@ -55,7 +55,7 @@ impl Row {
     pub(super) fn of(proposal: &Proposal, person: &Person, setup: &Setup) -> Self {
         let (intent, record) = (proposal.intent(), proposal.record());
         let why = match proposal.stage() {
-            Stage::Pending { .. } => {
+            _ if proposal.state() == State::Pending => {
                 let reasons: Vec<_> = record.escalations.iter().map(|each| &*each.reason).collect();
                 reasons.join(" · ")
             }
@@ -79,43 +79,72 @@ impl Row {
             _ => None,
         };
         let (sentence, remark) = headline(proposal);
+        let place = intent.batch.map(|it| format!("step {} of {}", it.index + 1, it.steps));
+        let undo = intent.undoes.as_ref().map(|_| "an undo".into());
+        let why = Vec::from_iter(
+            undo.into_iter().chain(place).chain(Some(why).filter(|it| !it.is_empty())),
+        );
         Self {
             id: proposal.id(),
-            state: if is_resolved(proposal) { "resolved" } else { proposal.state().as_str() },
+            href: format!("/proposals/{}", proposal.id()),
+            state: if is_resolved(proposal) { RESOLVED } else { proposal.state().as_str() },
             sentence,
             remark,
             agent: intent.agent.name.to_string(),
             action: intent.action.to_string(),
             created_at: record.created_at,
-            why,
+            why: why.join(" · "),
             standing,
+        }
+    }
+
+    /// In the inbox, one step stands for its batch.
+    pub(super) fn in_queue(
+        proposal: &Proposal,
+        person: &Person,
+        setup: &Setup,
+        queue: &Queue,
+    ) -> Self {
+        let row = Self::of(proposal, person, setup);
+        let Some(place) = proposal.intent().batch else {
+            return Self { href: queue.link(&row.href), ..row };
+        };
+        let reasons = Vec::from_iter(proposal.record().escalations.iter().map(|it| &*it.reason));
+        Self {
+            href: queue.link(&format!("/batches/{}", place.id)),
+            sentence: format!("A batch of {}", counted(place.steps, "step")),
+            remark: format!("Step {}: {}", place.index + 1, row.sentence),
+            why: excerpt(&reasons.join(" · "), MAX_MESSAGE_CHARS),
+            ..row
         }
     }
 }
 
 /// One page of a list.
-#[derive(Default)]
-struct Listing {
-    rows: Vec<Row>,
+pub(super) struct Listing {
+    pub rows: Vec<Row>,
     /// The proposals that fail their signature check.
-    tampered: Vec<ProposalId>,
-    next: Option<ProposalId>,
+    pub tampered: Vec<ProposalId>,
+    pub next: Option<ProposalId>,
 }
 
 impl Listing {
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.rows.is_empty() && self.tampered.is_empty()
     }
 
-    fn add(&mut self, page: writgate_store::Page, Visitor { gate, person, .. }: &Visitor) {
-        let setup = gate.setup();
-        self.rows.extend(page.proposals.iter().map(|proposal| Row::of(proposal, person, &setup)));
-        self.tampered.extend(page.untrusted);
-        self.next = page.next;
+    /// With a `queue`, as the inbox shows it.
+    pub(super) fn of(page: writgate_store::Page, visitor: &Visitor, queue: Option<&Queue>) -> Self {
+        let (person, setup) = (&visitor.person, visitor.gate.setup());
+        let rows = page.proposals.iter().map(|proposal| match queue {
+            Some(queue) => Row::in_queue(proposal, person, &setup, queue),
+            None => Row::of(proposal, person, &setup),
+        });
+        Self { rows: rows.collect(), tampered: page.untrusted, next: page.next }
     }
 
     /// `query` is what the next page shares with this one.
-    fn more(&self, path: &str, query: &[(&str, &str)]) -> Option<String> {
+    pub(super) fn more(&self, path: &str, query: &[(&str, &str)]) -> Option<String> {
         let after = self.next?.to_string();
         Some(with_query(path, &[query, &[("after", after.as_str())]].concat()))
     }
@@ -129,6 +158,9 @@ struct InboxPage {
     more: Option<String>,
     pending: Pending,
     counted: Counted,
+    query: Input,
+    choices: [Choice; 2],
+    is_filtered: bool,
     is_first_page: bool,
     is_guest: bool,
     has_unconfirmed: bool,
@@ -136,12 +168,10 @@ struct InboxPage {
 }
 
 pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
-    let (Visitor { gate, person, .. }, query) = (&visitor, Input::of_query(&uri));
-    let (state, after) = (Some(State::Pending), query.optional("after")?);
-    let oldest =
-        |audience| Filter { state, oldest_first: true, after, ..Filter::of(audience, PAGE) };
-    let mut listing = Listing::default();
-    listing.add(gate.list(person, oldest).await?, &visitor);
+    let (Visitor { gate, person, .. }, queue) = (&visitor, Queue::of(&uri));
+    let after = queue.query.optional("after")?;
+    let oldest = |audience| Filter { after, ..queue.filter(audience, PAGE) };
+    let listing = Listing::of(gate.list(person, oldest).await?, &visitor, Some(&queue));
     let latest =
         |audience| Filter { state: Some(State::Unconfirmed), ..Filter::of(audience, PAGE) };
     let unconfirmed = gate.list(person, latest).await?.proposals;
@@ -152,12 +182,15 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
         pending: gate.pending(person).await?,
         has_unconfirmed: unconfirmed.iter().any(is_worrying),
         frame: visitor.frame().await?,
-        more: listing.more("/", &[]),
+        more: listing.more("/", &queue.pairs()),
         listing,
         counted: gate.count_to_decide(person).await?,
         is_first_page: after.is_none(),
         is_guest: person.is_guest,
         max_note: gate.setup().caps.reason_chars,
+        choices: Choice::agent_and_action(&visitor, &queue.query).await?,
+        is_filtered: queue.is_filtered(),
+        query: queue.query,
     })
 }
 
@@ -178,113 +211,32 @@ pub(super) async fn deny_all(PostedForm(visitor, form): PostedForm) -> Page {
     Ok(redirect_with(gate, Flash::notice("/", notice)))
 }
 
-async fn unresolved(visitor: &Visitor, after: Option<ProposalId>) -> Result<Listing, Refusal> {
-    let mut listing = Listing { next: after, ..Listing::default() };
-    for _ in 0..MAX_PAGES_SEARCHED {
-        let (state, after) = (Some(State::Unconfirmed), listing.next);
-        let newest = |audience| Filter { state, after, ..Filter::of(audience, PAGE) };
-        let mut page = visitor.gate.list(&visitor.person, newest).await?;
-        page.proposals.retain(|proposal| !is_resolved(proposal));
-        listing.add(page, visitor);
-        if listing.next.is_none() || listing.rows.len() >= PAGE {
-            break;
-        }
-    }
-    Ok(listing)
-}
-
-#[derive(Template)]
-#[template(path = "unconfirmed.html")]
-struct UnconfirmedPage {
-    frame: Frame,
-    listing: Listing,
-    more: Option<String>,
-    is_first_page: bool,
-    unseen: Unseen,
-}
-
-pub(super) async fn unconfirmed(visitor: Visitor, uri: Uri) -> Page {
-    let after = Input::of_query(&uri).optional("after")?;
-    let listing = unresolved(&visitor, after).await?;
-    let more = listing.more("/unconfirmed", &[]);
-    let unseen = visitor.gate.unseen_unconfirmed(&visitor.person).await?;
-    let (frame, is_first_page) = (visitor.frame().await?, after.is_none());
-    render(&UnconfirmedPage { frame, listing, more, is_first_page, unseen })
-}
-
-#[derive(Template)]
-#[template(path = "history.html")]
-struct HistoryPage {
-    frame: Frame,
-    listing: Listing,
-    more: Option<String>,
-    /// The search stopped to answer quickly, and not because the page is full.
-    is_cut_short: bool,
-    query: Input,
-    choices: [Choice; 3],
-}
-
 /// A filter, and what it can be set to.
-struct Choice {
-    name: &'static str,
-    label: &'static str,
-    options: BTreeSet<String>,
+pub(super) struct Choice {
+    pub name: &'static str,
+    pub label: &'static str,
+    pub options: BTreeSet<String>,
 }
 
-pub(super) async fn history(visitor: Visitor, uri: Uri) -> Page {
-    let (Visitor { gate, person, .. }, query) = (&visitor, Input::of_query(&uri));
-    if let Ok(id) = query.text("q").parse::<ProposalId>() {
-        return Ok(redirect(gate, &format!("/proposals/{id}")));
+impl Choice {
+    pub(super) async fn agent_and_action(
+        visitor: &Visitor,
+        query: &Input,
+    ) -> Result<[Self; 2], Refusal> {
+        let setup = visitor.gate.setup();
+        let (agents, actions) = match setup.access.knows_names(&visitor.person) {
+            true => (
+                visitor.gate.agent_names().await?,
+                setup.actions.keys().map(ToString::to_string).collect(),
+            ),
+            false => Default::default(),
+        };
+        // The selected value stays among the options, even if the config no longer has it.
+        let choice = |name, label, known: Vec<String>| Self {
+            name,
+            label,
+            options: known.into_iter().chain(query.given(name)).collect(),
+        };
+        Ok([choice("agent", "Agent", agents), choice("action", "Action", actions)])
     }
-    let (state, after) = (query.optional("state")?, start_of(&query)?);
-    let filter = |audience| Filter {
-        state,
-        agent: query.given("agent"),
-        action: query.given("action"),
-        search: query.given("q"),
-        after,
-        ..Filter::of(audience, PAGE)
-    };
-    let mut listing = Listing::default();
-    listing.add(gate.list(person, filter).await?, &visitor);
-
-    let setup = gate.setup();
-    // Keep the selected value among the options, even if the config no longer has it.
-    let choice = |name: &'static str, label, known: Vec<String>| Choice {
-        name,
-        label,
-        options: (known
-            .into_iter()
-            .filter(|_| name == "state" || setup.access.knows_names(person)))
-        .chain(query.given(name))
-        .collect(),
-    };
-    let choices = [
-        choice("state", "State", State::ALL.map(|state| state.to_string()).into()),
-        choice(
-            "agent",
-            "Agent",
-            setup.identities.agents.members().map(|it| it.name.to_string()).collect(),
-        ),
-        choice("action", "Action", setup.actions.keys().map(ToString::to_string).collect()),
-    ];
-    let kept = ["q", "state", "agent", "action", "until"].map(|name| (name, query.text(name)));
-    render(&HistoryPage {
-        frame: visitor.frame().await?,
-        more: listing.more("/history", &kept),
-        is_cut_short: listing.next.is_some() && listing.rows.len() + listing.tampered.len() < PAGE,
-        listing,
-        choices,
-        query,
-    })
-}
-
-/// Where the page before ended, or else the end of the day `until`.
-fn start_of(query: &Input) -> Result<Option<ProposalId>, Refusal> {
-    let Some(day) = query.given("until").filter(|_| query.text("after").is_empty()) else {
-        return query.optional("after");
-    };
-    let start: Result<Timestamp, _> = format!("{day}T00:00:00Z").parse();
-    let start = start.map_err(|_| invalid("until", "write a day like 2030-01-31"))?;
-    Ok(Some(ProposalId::first_at(start + DAY)))
 }

@@ -33,6 +33,7 @@ struct LoginPage {
     frame: Frame,
     next: String,
     sign_on: Option<String>,
+    other_account: Option<String>,
     error: Option<String>,
 }
 
@@ -44,7 +45,13 @@ impl LoginPage {
         let public_url = setup.public_url.as_ref().filter(|_| setup.login.oidc.is_some());
         let sign_on =
             public_url.map(|url| with_query(&format!("{url}/login/oidc"), &[("next", next)]));
-        Self { frame: Frame::anonymous(gate), next: next.into(), sign_on, error: None }
+        Self {
+            frame: Frame::anonymous(gate),
+            next: next.into(),
+            sign_on,
+            other_account: None,
+            error: None,
+        }
     }
 }
 
@@ -132,7 +139,10 @@ pub(super) async fn to_provider(
 ) -> Page {
     let (setup, query) = (gate.setup(), Input::of_query(&uri));
     let next = next_of(&query);
-    let (url, attempt) = match Provider::discover(&setup).await.and_then(|it| it.begin(next)) {
+    let (url, attempt) = match Provider::discover(&setup)
+        .await
+        .and_then(|it| it.begin(next, query.given("account").is_some()))
+    {
         Ok(begun) => begun,
         Err(refusal) => return refuse(&gate, next, refusal.message),
     };
@@ -184,7 +194,13 @@ pub(super) async fn from_provider(
             }
             response
         }
-        Err(refusal) => refuse(&gate, &attempt.next, refusal.message)?,
+        Err(refusal) => {
+            let page = LoginPage::new(&gate, &attempt.next);
+            // The provider would otherwise send the same account again, without asking.
+            let other_account = page.sign_on.as_ref().map(|url| format!("{url}&account=other"));
+            let page = LoginPage { error: Some(refusal.message), other_account, ..page };
+            (StatusCode::FORBIDDEN, render(&page)?).into_response()
+        }
     };
     jar.set(&mut response, &cookie, "", Duration::ZERO);
     Ok(response)

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use askama::Template;
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, Method, StatusCode, Uri},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use writgate_gate::Gate;
+use writgate_core::code::Code;
+use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
     cookies::CookieJar,
@@ -20,7 +21,9 @@ use super::{
     flash::{Flash, FormDraft},
     frame::{Frame, redirect, render, with_query},
     login,
+    visitor::Visitor,
 };
+use crate::{request::header_text, wire};
 
 /// pages.js sends this header when it polls a page. A poll must not use up a notice that nobody would
 /// see.
@@ -51,35 +54,36 @@ struct ErrorPage<'a> {
 }
 
 impl PageError {
-    fn into_page(self, gate: &Gate, flash: Flash, back: &str) -> Response {
+    fn into_page(self, gate: &Gate, frame: Frame, flash: Flash, back: &str) -> Response {
         let title = match self.status {
             StatusCode::NOT_FOUND => "Not found",
+            StatusCode::CONFLICT if self.code == Code::CannotUndo => "Not undone",
             StatusCode::CONFLICT => "It has changed meanwhile",
             StatusCode::FORBIDDEN => "Not allowed",
             _ => "That did not work",
         };
-        let frame = Frame::anonymous(gate).with_flash(gate, flash);
+        let frame = frame.with_flash(gate, flash);
         (self.status, render(&ErrorPage { frame, title, message: self.message, back }))
             .into_response()
     }
 
-    fn respond_to_get(self, gate: &Gate, flash: Flash, uri: &Uri) -> Response {
+    fn respond_to_get(self, gate: &Gate, frame: Frame, flash: Flash, uri: &Uri) -> Response {
         match self.status {
             StatusCode::UNAUTHORIZED => {
                 to_login(gate, uri.path_and_query().map_or("/", |asked| asked.as_str()))
             }
-            _ => self.into_page(gate, flash, "/"),
+            _ => self.into_page(gate, frame, flash, "/"),
         }
     }
 
-    fn respond_to_post(self, gate: &Gate, draft: &FormDraft, uri: &Uri) -> Response {
+    fn respond_to_post(self, gate: &Gate, frame: Frame, draft: &FormDraft, uri: &Uri) -> Response {
         // A form posts to a path just below the page that it stands on.
         let (page, verb) = uri.path().rsplit_once('/').unwrap_or_default();
         let page = if page.is_empty() { "/" } else { page };
         let Some(mut kept) = draft.for_page(page).filter(|_| verb != "logout") else {
             return match self.status {
                 StatusCode::UNAUTHORIZED => to_login(gate, page),
-                _ => self.into_page(gate, Flash::default(), page),
+                _ => self.into_page(gate, frame, Flash::default(), page),
             };
         };
         let mut response = if self.status == StatusCode::UNAUTHORIZED {
@@ -93,7 +97,7 @@ impl PageError {
                 }
             }
         } else {
-            self.into_page(gate, kept.clone(), page)
+            self.into_page(gate, frame, kept.clone(), page)
         };
         response.extensions_mut().insert(kept);
         response
@@ -109,6 +113,7 @@ fn not_done_notice(verb: &str) -> String {
         "approve" => "approval was not recorded",
         "deny" | "deny-all" => "denial was not recorded",
         "resolve" => "finding was not recorded",
+        "undo" => "request to undo was not taken",
         "pause" => "pause was not set",
         "resume" => "request to resume was not taken",
         _ => "request was not taken",
@@ -137,8 +142,13 @@ pub(super) async fn finish(
 
     let mut response = next.run(request).await;
     response = match response.extensions_mut().remove::<PageError>() {
-        Some(error) if is_form => error.respond_to_post(&gate, &draft, &uri),
-        Some(error) => error.respond_to_get(&gate, flash, &uri),
+        Some(error) => {
+            let frame = frame_for(&gate, &headers).await;
+            match is_form {
+                true => error.respond_to_post(&gate, frame, &draft, &uri),
+                false => error.respond_to_get(&gate, frame, flash, &uri),
+            }
+        }
         None => response,
     };
     match response.extensions_mut().remove::<Flash>() {
@@ -148,8 +158,34 @@ pub(super) async fn finish(
         }
         None => {}
     }
+    with_security_headers(response)
+}
+
+fn with_security_headers(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
+}
+
+/// With the navigation, for someone who is logged in.
+async fn frame_for(gate: &Arc<Gate>, headers: &HeaderMap) -> Frame {
+    let framed = async { Visitor::in_session(gate, headers).await.ok()??.frame().await.ok() };
+    framed.await.unwrap_or_else(|| Frame::anonymous(gate))
+}
+
+/// A browser gets a page, and a program the API's error.
+pub(crate) async fn no_such_page(
+    State(gate): State<Arc<Gate>>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Response {
+    let wants_page = header_text(&headers, "accept").is_some_and(|it| it.contains("text/html"));
+    if !wants_page || uri.path().starts_with("/v1/") {
+        return wire::no_such_route().await.into_response();
+    }
+    let error =
+        PageError::from(Refusal::new(Cause::NotFound, Code::NotFound, "There is no such page."));
+    let frame = frame_for(&gate, &headers).await;
+    with_security_headers(error.into_page(&gate, frame, Flash::default(), "/"))
 }

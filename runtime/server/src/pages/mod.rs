@@ -5,20 +5,27 @@
 //! Invariant: every button that decides uses the templates' `decisive` macro, so that it ignores a
 //! tap that was meant for whatever was in its place a moment before.
 
+mod ballot;
+mod batch;
 mod cookies;
 mod decision;
 mod error;
 mod finding;
 mod flash;
 mod frame;
+mod history;
+mod in_force;
 mod input;
 mod lists;
 mod login;
 mod middleware;
+mod money;
 mod oidc;
+mod queue;
 mod status;
 mod text;
 mod timeline;
+mod undoing;
 mod values;
 mod visitor;
 
@@ -31,17 +38,25 @@ use axum::{
 };
 use writgate_gate::Gate;
 
+pub(crate) use self::middleware::no_such_page;
+
 pub(crate) fn router(gate: Arc<Gate>) -> Router {
     Router::new()
         .route("/", get(lists::inbox))
         .route("/deny-all", post(lists::deny_all))
-        .route("/history", get(lists::history))
-        .route("/unconfirmed", get(lists::unconfirmed))
+        .route("/history", get(history::history))
+        .route("/unconfirmed", get(history::unconfirmed))
         .route("/proposals/{id}", get(decision::show))
         .route("/proposals/{id}/approve", post(decision::approve))
         .route("/proposals/{id}/deny", post(decision::deny))
         .route("/proposals/{id}/recheck", post(finding::recheck))
         .route("/proposals/{id}/resolve", post(finding::resolve))
+        .route("/proposals/{id}/undo", post(undoing::ask))
+        .route("/batches/{id}", get(batch::show))
+        .route("/batches/{id}/approve", post(batch::approve))
+        .route("/batches/{id}/deny", post(batch::deny))
+        .route("/batches/{id}/undo", post(undoing::ask))
+        .route("/in-force", get(in_force::show))
         .route("/status", get(status::show))
         .route("/status/pause", post(status::pause))
         .route("/status/resume", post(status::resume))

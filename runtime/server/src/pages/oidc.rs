@@ -52,6 +52,7 @@ struct Metadata {
     userinfo_endpoint: Option<Url>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
     id_token_signing_alg_values_supported: Option<Vec<Value>>,
+    prompt_values_supported: Option<Vec<Value>>,
 }
 
 impl Metadata {
@@ -168,8 +169,8 @@ impl<'a> Provider<'a> {
         Ok(Self { config, metadata, secret, callback, http })
     }
 
-    /// Where to send the browser.
-    pub(super) fn begin(&self, next: &str) -> Result<(Url, Attempt), Refusal> {
+    /// Where to send the browser. With `asks_anew`, the provider does not use the account that it remembers.
+    pub(super) fn begin(&self, next: &str, asks_anew: bool) -> Result<(Url, Attempt), Refusal> {
         let (state, nonce, verifier) = (random_text()?, random_text()?, random_text()?);
         let further = self.config.scopes.iter().filter(|scope| *scope != "openid");
         let scopes: Vec<_> = ["openid"].into_iter().chain(further.map(String::as_str)).collect();
@@ -184,6 +185,14 @@ impl<'a> Provider<'a> {
             ("code_challenge", &BASE64.encode(Digest::of(&verifier).as_bytes())),
             ("code_challenge_method", "S256"),
         ]);
+        if asks_anew {
+            // Some providers refuse `select_account`. Google has only that, and does not list it.
+            let mut offered = self.metadata.prompt_values_supported.iter().flatten();
+            let can_select = offered.any(|prompt| prompt == "select_account")
+                || url.host_str() == Some("accounts.google.com");
+            url.query_pairs_mut()
+                .append_pair("prompt", if can_select { "select_account" } else { "login" });
+        }
         Ok((url, Attempt { state, next: next.into(), nonce, verifier }))
     }
 

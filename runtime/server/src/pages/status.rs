@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use askama::Template;
-use writgate_api::status::{ActionFigures, Status};
+use writgate_api::status::{ActionFigures, DayTotals, Figures, Status};
 use writgate_core::pause::PauseScope;
 use writgate_gate::Refusal;
 
@@ -12,7 +12,7 @@ use super::{
     flash::Flash,
     frame::{Frame, redirect, redirect_with, render},
     input::{Input, invalid},
-    text::{in_utc, rough_duration, with_thousands},
+    text::{date, rough_duration, with_thousands},
     values::plain,
     visitor::{PostedForm, Visitor},
 };
@@ -41,13 +41,55 @@ struct Bar {
     title: String,
 }
 
+/// One figure over the days, scaled to its highest.
+struct Chart {
+    title: &'static str,
+    /// In words.
+    highest: String,
+    bars: Vec<Bar>,
+}
+
+impl Chart {
+    fn of(
+        title: &'static str,
+        days: &[DayTotals],
+        value: fn(&DayTotals) -> Option<u64>,
+        in_words: fn(&u64) -> String,
+    ) -> Self {
+        let highest = days.iter().filter_map(value).max();
+        let bars = days.iter().enumerate().map(|(index, day)| {
+            let share = value(day).unwrap_or(0) as f64 / highest.unwrap_or(0).max(1) as f64;
+            let height = (share * CHART_HEIGHT).ceil();
+            let title = format!(
+                "{}: {}",
+                date(day.day),
+                value(day).as_ref().map_or("none".into(), in_words)
+            );
+            Bar { x: index * BAR_STEP, y: CHART_HEIGHT - height, height, is_idle: true, title }
+        });
+        Self {
+            title,
+            highest: highest.as_ref().map_or("none".into(), in_words),
+            bars: bars.collect(),
+        }
+    }
+}
+
 impl StatusPage {
+    fn charts(&self, Figures { daily, .. }: &Figures) -> [Chart; 3] {
+        let waited = |seconds: &u64| rough_duration(Duration::from_secs(*seconds));
+        [
+            Chart::of("Proposals", daily, |day| Some(day.proposed), with_thousands),
+            Chart::of("Escalations", daily, |day| Some(day.escalated), with_thousands),
+            Chart::of("Mean wait for people", daily, |day| day.mean_wait_seconds, waited),
+        ]
+    }
+
     fn bars(&self, action: &ActionFigures) -> Vec<Bar> {
         let bars = action.daily.iter().enumerate().map(|(index, day)| {
             let rate = day.escalated as f64 / day.proposed.max(1) as f64;
             let height = (rate * CHART_HEIGHT).ceil();
-            let date = in_utc(day.day);
-            let date = date.split(' ').next().unwrap_or_default();
+            let date = date(day.day);
             Bar {
                 x: index * BAR_STEP,
                 y: CHART_HEIGHT - height,

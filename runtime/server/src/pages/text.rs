@@ -9,11 +9,15 @@ use std::{
 };
 
 use askama::filters::{Escaper, Html};
+use serde_json::Value;
 use writgate_core::{
     text::{visible, visible_lines},
     time::Timestamp,
 };
 
+const FOLDED_ABOVE_CHARS: usize = 700;
+const FOLDED_ABOVE_LINES: usize = 12;
+const START_CHARS: usize = 200;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// The templates' escaper: see askama.toml.
@@ -42,6 +46,33 @@ impl Quoted {
     pub(super) fn prose(text: &str) -> Self {
         Self { text: text.into(), is_prose: true }
     }
+
+    /// The same, but a long text is folded away below its beginning, with a warning if it hides characters.
+    pub(super) fn folded(&self) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            let Self { text, is_prose } = self;
+            let length = text.chars().count();
+            if length <= FOLDED_ABOVE_CHARS && text.lines().count() <= FOLDED_ABOVE_LINES {
+                return write!(f, "{self}");
+            }
+            let start = Vec::from_iter(text.split_inclusive('\n').take(3)).concat();
+            let start = Self {
+                text: start.trim_end().chars().take(START_CHARS).collect(),
+                is_prose: *is_prose,
+            };
+            let whole = self.to_string();
+            let warning = if whole.contains("<mark>") {
+                " <mark>It holds hidden characters</mark>"
+            } else {
+                ""
+            };
+            let length = with_thousands(&(length as u64));
+            write!(
+                f,
+                "<details class=\"fold\"><summary><span>{start}… </span><small>All {length} characters</small>{warning}</summary>{whole}</details>"
+            )
+        })
+    }
 }
 
 impl fmt::Display for Quoted {
@@ -50,9 +81,10 @@ impl fmt::Display for Quoted {
         let (mut rest, mut is_marking) = (&*shown, false);
         // A value reads from left to right whatever its first letter, as its target will read it.
         f.write_str(if self.is_prose { "<bdi class=\"prose\">" } else { "<bdi dir=\"ltr\">" })?;
-        for character in self.text.chars() {
+        for (at, character) in self.text.char_indices() {
             let is_escaped = !rest.starts_with(character);
-            let is_hidden = is_escaped && character != '\n';
+            let ends_line = character == '\n' || self.text[at..].starts_with("\r\n");
+            let is_hidden = is_escaped && !ends_line;
             if is_hidden != is_marking {
                 f.write_str(if is_hidden { "<mark>" } else { "</mark>" })?;
                 is_marking = is_hidden;
@@ -61,13 +93,52 @@ impl fmt::Display for Quoted {
                 if is_escaped { character.escape_default().len() } else { character.len_utf8() };
             let (piece, after) = rest.split_at_checked(length).ok_or(fmt::Error)?;
             if is_escaped && !is_hidden {
-                write!(f, "<i class=\"break\">{piece}</i><br>")?;
+                let end = if character == '\n' { "<br>" } else { "" };
+                write!(f, "<i class=\"break\">{piece}</i>{end}")?;
             } else {
                 Html.write_escaped_str(&mut *f, piece)?;
             }
             rest = after;
         }
         f.write_str(if is_marking { "</mark></bdi>" } else { "</bdi>" })
+    }
+}
+
+/// One of Writgate's messages as HTML. Its `names` are set as code, and of a target's JSON only the words stand.
+pub(super) struct Told(String);
+
+impl Told {
+    pub(super) fn of(message: &str) -> Self {
+        let in_words = || {
+            let (before, json) = message.split_at(message.find("{\"")?);
+            let mut values = serde_json::Deserializer::from_str(json).into_iter();
+            let words = error_words(&values.next()?.ok()?)?;
+            Some(format!("{before}“{words}”{}", json.get(values.byte_offset()..)?))
+        };
+        Self(in_words().unwrap_or_else(|| message.into()))
+    }
+}
+
+/// Where APIs put the sentence that explains an error.
+fn error_words(json: &Value) -> Option<String> {
+    match json {
+        Value::String(text) => Some(text.clone()),
+        Value::Array(items) => items.iter().find_map(error_words),
+        _ => ["message", "detail", "error_description", "error", "errors", "title"]
+            .iter()
+            .find_map(|name| error_words(json.get(name)?)),
+    }
+}
+
+impl fmt::Display for Told {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.0.matches('`').count().is_multiple_of(2) {
+            return Quoted::value(&self.0).fmt(f);
+        }
+        self.0.split('`').enumerate().try_for_each(|(index, part)| match index % 2 {
+            0 => Quoted::value(part).fmt(f),
+            _ => write!(f, "<code>{}</code>", Quoted::value(part)),
+        })
     }
 }
 
@@ -103,6 +174,11 @@ impl fmt::Display for Ago {
 pub(super) fn in_utc(at: Timestamp) -> String {
     let text = at.to_string();
     format!("{} UTC", text.split('.').next().unwrap_or_default().replace('T', " "))
+}
+
+/// Such as `2030-01-31`.
+pub(super) fn date(at: Timestamp) -> String {
+    at.to_string().split('T').next().unwrap_or_default().into()
 }
 
 pub(super) fn rough_duration(length: Duration) -> String {

@@ -1,6 +1,7 @@
 //! A proposal's audit entries as sentences.
 
-use writgate_core::{audit::Event, code::Code, proposal::Kind, time::Timestamp};
+use serde::Deserialize;
+use writgate_core::{audit::Event, code::Code, plan::Exchange, proposal::Kind, time::Timestamp};
 use writgate_store::AuditRecord;
 
 use super::text::{in_utc, label};
@@ -11,12 +12,24 @@ pub(super) struct TimelineEntry {
     pub audit_id: u64,
     pub event: &'static str,
     pub sentence: String,
+    /// Which policy decided, or with which login and groups someone voted.
+    pub basis: Option<String>,
+    /// The requests to the target that led to it.
+    pub requests: Vec<Exchange>,
 }
 
 impl TimelineEntry {
     pub(super) fn all(records: &[AuditRecord], kind: Kind) -> Vec<Self> {
         let steps = records.iter().enumerate();
         steps.map(|(index, record)| Self::of(record, &records[..index], kind)).collect()
+    }
+
+    /// Of the first step's entries, those that are about the whole.
+    pub(super) fn of_batch(records: &[AuditRecord]) -> Vec<Self> {
+        let is_of_whole =
+            |it: &Self| ["proposed", "escalated", "voted", "granted"].contains(&it.event);
+        let all = Self::all(records, Kind::Repeatable).into_iter().filter(is_of_whole);
+        all.map(|entry| Self { requests: Vec::new(), ..entry }).collect()
     }
 
     fn of(record: &AuditRecord, earlier: &[AuditRecord], kind: Kind) -> Self {
@@ -34,6 +47,7 @@ impl TimelineEntry {
             "it did not happen"
         };
         let sentence = match link.event {
+            Event::Proposed if subject.person.is_some() => format!("Asked for by {person}"),
             Event::Proposed => {
                 format!("Proposed by {}", subject.agent.as_deref().unwrap_or_default())
             }
@@ -46,9 +60,7 @@ impl TimelineEntry {
             Event::Granted if subject.approvers.is_empty() => {
                 format!("Allowed by policy ({rules})")
             }
-            Event::Granted => {
-                format!("Granted on the approval of {}", subject.approvers.join(", "))
-            }
+            Event::Granted => "Granted, with every approval that it needs".into(),
             Event::Spent => "Grant spent by an executor".into(),
             Event::Filled => "An id from the target's reply was put into the next write".into(),
             Event::Drifted => "The target had changed, so that plan was dropped".into(),
@@ -67,6 +79,22 @@ impl TimelineEntry {
             other => label(other.as_str()),
         };
         let (at, event) = (link.at, link.event.as_str());
-        Self { at, clock: in_utc(at), audit_id: link.id, event, sentence }
+        let requests = record.detail.get("requests").and_then(|all| Vec::deserialize(all).ok());
+        let (basis, requests) = (basis(record), requests.unwrap_or_default());
+        Self { at, clock: in_utc(at), audit_id: link.id, event, sentence, basis, requests }
     }
+}
+
+fn basis(record: &AuditRecord) -> Option<String> {
+    if let Some(policy) = record.link.subject.policy {
+        return Some(format!("policy {}", policy.abbreviated()));
+    }
+    let groups = Vec::<String>::deserialize(record.detail.get("groups")?).ok()?;
+    let login = record.detail.get("login").and_then(|login| login.as_str()).unwrap_or_default();
+    let by = if login.starts_with("key") { "a key" } else { "single sign-on" };
+    Some(if groups.is_empty() {
+        format!("with {by}")
+    } else {
+        format!("with {by}, in {}", groups.join(", "))
+    })
 }

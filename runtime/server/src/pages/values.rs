@@ -10,7 +10,10 @@ use writgate_core::{
 };
 use writgate_schema::{Record, Shape};
 
-use super::text::{Quoted, label};
+use super::{
+    money::Money,
+    text::{Quoted, label},
+};
 
 /// Longer values keep the normal font size, even if they are marked `@risk`.
 const MAX_LARGE_CHARS: usize = 48;
@@ -27,49 +30,89 @@ pub(super) struct Entry {
     pub is_short: bool,
     /// The plan changes this value.
     pub changes: bool,
+    /// In place of the items, for a list of records.
+    pub table: Option<Table>,
+}
+
+pub(super) struct Table {
+    pub columns: Vec<String>,
+    /// Each with whether the plan changes it.
+    pub rows: Vec<(Vec<Quoted>, bool)>,
+}
+
+impl Table {
+    /// `None` unless all items are records.
+    fn of(name: &str, items: &[Value], intent: &IntentContent) -> Option<Self> {
+        let records: Vec<_> = items.iter().map(Value::as_object).collect::<Option<_>>()?;
+        let mut columns = Vec::new();
+        for key in records.iter().flat_map(|record| record.keys()) {
+            if !columns.contains(&key) {
+                columns.push(key);
+            }
+        }
+        let sides =
+            [intent.facts.as_ref(), Some(&intent.params)].map(|it| it?.get(name)?.as_array());
+        let targets = intent.plan.as_ref().map_or(&[][..], |plan| &plan.targets);
+        let rows = items.iter().zip(&records).map(|(item, record)| {
+            let changes = match sides {
+                [Some(before), Some(after)] => !(before.contains(item) && after.contains(item)),
+                _ => record
+                    .values()
+                    .filter_map(Value::as_str)
+                    .any(|it| targets.iter().any(|id| id == it)),
+            };
+            let cell =
+                |key: &&String| Quoted::value(&record.get(*key).map(in_words).unwrap_or_default());
+            (columns.iter().map(cell).collect(), changes)
+        });
+        let rows = rows.collect();
+        (!columns.is_empty())
+            .then(|| Self { columns: columns.into_iter().map(|it| label(it)).collect(), rows })
+    }
+}
+
+fn in_words(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
+        other => plain(other),
+    }
 }
 
 impl Entry {
     fn new(name: &str, value: &Value, intent: &IntentContent) -> Self {
-        let money = value.as_i64().and_then(|amount| as_money(amount, intent));
+        let money = value.as_i64().and_then(|amount| {
+            Some(
+                Money::of_field(name, intent)
+                    .or_else(|| Money::spelling(amount, intent))?
+                    .show(amount),
+            )
+        });
+        let table = value.as_array().and_then(|items| Table::of(name, items, intent));
         let (lead, items) = match value {
-            Value::Null => ("nothing", Vec::new()),
-            Value::Bool(flag) => ("", vec![if *flag { "yes" } else { "no" }.into()]),
+            Value::Null => ("not set", Vec::new()),
+            Value::Array(_) if table.is_some() => ("", Vec::new()),
             Value::String(text) if text.is_empty() => ("empty", Vec::new()),
             Value::Array(items) if items.is_empty() => ("none", Vec::new()),
             Value::Array(items) => ("", items.iter().map(plain).collect()),
-            other => ("", vec![money.clone().unwrap_or_else(|| plain(other))]),
+            other => ("", vec![money.clone().unwrap_or_else(|| in_words(other))]),
         };
         Self {
             label: label(name),
             lead: lead.into(),
-            is_short: items.concat().chars().count() <= MAX_LARGE_CHARS,
+            is_short: table.is_none() && items.concat().chars().count() <= MAX_LARGE_CHARS,
             items: items.iter().map(|item| Quoted::value(item)).collect(),
             exact: money.and(value.as_i64()),
             description: String::new(),
             is_risk: false,
             changes: false,
+            table,
         }
     }
 }
 
 pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
-}
-
-/// How the summary spells this number of a `currency`'s smallest units, if it does.
-///
-/// Only the handler knows how many decimals its service counts, so the page works none out itself.
-fn as_money(amount: i64, intent: &IntentContent) -> Option<String> {
-    let mut fields = intent.facts.iter().chain([&intent.params]);
-    let currency = fields.find_map(|fields| fields.get("currency")?.as_str())?.to_ascii_uppercase();
-    let words: Vec<_> = intent.plan.as_ref()?.summary.split([' ', '(', ')']).collect();
-    let words: Vec<_> = words.iter().map(|word| word.trim_end_matches([',', '.'])).collect();
-    let spells_it = |number: &str| number.replace([',', '.'], "").parse() == Ok(amount);
-    let with_sign =
-        words.iter().find(|word| word.strip_prefix(['$', '€', '£']).is_some_and(spells_it));
-    let with_code = || words.windows(2).find(|pair| spells_it(pair[0]) && pair[1] == currency);
-    with_sign.map(ToString::to_string).or_else(|| Some(with_code()?.join(" ")))
 }
 
 /// In the schema's order, where the handler that planned it is still pinned.
@@ -108,12 +151,17 @@ pub(super) fn entries(
 pub(super) struct Change {
     pub before: Vec<Entry>,
     pub after: Vec<Entry>,
+    /// Nothing is there yet of all that it sets, so `before` has only other facts.
+    pub is_new: bool,
+    /// How many of `before` stand beside a value in `after`.
+    paired: usize,
 }
 
 impl Change {
     pub(super) fn of(intent: &IntentContent, facts_schema: Option<&Record>) -> Self {
         let mut facts = intent.facts.clone().unwrap_or_default();
         let (mut before, mut after, mut further) = (Vec::new(), Vec::new(), Vec::new());
+        let mut is_new = true;
         for expectation in intent.plan.iter().flat_map(|plan| &plan.expect) {
             let name = expectation.name.replace('-', "_");
             let (lead, value) = expected(&expectation.check);
@@ -124,6 +172,7 @@ impl Change {
             match facts.shift_remove(&name).or(is_fact.then_some(Value::Null)) {
                 Some(old) => {
                     entry.changes = old != value;
+                    is_new &= old.is_null() || old.as_array().is_some_and(Vec::is_empty);
                     before
                         .push(Entry { changes: entry.changes, ..Entry::new(&name, &old, intent) });
                     after.push(entry);
@@ -132,11 +181,37 @@ impl Change {
             }
         }
         // Such a fact only repeats a param in its normal form, and says nothing of the target now.
-        facts.retain(|name, _| !name.starts_with("new_"));
+        // Nor do a target's internal ids, which the exact writes have.
+        facts.retain(|name, _| !name.starts_with("new_") && !name.ends_with("_ids"));
+        // One value that is not set is told as such.
+        let is_new = is_new && before.len() > 1;
+        if is_new {
+            before.clear();
+        }
+        let paired = before.len();
         before.extend(entries(&facts, facts_schema, intent));
         after.extend(further);
-        Self { before, after }
+        Self { before, after, is_new, paired }
     }
+
+    /// Without the facts that the plan does not change, unless it has no others.
+    pub(super) fn only_planned(mut self) -> Self {
+        if self.paired > 0 {
+            self.before.truncate(self.paired);
+        }
+        self
+    }
+}
+
+/// For a denial for drift: each fact that has changed, as it was and as it is.
+pub(super) fn drift(observed: &Fields, intent: &IntentContent) -> Option<Vec<[Entry; 2]>> {
+    let sides @ [old, new] = [observed.get("old")?.as_object()?, observed.get("new")?.as_object()?];
+    let names = old.keys().chain(new.keys().filter(|name| !old.contains_key(*name)));
+    let changed = names.filter(|name| old.get(*name) != new.get(*name));
+    let both = |name: &String| {
+        sides.map(|side| Entry::new(name, side.get(name).unwrap_or(&Value::Null), intent))
+    };
+    Some(changed.map(both).collect())
 }
 
 fn expected(check: &Check) -> (&'static str, Value) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
-    http::request::Parts,
+    http::{HeaderMap, request::Parts},
 };
 use writgate_core::{code::Code, digest::Digest, identity::Person};
 use writgate_gate::{Cause, Gate, Refusal};
@@ -33,12 +33,9 @@ impl FromRequestParts<Arc<Gate>> for Visitor {
     type Rejection = PageError;
 
     async fn from_request_parts(parts: &mut Parts, gate: &Arc<Gate>) -> Result<Self, PageError> {
-        let session = CookieJar::new(gate, &parts.headers).get(SESSION_COOKIE);
         let flash = parts.extensions.get::<Flash>().cloned().unwrap_or_default();
-        if let Some(token) = &session
-            && let Some(person) = gate.person_in_session(token).await?
-        {
-            return Ok(Self { gate: gate.clone(), person, session, flash });
+        if let Some(visitor) = Self::in_session(gate, &parts.headers).await? {
+            return Ok(Self { flash, ..visitor });
         }
         let key = request::bearer(&parts.headers).ok_or_else(|| {
             Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, "Log in.")
@@ -53,6 +50,22 @@ impl FromRequestParts<Arc<Gate>> for Visitor {
 }
 
 impl Visitor {
+    pub(super) async fn in_session(
+        gate: &Arc<Gate>,
+        headers: &HeaderMap,
+    ) -> Result<Option<Self>, Refusal> {
+        let Some(token) = CookieJar::new(gate, headers).get(SESSION_COOKIE) else {
+            return Ok(None);
+        };
+        let (person, gate) = (gate.person_in_session(&token).await?, gate.clone());
+        Ok(person.map(|person| Self {
+            gate,
+            person,
+            session: Some(token),
+            flash: Flash::default(),
+        }))
+    }
+
     fn form_token(&self) -> Option<String> {
         Some(Digest::of_parts(&[b"form token", self.session.as_ref()?.as_bytes()]).hex())
     }
@@ -60,6 +73,7 @@ impl Visitor {
     pub(super) async fn frame(&self) -> Result<Frame, Refusal> {
         Ok(Frame {
             person: self.person.name.clone(),
+            oversees: self.gate.setup().access.oversees(&self.person),
             token: self.form_token().unwrap_or_default(),
             stopped: self.gate.setup().writing.check().err(),
             pauses: self.gate.pauses().await?,

@@ -1,5 +1,6 @@
 //! The JSON routes of the people's listener.
 
+mod batches;
 mod stops;
 mod view;
 
@@ -32,7 +33,7 @@ use crate::{
 
 pub fn router(gate: Arc<Gate>) -> Router {
     Router::from(routes())
-        .fallback(wire::no_such_route)
+        .fallback(crate::pages::no_such_page)
         .method_not_allowed_fallback(wire::wrong_method)
         .with_state(gate.clone())
         .merge(crate::pages::router(gate))
@@ -46,6 +47,11 @@ fn routes() -> OpenApiRouter<Arc<Gate>> {
         .routes(routes!(deny))
         .routes(routes!(recheck))
         .routes(routes!(resolve))
+        .routes(routes!(batches::undo))
+        .routes(routes!(batches::show_batch))
+        .routes(routes!(batches::approve_batch))
+        .routes(routes!(batches::deny_batch))
+        .routes(routes!(batches::undo_batch))
         .routes(routes!(stops::status))
         .routes(routes!(stops::pauses))
         .routes(routes!(stops::pause))
@@ -97,14 +103,12 @@ async fn list(State(gate): State<Arc<Gate>>, Caller(person): Caller, uri: Uri) -
     let Listing { state, agent, action, q, before, limit } = request::query(&uri)?;
     let limit = request::page_size(limit)?.into();
     let filter = |audience| Filter {
-        audience,
         state,
         agent,
         action,
         search: q,
-        oldest_first: false,
         after: before,
-        limit,
+        ..Filter::of(audience, limit)
     };
     let (page, setup) = (gate.list(&person, filter).await?, gate.setup());
     let proposals: Vec<_> =

@@ -1,8 +1,12 @@
-//! A proposal as the people's listener shows it.
+//! A proposal or a batch as the people's listener shows it.
 
-use writgate_api::people::{View, Vote};
-use writgate_core::proposal::Proposal;
-use writgate_gate::Setup;
+use writgate_api::{
+    agents::Answer,
+    batches::BatchView,
+    people::{View, Vote},
+};
+use writgate_core::{batch::Batch, proposal::Proposal};
+use writgate_gate::{Setup, can_be_undone};
 
 pub(super) fn of(proposal: &Proposal, setup: &Setup) -> View {
     let intent = proposal.intent();
@@ -21,6 +25,17 @@ pub(super) fn of(proposal: &Proposal, setup: &Setup) -> View {
     View {
         risk: risks.map(|field| field.name.clone()).collect(),
         votes: votes.collect(),
+        cannot_undo: intent
+            .plan
+            .as_ref()
+            .and_then(|_| Some(can_be_undone(setup, proposal).err()?.message)),
         ..View::of(proposal)
     }
+}
+
+pub(super) fn of_batch(batch: &Batch, setup: &Setup) -> BatchView {
+    let View { agent, round, expires_at, escalations, votes, .. } = of(batch.first(), setup);
+    let answer = Answer { intent_hash: batch.intent_hash(), ..Answer::of_batch(batch) };
+    let steps = batch.steps().iter().map(|step| of(step, setup)).collect();
+    BatchView { answer, agent, round, expires_at, escalations, votes, steps }
 }

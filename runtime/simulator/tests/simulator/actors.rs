@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashSet,
+    ops::Range,
+    slice,
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
@@ -12,12 +14,14 @@ use tokio::{
     time::{Instant, sleep},
 };
 use writgate_core::{
+    batch::Batch,
+    code::Code,
     keys::Role,
     lifecycle::{Queue, gate::Shown},
     pause::PauseScope,
     proposal::{Proposal, State},
 };
-use writgate_gate::{Cause, Gate, Refusal};
+use writgate_gate::{Asker, Cause, Gate, Refusal, UndoRequest};
 use writgate_simulator::{
     faults::{CLOCK_JUMPS, DISK_FULL_FOR, EVENT_EVERY, EVENTS, Event, STOP_FOR},
     record::{Answer, Change},
@@ -25,7 +29,7 @@ use writgate_simulator::{
 };
 
 use crate::{
-    config::{APPROVERS, Scripted},
+    config::{APPROVERS, Scripted, wish_before},
     process::Process,
     world::World,
 };
@@ -122,13 +126,64 @@ impl World {
         answer.ok()
     }
 
+    /// Its first wish speaks for a batch.
+    async fn ask_for_batch(&self, wish: &Wish, wishes: Range<usize>) {
+        if wishes.start != wish.number {
+            return;
+        }
+        let (body, wait) =
+            (&self.script.batch_request(wishes), if wish.waits { WAIT } else { Duration::ZERO });
+        let asked = self.ask(|gate| async move {
+            let agent = gate.setup().agent(wish.agent);
+            let mut batch =
+                gate.propose_batch(agent.clone(), body.clone(), None, wait).await?.proposal;
+            if wish.withdraws && batch.state() == State::Pending {
+                batch = gate.withdraw_batch(&agent, batch.id()).await.unwrap_or(batch);
+            }
+            self.record.lock().answers.extend(batch.steps().iter().map(|step| Answer {
+                proposal: step.id(),
+                state: step.state(),
+                audit_id: step.audit_id(),
+            }));
+            Ok((batch.first().clone(), None))
+        });
+        if let Err(refusal) = asked.await {
+            assert!(
+                matches!(refusal.code, Code::UnknownAction | Code::StepRepeated),
+                "{refusal:?}"
+            );
+        }
+    }
+
+    /// Its reason is the wish whose value comes back.
+    async fn ask_to_undo(&self, wish: &Wish, first: &Proposal) {
+        let Some(earlier) = wish_before(first.intent(), first.intent().facts.as_ref()) else {
+            return;
+        };
+        let asked = self.ask(|gate| async move {
+            let request = UndoRequest { reason: Some(earlier.to_string()), idempotency_key: None };
+            let agent = gate.setup().agent(wish.agent);
+            let undo = gate.undo(Asker::Agent(&agent), first.id().into(), request, WAIT).await?;
+            Ok((undo.proposal.first().clone(), None))
+        });
+        if let Err(refusal) = asked.await {
+            assert_eq!(refusal.code, Code::CannotUndo, "{refusal:?}");
+        }
+    }
+
     async fn propose_wishes(self: Arc<Self>) {
         while let Some(wish) = self.script.wishes.get(self.progress.fetch_add(1, SeqCst)) {
             self.has_progressed.notify_waiters();
             for _ in 0..=wish.repeats {
-                if let Some(id) =
-                    self.ask_for(wish).await.filter(|_| wish.withdraws).map(|it| it.id())
-                {
+                if let Some(wishes) = &wish.batch {
+                    self.ask_for_batch(wish, wishes.clone()).await;
+                    continue;
+                }
+                let Some(proposal) = self.ask_for(wish).await else { continue };
+                let id = proposal.id();
+                if proposal.state() == State::Executed && wish.regrets {
+                    self.ask_to_undo(wish, &proposal).await;
+                } else if wish.withdraws {
                     let withdraw = |gate: SimulatedGate| async move {
                         Ok((gate.withdraw(gate.setup().agent(wish.agent), id).await?, None))
                     };
@@ -171,22 +226,38 @@ impl World {
             for item in self.command(|tx| tx.all_in(queue)) {
                 let proposal = self.command(|tx| tx.load(item.id)).unwrap();
                 let (id, state, record) = (item.id, proposal.state(), proposal.record());
-                let Ok(wish) = record.request.reason.parse() else { continue };
+                let Ok(wish) = record.request.reason.lines().last().unwrap().parse() else {
+                    continue;
+                };
                 let is_new = seen.insert((id, state, record.round));
                 let Some(verb) = verb(self.dice, person, state, wish).filter(|_| is_new) else {
                     continue;
                 };
+                let place = proposal.intent().batch.filter(|_| verb != Verb::Recheck);
+                let batch = place.and_then(|place| self.command(|tx| tx.load_batch(place.id)));
                 if verb == Verb::Approve {
                     let record = &mut *self.record.lock();
-                    let vote = (id, person, record.tick());
-                    record.votes.push(vote);
+                    let (steps, at) = (
+                        batch.as_ref().map_or(slice::from_ref(&proposal), Batch::steps),
+                        record.tick(),
+                    );
+                    record.votes.extend(steps.iter().map(|step| (step.id(), person, at)));
                 }
-                let shown = Shown { intent_hash: proposal.intent().hash(), round: None };
+                let hash = batch.and_then(|batch| batch.intent_hash());
+                let shown =
+                    Shown { intent_hash: hash.unwrap_or(proposal.intent().hash()), round: None };
                 let act = |gate: SimulatedGate| async move {
-                    let acted = match verb {
-                        Verb::Approve => gate.approve(who, id, shown, Duration::ZERO).await,
-                        Verb::Deny => gate.deny(who, id, None).await,
-                        Verb::Recheck => gate.recheck(who, id, Duration::ZERO).await,
+                    let (first, now) = (|batch: Batch| batch.first().clone(), Duration::ZERO);
+                    let acted = match (verb, place) {
+                        (Verb::Approve, Some(it)) => {
+                            gate.approve_batch(who, it.id, shown, now).await.map(first)
+                        }
+                        (Verb::Deny, Some(it)) => {
+                            gate.deny_batch(who, it.id, None).await.map(first)
+                        }
+                        (Verb::Approve, None) => gate.approve(who, id, shown, now).await,
+                        (Verb::Deny, None) => gate.deny(who, id, None).await,
+                        (Verb::Recheck, _) => gate.recheck(who, id, now).await,
                     };
                     Ok((acted?, None))
                 };

@@ -15,13 +15,14 @@ use writgate_core::{
     intent::{Intent, IntentContent},
     lifecycle::gate::{Advice, Rules},
     limits::Limit,
-    names::AgentName,
+    names::{ActionName, AgentName},
     observation::{Check, Expectation},
     pause::Writing,
     plan::{HttpRequest, Method, Plan, PlannedWrite},
     proposal::{Kind, Request, Vote},
     ruling::{Escalation, Outlook, Ruling, Verdict},
     time::{Period, Timestamp},
+    undo::{Reversal, Undo},
     value::{Failure, Fields, Value},
 };
 use writgate_gate::{Cause, Config, Refusal, Submission};
@@ -39,6 +40,7 @@ pub(crate) static APPROVERS: LazyLock<[Person; 2]> = LazyLock::new(|| {
         groups: groups(),
         account: None,
         is_guest: false,
+        login: None,
     })
 });
 
@@ -139,6 +141,13 @@ pub(crate) fn deed_of(params: &Fields) -> Option<Deed> {
     })
 }
 
+/// For a record, the wish that had set the value which this intent replaces.
+pub(crate) fn wish_before(intent: &Intent, facts: Option<&Fields>) -> Option<usize> {
+    let mut params = intent.params.clone();
+    params.insert("value".into(), facts?.get("value")?.clone());
+    Some(deed_of(&params).filter(|deed| deed.action() == DNS)?.wish())
+}
+
 /// The charge, name or shutter.
 pub(crate) fn place_of(params: &Fields) -> &str {
     ["charge", "name", "room"].iter().find_map(|name| params.get(*name)?.as_str()).unwrap()
@@ -161,6 +170,7 @@ pub(crate) fn plan_of(params: &Fields) -> Plan {
         targets: vec![place_of(params).into()],
         writes: vec![PlannedWrite::Http(write)],
         expect: vec![Expectation { name: name.into(), check: Check::Equals(value) }],
+        ..Plan::default()
     }
 }
 
@@ -195,6 +205,10 @@ impl Rules for Scripted {
 
     fn counts_signed_on(&self, _: &Vote, _: &[Escalation]) -> bool {
         false
+    }
+
+    fn policy_digest(&self) -> Digest {
+        Digest::of([u8::from(self.files.lacks_permit_for_refunds)])
     }
 
     fn decide(&self, intent: &IntentContent, _: Timestamp) -> Ruling {
@@ -252,6 +266,14 @@ impl Config for Scripted {
         })
     }
 
+    fn reversing_actions(
+        &self,
+        intent: &Intent,
+        _: Option<&str>,
+    ) -> Vec<(ActionName, Vec<String>)> {
+        vec![(intent.action.clone(), vec!["value".into()])]
+    }
+
     fn audience(&self, _: &Person) -> Audience {
         Audience::Everything
     }
@@ -269,9 +291,19 @@ impl Config for Scripted {
         Ok(Vec::from_iter(is_named.then(|| place_of(params).into())))
     }
 
-    async fn plan(&self, intent: &Intent, _: Option<&Fields>) -> Result<Plan, Failure> {
+    async fn plan(&self, intent: &Intent, facts: Option<&Fields>) -> Result<Plan, Failure> {
         self.call_handler().await;
-        Ok(plan_of(&intent.params))
+        let wishes = self.process.as_ref().map_or(&[][..], |it| &it.world().script.wishes);
+        let undo = wish_before(intent, facts).and_then(|wish| {
+            let params = wishes.get(wish)?.request()["params"].as_object()?.clone();
+            Some(Undo::By(vec![Reversal {
+                handler: None,
+                params,
+                id_param: None,
+                unchanged: Vec::new(),
+            }]))
+        });
+        Ok(Plan { undo, ..plan_of(&intent.params) })
     }
 
     async fn advise(&self, _: &Intent, _: &Request) -> Advice {

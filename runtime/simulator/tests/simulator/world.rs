@@ -94,7 +94,7 @@ impl World {
         let world = Arc::new(Self {
             plan,
             dice,
-            script: Script::new(dice, plan.wishes, plan.crashes),
+            script: Script::new(dice, plan.wishes, plan.crashes).with_batches(dice),
             store,
             target: Mutex::default(),
             record: Mutex::default(),

@@ -29,7 +29,9 @@ const V2: &[Script] = scripts! {
     SQLITE "v2/subjects_sqlite.sql" "the holders of tokens";
     POSTGRES "v2/subjects_postgres.sql" "the holders of tokens";
     BOTH "v2/retries.sql" "retries";
+    BOTH "v2/batches.sql" "batches";
     BOTH "v2/revoked_keys.sql" "revoked keys";
+    BOTH "v2/in_force.sql" "what is in force";
     BOTH "v2/writes_in_doubt.sql" "writes in doubt";
     BOTH "v2/audit_blocks.sql" "the audit log's new table";
     POSTGRES "v2/shared_writing.sql" "locks";

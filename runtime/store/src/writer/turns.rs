@@ -6,6 +6,7 @@ use std::{
 };
 
 use writgate_core::{
+    batch::Batch,
     intent::Intent,
     limits::{Charge, Limit},
     names::AgentName,
@@ -90,6 +91,16 @@ impl Turn {
             priority: if is_halt { Priority::Urgent } else { Priority::Normal },
             needs: Needs { steps: Some((proposal.clone(), steps)), ..Needs::NONE },
         }
+    }
+
+    /// For a job that may save any of its steps.
+    pub fn of_batch(batch: &Batch) -> Self {
+        let owner = Some(batch.first().intent().agent.name.clone());
+        batch
+            .steps()
+            .iter()
+            .flat_map(Lock::all_of)
+            .fold(Self { owner, ..Self::ROUTINE }, Self::locking)
     }
 
     /// The job may grant this intent, with these charges.

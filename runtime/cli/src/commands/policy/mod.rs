@@ -117,6 +117,12 @@ impl Explain {
             Ok(id) => project.explain_stored(id, self.at).await,
             Err(_) => project.explain(self.hypothetical()?).await,
         }?;
+        if self.policy.is_none() {
+            writgate_admin::check::stale_processes(config)
+                .await
+                .iter()
+                .for_each(|it| context.output.warn(it));
+        }
         context.output.result(&explained, &explained)
     }
 

@@ -7,7 +7,7 @@ use crate::{
     code::Code,
     grant::GrantError,
     keys::Role,
-    proposal::{Doubt, FollowUp, Proposal, Stage},
+    proposal::{Doubt, FollowUp, HeldFor, Proposal, Stage},
     time::Timestamp,
     value::Failure,
 };
@@ -43,6 +43,13 @@ pub(super) fn overdue(
             return Ok(vec![Effect::Postpone(Queue::Rereading)]);
         }
         (Stage::Unconfirmed(doubt), _) => Doubt { follow_up: FollowUp::None, ..doubt.clone() },
+        (Stage::Held { until: HeldFor::People, .. }, _) => {
+            return deny(proposal, Failure::nobody_decided(), cx);
+        }
+        (Stage::Held { until: HeldFor::Turn, .. }, _) => {
+            let message = "No gate went on with its batch in time. It will not run later.";
+            return deny(proposal, Failure::new(Code::GrantExpired, message), cx);
+        }
         _ => return deny(proposal, Failure::planning_timed_out(), cx),
     };
     proposal.end(Role::Gate, Stage::Unconfirmed(doubt), cx.now)?;
@@ -56,7 +63,7 @@ fn grant_expired(
     cx: &Context,
 ) -> Stepped {
     let record = proposal.record().clone();
-    if record.votes.is_empty() {
+    if record.votes.is_empty() || proposal.intent().batch.is_some() {
         let why = match must_wait {
             true => "It waited for an earlier write to the same target until",
             false => "No executor took it, or earlier writes to its target held it up, until",

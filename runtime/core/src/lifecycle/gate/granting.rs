@@ -88,14 +88,12 @@ pub(super) fn checked(
     if is_halted {
         return deny(proposal, Failure::superseded(), cx);
     }
-    match exceeded(&charges, &quotas) {
+    match exceeded(charges.iter().map(|(limit, _)| limit), &quotas, "It") {
         Ok(by_limits) => escalations.extend(by_limits),
         Err(denial) => return deny(proposal, *denial, cx),
     }
     let shown = approved_under.as_ref().map_or(&[][..], |_| &proposal.record().escalations);
-    // An id from the future was made before the clock was set back, and so is not a later one.
-    let future = ProposalId::first_at(cx.now + Duration::from_millis(1));
-    if let Some(later) = last_runs.into_iter().find(|id| proposal.id() < *id && *id < future) {
+    if let Some(later) = later_run(proposal, last_runs, cx) {
         let Some(asked) = escalations.first().or(shown.first()) else {
             return deny(proposal, overtaken(later), cx);
         };
@@ -117,11 +115,27 @@ pub(super) fn checked(
     Ok(if kind == Kind::Halt { vec![record, Effect::Supersede] } else { vec![record] })
 }
 
+/// A proposal that was made after this one, and has begun to run on one of its targets.
+pub(super) fn later_run(
+    of: &Proposal,
+    last_runs: Vec<ProposalId>,
+    cx: &Context,
+) -> Option<ProposalId> {
+    // An id from the future was made before the clock was set back, and so is not a later one.
+    let future = ProposalId::first_at(cx.now + Duration::from_millis(1));
+    last_runs.into_iter().find(|id| of.id() < *id && *id < future)
+}
+
 pub(super) fn read_grant(proposal: &Proposal, cx: &Context) -> Result<Grant, SignatureError> {
     sign(proposal, Scope::Read, cx.rules.timing().planning, cx)
 }
 
-fn sign(it: &Proposal, scope: Scope, life: Period, cx: &Context) -> Result<Grant, SignatureError> {
+pub(super) fn sign(
+    it: &Proposal,
+    scope: Scope,
+    life: Period,
+    cx: &Context,
+) -> Result<Grant, SignatureError> {
     let (id, intent) = (it.grant_id(), it.intent().hash());
     Grant::mint(Claims { id, intent, scope, expires: cx.now + life.0 }, cx.keys)
 }
@@ -133,39 +147,55 @@ fn escalate(
     pending: u32,
     cx: &Context,
 ) -> Stepped {
-    let max = cx.rules.caps().pending_per_agent;
     if let Some(rules) = approved_under {
         proposal.reopen_round(rules);
-    } else if proposal.record().kind != Kind::Halt && pending >= max {
-        let message = format!(
-            "It needs a person, and {max} of your proposals already wait for one, which is your cap \
-             (`pending_per_agent`). Withdraw some, or wait until they are decided."
-        );
-        return deny(proposal, Failure::new(Code::TooManyPending, message), cx);
+    } else if proposal.record().kind != Kind::Halt
+        && let Err(too_many) = check_pending(pending, cx)
+    {
+        return deny(proposal, too_many, cx);
     }
     proposal.escalate(escalations, cx.now + cx.rules.timing().pending.0, cx.now)?;
     Ok(Vec::new())
 }
 
+pub(super) fn check_pending(pending: u32, cx: &Context) -> Result<(), Failure> {
+    let max = cx.rules.caps().pending_per_agent;
+    if pending < max {
+        return Ok(());
+    }
+    let message = format!(
+        "It needs a person, and {max} of your proposals already wait for one, which is your cap \
+         (`pending_per_agent`). Withdraw some, or wait until they are decided."
+    );
+    Err(Failure::new(Code::TooManyPending, message))
+}
+
 /// An escalation for each limit that it would exceed, unless one of them denies. Of several that
 /// deny, the one that takes longest to have room is named.
-fn exceeded(charges: &[(Limit, Charge)], quotas: &[Quota]) -> Result<Vec<Escalation>, Box<Denial>> {
-    let exceeds = |limit: &Limit| format!("It would exceed the limit `{}`: {limit}.", limit.name);
+pub(super) fn exceeded<'a>(
+    limits: impl Iterator<Item = &'a Limit>,
+    quotas: &[Quota],
+    subject: &str,
+) -> Result<Vec<Escalation>, Box<Denial>> {
+    let exceeds =
+        |limit: &Limit| format!("{subject} would exceed the limit `{}`: {limit}.", limit.name);
     let (mut escalations, mut worst) = (Vec::new(), None::<(&Limit, Quota)>);
-    for (index, (limit, _)) in charges.iter().enumerate() {
+    for (index, limit) in limits.enumerate() {
         let quota = quotas.get(index).copied().unwrap_or(Quota::Never);
         match &limit.on_exceed {
             _ if quota == Quota::Enough => {}
             OnExceed::Deny if worst.is_some_and(|(_, worst)| worst >= quota) => {}
             OnExceed::Deny => worst = Some((limit, quota)),
             OnExceed::Escalate { approvers } => {
-                let rule = format!("limit:{}", limit.name);
-                escalations.push(Escalation::of_one(rule, exceeds(limit), approvers.clone()));
+                let escalation =
+                    Escalation::of_one(limit.rule(), exceeds(limit), approvers.clone());
+                // A limit for each target has one charge for each, and asks people only once.
+                if !escalations.contains(&escalation) {
+                    escalations.push(escalation);
+                }
             }
         }
     }
-    // A limit for each target has one charge for each, and asks people only once.
-    escalations.dedup();
     let Some((limit, quota)) = worst else { return Ok(escalations) };
     let (retry_at, advice) = match quota {
         Quota::Later(at) => (Some(at), format!("Try again after {at}.")),
@@ -175,7 +205,7 @@ fn exceeded(charges: &[(Limit, Charge)], quotas: &[Quota]) -> Result<Vec<Escalat
     Err(Box::new(Denial { retry_at, ..cause.into() }))
 }
 
-fn overtaken(later: ProposalId) -> Failure {
+pub(super) fn overtaken(later: ProposalId) -> Failure {
     let message = format!(
         "A later proposal for the same target, {later}, went ahead while this one was being planned, \
          and this one could undo it. Propose it again if it is still right."
@@ -185,7 +215,7 @@ fn overtaken(later: ProposalId) -> Failure {
 
 /// A write that waits for people holds up no later one. If they approve it after a later one has
 /// begun, their write wins, but only once they have been told of the other.
-fn warning_of_later_write(later: ProposalId, group: Option<String>) -> Escalation {
+pub(super) fn warning_of_later_write(later: ProposalId, group: Option<String>) -> Escalation {
     let reason = format!(
         "A later proposal for the same target, {later}, has gone ahead of this one, and approving \
          this one may undo it."

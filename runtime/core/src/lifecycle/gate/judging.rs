@@ -49,7 +49,7 @@ impl Judgement {
             None => Err(invalid("a write needs a plan".into())),
         };
         intent.map_or_else(Self::Refused, |intent| {
-            Self::ruled(rules.decide(&intent, now), intent, Advice::NotAsked)
+            Self::ruled(decide(rules, &intent, now), intent, Advice::NotAsked)
         })
     }
 
@@ -62,6 +62,14 @@ impl Judgement {
         matches!(self, Self::Ruled(ruled)
             if ruled.ruling.verdict == Verdict::Allow && !matches!(ruled.advice, Advice::Objected(_)))
     }
+}
+
+/// What policy says. An undo needs people whatever that is.
+pub(super) fn decide(rules: &dyn Rules, intent: &Intent, now: Timestamp) -> Ruling {
+    let mut ruling = rules.decide(intent, now);
+    let needed = intent.undoes.iter().flat_map(|undoing| undoing.escalations());
+    needed.for_each(|escalation| ruling.escalate(escalation.clone()));
+    ruling
 }
 
 impl Ruled {
@@ -124,38 +132,9 @@ pub(super) fn judged(
     // A stop comes before any other cause, so that the answer is the same whether or not an
     // executor in the gate's process had already read the target.
     let stop = stop(proposal, pause, cx.rules);
-    let judgement = if is_outdated { judge_again(proposal, judgement, cx) } else { judgement };
-    let ruled = match (judgement, proposal.stage()) {
-        (Judgement::Ruled(_), Stage::Inspected { deadline, .. }) if cx.now >= *deadline => {
-            return deny(proposal, Failure::planning_timed_out(), cx);
-        }
-        (Judgement::Ruled(ruled), _) => ruled,
-        (Judgement::Stopped(cause), _) => return deny(proposal, stop.unwrap_or(cause), cx),
-        (Judgement::Refused(cause), _) => {
-            let told = masking::of_refusal(proposal, cause, cx);
-            return deny(proposal, stop.unwrap_or(told), cx);
-        }
+    let Some(escalations) = rule_on(proposal, judgement, is_outdated, stop, cx)? else {
+        return Ok(Vec::new());
     };
-    // The mismatch's words name the plan's targets, which a block keeps from the agent.
-    if !ruled.ruling.blocks()
-        && let Err(mismatch) = check_target(proposal.record(), &ruled.intent)
-    {
-        return deny(proposal, stop.unwrap_or(mismatch), cx);
-    }
-    let (intent, ruling) = with_advice(*ruled, proposal.record(), cx);
-    proposal.open_round(intent, ruling.rules);
-    let escalations = match ruling.verdict {
-        Verdict::Block(cause) => {
-            let told = masking::of_block(proposal, cause, cx);
-            return deny(proposal, stop.unwrap_or(told), cx);
-        }
-        Verdict::Allow => Vec::new(),
-        Verdict::Escalate(escalations) => escalations,
-    };
-    masking::narrow(proposal, cx);
-    if let Some(stop) = stop {
-        return deny(proposal, stop, cx);
-    }
     // No limit, halt or other write concerns a read, so it is granted without a look at the store.
     if proposal.record().kind == Kind::Read && escalations.is_empty() {
         proposal.grant(granting::read_grant(proposal, cx)?, cx.now)?;
@@ -164,6 +143,54 @@ pub(super) fn judged(
     let check = Effect::Check(Permitted::new(proposal, escalations, None, cx));
     // While it was planned anew it kept its earlier charges, which must not count against it now.
     Ok(if proposal.record().replans > 0 { vec![Effect::ReturnCharges, check] } else { vec![check] })
+}
+
+/// Opens a round on the plan, and gives the reasons to ask people. `None` where it denies the proposal.
+pub(super) fn rule_on(
+    proposal: &mut Proposal,
+    judgement: Judgement,
+    is_outdated: bool,
+    stop: Option<Failure>,
+    cx: &Context,
+) -> Result<Option<Vec<Escalation>>, StepError> {
+    let deny = |proposal: &mut Proposal, cause: Failure| {
+        deny(proposal, stop.clone().unwrap_or(cause), cx).map(|_| None)
+    };
+    let judgement = if is_outdated { judge_again(proposal, judgement, cx) } else { judgement };
+    let ruled = match (judgement, proposal.stage()) {
+        (Judgement::Ruled(_), Stage::Inspected { deadline, .. }) if cx.now >= *deadline => {
+            return super::deny(proposal, Failure::planning_timed_out(), cx).map(|_| None);
+        }
+        (Judgement::Ruled(ruled), _) => ruled,
+        (Judgement::Stopped(cause), _) => return deny(proposal, cause),
+        (Judgement::Refused(cause), _) => {
+            let told = masking::of_refusal(proposal, cause, cx);
+            return deny(proposal, told);
+        }
+    };
+    // These words name the plan's targets and facts, which a block keeps from the agent.
+    let (intent, undoing) = (&ruled.intent, ruled.intent.undoes.as_ref());
+    if !ruled.ruling.blocks()
+        && let Err(mismatch) = check_target(proposal.record(), intent)
+            .and(undoing.map_or(Ok(()), |it| it.check_unchanged(intent.facts.as_ref())))
+    {
+        return deny(proposal, mismatch);
+    }
+    let (intent, ruling) = with_advice(*ruled, proposal.record(), cx);
+    proposal.open_round(intent, ruling.rules);
+    let escalations = match ruling.verdict {
+        Verdict::Block(cause) => {
+            let told = masking::of_block(proposal, cause, cx);
+            return deny(proposal, told);
+        }
+        Verdict::Allow => Vec::new(),
+        Verdict::Escalate(escalations) => escalations,
+    };
+    masking::narrow(proposal, cx);
+    match &stop {
+        Some(stop) => deny(proposal, stop.clone()),
+        None => Ok(Some(escalations)),
+    }
 }
 
 /// Nothing is granted by a policy that is no longer loaded.
@@ -175,7 +202,7 @@ fn judge_again(proposal: &Proposal, judgement: Judgement, cx: &Context) -> Judge
         {
             let Ruled { intent, advice, .. } = *ruled;
             match cx.rules.check_unchanged(&intent) {
-                Ok(()) => Judgement::ruled(cx.rules.decide(&intent, cx.now), intent, advice),
+                Ok(()) => Judgement::ruled(decide(cx.rules, &intent, cx.now), intent, advice),
                 Err(changed) => Judgement::Stopped(changed),
             }
         }

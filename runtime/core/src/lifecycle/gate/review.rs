@@ -1,6 +1,6 @@
 //! What a halt, another agent's write or a reload does to a proposal that has not begun to run.
 
-use super::{Context, Stepped, deny};
+use super::{Context, Stepped, deny, judging::decide};
 use crate::{
     code::Code,
     proposal::{Kind, Proposal, Stage, State},
@@ -44,7 +44,7 @@ pub(super) fn reloaded(
 ) -> Stepped {
     let is_granted = match proposal.stage() {
         Stage::Inspecting { .. } => proposal.record().kind == Kind::Read,
-        Stage::Inspected { .. } | Stage::Pending { .. } => false,
+        Stage::Inspected { .. } | Stage::Pending { .. } | Stage::Held { .. } => false,
         Stage::Approved { .. } if spent_at.is_none() => true,
         _ => return Ok(Vec::new()),
     };
@@ -55,11 +55,14 @@ pub(super) fn reloaded(
     if !is_granted {
         return Ok(Vec::new());
     }
+    if proposal.intent().batch.is_some() {
+        return objection_to_step(proposal, cx).map_or(Ok(Vec::new()), |it| deny(proposal, it, cx));
+    }
     if let Err(changed) = cx.rules.check_unchanged(proposal.intent()) {
         return deny(proposal, changed, cx);
     }
     let (Ruling { verdict, rules }, record) =
-        (cx.rules.decide(proposal.intent(), cx.now), proposal.record());
+        (decide(cx.rules, proposal.intent(), cx.now), proposal.record());
     match verdict {
         Verdict::Block(cause) => return deny(proposal, cause, cx),
         Verdict::Escalate(mut needed)
@@ -72,4 +75,21 @@ pub(super) fn reloaded(
         Verdict::Escalate(_) | Verdict::Allow => {}
     }
     Ok(Vec::new())
+}
+
+/// Why today's config would not let a step of an allowed batch run. People are not asked again: they
+/// approved the whole, and a part of it may be done.
+pub(super) fn objection_to_step(step: &Proposal, cx: &Context) -> Option<Failure> {
+    if let Err(changed) = cx.rules.check_unchanged(step.intent()) {
+        return Some(changed);
+    }
+    match decide(cx.rules, step.intent(), cx.now).verdict {
+        Verdict::Block(cause) => Some(cause),
+        Verdict::Escalate(needed) if !are_answered(&needed, &step.record().escalations) => {
+            let message = "The policy has changed since its batch was decided, and now asks for an \
+                           approval that it does not have. Propose it again if it is still right.";
+            Some(Failure::new(Code::EscalatedAnew, message))
+        }
+        Verdict::Escalate(_) | Verdict::Allow => None,
+    }
 }

@@ -3,7 +3,8 @@
 //! Invariant (P2, P7): a vote counts only for the intent, and the reasons, that the person was shown.
 
 use super::{
-    Context, Effect, Rules, Stepped, deny, granting::Permitted, not_an_approver, refuse, stop,
+    Context, Effect, Rules, Stepped, deny, granting::Permitted, judging::decide, not_an_approver,
+    refuse, stop,
 };
 use crate::{
     code::Code,
@@ -23,7 +24,6 @@ pub struct Shown {
     pub round: Option<u32>,
 }
 
-/// A second click changes nothing, and is not refused.
 pub(super) fn approved(
     proposal: &mut Proposal,
     person: &Person,
@@ -32,11 +32,31 @@ pub(super) fn approved(
     pause: Option<Failure>,
     cx: &Context,
 ) -> Stepped {
+    let refusal = cast(proposal, person, shown, reasons_shown, cx)?;
+    match proposal.has_moved() && proposal.state() == State::Pending {
+        true => decide_after_vote(proposal, pause, cx),
+        false => Ok(refusal),
+    }
+}
+
+pub(super) fn other_intent() -> Failure {
+    let message = "This is not the plan that you were shown: its intent hash differs. Look at it \
+                   again, and approve what you see.";
+    Failure::new(Code::IntentChanged, message)
+}
+
+/// The vote was taken if the proposal has moved and is still pending. A second click changes nothing,
+/// and is not refused.
+pub(super) fn cast(
+    proposal: &mut Proposal,
+    person: &Person,
+    shown: Shown,
+    reasons_shown: Option<Vec<Vec<Escalation>>>,
+    cx: &Context,
+) -> Stepped {
     let record = proposal.record();
     if shown.intent_hash != proposal.intent().hash() {
-        let message = "This is not the plan that you were shown: its intent hash differs. Look at \
-                       it again, and approve what you see.";
-        return refuse(Code::IntentChanged, message);
+        return Ok(vec![Effect::Refuse(other_intent())]);
     }
     let Stage::Pending { deadline } = *proposal.stage() else {
         let has_voted = record.votes.iter().any(|vote| vote.person.is(person));
@@ -69,7 +89,7 @@ pub(super) fn approved(
     let listed_as = cx.rules.person(&person.name).cloned();
     let vote = Vote { person: person.clone(), listed_as, at: cx.now };
     proposal.vote(vote, |earlier| still_counts(earlier, &escalations, cx.rules))?;
-    decide_after_vote(proposal, pause, cx)
+    Ok(Vec::new())
 }
 
 /// By today's policy, identity and pin.
@@ -77,7 +97,7 @@ fn decide_after_vote(proposal: &mut Proposal, pause: Option<Failure>, cx: &Conte
     if let Err(changed) = cx.rules.check_unchanged(proposal.intent()) {
         return deny(proposal, changed, cx);
     }
-    let Ruling { verdict, mut rules } = cx.rules.decide(proposal.intent(), cx.now);
+    let Ruling { verdict, mut rules } = decide(cx.rules, proposal.intent(), cx.now);
     let mut escalations = match verdict {
         Verdict::Block(cause) => return deny(proposal, cause, cx),
         _ if !proposal.record().has_quorum() => return Ok(Vec::new()),

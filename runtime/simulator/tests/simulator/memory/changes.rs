@@ -174,13 +174,27 @@ impl Transaction for Tx<'_> {
         if !store.grants.contains_key(&key) {
             store.grants.set(key, None);
         }
+        self.record_charges(id.proposal, charges)
+    }
+
+    fn is_counted(&mut self, charge: &Charge, window: Duration) -> Result<bool> {
+        Ok(self.store.charges.iter().any(|((bucket, _), (item, _, at))| {
+            **bucket == charge.bucket
+                && item.as_deref() == charge.item.as_deref()
+                && *at + window > self.now
+        }))
+    }
+
+    fn record_charges(&mut self, id: ProposalId, charges: &[(Charge, Timestamp)]) -> Result<()> {
+        if charges.is_empty() {
+            return Ok(());
+        }
+        let store = &mut *self.store;
         for (Charge { bucket, item, amount }, _) in charges {
             let charged = (item.as_deref().map(Into::into), *amount, self.now);
-            store.charges.set((bucket.as_str().into(), id.proposal), charged);
+            store.charges.set((bucket.as_str().into(), id), charged);
         }
-        store
-            .charged
-            .set(id.proposal, charges.iter().map(|(it, _)| it.bucket.as_str().into()).collect());
+        store.charged.set(id, charges.iter().map(|(it, _)| it.bucket.as_str().into()).collect());
         Ok(())
     }
 

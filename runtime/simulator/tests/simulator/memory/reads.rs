@@ -1,6 +1,9 @@
 //! What the in-memory store reads.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use writgate_core::{
     audit::{AuditId, Event},
@@ -13,7 +16,7 @@ use writgate_core::{
     time::Timestamp,
     value::Failure,
 };
-use writgate_store::{Halt, RefusalBytes, Reread, Result, Snapshot, Urgency, WorkItem};
+use writgate_store::{Halt, OpenBatch, RefusalBytes, Reread, Result, Snapshot, Urgency, WorkItem};
 
 use super::{Row, Tx};
 
@@ -222,6 +225,24 @@ impl Snapshot for Tx<'_> {
             !(held.is_some_and(|(targets, _)| self.is_held_up(row.id(), targets))
                 || row.kind() == Kind::Repeatable && self.follows_unnamed(&row.proposal))
         })
+    }
+
+    fn open_batches(&mut self) -> Result<Vec<OpenBatch>> {
+        let mut queues = BTreeMap::<_, Vec<Queue>>::new();
+        for row in self.store.agenda.values().filter(|row| row.queue != Queue::Rereading) {
+            let place = row.proposal.intent().batch;
+            place
+                .into_iter()
+                .for_each(|it| queues.entry((it.id, it.steps)).or_default().push(row.queue));
+        }
+        queues.retain(|(_, steps), all| !all.contains(&Queue::Pending) || all.len() < *steps);
+        let open = queues.into_iter().map(|((id, steps), all)| {
+            let is_at_work = [Queue::Inspecting, Queue::Approved, Queue::Running]
+                .iter()
+                .any(|it| all.contains(it));
+            OpenBatch { id, steps, is_at_work }
+        });
+        Ok(open.collect())
     }
 
     fn halts_in(&mut self, queues: [Queue; 2]) -> Result<Vec<Halt>> {

@@ -338,6 +338,8 @@ impl State {
             named_targets: vec![NAME.into()],
             facts: None,
             plan: None,
+            batch: None,
+            undoes: None,
         });
         let intent = intent.unwrap();
         let mut proposal =

@@ -1,0 +1,208 @@
+//! Turns a request to undo a write, or a batch, into the proposals that reverse it.
+//!
+//! Invariant (P6): they are the first write's agent's, and take the way of any other proposal.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use writgate_core::{
+    audit::Event,
+    batch::{AnyId, MAX_STEPS, Proposed},
+    identity::{Agent, Person},
+    keys::Role,
+    proposal::{Kind, Proposal, State},
+    undo::{Reversal, Undoing, impossible},
+    value::{Failure, Fields},
+};
+use writgate_store::{Read, Storage, Turn};
+
+use crate::{
+    Answer, Config, Gate, Refusal, Submission, admission::Typed, approvals::audit_refusal,
+};
+
+/// Who asks for an undo.
+#[derive(Clone, Copy)]
+pub enum Asker<'a> {
+    Agent(&'a Agent),
+    Person(&'a Person),
+}
+
+/// What is said beside the request. Each goes through the typing of a proposal's field of that name.
+#[derive(Default)]
+pub struct UndoRequest {
+    pub reason: Option<String>,
+    pub idempotency_key: Option<String>,
+}
+
+/// The proposal of one reversal, with the first of the actions for it that takes these params.
+fn submission(
+    setup: &impl Config,
+    first: &Proposal,
+    reversal: &Reversal,
+    params: Fields,
+    said: &Value,
+    person: Option<&Person>,
+) -> Result<(Submission, Undoing), Failure> {
+    let (intent, mut body) = (first.intent(), said.clone());
+    let handler = reversal.handler.as_deref();
+    let mut why_not = format!(
+        "It takes an action of the handler `{}` on the connection `{}`, and the agent has none",
+        handler.unwrap_or_default(),
+        intent.connection
+    );
+    let given = Vec::from_iter(
+        params.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.replace('-', "_")),
+    );
+    body["params"] = params.into();
+    for (action, facts) in setup.reversing_actions(intent, handler) {
+        body["action"] = json!(action);
+        match setup.read_request(&intent.agent, &body, None) {
+            Ok(it) if matches!(it.kind, Kind::Read | Kind::Halt) => {}
+            // Typing takes some values, such as an empty text, for "leave it". That would undo only a part.
+            Ok(it) if let Some(lost) = given.iter().find(|name| !it.params.contains_key(*name)) => {
+                why_not = format!("`{action}` cannot set `{lost}` to what it was");
+            }
+            Ok(it) => return Ok((it, Undoing::of(first, reversal, &facts, person)?)),
+            Err(refusal) => why_not = format!("`{action}` cannot reverse it: {}", refusal.message),
+        }
+    }
+    Err(impossible(why_not))
+}
+
+fn check_unchanged(setup: &impl Config, first: &Proposal) -> Result<(), Failure> {
+    let changed = |_| impossible("Its action or its agent has been changed or removed since");
+    setup.check_unchanged(first.intent()).map_err(changed)
+}
+
+/// Whether the write could be undone by today's config, once it is executed. Policy, people and the
+/// target still have their say.
+pub fn can_be_undone(setup: &impl Config, write: &Proposal) -> Result<(), Failure> {
+    let reversals = write.reversals()?;
+    check_unchanged(setup, write)?;
+    reversals.iter().try_for_each(|reversal| {
+        let params = match reversal.params_after(write) {
+            // Its id is not known yet, so its params cannot be typed.
+            Err(_) if write.state() != State::Executed => {
+                let actions = setup.reversing_actions(write.intent(), reversal.handler.as_deref());
+                if let Some((_, facts)) = actions.first() {
+                    return Undoing::of(write, reversal, facts, None).map(drop);
+                }
+                Fields::new()
+            }
+            params => params?,
+        };
+        submission(setup, write, reversal, params, &json!({ "reason": "-" }), None).map(drop)
+    })
+}
+
+/// The steps that an undo must reverse, the last first. Those that changed nothing are passed over.
+pub fn to_reverse(done: &Proposed) -> Result<Vec<&Proposal>, Failure> {
+    let Proposed::Batch(batch) = done else {
+        return done.first().check_is_executed().map(|()| vec![done.first()]);
+    };
+    if batch.state().is_under_way() || batch.state() == State::Pending {
+        return Err(impossible(format!("The batch is still {}", batch.state())));
+    }
+    let sent =
+        batch.steps().iter().filter(|it| !matches!(it.state(), State::Denied | State::Failed));
+    let sent = Vec::from_iter(sent.rev());
+    for step in &sent {
+        step.check_is_executed().map_err(|why| of_step(step, why))?;
+    }
+    if sent.is_empty() {
+        Err(impossible("No step of the batch has changed anything"))
+    } else {
+        Ok(sent)
+    }
+}
+
+pub fn of_step(step: &Proposal, why: Failure) -> Failure {
+    let Some(place) = step.intent().batch else { return why };
+    let number = place.index + 1;
+    impossible(format!("Step {number}: {} Other steps can still be undone one by one", why.message))
+}
+
+impl<S: Storage, C: Config> Gate<S, C> {
+    /// Gives one proposal where one reverses it, and otherwise a batch. Waits up to `wait` for it to
+    /// come before people.
+    pub async fn undo(
+        self: &Arc<Self>,
+        asker: Asker<'_>,
+        id: AnyId,
+        request: UndoRequest,
+        wait: Duration,
+    ) -> Result<Answer<Proposed>, Refusal> {
+        let (setup, done) = (self.setup(), self.load_for(asker, id).await?);
+        let (person, by) = match asker {
+            Asker::Person(person) => (Some(person), &*person.name),
+            Asker::Agent(agent) => (None, &*agent.name),
+        };
+        let reason = self.check_note(request.reason)?;
+        let reason = reason.unwrap_or_else(|| format!("{by} asks to undo {id}"));
+        let mut said = json!({ "reason": reason, "idempotency_key": request.idempotency_key });
+        let mut type_all = || {
+            let mut steps = Vec::new();
+            for first in to_reverse(&done)? {
+                let in_place = |why| match done {
+                    Proposed::Batch(_) => of_step(first, why),
+                    Proposed::One(_) => why,
+                };
+                let reversals = first.reversals().map_err(in_place)?;
+                check_unchanged(&*setup, first).map_err(in_place)?;
+                for reversal in reversals {
+                    let params = reversal.params_after(first).map_err(in_place)?;
+                    let (submission, undoing) =
+                        submission(&*setup, first, reversal, params, &said, person)
+                            .map_err(in_place)?;
+                    let agent = first.intent().agent.clone();
+                    steps.push(Typed::of_undo(agent, submission, undoing, self.store.now()));
+                    said["idempotency_key"] = Value::Null;
+                }
+            }
+            match steps.len() {
+                ..=MAX_STEPS => Ok(steps),
+                count => Err(impossible(format!(
+                    "It would take {count} steps, and a batch has at most {MAX_STEPS}"
+                ))),
+            }
+        };
+        let mut steps = match type_all() {
+            Ok(steps) => steps,
+            Err(why) => return Err(self.refuse_undo(done.first(), person, why).await),
+        };
+        if steps.len() == 1 && matches!(done, Proposed::One(_)) {
+            return Ok(self.propose_typed(setup, Ok(steps.remove(0)), wait).await?.into_any());
+        }
+        Ok(self.propose_steps(setup, steps, wait).await?.into_any())
+    }
+
+    async fn load_for(&self, asker: Asker<'_>, id: AnyId) -> Result<Proposed, Refusal> {
+        let found = self.store.query(Read::Quick, move |view| match id {
+            AnyId::Proposal(id) => Ok(view.load(id)?.map(Proposed::One)),
+            AnyId::Batch(id) => Ok(view.load_batch(id)?.map(Proposed::Batch)),
+        });
+        let visible = found.await?.filter(|found| match asker {
+            Asker::Agent(agent) => found.first().intent().agent.is_same_holder(agent),
+            Asker::Person(person) => self.setup().audience(person).includes(found.first()),
+        });
+        visible.ok_or_else(Refusal::no_such_proposal)
+    }
+
+    async fn refuse_undo(
+        self: &Arc<Self>,
+        first: &Proposal,
+        person: Option<&Person>,
+        why: Failure,
+    ) -> Refusal {
+        let why = Failure { message: format!("It cannot be undone. {}", why.message), ..why };
+        let (intent, event) = (first.intent(), Event::Refused);
+        let Some(person) = person.cloned() else {
+            let asked = json!({ "action": intent.action, "params": { "undo": first.id() } });
+            return self.refuse(&intent.agent.name, &asked, why.into()).await;
+        };
+        let entry = first.entry(Role::Gate, event);
+        let audited =
+            self.store.transact(Turn::ROUTINE, move |tx| audit_refusal(tx, entry, person, why));
+        audited.await.unwrap_or_else(Refusal::from)
+    }
+}

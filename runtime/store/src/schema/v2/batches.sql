@@ -1,0 +1,4 @@
+-- For a step of a batch: the batch's id, and how many steps it has.
+ALTER TABLE agenda ADD COLUMN batch TEXT;
+ALTER TABLE agenda ADD COLUMN batch_steps INTEGER;
+CREATE INDEX agenda_by_batch ON agenda (batch) WHERE batch IS NOT NULL AND queue <> 'remembered';
