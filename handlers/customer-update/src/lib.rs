@@ -26,10 +26,13 @@ fn inspect(params: Params) -> Result<Facts> {
     })
 }
 
-fn plan(params: Params, _: Facts) -> Result<Plan> {
+fn plan(params: Params, facts: Facts) -> Result<Plan> {
     let changes = changes(&params);
     let columns: Vec<_> = changes.iter().map(|(column, _)| *column).collect();
     let Params { customer, name, email, phone, address } = params;
+    let before = json!({ "name": facts.name, "email": facts.email, "phone": facts.phone, "address": facts.address });
+    let mut restored = json!({ "customer": customer });
+    columns.iter().for_each(|column| restored[column] = before[column].clone());
     let plan = Plan::new(format!("Change the {} of customer {customer}", columns.join(", ")))
         .target(&customer)
         .write(Statement::new(
@@ -42,6 +45,12 @@ fn plan(params: Params, _: Facts) -> Result<Plan> {
                 ("address", address.into()),
             ],
         ));
+    let plan = match columns.iter().find(|column| before[column].is_null()) {
+        Some(column) => {
+            plan.no_undo(&format!("The customer has no {column} now, and this action erases none"))
+        }
+        None => plan.undo(&Reversal::new(restored)),
+    };
     Ok(changes.into_iter().fold(plan, |plan, (column, new)| plan.expect(column, equals(new))))
 }
 

@@ -39,8 +39,32 @@ fn inspect(params: Params) -> Result<Facts> {
     })
 }
 
-fn plan(params: Params, Facts { two_way, covers, assumed, .. }: Facts) -> Result<Plan> {
+/// Puts each cover back where it was.
+fn reversals(
+    params: &Params,
+    facts: &Facts,
+    ids: &[String],
+) -> Result<Vec<Reversal>, &'static str> {
+    let (low, high) = near(params.position).into_inner();
+    let back = |device: Option<&String>, position: Option<u8>| {
+        let position =
+            position.ok_or("Where a cover is now is not known, or a group's members differ")?;
+        let asked = json!({ "room": params.room, "device": device, "position": position });
+        Ok(Reversal::new(asked).while_fact("position", between(low, high)))
+    };
+    match &facts.covers {
+        _ if facts.assumed.is_some() => Err("Home Assistant only assumes where these covers are"),
+        Some(covers) if covers.iter().all(|cover| ids.contains(&cover.id)) => {
+            covers.iter().map(|cover| back(Some(&cover.id), cover.position)).collect()
+        }
+        _ => Ok(vec![back(params.device.as_ref(), facts.position)?]),
+    }
+}
+
+fn plan(params: Params, facts: Facts) -> Result<Plan> {
     let (ids, position) = (select(&params)?, params.position);
+    let reversals = reversals(&params, &facts, &ids);
+    let Facts { two_way, covers, assumed, .. } = facts;
     let names = format!("{} ({})", ids.join(", "), params.room);
     let (summary, to_the_end) = match position {
         0 => (format!("Close {names}"), Some("close_cover")),
@@ -73,7 +97,7 @@ fn plan(params: Params, Facts { two_way, covers, assumed, .. }: Facts) -> Result
             .expect(value_name("position", id, &ids), between(low, high))
             .expect(value_name("state", id, &ids), one_of(["open", "closed"]));
     }
-    Ok(plan)
+    Ok(hass::with_undo(plan, reversals))
 }
 
 fn observe(params: Params, _: Option<Receipt>) -> Result<Observation> {

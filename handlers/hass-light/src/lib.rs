@@ -1,5 +1,7 @@
 //! Switches or dims a room's lights through Home Assistant.
 
+mod undo;
+
 use std::ops::RangeInclusive;
 
 use hass::{Entity, Reach, ids_where, value_name};
@@ -48,6 +50,7 @@ fn plan(params: Params, facts: Facts) -> Result<Plan> {
         }
         Some(percent) => (json!({ "brightness_pct": percent }), format!(" at {percent}%")),
     };
+    let reversals = undo::reversals(&params, &facts, &ids);
     let mut members = facts.lights.unwrap_or_default();
     members.retain(|light| !ids.contains(&light.id));
     let member_ids: Vec<_> = members.iter().map(|light| light.id.clone()).collect();
@@ -65,7 +68,7 @@ fn plan(params: Params, facts: Facts) -> Result<Plan> {
                 .expect(value_name("brightness", id, &ids), between(*near.start(), *near.end()));
         }
     }
-    Ok(plan)
+    Ok(hass::with_undo(plan, reversals))
 }
 
 fn observe(params: Params, _: Option<Receipt>) -> Result<Observation> {

@@ -64,6 +64,7 @@ fn plan(Params { repository, title, body, .. }: Params, facts: Facts) -> Result<
     }
     Ok(Plan::new(summary)
         .target(repository.to_lowercase())
+        .only_part(&proposal_id())
         .write(forge::request(Request::post, &repository, &["issues"]).json(issue))
         .expect("title", equals(title))
         .expect("labels", equals(facts.new_labels)))

@@ -63,6 +63,11 @@ fn plan(Params { repository, number, state, comment }: Params, facts: Facts) -> 
         .target(id.to_lowercase())
         .write(change.json(json!({ "state": name })))
         .expect("state", equals(name));
+    let before = if facts.state == State::Open { "open" } else { "closed" };
+    // A comment stays, as it does when a person reopens an issue.
+    let plan = plan.undo(&Reversal::new(
+        json!({ "repository": repository, "number": number, "state": before }),
+    ));
     let Some(comment) = comment else { return Ok(plan) };
     let post = forge::request(Request::post, &repository, &["issues", &number, "comments"]);
     Ok(plan

@@ -38,6 +38,7 @@ fn plan(params: Params, facts: Facts) -> Result<Plan> {
     Ok(Plan::new(format!("Scale the deployment {id} from {} to {replicas}", facts.replicas))
         .target(id)
         .write(patch)
+        .undo(&Reversal::new(json!({ "namespace": params.namespace, "name": params.name, "replicas": facts.replicas })))
         .expect("replicas", equals(replicas)))
 }
 

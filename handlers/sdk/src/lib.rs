@@ -30,6 +30,7 @@ mod mail;
 mod money;
 mod plan;
 mod sql;
+mod undo;
 mod value;
 
 mod bindings {
@@ -50,6 +51,7 @@ pub use host::types::{
     Check, Failure, HttpReply as Reply, HttpRequest as Request, Mail, Observation, Receipt,
     SqlStatement as Statement, Value, WritePlan as Plan,
 };
+pub use host::undo::Reversal;
 pub use http::read_document;
 pub use money::Money;
 pub use plan::{absent, between, contains, equals, observed, one_of, send_all};
@@ -63,9 +65,9 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub mod prelude {
     pub use crate::{
         Failure, Json, Mail, MailHeaders, Money, Observation, Part, Place, Placeholder, Plan,
-        Receipt, Reply, Request, Result, Row, Statement, Value, absent, between, contains, equals,
-        fail, failure, handler, json, log, observed, one_of, proposal_id, query, read_document,
-        send_all, setting,
+        Receipt, Reply, Request, Result, Reversal, Row, Statement, Value, absent, between,
+        contains, equals, fail, failure, handler, json, log, observed, one_of, proposal_id, query,
+        read_document, send_all, setting,
     };
 }
 

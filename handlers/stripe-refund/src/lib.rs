@@ -76,6 +76,7 @@ fn plan(Params { charge, amount }: Params, facts: Facts) -> Result<Plan> {
         payer.words
     ))
     .target(charge)
+    .no_undo("The money goes back to the customer, and only they can pay it again")
     .write(Request::post(&["v1", "refunds"]).form(&[&own[..], &payer.fields()].concat()))
     .expect("charge", equals(charge))
     .expect("amount", equals(amount.cast_signed()))

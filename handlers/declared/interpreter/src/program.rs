@@ -127,6 +127,15 @@ pub struct Change {
     pub unchecked: Vec<String>,
     /// Other parts of the write that no read shows, each with the condition on which that is so.
     pub unchecked_when: Entries,
+    pub undo: Option<Undo>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub when: Option<Template>,
+    pub handler: Option<String>,
+    pub params: Entries,
+    pub id_param: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use minijinja::Value;
 use serde_json::{Map, Value as Json, json};
 use writgate_sdk::{
-    Check, Observation, Plan, Receipt, Result, fail, failure,
+    Check, Observation, Plan, Receipt, Result, Reversal, fail, failure,
     host::{
         placeholders::{self, Placeholder},
         write::{Sent, send_next},
@@ -14,9 +14,9 @@ use writgate_sdk::{
 use crate::{
     abi::{self, Call},
     fit::fit,
-    program::{self, Change, Effect, Expectation, Program, Template, Type},
+    program::{self, Change, Effect, Expectation, Program, Template, Type, Undo},
     reads, requests,
-    scope::Scope,
+    scope::{IdPlaces, Scope},
     tools, values,
 };
 
@@ -130,7 +130,28 @@ pub(crate) fn plan(call: Call) -> Result<Plan> {
             plan = plan.expect(&expectation.name, check);
         }
     }
-    Ok(plan)
+    match &change.undo {
+        Some(undo) => with_undo(plan, &scope, undo, &call.program.params),
+        None => Ok(plan),
+    }
+}
+
+fn with_undo(plan: Plan, scope: &Scope, undo: &Undo, own_params: &Type) -> Result<Plan> {
+    if !scope.holds(undo.when.as_ref())? {
+        return Ok(plan.no_undo("Not all that it changes can be put back"));
+    }
+    let mut params = scope.sent_entries(&undo.params, &mut IdPlaces::default())?;
+    let emptied = params.iter().filter(|(_, value)| value.is_null()).map(|(name, _)| name.clone());
+    let emptied = Vec::from_iter(emptied);
+    if let Some(name) = emptied.first() {
+        let clears = own_params.fields().iter().find(|it| it.clears && undo.handler.is_none());
+        let Some(clears) = clears else {
+            return Ok(plan.no_undo(&format!("`{name}` is not set now, and no param erases it")));
+        };
+        params.insert(clears.name.clone(), emptied.into());
+    }
+    let (handler, id_param) = (undo.handler.clone(), undo.id_param.clone());
+    Ok(plan.undo(&Reversal { handler, id_param, ..Reversal::new(params.into()) }))
 }
 
 fn is_given(params: &Value, path: &str) -> bool {

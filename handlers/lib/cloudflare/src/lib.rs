@@ -200,7 +200,13 @@ impl Stored {
         if self.zone_pending == Some(true) {
             change.summary += "; the zone is pending, so resolvers do not ask Cloudflare yet";
         }
-        change.plan(place, write)
+        if self.proxied && change.values.is_empty() {
+            // It can end the proxying of the name's other addresses.
+            change.is_of_whole_name = true;
+            change.undo =
+                dns::Undo::Impossible("The value could come back unproxied, and so be public");
+        }
+        change.plan(place, "cloudflare", write)
     }
 }
 

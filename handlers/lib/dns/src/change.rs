@@ -4,7 +4,7 @@
 
 use writgate_sdk::prelude::*;
 
-use crate::{Kind, MAX_VALUES, Place, check_count, excerpt};
+use crate::{Kind, MAX_VALUES, Place, Undo, check_count, excerpt};
 
 /// Holds any SPF text that fits one UDP answer (RFC 7208, section 3.4).
 const SUMMARY_CHARS: usize = 512;
@@ -31,6 +31,9 @@ pub struct Change {
     pub values: Vec<String>,
     /// Says what it does, and above all what it removes.
     pub summary: String,
+    pub undo: Undo,
+    /// It bears on the name's other types too, so no other step of a batch may be for that name.
+    pub is_of_whole_name: bool,
 }
 
 impl Present<'_> {
@@ -68,7 +71,14 @@ impl Present<'_> {
             [old] => format!("Change {place} from {}", self.old_to_new(old, new)),
             all => format!("Replace all {} values of {place} with {shown}", all.len()),
         };
-        self.change(self.values.to_vec(), Some(new), ttl, format!("{what} (TTL {lifetime})"))
+        let undo = match self.values {
+            [] => Undo::Remove(new.into()),
+            [old] => Undo::Again(
+                json!({ "value": old, "ttl": self.ttl.unwrap_or(ttl), "replaces": [new] }),
+            ),
+            _ => Undo::Impossible("It replaces several values, which no one proposal puts back"),
+        };
+        self.change(self.values.to_vec(), Some(new), ttl, format!("{what} (TTL {lifetime})"), undo)
     }
 
     /// One more value. `lifetime` puts a TTL into words.
@@ -99,7 +109,13 @@ impl Present<'_> {
         };
         let merged = self.copies(new, "become one");
         let summary = format!("{what} (TTL {lifetime}){merged}{}", staying(others));
-        Ok(self.change(rival.into_iter().cloned().collect(), Some(new), ttl, summary))
+        let old_ttl = self.ttl.filter(|_| others == 0);
+        let undo = match rival {
+            Some(old) => Undo::Again(json!({ "value": old, "ttl": old_ttl, "replaces": new })),
+            None if self.has(new) => Undo::Again(json!({ "value": new, "ttl": old_ttl })),
+            None => Undo::Remove(new.into()),
+        };
+        Ok(self.change(rival.into_iter().cloned().collect(), Some(new), ttl, summary, undo))
     }
 
     /// The present value that an agent means by `named`.
@@ -124,7 +140,8 @@ impl Present<'_> {
         let rest = if others == 0 { ", which leaves it no value".into() } else { staying(others) };
         let (shown, copies) = (self.show(old), self.copies(old, "all go"));
         let summary = format!("Remove {shown} from {}{rest}{copies}", self.place);
-        self.change(vec![old.to_owned()], None, self.ttl.unwrap_or_default(), summary)
+        let undo = Undo::Add(json!({ "value": old, "ttl": self.ttl.filter(|_| others == 0) }));
+        self.change(vec![old.to_owned()], None, self.ttl.unwrap_or_default(), summary, undo)
     }
 
     fn change(
@@ -133,11 +150,21 @@ impl Present<'_> {
         added: Option<&str>,
         ttl: u32,
         summary: String,
+        undo: Undo,
     ) -> Change {
         let mut values = self.values.to_vec();
         values.retain(|old| !removed.contains(old) && Some(old.as_str()) != added);
         values.extend(added.map(Into::into));
-        Change { removed, added: added.map(Into::into), ttl, values, summary }
+        let is_of_whole_name = self.place.kind == Kind::Cname;
+        Change {
+            removed,
+            added: added.map(Into::into),
+            ttl,
+            values,
+            summary,
+            undo,
+            is_of_whole_name,
+        }
     }
 
     fn has(self, value: &str) -> bool {
@@ -218,12 +245,13 @@ fn staying(others: usize) -> String {
 }
 
 impl Change {
-    /// The plan around a provider's `write`.
-    pub fn plan(self, place: Place<'_>, write: Request) -> Plan {
+    /// The plan around a provider's `write`. `provider` begins the names of its handlers.
+    pub fn plan(self, place: Place<'_>, provider: &str, write: Request) -> Plan {
         // Cloudflare lets the values of one record differ in their TTL.
         let sets_ttl = self.added.is_some() && self.values.len() == 1;
         let plan = Plan::new(self.summary).target(place.name).write(write);
-        let plan = plan.expect("values", equals(self.values));
+        let plan = if self.is_of_whole_name { plan } else { plan.only_part(place.kind.as_str()) };
+        let plan = self.undo.add_to(plan, place, provider).expect("values", equals(self.values));
         if sets_ttl { plan.expect("ttl", equals(self.ttl)) } else { plan }
     }
 }

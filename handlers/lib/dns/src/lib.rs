@@ -6,11 +6,13 @@ mod kind;
 mod mail;
 mod names;
 mod txt;
+mod undo;
 mod wildcard;
 
 pub use change::{Change, Present};
 pub use kind::Kind;
 pub use names::{Delegation, below, check_delegations, check_zone};
+pub use undo::Undo;
 pub use wildcard::{Shadow, Tree, wildcard_beside};
 use writgate_sdk::prelude::*;
 

@@ -81,6 +81,7 @@ impl Change {
     /// Tells the approver what the new record takes from a wildcard.
     pub fn hiding(mut self, shadow: Shadow) -> Self {
         if let (Some(wildcard), Some(name)) = (shadow.wildcard, shadow.hidden_name) {
+            self.is_of_whole_name = true;
             self.summary += &match shadow.lost_types {
                 Some(types) => format!(
                     "; {name} then stops resolving for {}, since {wildcard} no longer answers for \
@@ -96,6 +97,7 @@ impl Change {
     /// Tells the approver that the name goes on resolving without its last record.
     pub fn uncovering(mut self, wildcard: Option<String>) -> Self {
         if let Some(wildcard) = wildcard {
+            self.is_of_whole_name = true;
             self.summary += &format!("; {wildcard} then answers for the name");
         }
         self

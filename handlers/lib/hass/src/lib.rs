@@ -84,3 +84,11 @@ pub fn ids_where<'a>(
 pub fn if_any<T>(items: Vec<T>) -> Option<Vec<T>> {
     Some(items).filter(|items| !items.is_empty())
 }
+
+/// Adds what reverses the plan, or says why nothing does.
+pub fn with_undo(plan: Plan, reversals: Result<Vec<Reversal>, &str>) -> Plan {
+    match reversals {
+        Ok(all) => all.iter().fold(plan, Plan::undo),
+        Err(why) => plan.no_undo(why),
+    }
+}

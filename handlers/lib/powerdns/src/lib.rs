@@ -123,8 +123,10 @@ impl Stored {
             let value = Some(kind.to_value(content));
             if value == change.added {
                 change.summary += "; that value was disabled until now";
+                change.undo = dns::Undo::Impossible("No action disables a value again");
             } else if value == displaced {
                 change.summary += &format!("; the disabled value {content} is deleted");
+                change.undo = dns::Undo::Impossible("No action brings a disabled value back");
             } else {
                 records.push(record(content, true));
             }
@@ -142,7 +144,7 @@ impl Stored {
             "changetype": "REPLACE",
             "records": records,
         }] }));
-        change.plan(place, write)
+        change.plan(place, "powerdns", write)
     }
 }
 

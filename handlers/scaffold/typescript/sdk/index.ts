@@ -21,3 +21,6 @@ export type { Placeholder } from "./placeholders.ts";
 export { mailWithHeaders } from "./mail.ts";
 export { query } from "./sql.ts";
 export type { Value } from "./value.ts";
+export { noUndo, undoBy } from "./undo.ts";
+export type { Reversal } from "./undo.ts";
+export { onlyParts } from "./batches.ts";

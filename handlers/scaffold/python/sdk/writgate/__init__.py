@@ -24,6 +24,7 @@ from ._plan import (
     send_all,
 )
 from ._sql import Statement, query
+from ._undo import no_undo, only_parts, undo_by
 from ._value import Value
 
 __all__ = [
@@ -45,15 +46,18 @@ __all__ = [
     "contains",
     "equals",
     "log",
+    "no_undo",
     "not_yet",
     "observed",
     "one_of",
+    "only_parts",
     "proposal_id",
     "query",
     "read_document",
     "rejected",
     "send_all",
     "setting",
+    "undo_by",
     "with_bytes",
     "with_parts",
     "with_placeholder",

@@ -9,6 +9,7 @@ from componentize_py_types import Err
 from ._failure import Failure
 
 __all__ = [
+    "batches",
     "bodies",
     "call",
     "context",
@@ -18,6 +19,7 @@ __all__ = [
     "mail",
     "placeholders",
     "sql",
+    "undo",
     "write",
 ]
 
@@ -40,6 +42,7 @@ def _imported(interface: str) -> object:
 
 if TYPE_CHECKING:
     from wit_world.imports import (
+        batches,
         bodies,
         context,
         documents,
@@ -48,10 +51,12 @@ if TYPE_CHECKING:
         mail,
         placeholders,
         sql,
+        undo,
         write,
     )
 else:
     context, log, mail, sql, write = map(_imported, ["context", "log", "mail", "sql", "write"])
+    undo, batches = map(_imported, ["undo", "batches"])
     _for_http = ["http", "documents", "bodies", "placeholders"]
     http, documents, bodies, placeholders = map(_imported, _for_http)
 
