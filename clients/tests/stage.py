@@ -2,6 +2,7 @@
 
 The charge `ch_closed` is refused by the target, `ch_silent` gets no answer that says anything,
 and `ch_slow` takes 4 s. Policy forbids `ch_blocked`, and sends more than 1000 to a person.
+A reserve can be undone, and a refund cannot.
 """
 
 import http.client
@@ -20,6 +21,7 @@ import httpx
 
 HERE = Path(__file__).parent
 REFUND = "billing.refund.issue"
+RESERVE = "billing.reserve.set"
 POLICY = f"""
 @id("all") permit (principal, action, resource);
 @id("blocked") forbid (principal, action == Action::"{REFUND}", resource)
@@ -82,9 +84,13 @@ class Target(Server):
             time.sleep(4 if write["charge"] == "ch_slow" else 0)
             status = {"ch_closed": 400, "ch_silent": 500}.get(write["charge"], 200)
             return request.reply(status, {})
+        if request.path.startswith("/reserves/"):
+            charge = request.path.removeprefix("/reserves/")
+            made = [each for each in self.writes if each["charge"] == charge]
+            return request.reply(200, made[-1] if made else {"amount": 0})
         for write in self.writes:
             is_kept = write["charge"] not in ("ch_closed", "ch_silent")
-            if is_kept and request.path == f"/refunds/{write['id']}":
+            if is_kept and request.path == f"/refunds/{write.get('id')}":
                 return request.reply(200, write)
         return request.reply(404, {})
 
@@ -128,9 +134,9 @@ class Stage:
         self._run("connection", "add", "shop", self.target.url)
         self.key = self._run("agent", "add", "bot")["key"]
         self.owner_key = self._run("person", "add", "owner")["key"]
-        shutil.copytree(HERE / "refund", folder / "refund")
-        add = ("action", "add", REFUND, "--handler", "refund", "--connection", "shop")
-        pin = self._run(*add)["digest"]
+        pin = self._add(REFUND, "refund")
+        if not more_actions:
+            self._add(RESERVE, "reserve")
         (folder / "policies/rules.cedar").write_text(POLICY)
         for number in range(more_actions):
             config += (
@@ -139,6 +145,11 @@ class Stage:
         self._config = f"{(folder / 'writgate.toml').read_text()}\n{config}\n"
         self.url = self.people_url = "http://127.0.0.1:0"
         self.start()
+
+    def _add(self, action: str, handler: str) -> Any:
+        shutil.copytree(HERE / handler, self.folder / handler)
+        add = ("action", "add", action, "--handler", handler, "--connection", "shop")
+        return self._run(*add)["digest"]
 
     def _run(self, *arguments: str) -> Any:
         command = [os.environ["WRITGATE"], "--json", *arguments]
@@ -186,20 +197,20 @@ class Stage:
 
     def as_owner(self, method: str, path: str, body: object = None) -> Any:
         headers = {"Authorization": f"Bearer {self.owner_key}"}
-        url = f"{self.people_url}/v1/proposals{path}"
+        url = f"{self.people_url}/v1/{path}"
         reply = httpx.request(method, url, json=body, headers=headers, timeout=60)
         return reply.raise_for_status().json()
 
     def proposals(self, charge: str) -> list[dict[str, Any]]:
-        found = self.as_owner("GET", "?limit=200")["proposals"]
+        found = self.as_owner("GET", "proposals?limit=200")["proposals"]
         return [each for each in found if each["params"]["charge"] == charge]
 
-    def approve(self, proposal_id: str | None) -> None:
-        shown = {"intent_hash": self.as_owner("GET", f"/{proposal_id}")["intent_hash"]}
-        self.as_owner("POST", f"/{proposal_id}/approve?wait=1", shown)
+    def approve(self, id: str | None, among: str = "proposals") -> None:
+        shown = {"intent_hash": self.as_owner("GET", f"{among}/{id}")["intent_hash"]}
+        self.as_owner("POST", f"{among}/{id}/approve?wait=1", shown)
 
     def deny(self, proposal_id: str | None, note: str) -> None:
-        self.as_owner("POST", f"/{proposal_id}/deny", {"note": note})
+        self.as_owner("POST", f"proposals/{proposal_id}/deny", {"note": note})
 
     def writes(self, charge: str) -> list[int]:
         return [

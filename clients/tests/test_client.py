@@ -13,8 +13,16 @@ from decimal import Decimal
 from typing import Any, cast
 
 import pytest
-from stage import REFUND, Proxy, Stage
-from writgate import AsyncWritgate, NoAnswer, NotExecuted, Outcome, Refused, Writgate
+from stage import REFUND, RESERVE, Proxy, Stage
+from writgate import (
+    AsyncWritgate,
+    NoAnswer,
+    NotExecuted,
+    Outcome,
+    Refused,
+    Step,
+    Writgate,
+)
 from writgate._changes import Follower
 
 Connect = Callable[..., Writgate]
@@ -235,9 +243,73 @@ def test_mistakes_are_named(connect: Connect, stage: Stage) -> None:
     assert "wga_" not in str(bad_key.value)
 
 
+def step(charge: str, amount: int = 5, action: str = REFUND) -> Step:
+    return {"action": action, "params": {"charge": charge, "amount": amount}}
+
+
+def test_a_batch_runs_once_through_lost_replies(
+    connect: Connect, proxy: Proxies, stage: Stage, charge: str
+) -> None:
+    gate, other = connect(proxy("lose", "lose").url), f"{charge}b"
+    done = gate.execute_batch([step(charge), step(other, 6)], reason="Broken")
+    assert (done.id, done.proposal_id, done.duplicate) == (done.batch_id, None, False)
+    assert [each.observed for each in done.steps] == [{"amount": 5}, {"amount": 6}]
+    assert (stage.writes(charge), stage.writes(other)) == ([5], [6])
+    # A step has its batch's id too, and must not be taken for the batch.
+    assert gate.get(done.steps[1]).proposal_id == done.steps[1].id != done.id
+
+
+def test_a_batch_is_awaited_and_withdrawn_by_its_id(
+    connect: Connect, proxy: Proxies, stage: Stage, charge: str
+) -> None:
+    gate, steps = connect(proxy("lose", only="DELETE").url), [step(charge, 2000)]
+    assert gate.withdraw(gate.propose_batch(steps, reason="Broken")).code == "withdrawn"
+    pending = gate.propose_batch([*steps, step(f"{charge}b")], reason="Broken")
+    assert pending.id and gate.get(pending.id).state == "pending"
+    threading.Timer(0.3, stage.approve, [pending.id, "batches"]).start()
+    assert gate.wait(pending.id, timeout=30).executed
+    assert stage.writes(charge) == [2000]
+
+
+def test_a_batch_that_ends_part_way_is_no_success(
+    connect: Connect, stage: Stage, charge: str
+) -> None:
+    gate, steps = connect(), [step(charge), step("ch_closed"), step(f"{charge}b")]
+    with pytest.raises(NotExecuted, match="^unconfirmed: ") as raised:
+        gate.execute_batch(steps, reason="Broken")
+    outcome = pickle.loads(pickle.dumps(raised.value)).outcome
+    assert (outcome.code, outcome.final) == ("partly-done", True)
+    assert [each.state for each in outcome.steps] == ["executed", "failed", "denied"]
+    assert stage.writes(f"{charge}b") == []
+    with pytest.raises(Refused, match="cannot-undo"):
+        gate.undo(outcome)
+    with pytest.raises(Refused) as refused:
+        gate.propose_batch([step(charge), step(charge, 0)], reason="Broken")
+    assert refused.value.fields[0]["field"] == "steps[1].amount"
+
+
+@pytest.mark.parametrize("among", ["proposals", "batches"])
+def test_an_undo_waits_for_a_person_and_is_asked_once(
+    connect: Connect, proxy: Proxies, stage: Stage, charge: str, among: str
+) -> None:
+    gate = connect(proxy("lose", only="/undo").url)
+    steps = [step(charge, 5, RESERVE), step(f"{charge}b", 6, RESERVE)]
+    if among == "batches":
+        done = gate.execute_batch(steps, reason="Disputed")
+    else:
+        done = gate.execute(RESERVE, steps[0]["params"], reason="Disputed")
+    undo = gate.undo(done, reason="Settled")
+    assert (undo.state, undo.duplicate, stage.writes(charge)) == ("pending", False, [5])
+    undone = [each.undoes for each in undo.steps or [undo]]
+    assert undone == [each.id for each in reversed(done.steps or [done])]
+    stage.approve(undo.id, among)
+    assert gate.wait(undo, timeout=30).executed
+    assert stage.writes(charge) == [5, 0] and len(stage.proposals(charge)) == 2
+
+
 def test_a_token_is_fetched_for_each_request(connect: Connect, stage: Stage) -> None:
     gate = connect(key=iter([stage.key, "wga_revoked"]).__next__)
-    assert [action["name"] for action in gate.actions()] == [REFUND]
+    assert [action["name"] for action in gate.actions()] == [REFUND, RESERVE]
     with pytest.raises(Refused, match="unauthenticated"):
         gate.actions()
 

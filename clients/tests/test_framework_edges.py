@@ -104,6 +104,15 @@ def test_a_slow_write_is_followed_to_its_end(
     assert result["messages"][-1].text.startswith("EXECUTED. ")
 
 
+def test_a_batch_is_followed_until_it_ends_part_way(
+    thread: RunnableConfig, gate: Writgate, charge: str
+) -> None:
+    steps = [refund(charge, 5), refund("ch_closed", 5)]
+    call = {"steps": steps, "reason": "Broken", "wait_seconds": 0}
+    result = graph_of(gate).invoke(calling(call), thread)
+    assert result["messages"][-1].text.startswith("PARTLY DONE. ")
+
+
 def test_pydantic_ai_takes_no_answer_but_the_gates(
     gate: Writgate, stage: Stage, charge: str
 ) -> None:

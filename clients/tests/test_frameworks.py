@@ -90,6 +90,19 @@ def test_parallel_calls_write_once_and_a_claimed_approval_is_none(
     assert stage.writes(charge) == [5, 2000] and len(stage.proposals(charge)) == 2
 
 
+def test_a_batch_pauses_once_for_all_its_steps(
+    program: Program, stage: Stage, charge: str
+) -> None:
+    steps = [refund(charge, 5)[1], refund(f"{charge}b", 2000)[1]]
+    call = ["propose_action", {"steps": steps, "reason": "Broken"}]
+    [pause] = program.start([call])["pauses"]
+    assert pause["proposal_id"] == pause["batch_id"] and stage.writes(charge) == []
+    stage.approve(pause["batch_id"], "batches")
+    [heard] = program.run("resume")["heard"]
+    assert_first_news(heard)
+    assert (stage.writes(charge), stage.writes(f"{charge}b")) == ([5], [2000])
+
+
 def test_the_model_hears_each_outcome_through_lost_replies(
     program: Program, stage: Stage, charge: str, proxy: Callable[..., Proxy]
 ) -> None:

@@ -22,7 +22,8 @@ async function writes(charge: string): Promise<number[]> {
 }
 
 async function decide(outcome: Outcome, how: "approve" | "deny"): Promise<void> {
-  const reply = await fetch(`${env("PEOPLE_URL")}/v1/proposals/${outcome.proposalId ?? ""}/${how}`, {
+  const among = outcome.proposalId ? "proposals" : "batches";
+  const reply = await fetch(`${env("PEOPLE_URL")}/v1/${among}/${outcome.id ?? ""}/${how}`, {
     method: "POST",
     headers: { Authorization: `Bearer ${env("OWNER_KEY")}` },
     body: JSON.stringify(how === "approve" ? { intent_hash: outcome.raw.intent_hash } : {}),
@@ -150,6 +151,51 @@ await test("mistakes are named", async () => {
   const rotating = new Writgate({ key: () => keys.shift() ?? "" });
   assert.equal((await rotating.actions())[0].name, "billing.refund.issue");
   await assert.rejects(rotating.actions(), { code: "unauthenticated" });
+});
+
+await test("a batch runs once through lost replies, and a part of one is no success", async () => {
+  const [charge, reason] = [newCharge(), "Broken"];
+  const steps = [refund(charge), refund(newCharge(), 6)];
+  const done = await faulty(["lose", "lose"]).gate.executeBatch({ steps, reason });
+  assert.deepEqual([done.id, done.proposalId, done.duplicate], [done.batchId, null, false]);
+  assert.deepEqual(await writes(charge), [5]);
+  assert.deepEqual((await gate.get(done.steps[1])).observed, { amount: 6 });
+
+  const broken = { steps: [refund(newCharge()), refund("ch_closed"), refund(charge)], reason };
+  const error = await gate.executeBatch(broken).catch((error: unknown) => error);
+  assert.ok(error instanceof NotExecuted);
+  assert.deepEqual(
+    [error.outcome.code, ...error.outcome.steps.map((step) => step.state)],
+    ["partly-done", "executed", "failed", "denied"],
+  );
+});
+
+await test("a batch is awaited and withdrawn by its id", async () => {
+  const batch = { steps: [refund(newCharge(), 2000), refund(newCharge())], reason: "Broken" };
+  assert.equal((await gate.withdraw((await gate.proposeBatch(batch)).id ?? "")).code, "withdrawn");
+  const pending = await gate.proposeBatch(batch);
+  const [outcome] = await Promise.all([gate.wait(pending.id ?? ""), decide(pending, "approve")]);
+  assert.ok(outcome.executed);
+});
+
+await test("an undo waits for a person, and is asked once", async () => {
+  const reserve = (charge: string) => ({ ...refund(charge), action: "billing.reserve.set" });
+  const [alone, first] = [newCharge(), newCharge()];
+  const steps = [reserve(first), reserve(newCharge())];
+  for (const [charge, done] of [
+    [alone, await gate.execute(reserve(alone))],
+    [first, await gate.executeBatch({ steps, reason: "Disputed" })],
+  ] as const) {
+    const undo = await faulty(["lose"]).gate.undo(done, { reason: "Settled" });
+    assert.deepEqual([undo.state, undo.duplicate, await writes(charge)], ["pending", false, [5]]);
+    assert.equal((undo.steps.at(-1) ?? undo).undoes, (done.steps.at(0) ?? done).id);
+    await decide(undo, "approve");
+    assert.ok((await gate.wait(undo)).executed);
+    assert.deepEqual(await writes(charge), [5, 0]);
+    const { proposals } = await gate.proposals();
+    assert.equal(proposals.filter((each) => each.params.charge === charge).length, 2);
+  }
+  await assert.rejects(gate.undo(await gate.execute(refund(newCharge()))), { code: "cannot-undo" });
 });
 
 await test("it fits into low caps", async () => {

@@ -8,6 +8,8 @@ const DEFAULT_URL = "http://127.0.0.1:8787";
 /** Below the minute after which many proxies cut a quiet request. */
 const LONGEST_WAIT_SECONDS = 25;
 const POLL_PAUSE_MS = 1000;
+/** The gate writes a batch's id as a version 8 UUID, so that an id alone says where to ask. */
+const BATCH_ID = /^[0-9a-f]{8}-?[0-9a-f]{4}-?8/i;
 
 export interface Options {
   /** The agents' listener. By default `WRITGATE_URL`, or the local one. */
@@ -35,6 +37,16 @@ export interface Proposal {
   target?: string | undefined;
 }
 
+/** One write of a batch. */
+export interface Step extends Pick<Proposal, "action" | "params" | "target"> {
+  /** It is added to the batch's. */
+  reason?: string | undefined;
+}
+
+export interface Batch extends Omit<Proposal, "action" | "params" | "target"> {
+  steps: readonly Step[];
+}
+
 export interface Action extends Json {
   readonly name: string;
   readonly description: string;
@@ -47,6 +59,13 @@ export interface Action extends Json {
 interface Abortable {
   /** Ends the call, and not its proposal. */
   signal?: AbortSignal | undefined;
+}
+
+type Proposing = Abortable & { waitMs?: number };
+type Waiting = Abortable & { timeoutMs?: number };
+
+export interface UndoOptions extends Proposing, Pick<Proposal, "idempotencyKey"> {
+  reason?: string | undefined;
 }
 
 function environment(name: string): string | undefined {
@@ -63,9 +82,9 @@ function bearer(key: string): string {
 }
 
 function pathOf(proposal: Outcome | string): string {
-  const id = typeof proposal === "string" ? proposal.trim() : proposal.proposalId;
+  const id = typeof proposal === "string" ? proposal.trim() : (proposal.proposalId ?? proposal.batchId);
   if (!id || /^\.+$/.test(id)) throw new TypeError("There is no proposal id to ask for.");
-  return `/v1/proposals/${encodeURIComponent(id)}`;
+  return `/v1/${BATCH_ID.test(id) ? "batches" : "proposals"}/${encodeURIComponent(id)}`;
 }
 
 function exactly(name: string, value: unknown): unknown {
@@ -101,37 +120,31 @@ export class Writgate {
   }
 
   /** Returns at the outcome, as soon as a person is needed, or after `waitMs` (25 s at most). */
-  async propose(
-    proposal: Proposal,
-    { waitMs = 10_000, signal }: Abortable & { waitMs?: number } = {},
-  ): Promise<Outcome> {
-    const { idempotencyKey: given, ...fields } = proposal;
-    if (given?.trim() === "") {
-      throw new TypeError("`idempotencyKey` is empty. Give one, or leave it out.");
-    }
-    const idempotencyKey = given ?? crypto.randomUUID();
-    const body = JSON.stringify({ ...fields, idempotency_key: idempotencyKey }, exactly);
-    const call = { method: "POST", path: "/v1/proposals", body, idempotencyKey, signal };
-    const outcome = await this.#ask(call, waitMs);
-    // A key that was made here can only have met this call's own lost attempt.
-    return given ? outcome : { ...outcome, duplicate: false };
+  async propose(proposal: Proposal, options: Proposing = {}): Promise<Outcome> {
+    return this.#submit("/v1/proposals", proposal, options);
   }
 
   /** Proposes and waits, also for a person. Throws `NotExecuted` unless it is `executed`. */
-  async execute(
-    proposal: Proposal,
-    { timeoutMs = Infinity, signal }: Abortable & { timeoutMs?: number } = {},
-  ): Promise<Executed> {
-    const deadline = performance.now() + timeoutMs;
-    let outcome = await this.propose(proposal, { waitMs: timeoutMs, signal });
-    try {
-      outcome = await this.wait(outcome, { timeoutMs: deadline - performance.now(), signal });
-    } catch (cause) {
-      // It was taken, so the caller needs its id, and must not hear "refused".
-      throw cause instanceof WritgateError ? new NotExecuted(outcome, { cause }) : cause;
-    }
-    if (!outcome.executed) throw new NotExecuted(outcome);
-    return outcome;
+  async execute(proposal: Proposal, options: Waiting = {}): Promise<Executed> {
+    return this.#finish((proposing) => this.propose(proposal, proposing), options);
+  }
+
+  /** `propose` for writes that are decided together and run in order. It is no transaction. */
+  async proposeBatch(batch: Batch, options: Proposing = {}): Promise<Outcome> {
+    return this.#submit("/v1/batches", batch, options);
+  }
+
+  /** `execute` for a batch. After `NotExecuted`, its `outcome.steps` say which happened. */
+  async executeBatch(batch: Batch, options: Waiting = {}): Promise<Executed> {
+    return this.#finish((proposing) => this.proposeBatch(batch, proposing), options);
+  }
+
+  /** Asks a person to reverse a proposal or a batch. The outcome is the undo's own. */
+  async undo(
+    done: Outcome | string,
+    { reason, idempotencyKey, ...options }: UndoOptions = {},
+  ): Promise<Outcome> {
+    return this.#submit(`${pathOf(done)}/undo`, { reason, idempotencyKey }, options);
   }
 
   /** Where it stands now. */
@@ -142,7 +155,7 @@ export class Writgate {
   /** Waits for an outcome, `unconfirmed` included. After `timeoutMs`, says where it stands. */
   async wait(
     proposal: Outcome | string,
-    { timeoutMs = Infinity, signal }: Abortable & { timeoutMs?: number } = {},
+    { timeoutMs = Infinity, signal }: Waiting = {},
   ): Promise<Outcome> {
     if (typeof proposal !== "string" && proposal.final) return proposal;
     const deadline = performance.now() + timeoutMs;
@@ -189,6 +202,38 @@ export class Writgate {
    */
   follow(options: FollowOptions = {}): AsyncGenerator<Change, never> {
     return follow(this.#connection, options);
+  }
+
+  /** Always under an idempotency key, so that no retry is taken for a new request. */
+  async #submit(
+    path: string,
+    { idempotencyKey: given, ...fields }: Proposal | Batch | UndoOptions,
+    { waitMs = 10_000, signal }: Proposing,
+  ): Promise<Outcome> {
+    if (given?.trim() === "") {
+      throw new TypeError("`idempotencyKey` is empty. Give one, or leave it out.");
+    }
+    const idempotencyKey = given ?? crypto.randomUUID();
+    const body = JSON.stringify({ ...fields, idempotency_key: idempotencyKey }, exactly);
+    const outcome = await this.#ask({ method: "POST", path, body, idempotencyKey, signal }, waitMs);
+    // A key that was made here can only have met this call's own lost attempt.
+    return given ? outcome : { ...outcome, duplicate: false };
+  }
+
+  async #finish(
+    propose: (options: Proposing) => Promise<Outcome>,
+    { timeoutMs = Infinity, signal }: Waiting,
+  ): Promise<Executed> {
+    const deadline = performance.now() + timeoutMs;
+    let outcome = await propose({ waitMs: timeoutMs, signal });
+    try {
+      outcome = await this.wait(outcome, { timeoutMs: deadline - performance.now(), signal });
+    } catch (cause) {
+      // It was taken, so the caller needs its id, and must not hear "refused".
+      throw cause instanceof WritgateError ? new NotExecuted(outcome, { cause }) : cause;
+    }
+    if (!outcome.executed) throw new NotExecuted(outcome);
+    return outcome;
   }
 
   async #ask(call: Call, waitMs = 0): Promise<Outcome> {

@@ -13,6 +13,7 @@ const OF_THE_REQUEST = [
   "invalid-request",
   "invalid-wait",
   "idempotency-key-reused",
+  "not-a-step",
 ];
 
 export interface Connection {

@@ -7,8 +7,16 @@ export type Json = Readonly<Record<string, unknown>>;
 export type State = (typeof WAITING)[number] | (typeof ENDED)[number] | "unknown";
 
 interface Fields {
-  /** Null where an attempt was denied before it became a proposal. */
+  /** What to keep in order to ask again: the proposal's id, or else the batch's. */
+  readonly id: string | null;
+  /** Null for a batch, and where an attempt was denied before it became a proposal. */
   readonly proposalId: string | null;
+  /** Of a batch, and of each of its steps. */
+  readonly batchId: string | null;
+  /** Of a batch, in their order. They say what happened where it ended part-way. */
+  readonly steps: readonly Outcome[];
+  /** The proposal that this one reverses. In a batch, each step has its own. */
+  readonly undoes: string | null;
   /** It has no outcome yet: a person must decide, or Writgate is at work. */
   readonly waiting: boolean;
   readonly final: boolean;
@@ -23,7 +31,7 @@ interface Fields {
   readonly raw: Json;
 }
 
-/** It was sent, and a read of the target shows it. */
+/** It was sent, and a read of the target shows it. Of a batch, every step was. */
 export interface Executed extends Fields {
   readonly state: "executed";
   readonly executed: true;
@@ -34,7 +42,7 @@ interface Other extends Fields {
   readonly executed: false;
 }
 
-/** Writgate's answer about one proposal. Only `executed` says that it happened. */
+/** Writgate's answer about a proposal or a batch. Only `executed` says that it happened. */
 export type Outcome = Executed | Other;
 
 export function isJson(value: unknown): value is Json {
@@ -45,12 +53,25 @@ export function hasCause(body: Json): body is Json & { code: string; message: st
   return typeof body.code === "string" && typeof body.message === "string";
 }
 
+function textOf(value: unknown): string | null {
+  return typeof value === "string" ? value : null;
+}
+
 /** Undefined for a body that is no answer. */
 export function readOutcome(body: Json): Outcome | undefined {
   if (typeof body.state !== "string" || !hasCause(body)) return undefined;
   const state = [...WAITING, ...ENDED].find((known) => known === body.state) ?? "unknown";
+  const listed: unknown[] = Array.isArray(body.steps) ? body.steps : [];
+  const steps = listed.map((step) => (isJson(step) ? readOutcome(step) : undefined));
+  // With one left out, the others would stand in the wrong places.
+  if (!steps.every((step) => step !== undefined)) return undefined;
+  const [proposalId, batchId] = [textOf(body.proposal_id), textOf(body.batch_id)];
   const fields = {
-    proposalId: typeof body.proposal_id === "string" ? body.proposal_id : null,
+    id: proposalId ?? batchId,
+    proposalId,
+    batchId,
+    steps,
+    undoes: textOf(body.undoes),
     waiting: WAITING.some((known) => known === state),
     final: body.final === true,
     code: body.code,

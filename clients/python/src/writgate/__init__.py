@@ -8,6 +8,7 @@ from ._changes import Change, Listing, OwnProposal
 from ._client import AsyncWritgate, Writgate
 from ._errors import NoAnswer, NotExecuted, Refused, WritgateError
 from ._outcome import Outcome, State
+from ._proposals import Step
 
 __all__ = [
     "AsyncWritgate",
@@ -19,6 +20,7 @@ __all__ = [
     "OwnProposal",
     "Refused",
     "State",
+    "Step",
     "Writgate",
     "WritgateError",
 ]

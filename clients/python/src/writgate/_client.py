@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import httpx
@@ -12,7 +12,7 @@ import httpx
 from ._changes import Change, Follower, Listing, listing
 from ._exchange import Flow, Pause, Request
 from ._outcome import Outcome, State
-from ._proposals import Details, Proposals
+from ._proposals import BatchDetails, Details, Proposals, Step
 
 T = TypeVar("T")
 
@@ -134,6 +134,39 @@ class Writgate(Settings):
             self._proposals.execute(action, params, reason, timeout, details)
         )
 
+    def propose_batch(
+        self,
+        steps: Iterable[Step],
+        *,
+        reason: str,
+        wait: float = 10,
+        **details: Unpack[BatchDetails],
+    ) -> Outcome:
+        """`propose` for writes that are decided together and run in order. It is no transaction."""
+        return self._run(self._proposals.propose_batch(steps, reason, wait, details))
+
+    def execute_batch(
+        self,
+        steps: Iterable[Step],
+        *,
+        reason: str,
+        timeout: float | None = None,
+        **details: Unpack[BatchDetails],
+    ) -> Outcome:
+        """`execute` for a batch. After `NotExecuted`, its `outcome.steps` say which happened."""
+        return self._run(self._proposals.execute_batch(steps, reason, timeout, details))
+
+    def undo(
+        self,
+        done: Outcome | str,
+        *,
+        reason: str | None = None,
+        idempotency_key: str | None = None,
+        wait: float = 10,
+    ) -> Outcome:
+        """Asks a person to reverse a proposal or a batch. The outcome is the undo's own."""
+        return self._run(self._proposals.undo(done, reason, idempotency_key, wait))
+
     def get(self, proposal: Outcome | str) -> Outcome:
         """Where it stands now."""
         return self._run(self._proposals.get(proposal))
@@ -223,6 +256,45 @@ class AsyncWritgate(Settings):
         """Proposes and waits, also for a person. Raises `NotExecuted` unless it is `executed`."""
         return await self._run(
             self._proposals.execute(action, params, reason, timeout, details)
+        )
+
+    async def propose_batch(
+        self,
+        steps: Iterable[Step],
+        *,
+        reason: str,
+        wait: float = 10,
+        **details: Unpack[BatchDetails],
+    ) -> Outcome:
+        """`propose` for writes that are decided together and run in order. It is no transaction."""
+        return await self._run(
+            self._proposals.propose_batch(steps, reason, wait, details)
+        )
+
+    async def execute_batch(
+        self,
+        steps: Iterable[Step],
+        *,
+        reason: str,
+        timeout: float | None = None,
+        **details: Unpack[BatchDetails],
+    ) -> Outcome:
+        """`execute` for a batch. After `NotExecuted`, its `outcome.steps` say which happened."""
+        return await self._run(
+            self._proposals.execute_batch(steps, reason, timeout, details)
+        )
+
+    async def undo(
+        self,
+        done: Outcome | str,
+        *,
+        reason: str | None = None,
+        idempotency_key: str | None = None,
+        wait: float = 10,
+    ) -> Outcome:
+        """Asks a person to reverse a proposal or a batch. The outcome is the undo's own."""
+        return await self._run(
+            self._proposals.undo(done, reason, idempotency_key, wait)
         )
 
     async def get(self, proposal: Outcome | str) -> Outcome:

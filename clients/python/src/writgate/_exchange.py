@@ -32,6 +32,7 @@ OF_THE_REQUEST = (
     "invalid-request",
     "invalid-wait",
     "idempotency-key-reused",
+    "not-a-step",
 )
 
 

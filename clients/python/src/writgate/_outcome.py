@@ -1,4 +1,4 @@
-"""Where a proposal stands."""
+"""Where a proposal or a batch stands."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,12 +22,18 @@ UNDER_WAY = ("planning", "approved", "running")
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """Writgate's answer about one proposal. Only `executed` says that it happened."""
+    """Writgate's answer about a proposal or a batch. Only `executed` says that it happened."""
 
     state: State
     """`unknown` for a state that is newer than this package; `raw` has its name."""
     proposal_id: str | None
-    """None where an attempt was denied before it became a proposal."""
+    """None for a batch, and where an attempt was denied before it became a proposal."""
+    batch_id: str | None = None
+    """Of a batch, and of each of its steps."""
+    steps: tuple["Outcome", ...] = ()
+    """Of a batch, in their order. They say what happened where it ended part-way."""
+    undoes: str | None = None
+    """The proposal that this one reverses. In a batch, each step has its own."""
     final: bool
     code: str
     message: str
@@ -45,6 +51,9 @@ class Outcome:
         return cls(
             state=state if state in get_args(State) else "unknown",
             proposal_id=answer.get("proposal_id"),
+            batch_id=answer.get("batch_id"),
+            steps=tuple(map(Outcome.from_answer, answer.get("steps") or ())),
+            undoes=answer.get("undoes"),
             final=answer.get("final") is True,
             code=answer["code"],
             message=answer["message"],
@@ -54,8 +63,13 @@ class Outcome:
         )
 
     @property
+    def id(self) -> str | None:
+        """What to keep in order to ask again: the proposal's id, or else the batch's."""
+        return self.proposal_id or self.batch_id
+
+    @property
     def executed(self) -> bool:
-        """It was sent, and a read of the target shows it."""
+        """It was sent, and a read of the target shows it. Of a batch, every step was."""
         return self.state == "executed"
 
     @property

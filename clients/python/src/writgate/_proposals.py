@@ -1,11 +1,12 @@
 """The agents' routes, as flows."""
 
 import math
+import re
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 from urllib.parse import quote
 
 from ._errors import NoAnswer, NotExecuted, Refused
@@ -15,10 +16,22 @@ from ._outcome import Outcome
 # Below the minute after which many proxies cut a quiet request.
 LONGEST_WAIT = 25
 POLL_PAUSE = 1.0
+# The gate writes a batch's id as a version 8 UUID, so that an id alone says where to ask.
+BATCH_ID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?8", re.IGNORECASE)
 
 
-class Details(TypedDict, total=False):
-    """A proposal's optional fields."""
+class Step(TypedDict):
+    """One write of a batch."""
+
+    action: str
+    params: Mapping[str, Any]
+    target: NotRequired[str | None]
+    reason: NotRequired[str | None]
+    """It is added to the batch's."""
+
+
+class BatchDetails(TypedDict, total=False):
+    """A batch's optional fields."""
 
     idempotency_key: str | None
     """Names the piece of work, such as `refund/ticket-81`. Without it, one is made up."""
@@ -26,6 +39,11 @@ class Details(TypedDict, total=False):
     session: str | None
     turn: str | None
     actor: str | None
+
+
+class Details(BatchDetails, total=False):
+    """A proposal's optional fields."""
+
     target: str | None
 
 
@@ -35,10 +53,11 @@ def read_outcome(body: Json) -> Outcome | None:
 
 
 def path_of(proposal: Outcome | str) -> str:
-    name = proposal.proposal_id if isinstance(proposal, Outcome) else proposal.strip()
+    name = proposal.id if isinstance(proposal, Outcome) else proposal.strip()
     if not name or not name.strip("."):
         raise ValueError("There is no proposal id to ask for.")
-    return f"/v1/proposals/{quote(name, safe='')}"
+    collection = "batches" if BATCH_ID.match(name) else "proposals"
+    return f"/v1/{collection}/{quote(name, safe='')}"
 
 
 class Proposals:
@@ -64,6 +83,18 @@ class Proposals:
                 else:
                     raise
 
+    def _submit(self, path: str, fields: Json, wait: float) -> Flow[Outcome]:
+        """Always under an idempotency key, so that no retry is taken for a new request."""
+        given = fields.get("idempotency_key")
+        if given is not None and not given.strip():
+            raise ValueError("`idempotency_key` is empty. Give one, or leave it out.")
+        key = given or str(uuid.uuid4())
+        body = {name: value for name, value in fields.items() if value is not None}
+        request = Request("POST", path, body=encode(body | {"idempotency_key": key}))
+        outcome = yield from self._ask(request, wait, key)
+        # A key that was made here can only have met this call's own lost attempt.
+        return outcome if given else replace(outcome, duplicate=False)
+
     def propose(
         self,
         action: str,
@@ -72,17 +103,21 @@ class Proposals:
         wait: float,
         details: Details,
     ) -> Flow[Outcome]:
-        given = details.get("idempotency_key")
-        if given is not None and not given.strip():
-            raise ValueError("`idempotency_key` is empty. Give one, or leave it out.")
-        key = given or str(uuid.uuid4())
-        body = {name: value for name, value in details.items() if value is not None}
-        body |= {"action": action, "params": dict(params), "reason": reason}
-        body |= {"idempotency_key": key}
-        request = Request("POST", "/v1/proposals", body=encode(body))
-        outcome = yield from self._ask(request, wait, key)
-        # A key that was made here can only have met this call's own lost attempt.
-        return outcome if given else replace(outcome, duplicate=False)
+        fields = {**details, "action": action, "params": dict(params), "reason": reason}
+        return (yield from self._submit("/v1/proposals", fields, wait))
+
+    def propose_batch(
+        self, steps: Iterable[Step], reason: str, wait: float, details: BatchDetails
+    ) -> Flow[Outcome]:
+        listed = [{**step, "params": dict(step["params"])} for step in steps]
+        fields = {**details, "steps": listed, "reason": reason}
+        return (yield from self._submit("/v1/batches", fields, wait))
+
+    def undo(
+        self, done: Outcome | str, reason: str | None, key: str | None, wait: float
+    ) -> Flow[Outcome]:
+        fields = {"reason": reason, "idempotency_key": key}
+        return (yield from self._submit(f"{path_of(done)}/undo", fields, wait))
 
     def get(self, proposal: Outcome | str) -> Flow[Outcome]:
         return (yield from self._ask(Request("GET", path_of(proposal))))
@@ -112,8 +147,22 @@ class Proposals:
         timeout: float | None,
         details: Details,
     ) -> Flow[Outcome]:
-        started, limit = time.monotonic(), math.inf if timeout is None else timeout
-        outcome = yield from self.propose(action, params, reason, limit, details)
+        limit = math.inf if timeout is None else timeout
+        return self._finish(self.propose(action, params, reason, limit, details), limit)
+
+    def execute_batch(
+        self,
+        steps: Iterable[Step],
+        reason: str,
+        timeout: float | None,
+        details: BatchDetails,
+    ) -> Flow[Outcome]:
+        limit = math.inf if timeout is None else timeout
+        return self._finish(self.propose_batch(steps, reason, limit, details), limit)
+
+    def _finish(self, proposing: Flow[Outcome], limit: float) -> Flow[Outcome]:
+        started = time.monotonic()
+        outcome = yield from proposing
         try:
             outcome = yield from self.wait(outcome, started + limit - time.monotonic())
         except (NoAnswer, Refused) as error:

@@ -55,11 +55,15 @@ class Reply:
 
     @property
     def proposal_id(self) -> str:
-        return str(self.answer["proposal_id"])
+        """Of a batch, its own id, which `check_proposal` and the clients take in that place."""
+        return str(self.answer.get("proposal_id") or self.answer["batch_id"])
 
     def pause(self) -> Json:
         """What the agent's program is told while a person decides."""
-        return {"proposal_id": self.proposal_id, "message": self.answer["message"]}
+        told = {"proposal_id": self.proposal_id, "message": self.answer["message"]}
+        if batch_id := self.answer.get("batch_id"):
+            told["batch_id"] = batch_id
+        return told
 
 
 def label(*parts: object) -> str:
