@@ -56,6 +56,20 @@ BREAKS = [
         "an_approval_holds_only_for_the_intent",
     ),
     Break(
+        "P2 take an approval of another batch",
+        "core/src/lifecycle/gate/batch/deciding.rs",
+        "batch.intent_hash() != Some(shown.intent_hash)",
+        "false",
+        "the_same_steps_in_another_order",
+    ),
+    Break(
+        "P2 undo a write whose target has changed since",
+        "core/src/undo.rs",
+        "if differences.is_empty() {",
+        "if true {",
+        "it_is_refused_if_the_target_has_changed",
+    ),
+    Break(
         "P2 fill a placeholder with an id that its pattern refuses",
         "core/src/plan/placeholder.rs",
         "!self.regex()?.is_match(plain.as_bytes())",
@@ -166,8 +180,8 @@ BREAKS = [
     Break(
         "P8 let a proposal wait for a person for ever",
         "core/src/lifecycle/gate/expiry.rs",
-        "deny(proposal, Failure::nobody_decided(), cx)",
-        "Ok(Vec::new())",
+        "_) => return deny(proposal, Failure::nobody_decided(), cx)",
+        "_) => return Ok(Vec::new())",
         "campaign::",
         is_simulated=True,
     ),

@@ -102,6 +102,27 @@ fn a_proposal_that_is_sent_four_times_is_notified_once_signed_and_with_its_link(
 }
 
 #[test]
+fn a_batch_is_notified_once_when_it_waits_and_once_when_it_is_left_partly_done() {
+    let world = World::new();
+    let ann = world.project.person("ann", &["finance"]);
+    let server = world.webhook("hook", "").project.serve();
+    let steps = [("ch_a", 100), ("ch_b", 9000), ("ch_c", 200)].map(
+        |(charge, amount)| json!({ "action": REFUND, "params": { "charge": charge, "amount": amount } }),
+    );
+    let path = server.agent(&world.bot).propose_batch(&steps).path();
+    world.until("/hook", "a batch of 3 steps");
+    world.target.on_next_write(Fault::StatusAfter(200)).on_next_write(Fault::StatusBefore(400));
+    server.person(&ann).approve_at(&path).assert_code("partly-done");
+    world.project.run(&["pause", "--reason", "The end"]).ok();
+    let got = world.until("/hook", "The end");
+    let mut heard = topics(&got);
+    heard.sort();
+    assert_eq!(heard, ["paused", "pending", "unconfirmed"]);
+    let told = notices(&got).into_iter().find(|notice| notice["topic"] == "unconfirmed").unwrap();
+    assert_eq!(told["url"], format!("{PAGES}{}", path.replace("/v1", "")));
+}
+
+#[test]
 fn each_channel_hears_only_of_its_groups_actions_and_topics() {
     let world = World::new();
     world.webhook("finance", "groups = [\"finance\"]").webhook("dns", "actions = [\"dns.*\"]");

@@ -50,6 +50,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part of the harness")]
 
 mod api;
+mod batches;
 mod changes;
 mod mcp;
 mod project;

@@ -99,6 +99,23 @@ fn another_tenants_record_can_be_neither_read_nor_changed() {
 }
 
 #[test]
+fn a_change_is_undone_in_the_agents_own_tenant_unless_someone_has_changed_it_since() {
+    let crm = Crm::new();
+    let (owner, server) = (crm.project.person("owner", &[]), crm.project.serve());
+    let owner = server.person(&owner);
+    owner.take_back(&crm.rename(&server, "Grace"));
+    assert_eq!(crm.names(), UNTOUCHED);
+
+    let renamed = crm.rename(&server, "Hedy").assert_state("executed");
+    crm.database.sql("UPDATE customer SET name = 'Joan' WHERE tenant = 'acme'");
+    owner.undo(&renamed.path()).assert_code("changed-since");
+    // The statement cannot empty a field again.
+    let phone = json!({ "customer": "1", "phone": "+1 202 555 0100" });
+    let filled = server.agent(&crm.acme).propose(UPDATE, phone).assert_state("executed");
+    owner.undo(&filled.path()).assert_code("cannot-undo");
+}
+
+#[test]
 fn a_statement_that_changes_more_rows_than_planned_is_rolled_back() {
     let crm = Crm::new();
     crm.project.edit_config("WHERE tenant = :tenant AND", "WHERE tenant = :tenant OR");

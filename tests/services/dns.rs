@@ -301,3 +301,41 @@ fn what_would_be_refused_or_not_served_is_denied_before_a_person_is_asked() {
         propose("ns.lab.example.com", "A", "192.0.2.2").assert_state("pending");
     }
 }
+
+#[test]
+fn a_batch_moves_a_name_with_one_approval_and_is_undone_in_reverse() {
+    let (dns, project, name) = (PowerDns::start(), Project::new(), "shop.example.com");
+    dns.set(name, "A", &["192.0.2.1"]);
+    dns.set(name, "TXT", &[r#""kept""#]);
+    dns.set("old.example.com", "A", &["192.0.2.8", "192.0.2.9"]);
+    let (key, owner) = (set_up_all(&project, &dns), project.person("owner", &[]));
+    let server = project.escalate_all().serve();
+    let (bot, owner) = (server.agent(&key), server.person(&owner));
+    let served = || {
+        let asked = [(name, "A"), (name, "MX"), (name, "TXT"), ("old.example.com", "A")];
+        asked.into_iter().chain([("new.example.com", "A")]).map(|(name, kind)| {
+            let mut values = Vec::from_iter(dns.dig(name, kind).lines().map(str::to_owned));
+            values.sort();
+            values.join(", ")
+        })
+    };
+    let before = Vec::from_iter(served());
+
+    let steps = [
+        (DNS, setting("new.example.com", "A", "192.0.2.7")),
+        (DNS, record(name, "A", "192.0.2.2")),
+        (ADD, with(record(name, "MX", "10 new.example.com"), "ttl", 300)),
+        (ADD, record(name, "TXT", SPF)),
+        (REMOVE, record("old.example.com", "A", "192.0.2.9")),
+    ];
+    let steps = steps.map(|(action, params)| json!({ "action": action, "params": params }));
+    let asked = bot.propose_batch(&steps).assert_state("pending");
+    let done = owner.approve_at(&asked.path()).assert_state("executed");
+    let texts = format!(r#""kept", "{SPF}""#);
+    let after = ["192.0.2.2", "10 new.example.com.", &texts, "192.0.2.8", "192.0.2.7"];
+    assert_eq!(Vec::from_iter(served()), after);
+
+    owner.take_back(&done);
+    assert_eq!(Vec::from_iter(served()), before);
+    owner.undo(&done.path()).assert_state("denied");
+}

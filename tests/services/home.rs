@@ -75,8 +75,8 @@ fn a_light_is_set_and_read_back_by_an_account_that_is_no_administrator() {
         house.home.command(&house.home.gateway.token, json!({ "type": "auth/current_user" }));
     assert_eq!(user["is_admin"], false);
     house.project.run(&["check", "--online"]).ok().prints("guard `house`");
-    let server = house.project.serve();
-    let bot = server.agent(&house.bot);
+    let (owner, server) = (house.project.person("owner", &[]), house.project.serve());
+    let (bot, owner) = (server.agent(&house.bot), server.person(&owner));
 
     for (percent, stored) in [(30, 76), (70, 178), (1, 3), (100, 255)] {
         let params = json!({ "room": "bedroom", "on": true, "brightness": percent });
@@ -84,8 +84,12 @@ fn a_light_is_set_and_read_back_by_an_account_that_is_no_administrator() {
         assert_eq!(done["observed"]["brightness"], percent);
         assert_eq!(house.home.entity(BED_LIGHT)["attributes"]["brightness"], stored);
     }
+    let dimmed = json!({ "room": "bedroom", "on": true, "brightness": 20 });
+    owner.take_back(&bot.propose(LIGHT_SET, dimmed));
+    assert_eq!(house.home.entity(BED_LIGHT)["attributes"]["brightness"], 255);
     assert_eq!(house.light_as_read(&server), "on");
     house.switch_light(&server, false).assert_state("executed");
+    owner.take_back(&house.switch_light(&server, true));
     assert_eq!(house.light(), "off");
 
     // Home Assistant would answer this call with 200.
@@ -96,7 +100,7 @@ fn a_light_is_set_and_read_back_by_an_account_that_is_no_administrator() {
 #[test]
 fn a_cover_is_moved_and_then_stopped_in_mid_travel() {
     let house = House::new();
-    let server = house.project.serve();
+    let (owner, server) = (house.project.person("owner", &[]), house.project.serve());
     let bot = server.agent(&house.bot);
     let to = |position: u8| json!({ "room": "hall", "position": position });
 
@@ -120,8 +124,10 @@ fn a_cover_is_moved_and_then_stopped_in_mid_travel() {
     let garage =
         |position: u8| bot.propose(COVER_SET, json!({ "room": "garage", "position": position }));
     garage(50).assert_state("denied").assert_code("no-such-position");
-    garage(100).assert_state("executed");
+    let opened = garage(100).assert_state("executed");
     assert_eq!(house.home.entity("cover.garage_door")["state"], "open");
+    server.person(&owner).take_back(&opened);
+    assert_eq!(house.home.entity("cover.garage_door")["state"], "closed");
 }
 
 #[test]

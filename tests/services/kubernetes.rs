@@ -51,7 +51,9 @@ fn a_deployment_is_scaled_with_the_least_rights_by_token_or_by_client_certificat
     let replicas =
         |name: &str| cluster.get(&format!("{DEPLOYMENTS}/{name}"))["spec"]["replicas"].clone();
 
-    let mut server = project.serve();
+    let (owner, mut server) = (project.person("owner", &[]), project.serve());
+    server.person(&owner).take_back(&scale(&server, "web", 4));
+    assert_eq!(replicas("web"), 1);
     for count in [3, 0] {
         assert_eq!(
             scale(&server, "web", count).assert_state("executed")["observed"]["replicas"],

@@ -31,6 +31,7 @@ fn an_issue_is_opened_closed_with_a_comment_and_reopened() {
         let repositories = r#"settings.repositories = ["bot/app", "bot/gone"]"#;
         project.action(action, handler, &format!("connection = \"{handler}\"\n{repositories}"));
     }
+    let owner = project.person("owner", &[]);
     let (key, server) = (project.agent("bot"), project.permit_all().serve());
     let bot = server.agent(&key);
     let create = |repository: &str, title: &str, labels: &[&str]| {
@@ -70,7 +71,8 @@ fn an_issue_is_opened_closed_with_a_comment_and_reopened() {
     gitea.api.post("/repos/bot/app/issues/1/dependencies", other).assert_status(201);
     transition(1, "closed", Some("Fixed")).assert_state("denied").assert_code("issue-blocked");
     transition(2, "closed", None).assert_state("executed");
-    transition(1, "closed", None).assert_state("executed");
+    server.person(&owner).take_back(&transition(1, "closed", None));
+    assert_eq!(issue()["state"], "open");
 
     for name in ["priority/high", "priority/low"] {
         let label = json!({ "name": name, "color": "#ee0701", "exclusive": true });

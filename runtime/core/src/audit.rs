@@ -111,7 +111,7 @@ pub struct Subject {
     pub handler: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent_hash: Option<Digest>,
-    /// Of a decision or a load: the policy that was then in force.
+    /// The policy that a decision was made under, or that a load read or failed to take in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Digest>,
 }

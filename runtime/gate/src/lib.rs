@@ -60,7 +60,7 @@ pub use crate::{
     sessions::Session,
     setup::Setup,
     status::outdated_pins,
-    undo::{Asker, UndoRequest, can_be_undone, of_step, to_reverse},
+    undo::{Asker, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse},
     voided::Voided,
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch};

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use writgate_core::{
     audit::Event,
     batch::{AnyId, MAX_STEPS, Proposed},
+    code::Code,
     identity::{Agent, Person},
     keys::Role,
     proposal::{Kind, Proposal, State},
@@ -17,7 +18,7 @@ use writgate_core::{
 use writgate_store::{Read, Storage, Turn};
 
 use crate::{
-    Answer, Config, Gate, Refusal, Submission, admission::Typed, approvals::audit_refusal,
+    Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed, approvals::audit_refusal,
 };
 
 /// Who asks for an undo.
@@ -95,6 +96,11 @@ pub fn can_be_undone(setup: &impl Config, write: &Proposal) -> Result<(), Failur
     })
 }
 
+/// Seeing a write is not enough: an auditor only reads, and an undo uses up its agent's caps.
+pub fn may_ask_to_undo(person: &Person, write: &Proposal) -> bool {
+    decided_by(person, true).includes(write)
+}
+
 /// The steps that an undo must reverse, the last first. Those that changed nothing are passed over.
 pub fn to_reverse(done: &Proposed) -> Result<Vec<&Proposal>, Failure> {
     let Proposed::Batch(batch) = done else {
@@ -137,6 +143,11 @@ impl<S: Storage, C: Config> Gate<S, C> {
             Asker::Person(person) => (Some(person), &*person.name),
             Asker::Agent(agent) => (None, &*agent.name),
         };
+        if person.is_some_and(|person| !may_ask_to_undo(person, done.first())) {
+            let message = "You are in none of the groups that may decide its undo.";
+            let why = Failure::new(Code::NotAnApprover, message);
+            return Err(self.refuse_undo(done.first(), person, why).await);
+        }
         let reason = self.check_note(request.reason)?;
         let reason = reason.unwrap_or_else(|| format!("{by} asks to undo {id}"));
         let mut said = json!({ "reason": reason, "idempotency_key": request.idempotency_key });
@@ -168,7 +179,10 @@ impl<S: Storage, C: Config> Gate<S, C> {
         };
         let mut steps = match type_all() {
             Ok(steps) => steps,
-            Err(why) => return Err(self.refuse_undo(done.first(), person, why).await),
+            Err(why) => {
+                let why = impossible(format!("It cannot be undone. {}", why.message));
+                return Err(self.refuse_undo(done.first(), person, why).await);
+            }
         };
         if steps.len() == 1 && matches!(done, Proposed::One(_)) {
             return Ok(self.propose_typed(setup, Ok(steps.remove(0)), wait).await?.into_any());
@@ -194,7 +208,6 @@ impl<S: Storage, C: Config> Gate<S, C> {
         person: Option<&Person>,
         why: Failure,
     ) -> Refusal {
-        let why = Failure { message: format!("It cannot be undone. {}", why.message), ..why };
         let (intent, event) = (first.intent(), Event::Refused);
         let Some(person) = person.cloned() else {
             let asked = json!({ "action": intent.action, "params": { "undo": first.id() } });

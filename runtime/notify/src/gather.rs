@@ -7,7 +7,7 @@ use writgate_core::{
     audit::{AuditId, Event},
     code::Code,
     pause::PauseScope,
-    proposal::{Doubt, FollowUp, Kind, Proposal, Stage},
+    proposal::{Doubt, FollowUp, Kind, Proposal, Stage, State},
     text::counted,
     time::{Period, Timestamp},
 };
@@ -117,10 +117,14 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
             if !is_covered(view, channel, &proposal)? {
                 return Ok(None);
             }
-            match Topic::Outcome.events().contains(&link.event) {
-                true => outcome(channel, &proposal, record),
-                false => if_still_open(view, channel, &proposal, record)?,
+            if !Topic::Outcome.events().contains(&link.event) {
+                return if_still_open(view, channel, &proposal, record);
             }
+            let hears = |topic| channel.topics.contains(&topic);
+            let partly_done = if_partly_done(view, channel, &proposal, record)?;
+            partly_done
+                .filter(|_| hears(Topic::Unconfirmed))
+                .or_else(|| outcome(channel, &proposal, record).filter(|_| hears(Topic::Outcome)))
         }
     })
 }
@@ -163,6 +167,33 @@ fn outcome(channel: &Channel, proposal: &Proposal, record: &AuditRecord) -> Opti
     };
     let notice = about(channel, proposal, Topic::Outcome, headline, what);
     Some(Notice { state: Some(proposal.state()), code: Some(proposal.code()), ..notice })
+}
+
+/// For the step whose denial or failure has ended a batch after earlier steps were carried out.
+fn if_partly_done(
+    view: &mut View,
+    channel: &Channel,
+    step: &Proposal,
+    record: &AuditRecord,
+) -> Result<Option<Notice>> {
+    let has_ended = matches!(step.state(), State::Denied | State::Failed)
+        && step.code() != Code::BatchEnded
+        && step.audit_id() == Some(record.link.id);
+    let Some(place) = step.intent().batch.filter(|place| has_ended && place.index > 0) else {
+        return Ok(None);
+    };
+    let before = view.load_if_authentic(place.id.step(place.index - 1))?;
+    if !before.is_some_and(|it| matches!(it.state(), State::Executed | State::Accepted)) {
+        return Ok(None);
+    }
+    let why = format!(
+        "It ended at step {} of {}, and the steps before that stay done. {}",
+        place.index + 1,
+        place.steps,
+        inert(&step.message(), DETAIL_BYTES)
+    );
+    let notice = about(channel, step, Topic::Unconfirmed, "A batch is partly done", why);
+    Ok(Some(Notice { url: channel.pages.of(place.id.into()), ..notice }))
 }
 
 /// `None` if the proposal was decided or resolved since the entry, so that nobody is called in vain.

@@ -51,7 +51,8 @@ impl Topic {
             Self::Tampered => &[Event::Tampered],
             Self::Paused => &[Event::Paused],
             Self::Resumed => &[Event::Resumed],
-            Self::Unconfirmed => &[Event::Unconfirmed],
+            // A step that is denied or fails can leave its batch partly done.
+            Self::Unconfirmed => &[Event::Unconfirmed, Event::Denied, Event::Failed],
             Self::Pending => &[Event::Escalated],
             Self::Outcome => {
                 &[Event::Executed, Event::Accepted, Event::Denied, Event::Failed, Event::Resolved]

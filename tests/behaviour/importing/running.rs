@@ -52,6 +52,31 @@ fn an_update_is_executed_only_where_a_read_shows_every_field_that_was_given() {
 }
 
 #[test]
+fn an_update_is_undone_by_setting_the_fields_that_it_gave_to_what_they_were() {
+    let trial = Trial::of("updateProduct", "--fix shop=acme", "");
+    let held = std::sync::Arc::new(parking_lot::Mutex::new(json!({ "title": "Old", "price": 3 })));
+    let (shown, written) = (held.clone(), held.clone());
+    trial.target.route("GET /shops/acme/products/1", move |_| product(shown.lock().clone()));
+    trial.target.route("PATCH /shops/acme/products/1", move |request| {
+        let given = request.json().as_object().unwrap().clone();
+        written.lock().as_object_mut().unwrap().extend(given);
+        product(json!({}))
+    });
+    let retitle = |title: &str| {
+        let params = json!({ "product_id": 1, "title": title });
+        trial.agent.propose("it", params).assert_state("executed")
+    };
+    let done = retitle("New");
+    held.lock()["price"] = 4.into();
+    trial.person.take_back(&done);
+    assert_eq!(*held.lock(), json!({ "title": "Old", "price": 4 }));
+
+    let done = retitle("Newer");
+    held.lock()["title"] = "A person's".into();
+    trial.person.undo(&done.path()).assert_code("changed-since");
+}
+
+#[test]
 fn a_creation_is_read_by_the_id_in_its_reply() {
     let trial = Trial::of("createProduct", "--fix shop=acme --fields=", "");
     let create =

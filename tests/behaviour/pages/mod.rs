@@ -1,5 +1,6 @@
 //! The approval pages, as a browser without JavaScript uses them.
 
+mod batches;
 mod deciding;
 mod exact_types;
 mod findings;
@@ -11,6 +12,7 @@ mod sessions;
 mod sign_on;
 mod status;
 mod votes;
+mod words;
 mod writes;
 
 use std::collections::BTreeMap;

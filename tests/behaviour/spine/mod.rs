@@ -1,6 +1,7 @@
 //! The life of a proposal, and the promises of `docs/threat-model.md`.
 
 mod approvals;
+mod batches;
 mod budgets;
 mod caps;
 mod changes;
@@ -8,6 +9,7 @@ mod concealment;
 mod demo;
 mod drift;
 mod following;
+mod in_force;
 mod isolation;
 mod limits;
 mod order;
@@ -36,3 +38,4 @@ mod shapes;
 mod starting_and_stopping;
 mod tasks;
 mod threat_model;
+mod undo;

@@ -61,6 +61,16 @@ fn refund_of(charge: &str, amount: u64) -> Value {
     json!({ "charge": charge, "amount": amount })
 }
 
+/// The second step needs a person.
+fn moving() -> Vec<Value> {
+    let step = |name: &str, ttl: u32| {
+        let name = format!("{name}.example.com");
+        let params = json!({ "zone": "example.com", "name": name, "type": "A", "value": "203.0.113.5", "ttl": ttl });
+        json!({ "action": DNS, "params": params })
+    };
+    vec![step("www", 300), step("shop", 60)]
+}
+
 #[test]
 fn people_log_in_through_a_real_provider_and_approve_deny_reach_a_quorum_and_pause() {
     let (scene, port) = (Scene::new(), free_port());
@@ -140,6 +150,19 @@ fn no_list_or_vote_is_misdescribed_and_a_finding_is_confirmed_first_and_can_be_c
 }
 
 #[test]
+fn a_queue_is_worked_off_and_a_batch_is_approved_and_undone() {
+    let scene = Scene::new();
+    scene.target.set_record("www.example.com", "A", "192.0.2.1");
+    scene.target.set_record("shop.example.com", "A", "192.0.2.2");
+    let server = scene.project.serve();
+    server.agent(&scene.bot).propose_batch(&moving()).assert_state("pending");
+    scene.play(&server, "queue.mjs", json!({}));
+    assert_eq!(scene.target.refunds(), [6000]);
+    assert_eq!(scene.target.writes().len(), 5);
+    assert_eq!(scene.target.record("shop.example.com", "A").unwrap(), "192.0.2.2");
+}
+
+#[test]
 fn a_page_never_swaps_what_is_being_decided() {
     let scene = Scene::new();
     // With no executor to spend its grant, an approved proposal comes back in a new round.
@@ -160,6 +183,7 @@ fn a_page_never_swaps_what_is_being_decided() {
 fn every_page_passes_axe_and_fits_the_screen_on_phone_and_desktop_in_light_and_dark() {
     let scene = Scene::new();
     let Scene { project, target, .. } = &scene;
+    project.config("[[limits]]\nname = \"daily\"\nactions = [\"*\"]\nper = \"agent\"\nwindow = \"24h\"\nmax = 50");
     project.with_home(target).connection("kv", &target.url());
     project.action("kv.put", "testing/hostile", "connection = \"kv\"");
     target
@@ -199,6 +223,8 @@ fn every_page_passes_axe_and_fits_the_screen_on_phone_and_desktop_in_light_and_d
     bot.propose(REFUND, refund_of("ch_3QnR7d", 500)).assert_state("executed");
     let unseen = json!({ "key": "greeting", "value": "Hello", "mode": "expect-nothing" });
     let accepted = bot.propose("kv.put", unseen).assert_state("accepted");
+    let goodwill = json!({ "action": REFUND, "params": refund_of("ch_3QpL1e", 2500) });
+    let batch = bot.propose_batch(&[moving(), vec![goodwill]].concat()).assert_state("pending");
     for reason in ["The lights flicker", "The electrician is here"] {
         owner
             .post("/v1/pause", json!({ "connection": "home", "reason": reason }))
@@ -209,7 +235,8 @@ fn every_page_passes_axe_and_fits_the_screen_on_phone_and_desktop_in_light_and_d
     let pages = json!({
         "decision": proposal(&injected.id()), "change": proposal(&change.id()),
         "hostile": proposal(&hostile.id()), "doubtful": proposal(&doubtful), "done": proposal(&done),
-        "accepted": proposal(&accepted.id()),
+        "accepted": proposal(&accepted.id()), "batch": batch.path().replace("/v1", ""),
+        "in-force": "/in-force",
         "inbox": "/", "unconfirmed": "/unconfirmed", "history": "/history", "status": "/status",
     });
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pages");

@@ -6,7 +6,7 @@ use writgate_core::{
     proposal::{Kind, Proposal, State},
     text::counted,
 };
-use writgate_gate::{Asker, Refusal, Setup, UndoRequest, can_be_undone, of_step, to_reverse};
+use writgate_gate::{Asker, Refusal, Setup, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse};
 use writgate_store::Filter;
 
 use super::{
@@ -21,7 +21,7 @@ use crate::request::any_id;
 const UNDOS_SHOWN: usize = 3;
 
 pub(super) enum UndoState {
-    /// It only reads, has no plan, or has changed nothing.
+    /// It only reads, has no plan, has changed nothing, or is not this person's to undo.
     Irrelevant,
     /// Before the write.
     WillBePossible,
@@ -57,6 +57,9 @@ impl UndoState {
                     if is_batch { of_step(write, why) } else { why }.message,
                 ));
             }
+        }
+        if !may_ask_to_undo(&visitor.person, first) {
+            return Ok(Self::Irrelevant);
         }
         // An undo begins with the last step.
         let undone = done.first().unwrap_or(&first).id();

@@ -107,6 +107,7 @@ pub(super) async fn deny_batch(
     responses(
         (status = 200, body = AnyAnswer, description = "The undo, with all that is shown of a proposal or a batch. Read its `state`."),
         (status = 404, body = ErrorBody, description = "There is no such proposal, or it is not yours to see."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
         (status = 409, body = ErrorBody, description = "It cannot be undone."),
         (status = 429, body = ErrorBody, description = "Its agent is at a cap."),
     ),
@@ -132,6 +133,7 @@ pub(super) async fn undo(
     responses(
         (status = 200, body = BatchView, description = "The undo. Read its `state`."),
         (status = 404, body = ErrorBody, description = "There is no such batch, or it is not yours to see."),
+        (status = 403, body = ErrorBody, description = "You are in none of the groups that may decide it."),
         (status = 409, body = ErrorBody, description = "It cannot be undone."),
         (status = 429, body = ErrorBody, description = "Its agent is at a cap."),
     ),
