@@ -100,7 +100,8 @@ async fn batch(project: &Project, screen: &mut dyn Screen) -> Result<()> {
     )?;
     let batch = batch_of_refunds(&LOST_PARCELS, "The courier lost these parcels");
     let pending = project.agent.propose(&batch).await?;
-    screen.result(line(&pending, 202, Code::NeedsApproval)?)?;
+    // The scene before has shown that answer, and the story must fit one screen.
+    line(&pending, 202, Code::NeedsApproval)?;
 
     let path = format!("/v1/batches/{}/approve?wait=45", text(&pending.body["batch_id"]));
     let approved =

@@ -9,7 +9,7 @@ fn drift_is_told_as_what_changed_in_the_units_of_the_page() {
     let (id, ann) = (shop.escalate(&server, 6000), Browser::logged_in(&server, &shop.ann));
     shop.target.refund_elsewhere(25_000);
     server.person(&shop.ann).approve(&id).assert_code("drift");
-    ann.proposal(&id).shows("$0.00 → $250.00").lacks("Propose");
+    ann.proposal(&id).shows("$0.00 → $250.00").lacks("Propose it");
 }
 
 #[test]
@@ -50,6 +50,8 @@ fn history_is_filtered_by_days_and_finds_a_target_exactly_and_a_removed_agent() 
 fn an_unknown_path_is_a_page_with_its_navigation() {
     let shop = Shop::new();
     let server = shop.project.serve();
-    let missing = Browser::logged_in(&server, &shop.ann).get("/nowhere").assert_status(404);
+    let ann = Browser::logged_in(&server, &shop.ann);
+    let asked = ann.site.request(Method::GET, "/nowhere").header("accept", "text/html");
+    let missing = ann.send(asked).assert_status(404);
     Html(missing.text).shows("Inbox").shows("History");
 }

@@ -32,8 +32,8 @@ fn the_demo_gives_what_came_back_as_json() {
     let codes: Vec<_> = results.iter().map(|result| result["code"].as_str().unwrap()).collect();
     assert_eq!(
         codes.join(" "),
-        "executed needs-approval denied-by-person unknown-action invalid-params grant-spent \
-         guard-off executed limit-exceeded payments audit-log"
+        "executed needs-approval denied-by-person executed unknown-action invalid-params \
+         grant-spent guard-off executed limit-exceeded payments audit-log"
     );
     assert_eq!(results[0]["evidence"]["body"]["observed"]["amount"], 2000);
 }

@@ -4,7 +4,7 @@ use super::rig::*;
 
 fn warnings(rig: &Rig) -> Vec<String> {
     let status = rig.owner.get("/v1/status").assert_status(200);
-    let all = status["warnings"].as_array().unwrap_or_else(|| panic!("{}", status.text));
+    let all = status["faults"].as_array().unwrap_or_else(|| panic!("{}", status.text));
     all.iter().map(|warning| warning["code"].as_str().unwrap().into()).collect()
 }
 
@@ -19,10 +19,8 @@ fn a_changed_policy_file_is_shown_as_not_in_force_until_it_is_loaded() {
     rig.project.escalate_all();
     assert_eq!(warnings(&rig), ["files-differ"]);
     rig.server.run(&rig.owner_key, &["status"]).prints("The files differ");
-    let params = refund(100).to_string();
-    let explain = ["policy", "explain", REFUND, &params, "--agent", "bot"];
-    rig.project.run(&explain).says("The files differ");
     let allowed = rig.bot.propose(REFUND, refund(100)).is(EXECUTED).id();
+    rig.project.run(&["policy", "explain", &allowed]).says("The files differ");
 
     rig.reload();
     assert_eq!(warnings(&rig), [""; 0]);
@@ -82,7 +80,7 @@ fn a_vote_is_audited_with_its_login_and_groups() {
     ann.approve(&id).is(EXECUTED);
     let vote = rig.await_entry(&id, "voted");
     assert_eq!(vote["detail"]["groups"], json!(["ops"]), "{vote}");
-    assert_eq!(vote["detail"]["login"], "key", "{vote}");
+    assert!(vote["detail"]["login"].as_str().unwrap().starts_with("key "), "{vote}");
 }
 
 #[test]
@@ -95,10 +93,10 @@ fn a_fresh_clone_is_checked_without_its_secrets_and_its_faults_are_still_found()
             std::fs::remove_dir_all(path).unwrap();
         }
     }
-    project.run(&["check"]).exits(1);
+    project.run(&["check"]).exits(2).says("signing key");
     let before = project.files();
     project.run(&["check", "--no-secrets"]).ok();
     assert_eq!(project.files(), before);
     project.policy("permit (");
-    project.run(&["check", "--no-secrets"]).exits(1);
+    project.run(&["check", "--no-secrets"]).exits(2).says("rules.cedar");
 }

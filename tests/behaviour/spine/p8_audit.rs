@@ -2,6 +2,9 @@
 
 use super::rig::*;
 
+/// `loaded`, and `key-added` for the agent and for the person.
+const ENTRIES_OF_A_FIRST_START: usize = 3;
+
 fn refunds_over_50_need_a_person(project: &Project, target: &Target) -> Arranged {
     let rule = r#"@id("large") @escalate("Above $50") forbid (principal, action, resource)
                   when { context.params.amount > 5000 };"#;
@@ -31,7 +34,7 @@ fn the_log_says_who_asked_who_decided_what_ran_and_what_the_target_showed() {
     assert_eq!(rig.events(&id), ["proposed", "escalated", "voted", "granted", "spent", "executed"]);
 
     let log = rig.audit();
-    let (first, last) = (log.first().unwrap(), log.last().unwrap());
+    let (first, last) = (rig.await_entry(&id, "proposed"), log.last().unwrap());
     assert_eq!(first["detail"]["params"], refund(6000));
     assert_eq!(first["detail"]["source"], "It arrived broken");
     for (field, expected) in [
@@ -72,8 +75,8 @@ fn requests_without_a_key_are_counted_and_not_stored_one_by_one() {
         rig.server.agent(&format!("wga_{n}")).submit(REFUND, refund(1)).assert_status(401)
     });
     rig.server.stop();
-    let counts: Vec<_> =
-        rig.audit().iter().map(|entry| entry["detail"]["count"].as_u64().unwrap()).collect();
+    let entries = &rig.audit()[ENTRIES_OF_A_FIRST_START..];
+    let counts = Vec::from_iter(entries.iter().map(|it| it["detail"]["count"].as_u64().unwrap()));
     assert!(counts.iter().sum::<u64>() == 50 && counts.len() < 25, "{counts:?}");
 }
 
@@ -85,9 +88,9 @@ fn a_change_to_the_log_is_named_by_its_first_bad_entry() {
     // From the end backwards, so that each is the first.
     let first_bad =
         || rig.project.run(&["--json", "audit", "verify"]).exits(1).error()["first_bad"].take();
-    rig.project.sql("DELETE FROM audit_blocks WHERE last_id = 6");
-    assert_eq!(first_bad(), 6);
-    for (old, new, expected) in [("owner", "other", 3), ("6000", "60", 1)] {
+    rig.project.sql("DELETE FROM audit_blocks WHERE last_id = 9");
+    assert_eq!(first_bad(), 9);
+    for (old, new, expected) in [("voted", "denied", 6), (":6000", ":60", 4), ("owner", "other", 1)] {
         rig.project.edit_log(|text| text.replace(old, new));
         assert_eq!(first_bad(), expected);
     }

@@ -44,17 +44,18 @@ fn an_agent_may_only_ask_and_the_undo_is_a_linked_proposal_with_its_own_grant() 
 fn it_needs_the_groups_and_quorum_of_the_first_even_where_policy_now_allows_it() {
     let rule = r#"@id("two") @escalate("Two") @approvers("ops") @quorum("2")
                   forbid (principal, action, resource) when { context.params.value == "192.0.2.2" };"#;
-    let mut rig = with_dns(|project| project.policy(rule));
+    let mut rig = with_dns(|project| project.policy(rule).config("[access]\nauditors = [\"audit\"]"));
+    let auditor = rig.add_person("auditor", &["audit"]);
     let [ann, bob] = ["ann", "bob"].map(|name| rig.add_person(name, &["ops"]));
     let first = rig.bot.propose(DNS, dns_record(NEW)).path();
     rig.bot.undo(&first).assert_status(409).assert_code("cannot-undo");
     ann.approve_at(&first);
     bob.approve_at(&first).is(EXECUTED);
 
-    rig.owner.undo(&first).is("403 not-an-approver");
+    auditor.undo(&first).is("403 not-an-approver");
     // Asking for it is no vote.
     let undo = ann.undo(&first).assert_state("pending").path();
-    assert_ne!(rig.owner.approve_at(&undo).status, 200);
+    auditor.approve_at(&undo).is("403 not-an-approver");
     bob.approve_at(&undo).assert_state("pending");
     ann.approve_at(&undo).is(EXECUTED);
     assert_eq!(address(&rig), OLD);
@@ -101,15 +102,15 @@ fn a_batch_is_undone_in_reverse_behind_its_guard_and_by_the_command() {
     let rig = Rig::start(|project, target| project.with_home(target).with_dns(target).done());
     rig.target.set_record(WWW, "A", OLD).set_cover_step(100);
     let all = [
-        (LIGHT_SET, light(true)),
-        (COVER_SET, json!({ "room": "hall", "position": 50 })),
         (DNS, dns_record(NEW)),
+        (COVER_SET, json!({ "room": "hall", "position": 50 })),
+        (LIGHT_SET, light(true)),
     ];
     let all = all.map(|(action, params)| json!({ "action": action, "params": params }));
     let done = rig.bot.propose_batch(&all).is(EXECUTED);
 
     rig.target.set_guard("off", Some(OWNER));
-    rig.bot.undo(&done.path()).is("403 denied guard-off");
+    rig.owner.approve_at(&rig.bot.undo(&done.path()).path()).is("200 denied guard-off");
     rig.target.set_guard("on", Some(OWNER));
 
     let id = done["batch_id"].as_str().unwrap();
@@ -118,7 +119,7 @@ fn a_batch_is_undone_in_reverse_behind_its_guard_and_by_the_command() {
     rig.owner.approve_at(&undo).is(EXECUTED);
     let reversed = Vec::from_iter(rig.written().into_iter().skip(3));
     let ends = Vec::from_iter(reversed.iter().filter_map(|path| path.rsplit('/').next()));
-    assert_eq!(ends, ["example.com.", "set_cover_position", "turn_off"]);
+    assert_eq!(ends, ["turn_off", "set_cover_position", "example.com."]);
     assert_eq!((rig.target.light_is_on(), rig.target.cover_position()), (false, 0));
     assert_eq!(address(&rig), OLD);
 }

@@ -85,8 +85,8 @@ fn a_backup_that_does_not_verify_restores_nothing() {
     }
     for (edit, complaint) in [
         ("UPDATE proposals SET status = replace(status, ':2000', ':9000')", "not what was signed"),
-        ("UPDATE audit_blocks SET signatures = ' ' WHERE last_id = 4", "broken at entry 4"),
-        ("DELETE FROM audit_blocks WHERE last_id = 4", "cut short"),
+        ("UPDATE audit_blocks SET signatures = ' ' WHERE last_id = 6", "broken at entry 6"),
+        ("DELETE FROM audit_blocks WHERE last_id = 6", "cut short"),
     ] {
         fresh.write("copy.db", &good);
         rusqlite::Connection::open(fresh.path("copy.db")).unwrap().execute(edit, []).unwrap();

@@ -119,12 +119,12 @@ fn the_export_is_filtered_by_proposal_agent_and_time() {
         let lines = project.run(&[&["audit", "export"], options].concat()).ok().stdout;
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     };
-    assert_eq!(only(&["--proposal", &id]), all[4..10]);
-    assert_eq!(only(&["--proposal", &id, "--after", "8"]), all[8..10]);
-    assert_eq!(only(&["--agent", "other"]), [&all[..4], &all[10..]].concat());
-    assert_eq!(only(&["--agent", "bot", "--after", "8"]), all[8..10]);
-    let voted = all[6]["at"].as_str().unwrap();
-    assert_eq!([only(&["--until", voted]), only(&["--since", voted])], [&all[..6], &all[6..]]);
+    assert_eq!(only(&["--proposal", &id]), all[8..14]);
+    assert_eq!(only(&["--proposal", &id, "--after", "12"]), all[12..14]);
+    assert_eq!(only(&["--agent", "other"]), [&all[4..8], &all[14..]].concat());
+    assert_eq!(only(&["--agent", "bot", "--after", "12"]), all[12..14]);
+    let voted = all[10]["at"].as_str().unwrap();
+    assert_eq!([only(&["--until", voted]), only(&["--since", voted])], [&all[..10], &all[10..]]);
     assert_eq!(only(&["--since", "1h"]), all);
 }
 

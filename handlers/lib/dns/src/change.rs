@@ -73,9 +73,11 @@ impl Present<'_> {
         };
         let undo = match self.values {
             [] => Undo::Remove(new.into()),
-            [old] => Undo::Again(
-                json!({ "value": old, "ttl": self.ttl.unwrap_or(ttl), "replaces": [new] }),
-            ),
+            [old] => {
+                let replaces = (place.kind == Kind::Txt).then_some([new]);
+                let ttl = self.ttl.unwrap_or(ttl);
+                Undo::Again(json!({ "value": old, "ttl": ttl, "replaces": replaces }))
+            }
             _ => Undo::Impossible("It replaces several values, which no one proposal puts back"),
         };
         self.change(self.values.to_vec(), Some(new), ttl, format!("{what} (TTL {lifetime})"), undo)

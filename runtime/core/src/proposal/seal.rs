@@ -86,6 +86,7 @@ impl Proposal {
         let entries = std::mem::take(&mut self.unsaved);
         self.record_digest = Some(record_digest);
         self.has_moved = false;
+        self.policy = None;
         let was_in_doubt = std::mem::take(&mut self.was_in_doubt);
         self.status.revision += 1;
         self.status.timeline.extend(next.onwards().take(entries.len()));

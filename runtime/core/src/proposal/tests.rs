@@ -42,13 +42,15 @@ fn resolved(happened: bool) -> Stage {
 }
 
 /// Every stage that the lifecycle tells apart, by a short name.
-fn stages() -> [(&'static str, Stage); 14] {
+fn stages() -> [(&'static str, Stage); 16] {
     let deadline = after(30);
     [
         ("admitted", Stage::Admitted),
         ("inspecting", Stage::Inspecting { deadline }),
         ("inspected", Stage::Inspected { facts: Fields::new(), deadline }),
         ("pending", Stage::Pending { deadline }),
+        ("held", Stage::Held { until: HeldFor::People, deadline }),
+        ("cleared", Stage::Held { until: HeldFor::Turn, deadline }),
         ("approved", Stage::Approved { deadline }),
         ("running", Stage::Running { node: "node".into(), lease: deadline }),
         ("executed", Stage::Executed { observed: Fields::new() }),
@@ -222,7 +224,7 @@ fn a_state_is_written_and_read_by_its_name() {
 fn a_stage_is_final_exactly_where_nothing_is_due() {
     for (names, due) in [
         ("admitted", Some(Timestamp::default())),
-        ("inspecting inspected pending approved running rereading", Some(after(30))),
+        ("inspecting inspected pending held cleared approved running rereading", Some(after(30))),
         ("executed accepted denied vetoed failed unconfirmed resolved", None),
     ] {
         for name in names.split(' ') {
@@ -235,10 +237,12 @@ fn a_stage_is_final_exactly_where_nothing_is_due() {
 fn each_role_can_make_only_its_own_moves() {
     const IN_DOUBT: &str = "rereading unconfirmed resolved";
     for (from, by_gate, by_executor) in [
-        ("admitted", "inspecting pending approved denied vetoed", "denied"),
+        ("admitted", "inspecting pending held cleared approved denied vetoed", "denied"),
         ("inspecting", "pending denied vetoed", "inspected executed denied failed"),
-        ("inspected", "pending approved denied vetoed", "denied"),
-        ("pending", "inspecting pending approved denied vetoed", "denied"),
+        ("inspected", "inspecting pending held cleared approved denied vetoed", "denied"),
+        ("pending", "inspecting pending held cleared approved denied vetoed", "denied"),
+        ("held", "inspecting pending held cleared denied vetoed", "denied"),
+        ("cleared", "inspecting pending held cleared approved denied vetoed", "denied"),
         (
             "approved",
             "pending denied vetoed rereading unconfirmed resolved",
