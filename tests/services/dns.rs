@@ -323,7 +323,7 @@ fn a_batch_moves_a_name_with_one_approval_and_is_undone_in_reverse() {
 
     let steps = [
         (DNS, setting("new.example.com", "A", "192.0.2.7")),
-        (DNS, record(name, "A", "192.0.2.2")),
+        (DNS, setting(name, "A", "192.0.2.2")),
         (ADD, with(record(name, "MX", "10 new.example.com"), "ttl", 300)),
         (ADD, record(name, "TXT", SPF)),
         (REMOVE, record("old.example.com", "A", "192.0.2.9")),

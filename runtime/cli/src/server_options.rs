@@ -21,6 +21,10 @@ pub(crate) struct ServerOptions {
     #[arg(long, env = "WRITGATE_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
 
+    /// For an agent: send the token in this file, of the person for whom it acts
+    #[arg(long, env = "WRITGATE_ACTOR_FILE", value_name = "FILE")]
+    actor_file: Option<PathBuf>,
+
     /// Trust only the certificates in this PEM file for an https listener
     #[arg(long, env = "WRITGATE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -36,6 +40,7 @@ impl ServerOptions {
             url: self.url.as_deref(),
             config: context.has_config().then(|| context.config_path()),
             key_file: self.key_file.as_deref(),
+            actor_file: self.actor_file.as_deref(),
             ca_file: self.ca_file.as_deref(),
         };
         options.connect(needs)

@@ -13,7 +13,7 @@ use std::{
 use reqwest::{
     StatusCode, Url,
     blocking::RequestBuilder,
-    header::{AUTHORIZATION, HeaderValue},
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +54,8 @@ pub struct Options<'a> {
     pub config: Option<&'a Path>,
     /// Without one, the key is read from `WRITGATE_KEY`.
     pub key_file: Option<&'a Path>,
+    /// Holds the token of the person for whom an agent acts.
+    pub actor_file: Option<&'a Path>,
     pub ca_file: Option<&'a Path>,
 }
 
@@ -69,6 +71,7 @@ pub struct Client {
     url: Url,
     authorization: HeaderValue,
     key_file: Option<PathBuf>,
+    actor_file: Option<PathBuf>,
     /// `None` for a token that is not a static key.
     holder: Option<Holder>,
 }
@@ -95,7 +98,9 @@ impl Options<'_> {
         let http = http::client_for(&url, ca).map_err(no_client)?.connect_timeout(CONNECT_TIMEOUT);
         let http = reqwest::blocking::ClientBuilder::from(http).timeout(REPLY_TIMEOUT).build();
         let http = http.map_err(|error| no_client(root_cause(&error)))?;
-        Ok(Client { http, url, authorization, key_file: self.key_file.map(Into::into), holder })
+        let actor_file = self.actor_file.filter(|_| holder != Some(Holder::Person));
+        let (key_file, actor_file) = (self.key_file.map(Into::into), actor_file.map(Into::into));
+        Ok(Client { http, url, authorization, key_file, actor_file, holder })
     }
 
     fn url(&self, holder: Holder) -> Result<Url, Problem> {
@@ -190,8 +195,17 @@ impl Client {
     }
 
     /// Read anew each time, since a platform replaces a token's file before it expires.
-    fn current_authorization(&self) -> Result<HeaderValue, Problem> {
-        authorization(&read_key(self.key_file.as_deref(), Some(Holder::Agent))?)
+    fn current_credentials(&self) -> Result<HeaderMap, Problem> {
+        self.credentials(authorization(&read_key(self.key_file.as_deref(), Some(Holder::Agent))?)?)
+    }
+
+    fn credentials(&self, own: HeaderValue) -> Result<HeaderMap, Problem> {
+        let mut headers = HeaderMap::from_iter([(AUTHORIZATION, own)]);
+        if let Some(path) = &self.actor_file {
+            let token = secret_file::read_token(path).or_cannot("read", path)?;
+            headers.insert("writgate-actor", authorization(&token)?);
+        }
+        Ok(headers)
     }
 
     /// `/v1/PATH…`
@@ -208,7 +222,7 @@ impl Client {
         if seconds > 0 {
             request = request.query(&[("wait", seconds)]);
         }
-        let request = request.header(AUTHORIZATION, &self.authorization);
+        let request = request.headers(self.credentials(self.authorization.clone())?);
         let reply = request.timeout(Duration::from_secs(seconds) + REPLY_TIMEOUT).send();
         let (status, body) = reply
             .and_then(|reply| Ok((reply.status(), reply.bytes()?)))

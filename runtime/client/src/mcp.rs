@@ -7,7 +7,7 @@ use std::{sync::OnceLock, time::Duration};
 
 use reqwest::{
     StatusCode,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue},
+    header::{ACCEPT, CONTENT_TYPE, HeaderValue},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ impl Client {
         let mut request = self
             .http
             .post(url)
-            .header(AUTHORIZATION, self.current_authorization()?)
+            .headers(self.current_credentials()?)
             .header(ACCEPT, "application/json, text/event-stream")
             .header(CONTENT_TYPE, "application/json");
         for (name, value) in headers {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use reqwest::{StatusCode, blocking::Response, header::AUTHORIZATION};
+use reqwest::{StatusCode, blocking::Response};
 use serde_json::Value;
 use writgate_api::agents::{OwnListing, OwnProposal, OwnProposalList, Resumption};
 use writgate_problem::{CommandCode, Exit, Problem};
@@ -83,7 +83,7 @@ impl Client {
 
     fn open_stream(&self, from: &Resumption) -> Result<Response, Problem> {
         let request = self.http.get(self.url_of(&["changes"])).query(from);
-        let request = request.header(AUTHORIZATION, self.current_authorization()?);
+        let request = request.headers(self.current_credentials()?);
         // A request's own time-out would cover the whole stream. The client's is for each read.
         let reply = request.send().map_err(|error| self.unreachable(&error))?;
         let (status, kind) = (reply.status(), reply.headers().get("content-type"));

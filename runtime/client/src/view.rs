@@ -12,7 +12,7 @@ use writgate_core::{
     batch::AnyId,
     observation::Check,
     plan::{Body, Data, PlannedWrite},
-    proposal::{Request, State},
+    proposal::State,
     ruling::Escalation,
     text::{visible, visible_lines},
     value::Fields,
@@ -91,7 +91,10 @@ impl ProposalReply {
                 &format!("Step {number}"),
                 format_args!("{}, {}", step.id, step.answer.state),
             )?;
-            step.view.iter().try_for_each(|view| request(view, sheet))?;
+            let Some(view) = &step.view else { continue };
+            request(view, sheet)?;
+            let own = view.escalations.iter().filter(|each| view.rules.contains(&each.rule));
+            sheet.lines("Asks", own.map(|each| &each.reason))?;
         }
         writeln!(sheet.0)?;
         decision(first, sheet)
@@ -131,12 +134,13 @@ impl fmt::Display for ProposalReply {
             (None, None) => self.step_lines(sheet)?,
         }
         sheet.lines("Intent", self.answer.intent_hash)?;
-        self.view.as_ref().or(first).map_or(Ok(()), |view| claims(&view.request, sheet))
+        self.view.as_ref().or(first).map_or(Ok(()), |view| claims(view, sheet))
     }
 }
 
 fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
     sheet.line("Agent", &view.agent)?;
+    sheet.lines("For", view.verified_actor.as_ref().map(|name| format!("{name} (verified)")))?;
     sheet.line("Action", &view.action)?;
     sheet.lines("Summary", &view.summary)?;
     sheet.fields("Params", Some(&view.params), &view.risk)?;
@@ -146,9 +150,11 @@ fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
     plan.writes.iter().try_for_each(|write| sheet.write(write))?;
     let expects = plan.expect.iter().map(|each| format!("{} {}", each.name, in_words(&each.check)));
     sheet.lines("Expects", expects)?;
-    match &view.cannot_undo {
-        Some(why) => sheet.line("Undo", format_args!("It cannot be undone. {why}")),
-        None => sheet.line("Undo", "It can be undone, with an approval of its own."),
+    match (view.undone_by, &view.cannot_undo) {
+        (Some(undo), _) => sheet.line("Undo", format_args!("The proposal {undo} has undone it.")),
+        _ if view.answer.is_final && view.answer.state != State::Executed => Ok(()),
+        (None, Some(why)) => sheet.line("Undo", format_args!("It cannot be undone. {why}")),
+        (None, None) => sheet.line("Undo", "It can be undone, with an approval of its own."),
     }
 }
 
@@ -166,8 +172,11 @@ fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {
     sheet.line("Handler", view.handler)
 }
 
-fn claims(request: &Request, sheet: &mut Sheet) -> fmt::Result {
-    writeln!(sheet.0, "\nWhat the agent says, which nobody has checked:")?;
+fn claims(View { request, asked_for_by, .. }: &View, sheet: &mut Sheet) -> fmt::Result {
+    match asked_for_by {
+        Some(person) => writeln!(sheet.0, "\nWhy {} asks for this undo:", visible(person))?,
+        None => writeln!(sheet.0, "\nWhat the agent says, which nobody has checked:")?,
+    }
     sheet.quote("Reason", &request.reason)?;
     sheet.lines("Actor", &request.actor)?;
     sheet.lines("Session", &request.session)?;

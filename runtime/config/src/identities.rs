@@ -7,12 +7,13 @@ use std::{
 
 use serde::Deserialize;
 use writgate_core::{
+    actor,
     identity::{Agent, KeyHash, Person, Roster, TOKEN_ATTRIBUTES},
     names::AgentName,
     text::visible,
     value::NamedValues,
 };
-use writgate_identity::workload::JwtRule;
+use writgate_identity::workload::{ActorRule, JwtRule};
 use writgate_problem::Problem;
 
 use super::{Config, Holder, Tables, source::Source};
@@ -36,6 +37,7 @@ pub struct AgentTable {
     #[serde(default)]
     pub attributes: NamedValues,
     pub jwt: Option<JwtRule>,
+    pub actor: Option<ActorRule>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -92,6 +94,7 @@ impl AgentTable {
     pub(super) fn as_policy_sees(&self, name: &AgentName) -> Agent {
         let mut agent = self.agent(name);
         agent.attributes.extend(self.jwt.iter().flat_map(JwtRule::typed_attributes));
+        agent.attributes.extend(self.actor.iter().flat_map(|_| ActorRule::typed_attributes()));
         agent
     }
 
@@ -108,9 +111,24 @@ impl AgentTable {
             |attribute: &str| self.jwt.as_ref().is_some_and(|rule| rule.maps(attribute));
         let is_set =
             |attribute: &&str| self.attributes.contains_key(*attribute) || is_mapped(attribute);
-        if let Some(reserved) = TOKEN_ATTRIBUTES.into_iter().find(is_set) {
+        if let Some(reserved) = TOKEN_ATTRIBUTES.into_iter().chain(actor::ATTRIBUTES).find(is_set) {
             let message = format!("only a verified token sets `{reserved}`; choose another name");
             return Err(at(&["attributes", reserved], message));
+        }
+        let check_issuer = |table, issuer: &str| match issuers.contains(&issuer) {
+            true => Ok(()),
+            false => Err(at(&[table, "issuer"], format!("there is no [issuers.{issuer}]"))
+                .suggest(issuer, issuers.iter().copied(), "add that table")),
+        };
+        match self.actor.as_ref().map(|rule| &rule.issuer) {
+            Some(Some(issuer)) => check_issuer("actor", issuer)?,
+            Some(None) if self.jwt.is_none() => {
+                let problem = at(&["actor"], "name the `issuer` of the users' tokens".into());
+                return Err(
+                    problem.help("only an agent with `jwt` can name the user in its own token")
+                );
+            }
+            _ => {}
         }
         let Some(rule) = &self.jwt else { return Ok(()) };
         if let Some(twice) = self.attributes.keys().find(|attribute| is_mapped(attribute)) {
@@ -121,10 +139,7 @@ impl AgentTable {
             let problem = at(&["keys"], "an agent has keys or `jwt`, not both".into());
             return Err(problem.help("add another agent for the key"));
         }
-        if !issuers.contains(&&*rule.issuer) {
-            let problem = at(&["jwt", "issuer"], format!("there is no [issuers.{}]", rule.issuer));
-            return Err(problem.suggest(&rule.issuer, issuers.iter().copied(), "add that table"));
-        }
+        check_issuer("jwt", &rule.issuer)?;
         if rule.lacks_subject() {
             return Err(at(&["jwt", "subject"], "name the subject, the token's `sub`".into()));
         }

@@ -1,6 +1,6 @@
 //! `[oidc]` and the login key: how people get into the pages.
 
-use std::{collections::BTreeMap, io, sync::OnceLock};
+use std::{io, sync::OnceLock};
 
 use secrecy::ExposeSecret;
 use url::Url;
@@ -10,7 +10,7 @@ use writgate_outbound::{http::is_protected, secret_file};
 use writgate_problem::{FileResult, Problem};
 use writgate_tls::Roots;
 
-use super::{Config, Label, identities::PersonTable, keys::bad_key_file, source::Source};
+use super::{Config, Label, identities::IdentityTables, keys::bad_key_file, source::Source};
 use crate::random;
 
 /// The credential with which gates sign sessions. An executor has no use for it.
@@ -69,36 +69,42 @@ impl Config {
             }
             *file = self.paths.credentials.join(&file);
         }
-        logins(Some(&oidc), &self.tables.people, &self.source)?;
+        logins(Some(&oidc), &self.identity_tables(), &self.source)?;
         Ok(Some(oidc))
     }
 }
 
-/// Maps each login to its person. Someone with two names would count twice in a quorum.
+/// Maps each login to its person. Someone with two names would count twice in a quorum, and could
+/// approve their own request.
 pub(super) fn logins(
     oidc: Option<&Oidc>,
-    people: &BTreeMap<Label, PersonTable>,
+    tables: &IdentityTables,
     source: &Source,
 ) -> Result<Logins, Problem> {
     let mut listed = Logins::new();
-    let Some(oidc) = oidc else { return Ok(listed) };
-    for (label, table) in people {
+    let of_actors =
+        tables.agents.values().filter_map(|agent| Some(&agent.actor.as_ref()?.name_claim));
+    let name_claims =
+        Vec::from_iter(oidc.map(|oidc| &oidc.name_claim).into_iter().chain(of_actors));
+    let names_by_email = name_claims.iter().any(|claim| *claim == "email");
+    let fold = |login: &str| oidc.map_or_else(|| login.to_ascii_lowercase(), |it| it.fold(login));
+    for (label, table) in tables.people.iter().filter(|_| !name_claims.is_empty()) {
         let Label(name) = label;
         let logins = match &table.logins {
             Some(logins) => logins.as_slice(),
-            None if oidc.names_by_email() && !name.contains('@') => {
+            None if names_by_email && !name.contains('@') => {
                 let message = format!(
-                    "`{name}` is no mail address, so they would count as a second person when they use single sign-on"
+                    "`{name}` is no mail address, so they would count as a second person when a provider names them by theirs"
                 );
                 return Err(source.problem(&["people", name], message).help(
-                    "add `logins = [\"their@address\"]`, or `logins = []` if they never use it; \
+                    "add `logins = [\"their@address\"]`, or `logins = []` if none knows them; \
                          `person add` has --login and --key-only for that",
                 ));
             }
             None => std::slice::from_ref(label),
         };
         for Label(login) in logins {
-            let other = listed.insert(oidc.fold(login), name.clone());
+            let other = listed.insert(fold(login), name.clone());
             if let Some(other) = other.filter(|other| other != name) {
                 let message = format!("the login `{login}` already belongs to `{other}`");
                 return Err(source.problem(&["people", name], message));

@@ -44,9 +44,15 @@ impl Config {
 
     pub fn principals(&self) -> Result<Principals, Problem> {
         let agents = self.tables.agents.iter().map(|(name, table)| table.as_policy_sees(name));
-        let principals = Principals::of(&agents.collect::<Vec<_>>()).map_err(|conflict| {
+        let mut principals = Principals::of(&agents.collect::<Vec<_>>()).map_err(|conflict| {
             self.problem(&["agents", &conflict.agent, "attributes", &conflict.attribute], &conflict)
         })?;
+        let mut rules = self.tables.agents.values().filter_map(|table| table.actor.as_ref());
+        if rules.any(|rule| !rule.is_required()) {
+            let all = principals.attributes.iter_mut();
+            all.filter(|(name, _)| writgate_core::actor::ATTRIBUTES.contains(&name.as_str()))
+                .for_each(|(_, attribute)| attribute.required = false);
+        }
         let groups = self.tables.people.values().flat_map(|person| &person.groups);
         let groups = groups.map(ToString::to_string).collect();
         // A login provider can bring groups that the config does not know.

@@ -8,7 +8,7 @@ use writgate_outbound::TableError;
 use writgate_problem::Problem;
 use writgate_sandbox::Actions;
 
-use super::Config;
+use super::{Config, login::logins};
 use crate::files;
 
 pub(super) type Issuers = BTreeMap<String, Arc<Issuer>>;
@@ -55,6 +55,9 @@ impl Config {
             }
         }
         problems.extend(self.shared_secrets());
+        if tables.oidc.is_none() {
+            problems.extend(logins(None, &self.identity_tables(), &self.source).err());
+        }
         let issuers: Vec<_> = tables.issuers.keys().map(String::as_str).collect();
         let agents = tables.agents.iter();
         problems.extend(

@@ -9,7 +9,10 @@ use writgate_core::{
     identity::{KeyHash, Roster},
     names::AgentName,
 };
-use writgate_identity::{Identities, IdentitySource, Logins, Oidc, workload::Workload};
+use writgate_identity::{
+    Identities, IdentitySource, Logins, Oidc,
+    workload::{Delegation, Workload},
+};
 use writgate_policy::Principals;
 use writgate_problem::{FileResult, Problem, render};
 
@@ -58,7 +61,7 @@ impl Config {
             file: self.watch_file(revoked)?,
             revoked_before: 0,
             tables: self.identity_tables(),
-            logins: logins(self.tables.oidc.as_ref(), &self.tables.people, &self.source)?,
+            logins: logins(self.tables.oidc.as_ref(), &self.identity_tables(), &self.source)?,
             oidc: self.tables.oidc.clone(),
             issuers: self.issuers()?,
             principals: self.principals()?,
@@ -170,7 +173,13 @@ impl IdentityWatch {
             let issuer = self.issuers.get(&rule.issuer)?.clone();
             Some(Workload { agent: table.agent(name), issuer, rule })
         });
+        let delegations = agents.iter().filter_map(|(name, table)| {
+            let rule = table.actor.clone()?;
+            let issuer = rule.issuer.as_ref().or(table.jwt.as_ref().map(|own| &own.issuer))?;
+            Some((name.clone(), Delegation { issuer: self.issuers.get(issuer)?.clone(), rule }))
+        });
         Identities {
+            delegations: delegations.collect(),
             agents: super::identities::agents(agents),
             people: super::identities::people(people),
             logins: self.logins.clone(),
@@ -191,7 +200,7 @@ impl IdentityWatch {
             }
             fault.is_none()
         });
-        let logins = logins(self.oidc.as_ref(), &tables.people, source)?;
+        let logins = logins(self.oidc.as_ref(), &tables, source)?;
         Ok((tables, logins))
     }
 

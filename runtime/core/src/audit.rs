@@ -95,6 +95,9 @@ pub struct Subject {
     /// For whom the agent said that it acts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
+    /// For whom it acts, as their token has shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified_actor: Option<String>,
     /// Of a refused attempt, whatever the agent asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,

@@ -29,9 +29,11 @@ impl Agent {
         }
     }
 
-    /// Whether two requests come from one holder: the same agent, and the same subject if it has any.
+    /// Whether two requests come from one holder: the same agent, with the same subject and actor.
     pub fn is_same_holder(&self, other: &Self) -> bool {
-        self.name == other.name && self.token() == other.token()
+        self.name == other.name
+            && self.token() == other.token()
+            && self.actors_account() == other.actors_account()
     }
 }
 
@@ -52,7 +54,23 @@ pub struct Person {
     pub login: Option<String>,
 }
 
+/// With a name after it, a group that holds just that person. No login provider can fill it.
+pub const ONE_PERSON: &str = "person:";
+
 impl Person {
+    pub fn is_in(&self, group: &str) -> bool {
+        match group.strip_prefix(ONE_PERSON) {
+            Some(name) => self.name == name,
+            None => self.groups.contains(group),
+        }
+    }
+
+    /// Each group that they are [in](Self::is_in).
+    pub fn all_groups(&self) -> BTreeSet<String> {
+        let given = self.groups.iter().filter(|group| !group.starts_with(ONE_PERSON)).cloned();
+        given.chain([format!("{ONE_PERSON}{}", self.name)]).collect()
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.name == other.name || self.account.is_some() && self.account == other.account
     }

@@ -1,6 +1,7 @@
 //! Plans, intents, grants, limits and the lifecycle. No I/O; time is an argument.
 
 pub mod action;
+pub mod actor;
 pub mod audit;
 pub mod batch;
 pub mod budget;

@@ -30,6 +30,7 @@ pub struct Limit {
 pub enum Per {
     All,
     Agent,
+    Actor,
     Turn,
     Target,
     #[display("params.{_0}")]
@@ -107,13 +108,14 @@ impl FromStr for Per {
         Ok(match text {
             "all" => Self::All,
             "agent" => Self::Agent,
+            "actor" => Self::Actor,
             "turn" => Self::Turn,
             "target" => Self::Target,
             _ if text.starts_with("params.") => Self::Param(field_name(text)),
             _ => {
-                let hint = hint(text, ["all", "agent", "turn", "target"]);
+                let hint = hint(text, ["all", "agent", "actor", "turn", "target"]);
                 return Err(format!(
-                    "`per` is all, agent, turn, target or params.FIELD, not `{text}`{hint}"
+                    "`per` is all, agent, actor, turn, target or params.FIELD, not `{text}`{hint}"
                 ));
             }
         })
@@ -209,6 +211,11 @@ impl Limit {
         match &self.per {
             Per::All => vec![String::new()],
             Per::Agent => vec![intent.agent.name.to_string()],
+            // One person has one total across agents. An agent has one for all that it does for nobody.
+            Per::Actor => vec![match intent.agent.actor() {
+                Some(actor) => format!("{} at {}", actor.subject, actor.issuer),
+                None => intent.agent.name.to_string(),
+            }],
             Per::Turn => vec![format!("{} {}", intent.agent.name, turn.unwrap_or_default())],
             Per::Target => intent.targets(),
             Per::Param(name) => vec![intent.params.get(name).unwrap_or(&Json::Null).to_string()],

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{identity::Person, value::Failure};
+use crate::{
+    actor::Requester,
+    identity::{Agent, ONE_PERSON, Person},
+    value::Failure,
+};
 
 /// The rule that the advisor's escalations carry. No policy rule can have this id.
 pub const ADVISOR: &str = "advisor";
@@ -59,9 +63,15 @@ pub struct Escalation {
     /// The id of a policy rule, `limit:NAME`, `undo:asked` or `advisor`.
     pub rule: String,
     pub reason: String,
-    /// Null lets anyone decide.
+    /// Null lets anyone decide, and `person:NAME` only that person.
     pub group: Option<String>,
     pub quorum: u32,
+    /// The rule lets the verified actor's own approval count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub actor_may_approve: bool,
+    /// The verified actor, where their approval does not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_by: Option<Requester>,
 }
 
 /// An approval answers only what the person was shown.
@@ -76,15 +86,31 @@ impl Escalation {
         reason: impl Into<String>,
         group: Option<String>,
     ) -> Self {
-        Self { rule: rule.into(), reason: reason.into(), group, quorum: 1 }
+        let (rule, reason) = (rule.into(), reason.into());
+        Self { rule, reason, group, quorum: 1, actor_may_approve: false, not_by: None }
+    }
+
+    /// As it is put to people for this agent's request.
+    pub(crate) fn for_request_of(self, agent: &Agent) -> Self {
+        let names_one = self.group.as_ref().is_some_and(|group| group.starts_with(ONE_PERSON));
+        let actor = agent.actor().filter(|_| !self.actor_may_approve && !names_one);
+        Self { not_by: actor.map(|actor| actor.as_requester()), ..self }
     }
 
     /// Whether approving this one also approves `other`. Only its wording may differ.
     pub fn answers(&self, other: &Self) -> bool {
-        self.rule == other.rule && self.group == other.group && self.quorum >= other.quorum
+        self.rule == other.rule
+            && self.group == other.group
+            && self.quorum >= other.quorum
+            && self.actor_may_approve <= other.actor_may_approve
     }
 
     pub fn may_be_decided_by(&self, person: &Person) -> bool {
-        self.group.as_ref().map_or(!person.is_guest, |group| person.groups.contains(group))
+        self.group.as_ref().map_or(!person.is_guest, |group| person.is_in(group))
+            && !self.is_own_request_of(person)
+    }
+
+    pub fn is_own_request_of(&self, person: &Person) -> bool {
+        self.not_by.as_ref().is_some_and(|actor| actor.is(person))
     }
 }

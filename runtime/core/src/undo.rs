@@ -79,6 +79,11 @@ impl Proposal {
         }
     }
 
+    /// The write that it has reversed, if it is an undo and executed.
+    pub fn has_undone(&self) -> Option<ProposalId> {
+        Some(self.intent().undoes.as_ref().filter(|_| self.state() == State::Executed)?.proposal)
+    }
+
     /// Only what a read has shown can be known to be still there.
     pub fn check_is_executed(&self) -> Result<(), Failure> {
         match self.state() {
@@ -119,10 +124,8 @@ impl Undoing {
             return Err(impossible("No read could tell whether its target has changed since"));
         }
         let asked = |group, quorum| Escalation {
-            rule: RULE.into(),
-            reason: "It undoes an earlier write".into(),
-            group,
             quorum,
+            ..Escalation::of_one(RULE, "It undoes an earlier write", group)
         };
         let mut escalations: Vec<Escalation> = Vec::new();
         for earlier in &first.record().escalations {

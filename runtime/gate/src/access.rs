@@ -41,7 +41,7 @@ fn holds(right: Option<&BTreeSet<String>>, person: &Person) -> bool {
 
 /// The proposals that the person may decide and, if `unescalated`, those that nobody had to.
 pub(crate) fn decided_by(person: &Person, unescalated: bool) -> Audience {
-    let groups = person.groups.clone();
+    let groups = person.all_groups();
     if person.is_guest { Audience::Named(groups) } else { Audience::Groups { groups, unescalated } }
 }
 

@@ -14,7 +14,7 @@ use writgate_core::{
 };
 use writgate_store::{Change, OwnPage, Position, Result, Storage, View};
 
-use crate::{Cause, Gate, Refusal};
+use crate::{Cause, Credentials, Gate, Refusal};
 
 /// How many changes are held in memory for a reader that may be slow.
 const BATCH: u32 = 16;
@@ -27,7 +27,7 @@ const GATHER: Duration = Duration::from_millis(10);
 pub struct Following {
     gate: Arc<Gate>,
     agent: Agent,
-    key: String,
+    credentials: Credentials,
     position: Position,
     _waiting: Share<AgentName>,
 }
@@ -43,11 +43,11 @@ impl Gate {
         self.read_own(agent, move |view, agent| view.own_page(agent, state, before, limit)).await
     }
 
-    /// Without `after`, it begins with the next change. `key` is what authenticated `agent`.
+    /// Without `after`, it begins with the next change. `credentials` are what authenticated `agent`.
     pub async fn follow_own(
         self: Arc<Self>,
         agent: Agent,
-        key: String,
+        credentials: Credentials,
         after: Option<Position>,
     ) -> Result<Following, Refusal> {
         let _waiting = self.begin_wait(&agent.name)?;
@@ -57,7 +57,7 @@ impl Gate {
         });
         // To go on from there would skip changes without a word.
         let position = position.await?.ok_or_else(Refusal::bad_cursor)?;
-        Ok(Following { gate: self, agent, key, position, _waiting })
+        Ok(Following { gate: self, agent, credentials, position, _waiting })
     }
 
     async fn read_own<T: Send + 'static>(
@@ -90,7 +90,7 @@ impl Following {
             let read =
                 move |view: &mut View, agent: &Agent| view.changes_after(agent, after, BATCH);
             let changes = gate.read_own(&self.agent, read).await?;
-            gate.authenticate_again(&self.agent, &self.key).await?;
+            gate.authenticate_again(&self.agent, &self.credentials).await?;
             if let Some(last) = changes.last() {
                 self.position = last.position;
                 return Ok(changes);

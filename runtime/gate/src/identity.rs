@@ -30,8 +30,27 @@ const FRESH: Duration = Duration::from_millis(1);
 #[derive(Default)]
 pub(crate) struct Watch(Mutex<Option<Instant>>);
 
+/// What a request on the agents' listener proves itself with.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    /// The agent's key or token.
+    pub own: Option<String>,
+    /// The token of the person for whom it acts.
+    pub actor: Option<String>,
+}
+
 impl Gate {
-    pub async fn authenticate_agent(&self, key: Option<&str>) -> Result<Agent, Refusal> {
+    pub async fn authenticate_agent(&self, given: &Credentials) -> Result<Agent, Refusal> {
+        let (own, actor) = (given.own.as_deref(), given.actor.as_deref());
+        let (agent, setup) = (self.authenticate_holder(own).await?, self.setup());
+        if actor.is_none() && !setup.identities.delegations.contains_key(&agent.name) {
+            return Ok(agent);
+        }
+        let acting = Box::pin(setup.identities.with_actor(agent, own.unwrap_or_default(), actor));
+        acting.await.map_err(|rejection| self.rejected("user's token", rejection))
+    }
+
+    async fn authenticate_holder(&self, key: Option<&str>) -> Result<Agent, Refusal> {
         self.follow_identities();
         let holder =
             |key| self.setup.load().identities.agents.holder_of(key, self.store.now()).cloned();
@@ -45,9 +64,13 @@ impl Gate {
         }
     }
 
-    /// For a request that stays open: fails once `key` no longer stands for `agent`.
-    pub async fn authenticate_again(&self, agent: &Agent, key: &str) -> Result<(), Refusal> {
-        match self.authenticate_agent(Some(key)).await?.is_same_holder(agent) {
+    /// For a request that stays open: fails once `given` no longer stands for `agent`.
+    pub async fn authenticate_again(
+        &self,
+        agent: &Agent,
+        given: &Credentials,
+    ) -> Result<(), Refusal> {
+        match self.authenticate_agent(given).await?.is_same_holder(agent) {
             true => Ok(()),
             false => Err(self.unauthenticated("an agent's")),
         }
@@ -55,9 +78,13 @@ impl Gate {
 
     async fn authenticate_token(&self, token: &str) -> Result<Agent, Refusal> {
         let authenticated = workload::authenticate(&self.setup().identities.workloads, token).await;
-        authenticated.map_err(|rejection| match rejection {
+        authenticated.map_err(|rejection| self.rejected("token", rejection))
+    }
+
+    fn rejected(&self, what: &str, rejection: Rejection) -> Refusal {
+        match rejection {
             Rejection::Invalid(why) => Refusal {
-                message: format!("The token is refused: {why}."),
+                message: format!("The {what} is refused: {why}."),
                 ..self.unauthenticated("an agent's")
             },
             Rejection::KeysUnavailable => {
@@ -65,7 +92,7 @@ impl Gate {
                     "The keys of the token's issuer cannot be fetched now. Try again later.";
                 Refusal::new(Cause::Unavailable, Code::IssuerUnavailable, message)
             }
-        })
+        }
     }
 
     /// Takes in the keys that have been added or revoked. Call it before trusting any.

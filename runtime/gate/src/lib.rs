@@ -54,13 +54,14 @@ pub use crate::{
     config::{Config, Submission},
     effects::advance,
     following::Following,
+    identity::Credentials,
     local_executor::{Inspection, LocalExecutor},
     public_url::PublicUrl,
     refusal::{Cause, Refusal},
     sessions::Session,
     setup::Setup,
     status::outdated_pins,
-    undo::{Asker, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse},
+    undo::{Asker, UndoRequest, Undone, can_be_undone, may_ask_to_undo, of_step, to_reverse},
     voided::Voided,
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch};

@@ -59,7 +59,7 @@ impl Gate {
     pub async fn log_in_with_account(&self, account: Account) -> Result<Session, Refusal> {
         self.follow_identities();
         let setup = self.setup();
-        let admitted = setup.login.admit(account, &setup.identities);
+        let admitted = setup.login.admit(account, &setup.identities, self.now());
         let (person, proof) =
             admitted.map_err(|why| Refusal::new(Cause::Forbidden, Code::NotAllowed, why))?;
         self.begin_session(person, proof).await
@@ -78,7 +78,11 @@ impl Gate {
         Ok(begun.await.map(|_| Session { token, life })?)
     }
 
-    pub async fn person_in_session(&self, token: &str) -> Result<Option<Person>, Refusal> {
+    /// With the time at which a provider vouched for them, unless they logged in with a key.
+    pub async fn person_in_session(
+        &self,
+        token: &str,
+    ) -> Result<Option<(Person, Option<Timestamp>)>, Refusal> {
         self.follow_identities();
         let (id, setup, now) = (Digest::of(token), self.setup(), self.now());
         let sealed = self.store.read(move |view| view.session(id)).await?;

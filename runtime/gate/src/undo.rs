@@ -2,7 +2,7 @@
 //!
 //! Invariant (P6): they are the first write's agent's, and take the way of any other proposal.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use writgate_core::{
@@ -11,16 +11,22 @@ use writgate_core::{
     code::Code,
     identity::{Agent, Person},
     keys::Role,
+    names::ProposalId,
     proposal::{Kind, Proposal, State},
     undo::{Reversal, Undoing, impossible},
     value::{Failure, Fields},
 };
+use writgate_identity::workload::own_idempotency_key;
+use writgate_schema::FieldError;
 use writgate_store::{Read, Storage, Turn};
 
 use crate::{
     Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed,
     approvals::audit_refusal,
 };
+
+/// For each write that is wholly undone, the last proposal of its undo.
+pub type Undone = BTreeMap<ProposalId, ProposalId>;
 
 /// Who asks for an undo.
 #[derive(Clone, Copy)]
@@ -47,11 +53,13 @@ fn submission(
 ) -> Result<(Submission, Undoing), Failure> {
     let (intent, mut body) = (first.intent(), said.clone());
     let handler = reversal.handler.as_deref();
-    let mut why_not = format!(
-        "It takes an action of the handler `{}` on the connection `{}`, and the agent has none",
-        handler.unwrap_or_default(),
-        intent.connection
-    );
+    let mut why_not = match handler {
+        Some(handler) => format!(
+            "It takes an action of the handler `{handler}` on the connection `{}`, and the agent has none",
+            intent.connection
+        ),
+        None => "Its action is a halt, or is no longer the agent's".into(),
+    };
     let given = Vec::from_iter(
         params.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.replace('-', "_")),
     );
@@ -65,7 +73,17 @@ fn submission(
                 why_not = format!("`{action}` cannot set `{lost}` to what it was");
             }
             Ok(it) => return Ok((it, Undoing::of(first, reversal, &facts, person)?)),
-            Err(refusal) => why_not = format!("`{action}` cannot reverse it: {}", refusal.message),
+            Err(refusal) => {
+                why_not = match refusal.fields.first() {
+                    // Its remedies are for whoever wrote the params, and nobody did.
+                    Some(FieldError { field, bound, .. }) => {
+                        format!(
+                            "`{action}` cannot set `{field}` to what it was: it must be {bound}"
+                        )
+                    }
+                    None => format!("`{action}` cannot reverse it: {}", refusal.message),
+                };
+            }
         }
     }
     Err(impossible(why_not))
@@ -102,24 +120,31 @@ pub fn may_ask_to_undo(person: &Person, write: &Proposal) -> bool {
     decided_by(person, true).includes(write)
 }
 
-/// The steps that an undo must reverse, the last first. Those that changed nothing are passed over.
-pub fn to_reverse(done: &Proposed) -> Result<Vec<&Proposal>, Failure> {
+/// The steps that an undo must reverse, the last first. Those that changed nothing, or are undone
+/// already, are passed over.
+pub fn to_reverse<'a>(done: &'a Proposed, undone: &Undone) -> Result<Vec<&'a Proposal>, Failure> {
     let Proposed::Batch(batch) = done else {
+        if let Some(undo) = undone.get(&done.first().id()) {
+            return Err(impossible(format!("The proposal {undo} has undone it already")));
+        }
         return done.first().check_is_executed().map(|()| vec![done.first()]);
     };
     if batch.state().is_under_way() || batch.state() == State::Pending {
         return Err(impossible(format!("The batch is still {}", batch.state())));
     }
-    let sent =
-        batch.steps().iter().filter(|it| !matches!(it.state(), State::Denied | State::Failed));
+    let sent = batch.steps().iter().filter(|step| {
+        !matches!(step.state(), State::Denied | State::Failed)
+            && step.finding() != Some(false)
+            && !undone.contains_key(&step.id())
+    });
     let sent = Vec::from_iter(sent.rev());
     for step in &sent {
         step.check_is_executed().map_err(|why| of_step(step, why))?;
     }
-    if sent.is_empty() {
-        Err(impossible("No step of the batch has changed anything"))
-    } else {
-        Ok(sent)
+    match (sent.is_empty(), undone.is_empty()) {
+        (false, _) => Ok(sent),
+        (true, true) => Err(impossible("No step of the batch has changed anything")),
+        (true, false) => Err(impossible("All that the batch changed is undone already")),
     }
 }
 
@@ -151,10 +176,14 @@ impl<S: Storage, C: Config> Gate<S, C> {
         }
         let reason = self.check_note(request.reason)?;
         let reason = reason.unwrap_or_else(|| format!("{by} asks to undo {id}"));
-        let mut said = json!({ "reason": reason, "idempotency_key": request.idempotency_key });
+        let mut said = json!({ "reason": reason, "idempotency_key": &request.idempotency_key });
+        let undone = match self.is_retry_of_undo(&done, request.idempotency_key).await? {
+            true => Undone::new(),
+            false => self.undone(done.steps()).await?,
+        };
         let mut type_all = || {
             let mut steps = Vec::new();
-            for first in to_reverse(&done)? {
+            for first in to_reverse(&done, &undone)? {
                 let in_place = |why| match done {
                     Proposed::Batch(_) => of_step(first, why),
                     Proposed::One(_) => why,
@@ -189,6 +218,41 @@ impl<S: Storage, C: Config> Gate<S, C> {
             return Ok(self.propose_typed(setup, Ok(steps.remove(0)), wait).await?.into_any());
         }
         Ok(self.propose_steps(setup, steps, wait).await?.into_any())
+    }
+
+    /// A retry is answered with its undo, also once that is executed.
+    async fn is_retry_of_undo(
+        &self,
+        done: &Proposed,
+        key: Option<String>,
+    ) -> Result<bool, Refusal> {
+        let agent = done.first().intent().agent.clone();
+        let Some(key) = key.map(|key| own_idempotency_key(&agent, key.trim().into())) else {
+            return Ok(false);
+        };
+        let earlier =
+            self.store.query(Read::Quick, move |view| view.find_by_key(&agent.name, &key));
+        Ok(earlier.await?.is_some())
+    }
+
+    pub async fn undone(&self, writes: &[Proposal]) -> Result<Undone, Refusal> {
+        let executed = writes.iter().filter(|write| write.state() == State::Executed);
+        let needed = executed.filter_map(|write| Some((write.id(), write.reversals().ok()?.len())));
+        let needed = Vec::from_iter(needed);
+        if needed.is_empty() {
+            return Ok(Undone::new());
+        }
+        let found = self.store.query(Read::Quick, move |view| {
+            let mut undone = Undone::new();
+            for (write, reversals) in needed {
+                let undos = view.executed_undos(write)?;
+                undone.extend(
+                    undos.last().filter(|_| undos.len() >= reversals).map(|it| (write, it.id())),
+                );
+            }
+            Ok(undone)
+        });
+        Ok(found.await?)
     }
 
     async fn load_for(&self, asker: Asker<'_>, id: AnyId) -> Result<Proposed, Refusal> {

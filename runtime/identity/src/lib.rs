@@ -2,13 +2,20 @@
 //!
 //! Invariant (P6): agents and people are listed apart, so an agent's key never passes as a person's.
 
+mod claims;
 mod sessions;
 mod sign_on;
 pub mod workload;
 
-use writgate_core::identity::{Agent, Person, Roster};
+use std::collections::BTreeMap;
+
+use writgate_core::{
+    identity::{Agent, Person, Roster},
+    names::AgentName,
+};
 
 pub use crate::{
+    claims::Claims,
     sessions::{Login, LoginError, NewSession, Proof, Ticket},
     sign_on::{Account, Logins, Oidc},
 };
@@ -21,13 +28,17 @@ pub struct Identities {
     pub logins: Logins,
     /// The agents that take tokens. `agents` has their names too.
     pub workloads: Vec<workload::Workload>,
+    /// The agents that act for a person.
+    pub delegations: BTreeMap<AgentName, workload::Delegation>,
 }
 
 impl Identities {
     /// Whether the agent is still listed, with the attributes that it had.
     pub fn has_agent(&self, agent: &Agent) -> bool {
-        self.agents.named(&agent.name) == Some(agent)
-            || self.workloads.iter().any(|each| each.could_produce(agent))
+        let own = agent.without_actor();
+        let is_listed = self.agents.named(&own.name) == Some(&own)
+            || self.workloads.iter().any(|each| each.could_produce(&own));
+        is_listed && self.takes_actor_of(agent)
     }
 }
 

@@ -96,12 +96,17 @@ impl Login {
     }
 
     /// The person behind an account that the provider vouched for, or why they may not enter.
-    pub fn admit(&self, account: Account, known: &Identities) -> Result<(Person, Proof), String> {
+    pub fn admit(
+        &self,
+        account: Account,
+        known: &Identities,
+        at: Timestamp,
+    ) -> Result<(Person, Proof), String> {
         if let Some(oidc) = &self.oidc
             && let Some(person) = oidc.person_with(known, &account)
         {
             let listed_as = oidc.listed_name(known, &account).cloned();
-            return Ok((person, Proof::SignOn { account, listed_as }));
+            return Ok((person, Proof::SignOn { account, listed_as, at }));
         }
         let login = excerpt(&account.login, 200);
         tracing::warn!(login, groups = ?account.groups, "a login is not on the allow-list");
@@ -137,23 +142,27 @@ impl Login {
         Ok(NewSession { token, id, sealed, entry })
     }
 
-    /// Who holds the session that the store has under `id`.
+    /// Who holds the session that the store has under `id`, and when a provider last vouched for them.
     pub fn open_session(
         &self,
         id: Digest,
         sealed: &str,
         known: &Identities,
         now: Timestamp,
-    ) -> Option<Person> {
+    ) -> Option<(Person, Option<Timestamp>)> {
         let (signed_for, proof): (Digest, Proof) = self.open(SESSION, sealed, now)?;
         // A signed row could have been copied under another token's hash.
-        self.person_behind(&proof, known, now).filter(|_| signed_for == id)
+        let person = self.person_behind(&proof, known, now).filter(|_| signed_for == id)?;
+        Some(match proof {
+            Proof::Key(_) => (person, None),
+            Proof::SignOn { at, .. } => (person, Some(at)),
+        })
     }
 
     fn person_behind(&self, proof: &Proof, known: &Identities, now: Timestamp) -> Option<Person> {
         let person = match proof {
             Proof::Key(hash) => known.people.holder_of_hash(hash, now).cloned(),
-            Proof::SignOn { account, listed_as } => {
+            Proof::SignOn { account, listed_as, .. } => {
                 let oidc = self.oidc.as_ref()?;
                 let is_same = oidc.listed_name(known, account) == listed_as.as_ref();
                 oidc.person_with(known, account).filter(|_| is_same)
@@ -174,5 +183,7 @@ pub enum Proof {
         account: Account,
         /// Their name under `[people]` at the time.
         listed_as: Option<String>,
+        #[serde(default)]
+        at: Timestamp,
     },
 }

@@ -9,9 +9,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use writgate_core::{digest::Digest, identity::Person};
+use writgate_core::{digest::Digest, identity::Person, time::Period};
 
-use crate::Identities;
+use crate::{Identities, claims::Naming};
 
 const GOOGLE: &str = "https://accounts.google.com";
 
@@ -40,9 +40,16 @@ pub struct Oidc {
     pub trust_email: bool,
     #[serde(default)]
     pub allow: Allow,
+    /// How lately the provider must have vouched for someone who approves.
+    #[serde(default = "five_minutes")]
+    pub recheck: Period,
 }
 
-fn email() -> String {
+fn five_minutes() -> Period {
+    Period::seconds(300)
+}
+
+pub(crate) fn email() -> String {
     "email".into()
 }
 
@@ -50,7 +57,7 @@ fn email_scope() -> Vec<String> {
     vec![email()]
 }
 
-fn groups() -> String {
+pub(crate) fn groups() -> String {
     "groups".into()
 }
 
@@ -81,13 +88,13 @@ impl Oidc {
         self.issuer == GOOGLE
     }
 
-    pub fn names_by_email(&self) -> bool {
-        self.name_claim == "email"
+    pub fn naming(&self) -> Naming<'_> {
+        let Self { issuer, name_claim, groups_claim, trust_email, .. } = self;
+        Naming { table: "[oidc]", issuer, name_claim, groups_claim, trust_email: *trust_email }
     }
 
-    /// The one spelling of a login. Only ASCII is folded: the Kelvin sign must not become a `k`.
     pub fn fold(&self, login: &str) -> String {
-        if self.name_claim == "sub" { login.into() } else { login.to_ascii_lowercase() }
+        self.naming().fold(login)
     }
 
     /// Whether `allow` names someone, by their login or by a group.

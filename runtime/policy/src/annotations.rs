@@ -4,7 +4,7 @@
 
 use cedar_policy_core::ast::{self, Annotation, Template};
 use jiff::tz::TimeZone;
-use writgate_core::{ruling::Escalation, text::visible};
+use writgate_core::{identity::ONE_PERSON, ruling::Escalation, text::visible};
 
 use crate::{
     Principals,
@@ -12,8 +12,8 @@ use crate::{
     rule::Effect,
 };
 
-const KNOWN: [&str; 8] =
-    ["id", "escalate", "approvers", "quorum", "reason", "timezone", "any", "all"];
+const KNOWN: [&str; 9] =
+    ["id", "escalate", "approvers", "quorum", "actor", "reason", "timezone", "any", "all"];
 const MAX_QUORUM: u32 = 100;
 
 pub(crate) fn find<'a>(rule: &'a Template, name: &str) -> Option<&'a Annotation> {
@@ -59,7 +59,7 @@ pub(crate) fn effect(
     match (rule.effect(), text(rule, "escalate")) {
         (ast::Effect::Permit, _) => {
             refuse(
-                &["escalate", "approvers", "quorum"],
+                &["escalate", "approvers", "quorum", "actor"],
                 "cannot stand on a `permit`: an escalation never widens access",
                 "keep the `permit`, and add a `forbid` with `@escalate` for the cases that need \
                  a person",
@@ -69,7 +69,7 @@ pub(crate) fn effect(
         }
         (ast::Effect::Forbid, None) => {
             refuse(
-                &["approvers", "quorum"],
+                &["approvers", "quorum", "actor"],
                 "needs `@escalate`: nobody can approve what a plain `forbid` blocks",
                 r#"add `@escalate("why a person must decide")`, or remove it"#,
             );
@@ -82,14 +82,34 @@ pub(crate) fn effect(
                 "is for a plain `forbid`",
                 r#"an escalation gives its reason as `@escalate("…")`"#,
             );
+            let reason = match reason {
+                "" => format!("The rule `{id}` needs a person"),
+                given => given.into(),
+            };
+            let asked = Escalation::of_one(id, reason, None);
+            let actor_may_approve = match text(rule, "actor") {
+                None => false,
+                Some("may-approve") => true,
+                Some("confirms") => {
+                    let remedy = "write a second rule for the approval of others";
+                    refuse(
+                        &["approvers", "quorum"],
+                        "does not go with `@actor(\"confirms\")`",
+                        remedy,
+                    );
+                    return Effect::Confirm(asked);
+                }
+                Some(_) => {
+                    let remedy = r#"write `@actor("confirms")` to ask that person, or `@actor("may-approve")` to let their vote count"#;
+                    refuse(&["actor"], "has a value that Writgate does not know", remedy);
+                    false
+                }
+            };
             Effect::Escalate(Escalation {
-                rule: id.into(),
-                reason: match reason {
-                    "" => format!("The rule `{id}` needs a person"),
-                    given => given.into(),
-                },
                 group: group(rule, principals, diagnostics),
                 quorum: quorum(rule, diagnostics),
+                actor_may_approve,
+                ..asked
             })
         }
     }
@@ -109,7 +129,9 @@ fn group(
     if group.is_empty() {
         let remedy = r#"write `@approvers("finance")`, or leave it out to let anyone decide"#;
         diagnostics.refuse(at, "`@approvers` names no group".into(), remedy);
-    } else if let Some(known) = principals.groups.as_ref().filter(|known| !known.contains(group)) {
+    } else if let Some(known) = principals.groups.as_ref().filter(|known| !known.contains(group))
+        && !group.starts_with(ONE_PERSON)
+    {
         let hint = suggest(group, known.iter().map(String::as_str));
         diagnostics
             .warn(at, &format!("no person is in a group `{group}`, so nobody can approve; {hint}"));

@@ -8,10 +8,10 @@ use std::collections::{BTreeSet, HashMap};
 use writgate_core::{
     code::Code,
     digest::Digest,
-    identity::Agent,
+    identity::{Agent, ONE_PERSON},
     intent::IntentContent,
     names::{ActionName, ConnectionName},
-    ruling::{Ruling, Verdict},
+    ruling::{Escalation, Ruling, Verdict},
     text::visible,
     time::Timestamp,
     value::Failure,
@@ -80,6 +80,7 @@ impl Policies {
             let effect = match &rule.effect {
                 Effect::Permit => "permit".into(),
                 Effect::Forbid { .. } => "forbid".into(),
+                Effect::Confirm(_) => "escalate to the verified actor".into(),
                 Effect::Escalate(it) => {
                     format!(
                         "escalate to {} of {}",
@@ -152,7 +153,7 @@ impl Policies {
         errored(&failed)
             .or_else(|| forbidden(&matched))
             .or_else(|| not_permitted.map(|target| unpermitted(intent, target)))
-            .or_else(|| escalated(&matched))
+            .or_else(|| escalated(&matched, &intent.agent))
             .unwrap_or_else(|| ruling(Verdict::Allow, &matched))
     }
 
@@ -237,10 +238,20 @@ fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
     ruling(Verdict::Block(Failure::new(Code::NotPermitted, message)), &[])
 }
 
-fn escalated(matched: &[&Rule]) -> Option<Ruling> {
+fn escalated(matched: &[&Rule], agent: &Agent) -> Option<Ruling> {
+    let group = agent.actor().map(|actor| format!("{ONE_PERSON}{}", actor.name));
+    let unanswerable = matched.iter().find(|rule| matches!(rule.effect, Effect::Confirm(_)));
+    if let Some(rule) = unanswerable.filter(|_| group.is_none()) {
+        let message = format!(
+            "The rule `{}` asks the person for whom this is done, and no token of theirs came with it.",
+            rule.id
+        );
+        return Some(ruling(Verdict::Block(Failure::new(Code::Forbidden, message)), &[rule]));
+    }
     let (rules, escalations): (Vec<_>, Vec<_>) = (matched.iter())
         .filter_map(|rule| match &rule.effect {
             Effect::Escalate(escalation) => Some((*rule, escalation.clone())),
+            Effect::Confirm(it) => Some((*rule, Escalation { group: group.clone(), ..it.clone() })),
             _ => None,
         })
         .unzip();

@@ -108,7 +108,7 @@ fn finding(request: &Request, rule: &Rule, target: &str, is_unplanned_write: boo
         .collect();
     let effect = match rule.effect {
         Effect::Permit => "permit",
-        Effect::Escalate(_) => "escalate",
+        Effect::Escalate(_) | Effect::Confirm(_) => "escalate",
         Effect::Forbid { .. } => "forbid",
     };
     let (rule, place) = (rule.id.clone(), rule.place.clone());

@@ -169,7 +169,7 @@ fn hides_targets(rule: &Rule) -> bool {
             !rule.clauses.as_ref().is_some_and(is_about_facts_alone)
         }
         Effect::Forbid { reason: None } => true,
-        Effect::Permit | Effect::Escalate(_) => false,
+        Effect::Permit | Effect::Escalate(_) | Effect::Confirm(_) => false,
     }
 }
 

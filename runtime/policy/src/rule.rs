@@ -30,7 +30,11 @@ pub(crate) struct Rule {
 pub(crate) enum Effect {
     Permit,
     Escalate(Escalation),
-    Forbid { reason: Option<String> },
+    /// Asks the verified actor, and blocks where there is none.
+    Confirm(Escalation),
+    Forbid {
+        reason: Option<String>,
+    },
 }
 
 /// What `@any` or `@all` says.

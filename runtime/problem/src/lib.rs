@@ -180,7 +180,8 @@ pub fn in_one_line(error: &dyn Diagnostic) -> String {
         let found = error.source_code()?.read_span(label.inner(), 0, 0).ok()?;
         Some(format!("{}:{}: ", found.name()?, found.line() + 1))
     };
-    format!("{}{error}", place().unwrap_or_default())
+    let message = error.to_string();
+    place().filter(|place| !message.starts_with(place)).unwrap_or_default() + &message
 }
 
 /// Takes a library's warnings as they arise, so that a user sees them even if an error follows.

@@ -7,7 +7,9 @@ use axum::{
     body::Body,
     extract::State,
     http::{HeaderMap, Uri},
+    middleware::map_response_with_state,
     response::IntoResponse,
+    routing::get,
 };
 use serde_json::Value;
 use utoipa::OpenApi;
@@ -26,7 +28,7 @@ use crate::{
     caller::Caller,
     mcp::{self, Sites},
     monitoring::Readiness,
-    openapi, own_proposals,
+    openapi, own_proposals, protected_resource,
     request::{self, Id, Waiting},
     wire::{self, Reply},
 };
@@ -34,8 +36,14 @@ use crate::{
 pub fn router(gate: Arc<Gate>, sites: Sites) -> Router {
     let sites = Arc::new(sites);
     Router::from(routes(sites.clone()))
+        .route(protected_resource::PATH, get(protected_resource::metadata))
+        .route(
+            &format!("{}/{{*path}}", protected_resource::PATH),
+            get(protected_resource::metadata),
+        )
         .fallback(wire::no_such_route)
         .method_not_allowed_fallback(move |request| mcp::other_method(sites.clone(), request))
+        .layer(map_response_with_state(gate.clone(), protected_resource::challenge))
         .with_state(gate)
 }
 
@@ -63,6 +71,7 @@ fn routes(sites: Arc<Sites>) -> OpenApiRouter<Arc<Gate>> {
     params(
         Waiting,
         ("Writgate-Turn" = Option<String>, Header, description = "The agent's turn, set by its harness. It wins over `turn`."),
+        ("Writgate-Actor" = Option<String>, Header, description = "The token of the person for whom the agent acts. Send it with every request about their proposals."),
     ),
     request_body = Submission,
     responses(

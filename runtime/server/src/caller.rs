@@ -15,7 +15,7 @@ impl FromRequestParts<Arc<Gate>> for Caller {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, gate: &Arc<Gate>) -> Result<Self, Refused> {
-        let agent = gate.authenticate_agent(request::bearer(&parts.headers)).await?;
+        let agent = gate.authenticate_agent(&request::credentials(&parts.headers)).await?;
         Connection::assign(&parts.extensions, &agent.name);
         Ok(Self(agent))
     }

@@ -15,6 +15,7 @@ mod openapi;
 mod own_proposals;
 mod pages;
 mod people;
+mod protected_resource;
 mod request;
 mod tls;
 mod wire;

@@ -108,8 +108,7 @@ pub(crate) async fn changes(
     let given = [request::header_text(&headers, "last-event-id"), after.as_deref()];
     let after = given.into_iter().flatten().map(str::trim).find(|cursor| !cursor.is_empty());
     let after = after.map(str::parse).transpose().map_err(|_| Refusal::bad_cursor())?;
-    let key = request::bearer(&headers).unwrap_or_default().to_owned();
-    let following = gate.follow_own(agent, key, after).await?;
+    let following = gate.follow_own(agent, request::credentials(&headers), after).await?;
 
     let cursor = following.position().to_string();
     let ready = event("ready", json!({ "cursor": cursor })).id(cursor).retry(RECONNECT_AFTER);

@@ -19,7 +19,7 @@ use writgate_core::{
     text::{describe_serde_error, excerpt},
     time::Period,
 };
-use writgate_gate::{Cause, Refusal};
+use writgate_gate::{Cause, Credentials, Refusal};
 use writgate_schema::{
     is_placeholder,
     json::{self, JsonError},
@@ -29,6 +29,7 @@ use crate::wire::Refused;
 
 /// The header that names the turn. The agent's harness sets it, so the model cannot start a new turn
 /// itself.
+const ACTOR: &str = "writgate-actor";
 const TURN: &str = "writgate-turn";
 const DEFAULT_PAGE: u8 = 50;
 const MAX_PAGE: u8 = 200;
@@ -40,6 +41,12 @@ const DISCARD: (u64, Duration) = (8 << 20, Duration::from_millis(500));
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
+pub(crate) fn credentials(headers: &HeaderMap) -> Credentials {
+    // Harnesses write the token as they write their own, or bare.
+    let actor = header_text(headers, ACTOR).and_then(|value| value.split_whitespace().next_back());
+    Credentials { own: bearer(headers).map(Into::into), actor: actor.map(Into::into) }
 }
 
 /// A value that is not visible ASCII reads as empty.
@@ -89,6 +96,10 @@ pub(crate) fn any_id(text: &str) -> Result<AnyId, Refusal> {
 }
 
 pub(crate) fn proposal_id(text: &str) -> Result<ProposalId, Refusal> {
+    if text.parse::<BatchId>().is_ok() {
+        let message = "That is a batch's id, which belongs under /v1/batches. Each of its steps has a proposal's id.";
+        return Err(Refusal::new(Cause::NotFound, Code::NotFound, message));
+    }
     text.parse().map_err(|error| {
         Refusal::new(
             Cause::NotFound,

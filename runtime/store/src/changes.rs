@@ -70,8 +70,9 @@ pub enum Found {
 
 /// What the `subject` column holds for this agent's proposals.
 pub(crate) fn subject_of(agent: &Agent) -> String {
-    let Some((issuer, subject)) = agent.token() else { return String::new() };
-    format!("{subject} {issuer}").chars().take(MAX_SUBJECT_CHARS).collect()
+    let actor = agent.actors_account().map(|account| format!("{account} "));
+    let token = agent.token().map(|(issuer, subject)| format!("{subject} {issuer}"));
+    String::from_iter(actor.into_iter().chain(token)).chars().take(MAX_SUBJECT_CHARS).collect()
 }
 
 /// A digest, since the row can outlive a retention that erases the holder's name.

@@ -159,6 +159,8 @@ operations! {
     fn load(id: ProposalId) -> Option<Proposal>;
     /// The proposal that has the agent's idempotency key.
     fn find_by_key(agent: &str, key: &str) -> Option<Proposal>;
+    /// The executed proposals that reverse the write, or a part of it, oldest first.
+    fn executed_undos(write: ProposalId) -> Vec<Proposal>;
     /// Whether nobody has saved the proposal since it was loaded or saved here.
     fn is_current(proposal: &Proposal) -> bool;
     /// The reasons given each time that its intent was put before people. `None` where the audit log

@@ -45,6 +45,7 @@ mod shared_reads;
 mod sql;
 mod sqlite;
 mod tx;
+mod undos;
 mod usage;
 mod wake;
 mod writer;

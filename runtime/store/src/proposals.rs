@@ -195,6 +195,9 @@ impl Tx<'_> {
         if let Some((bytes, delays_writes)) = filing.denial_bytes() {
             self.count_bytes(&proposal.intent().agent.name, bytes, delays_writes)?;
         }
+        if let Some(write) = proposal.has_undone() {
+            self.note_undone(write, proposal.id())?;
+        }
         self.notices.saved.push(proposal.clone());
         Ok(())
     }

@@ -90,7 +90,8 @@ fn a_change_to_the_log_is_named_by_its_first_bad_entry() {
         || rig.project.run(&["--json", "audit", "verify"]).exits(1).error()["first_bad"].take();
     rig.project.sql("DELETE FROM audit_blocks WHERE last_id = 9");
     assert_eq!(first_bad(), 9);
-    for (old, new, expected) in [("voted", "denied", 6), (":6000", ":60", 4), ("owner", "other", 1)] {
+    for (old, new, expected) in [("voted", "denied", 6), (":6000", ":60", 4), ("owner", "other", 2)]
+    {
         rig.project.edit_log(|text| text.replace(old, new));
         assert_eq!(first_bad(), expected);
     }

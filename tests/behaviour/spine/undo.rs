@@ -35,6 +35,9 @@ fn an_agent_may_only_ask_and_the_undo_is_a_linked_proposal_with_its_own_grant() 
     assert_eq!(address(&rig), OLD);
     assert!(rig.events(&undo.id()).ends_with(&["granted", "spent", "executed"].map(Into::into)));
 
+    rig.bot.undo(&first).is("409 cannot-undo").says(&undo.id());
+    assert_eq!(rig.owner.get(&first)["undone_by"], undo.id());
+
     // The same change is no repeat of the one that was undone.
     change(&rig);
     assert_eq!(address(&rig), NEW);
@@ -44,7 +47,8 @@ fn an_agent_may_only_ask_and_the_undo_is_a_linked_proposal_with_its_own_grant() 
 fn it_needs_the_groups_and_quorum_of_the_first_even_where_policy_now_allows_it() {
     let rule = r#"@id("two") @escalate("Two") @approvers("ops") @quorum("2")
                   forbid (principal, action, resource) when { context.params.value == "192.0.2.2" };"#;
-    let mut rig = with_dns(|project| project.policy(rule).config("[access]\nauditors = [\"audit\"]"));
+    let mut rig =
+        with_dns(|project| project.policy(rule).config("[access]\nauditors = [\"audit\"]"));
     let auditor = rig.add_person("auditor", &["audit"]);
     let [ann, bob] = ["ann", "bob"].map(|name| rig.add_person(name, &["ops"]));
     let first = rig.bot.propose(DNS, dns_record(NEW)).path();
@@ -86,6 +90,26 @@ fn it_passes_todays_policy_limits_and_pauses() {
     rig.owner.post("/v1/pause", "{}").assert_status(200);
     rig.owner.undo(&first).is("200 denied paused");
     assert_eq!(address(&rig), NEW);
+}
+
+#[test]
+fn an_undo_that_ended_early_is_finished_by_the_next_and_a_retry_gets_the_one_that_it_made() {
+    let rig = with_dns(|project| project);
+    rig.target.set_record("shop.example.com", "A", OLD);
+    let steps = [WWW, "shop.example.com"].map(
+        |name| json!({ "action": DNS, "params": with(dns_record(NEW), json!({ "name": name })) }),
+    );
+    let done = rig.bot.propose_batch(&steps).is(EXECUTED).path();
+    let keyed =
+        |key| rig.bot.post(&format!("{done}/undo?wait=45"), json!({ "idempotency_key": key }));
+    rig.target.on_next_write(Fault::StatusAfter(204)).on_next_write(Fault::StatusBefore(422));
+    let partial = rig.owner.approve_at(&keyed("one").path()).is("200 unconfirmed partly-done");
+    assert_eq!(keyed("one").path(), partial.path());
+
+    let rest = rig.owner.approve_at(&keyed("two").path()).is(EXECUTED);
+    assert_eq!((rest["steps"].as_array().unwrap().len(), &*address(&rig)), (1, OLD));
+    assert_eq!(keyed("two").path(), rest.path());
+    keyed("three").is("409 cannot-undo").says("undone already");
 }
 
 #[test]

@@ -7,7 +7,7 @@ await play(async (open) => {
   await logInWithKey(page);
   await page.getByLabel("Action").selectOption("billing.refund.issue");
   await press(page, "Filter");
-  await see(page, "2 waiting");
+  await see(page, "3 waiting in all");
   await page.getByRole("link", { name: "Refund $60.00" }).click();
   await see(page, "This cannot be undone");
   await settle(page);

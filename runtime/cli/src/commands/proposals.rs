@@ -156,6 +156,9 @@ fn table(views: &[View]) -> Table<6> {
         let (id, created) = (id_of(&view.answer), to_the_second(view.created_at));
         // One that was refused before it was planned has no summary.
         let summary = excerpt(view.summary.as_ref().unwrap_or(&view.answer.message), SUMMARY_CHARS);
+        // People decide on a batch by its own id.
+        let batch = view.answer.batch_id.map(|id| format!("(batch {id}) "));
+        let summary = batch.unwrap_or_default() + &summary;
         table.row([&id, &created, &view.answer.state, &view.agent, &view.action, &summary]);
     }
     table

@@ -34,8 +34,7 @@ impl Batch {
                 format!("Nothing has been done yet: its steps are being planned. {CHECK_AGAIN}")
             }
             State::Pending => {
-                let reasons = self.first().record().escalations.iter();
-                let reasons = Vec::from_iter(reasons.map(|each| sentence(&each.reason))).join(" ");
+                let reasons = self.first().record().reasons_to_ask();
                 let deadline = self.first().stage().due().unwrap_or_default();
                 format!(
                     "Nothing has been done: the whole batch waits for a person to decide, until \
@@ -73,10 +72,18 @@ impl Batch {
             ("Not sent yet", &[State::Planning, State::Pending, State::Approved]),
         ];
         let told = groups.into_iter().filter_map(|(what, states)| {
-            let steps = (1..).zip(&self.steps).filter(|(_, step)| states.contains(&step.state()));
-            Some(format!("{what}: {}.", numbered(steps.map(|(number, _)| number))?))
+            self.tell(what, |step| step.finding().is_none() && states.contains(&step.state()))
         });
-        Vec::from_iter(told).join(" ")
+        let found =
+            [("Happened, by a person's word", true), ("Did not happen, by a person's word", false)];
+        let found =
+            found.map(|(what, happened)| self.tell(what, |it| it.finding() == Some(happened)));
+        Vec::from_iter(told.chain(found.into_iter().flatten())).join(" ")
+    }
+
+    fn tell(&self, what: &str, fits: impl Fn(&Proposal) -> bool) -> Option<String> {
+        let steps = (1..).zip(&self.steps).filter(|(_, step)| fits(step));
+        Some(format!("{what}: {}.", numbered(steps.map(|(number, _)| number))?))
     }
 
     /// Why it has ended early.

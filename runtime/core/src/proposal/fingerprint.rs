@@ -8,9 +8,12 @@ use serde_json::{Value, json};
 use super::Proposal;
 use crate::{digest::Digest, identity::Agent, intent::IntentContent, undo::Undoing, value::Fields};
 
-/// Stands for the holder of a key or a token, an action's name, and params.
+/// Stands for the holder of a key or a token, their actor, an action's name, and params.
 pub fn fingerprint(agent: &Agent, action: &str, params: &Fields) -> Digest {
-    Digest::of(json!([agent.name, agent.token(), action, record(params, snake_case)]).to_string())
+    let asked =
+        [json!(agent.name), json!(agent.token()), json!(action), record(params, snake_case)];
+    let actor = agent.actors_account().map(|account| json!(account));
+    Digest::of(Value::from_iter(asked.into_iter().chain(actor)).to_string())
 }
 
 impl IntentContent {

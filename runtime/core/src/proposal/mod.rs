@@ -252,6 +252,7 @@ impl Proposal {
             proposal_id: Some(self.id()),
             agent: Some(self.intent.agent.name.clone()),
             actor: self.record.request.actor.clone(),
+            verified_actor: self.intent.agent.actor().map(|actor| actor.name.into()),
             action: Some(self.intent.action.to_string()),
             code: None,
             rules: self.record.rules.clone(),
@@ -262,6 +263,16 @@ impl Proposal {
             policy: None,
         };
         Entry::new(role, event, subject)
+    }
+
+    /// Where a person has said whether its unconfirmed write happened, what they said.
+    pub fn finding(&self) -> Option<bool> {
+        match self.stage() {
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(it), .. }) => {
+                Some(it.happened)
+            }
+            _ => None,
+        }
     }
 
     /// The entry that records why its grant was not spent.

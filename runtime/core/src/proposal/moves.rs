@@ -115,9 +115,14 @@ impl Proposal {
         now: Timestamp,
     ) -> Moved {
         self.enter(Role::Gate, Stage::Pending { deadline }, now)?;
-        self.record_mut().escalations = escalations;
-        self.report_decision(Event::Escalated);
+        self.put_to_people(escalations);
         Ok(())
+    }
+
+    fn put_to_people(&mut self, escalations: Vec<Escalation>) {
+        let asked = escalations.into_iter().map(|each| each.for_request_of(&self.intent.agent));
+        self.record_mut().escalations = asked.collect();
+        self.report_decision(Event::Escalated);
     }
 
     pub(crate) fn hold(&mut self, until: HeldFor, deadline: Timestamp, now: Timestamp) -> Moved {
@@ -132,8 +137,7 @@ impl Proposal {
         now: Timestamp,
     ) -> Moved {
         self.hold(HeldFor::People, deadline, now)?;
-        self.record_mut().escalations = escalations;
-        self.report_decision(Event::Escalated);
+        self.put_to_people(escalations);
         Ok(())
     }
 

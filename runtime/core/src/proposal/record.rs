@@ -82,6 +82,18 @@ impl RequestRecord {
         self.escalations.iter().any(|escalation| escalation.may_be_decided_by(person))
     }
 
+    /// In sentences. Several groups can be asked for one reason.
+    pub(crate) fn reasons_to_ask(&self) -> String {
+        let reasons = self.escalations.iter().map(|each| crate::outcome::sentence(&each.reason));
+        let mut reasons = Vec::from_iter(reasons);
+        reasons.dedup();
+        reasons.join(" ")
+    }
+
+    pub fn is_own_request_of(&self, person: &Person) -> bool {
+        self.escalations.iter().any(|escalation| escalation.is_own_request_of(person))
+    }
+
     /// The advisor is not asked again, so its objection must outlast a new round.
     pub(crate) fn advisors_objection(&self) -> impl Iterator<Item = Escalation> {
         self.escalations.iter().filter(|each| each.rule == ADVISOR).cloned()

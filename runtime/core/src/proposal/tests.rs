@@ -81,7 +81,7 @@ fn events(proposal: &Proposal) -> Vec<Event> {
 }
 
 fn escalation(group: &str, quorum: u32) -> Escalation {
-    Escalation { rule: group.into(), reason: "r".into(), group: Some(group.into()), quorum }
+    Escalation { quorum, ..Escalation::of_one(group, "r", Some(group.into())) }
 }
 
 fn sealed(proposal: &mut Proposal) -> Sealed {

@@ -72,9 +72,7 @@ impl Proposal {
                 format!("Nothing has been done yet: it is being planned. {CHECK_AGAIN}")
             }
             Stage::Pending { deadline } => {
-                let reasons: Vec<_> =
-                    self.record.escalations.iter().map(|each| sentence(&each.reason)).collect();
-                let reasons = reasons.join(" ");
+                let reasons = self.record.reasons_to_ask();
                 format!(
                     "Nothing has been done: it waits for a person to decide, until {deadline}. {reasons} {CHECK_AGAIN}"
                 )

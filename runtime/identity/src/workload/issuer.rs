@@ -46,6 +46,9 @@ pub struct IssuerConfig {
     /// A token's `iss`, to the letter, or a SPIFFE trust domain such as `spiffe://example.org`.
     pub url: String,
     audience: Texts,
+    /// What a client that logs its user in is told to ask for.
+    #[serde(default)]
+    scopes: Vec<String>,
     jwks_url: Option<String>,
     pub jwks_file: Option<PathBuf>,
     #[serde(default = "default_refresh")]
@@ -128,8 +131,19 @@ impl Issuer {
         })
     }
 
-    pub(super) fn url(&self) -> &str {
+    pub fn url(&self) -> &str {
         &self.config.url
+    }
+
+    /// The first audience that is an HTTP URL, by which an OAuth client knows this gate.
+    pub fn resource(&self) -> Option<&str> {
+        let mut audiences = self.config.audience.all().iter().map(String::as_str);
+        audiences
+            .find(|audience| audience.starts_with("https://") || audience.starts_with("http://"))
+    }
+
+    pub fn scopes(&self) -> &[String] {
+        &self.config.scopes
     }
 
     /// Whether the subject is a SPIFFE ID in the trust domain that this issuer stands for.

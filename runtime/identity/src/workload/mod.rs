@@ -3,6 +3,7 @@
 //! Invariant: a token's issuer and subject become attributes that no config or claim can set, so
 //! the subjects that share an agent's name stay apart in every intent.
 
+mod actor;
 mod issuer;
 mod key_set;
 mod rule;
@@ -18,6 +19,7 @@ use writgate_core::{
 };
 
 pub use self::{
+    actor::{ActorRule, Delegation},
     issuer::{Issuer, IssuerConfig},
     rule::JwtRule,
 };
@@ -127,8 +129,10 @@ pub fn sent_idempotency_key<'a>(agent: &Agent, stored: &'a str) -> &'a str {
     stored.strip_suffix(&own_idempotency_key(agent, String::new())).unwrap_or(stored)
 }
 
-/// Keeps one subject's idempotency keys from meeting another's under the same agent.
+/// Keeps one subject's or actor's idempotency keys from meeting another's under the same agent.
 pub fn own_idempotency_key(agent: &Agent, key: String) -> String {
-    let Some((issuer, subject)) = agent.token() else { return key };
-    format!("{key}@{}", Digest::of_parts(&[issuer.as_bytes(), subject.as_bytes()]).short())
+    let subject =
+        agent.token().map(|(issuer, sub)| Digest::of_parts(&[issuer.as_bytes(), sub.as_bytes()]));
+    let holders = subject.into_iter().chain(agent.actors_account());
+    holders.fold(key, |key, holder| format!("{key}@{}", holder.short()))
 }

@@ -34,10 +34,8 @@ fn each_escalation_keeps_its_own_people_and_a_forbid_gives_its_reason() {
     let verdict =
         |amount| loaded(REFUNDS).decide(&refund("bot", amount), Timestamp::default()).verdict;
     let escalation = |rule: &str, reason: &str, group: Option<&str>, quorum| Escalation {
-        rule: rule.into(),
-        reason: reason.into(),
-        group: group.map(String::from),
         quorum,
+        ..Escalation::of_one(rule, reason, group.map(String::from))
     };
     let both = vec![
         escalation("large", "Above $50", Some("finance"), 1),

@@ -8,7 +8,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 use writgate_core::code::Code;
-use writgate_gate::{Cause, Refusal};
+use writgate_gate::{Cause, Credentials, Refusal};
 
 use super::{
     CHECK, PROPOSE,
@@ -25,10 +25,10 @@ const PAGE: u32 = 50;
 /// How often a request that waits for a result looks whether its key still holds.
 const CHECK_KEY_EVERY: Duration = Duration::from_secs(2);
 
-/// `None` for a request that has nothing to do with tasks. `key` is what authenticated it.
+/// `None` for a request that has nothing to do with tasks. `credentials` are what authenticated it.
 pub(super) async fn answer(
     call: &Call,
-    key: &str,
+    credentials: &Credentials,
     method: &str,
     params: &Value,
 ) -> Option<Result<Value, ErrorData>> {
@@ -41,7 +41,7 @@ pub(super) async fn answer(
             Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
         }
         "tasks/get" => Task::load(call, id).await.map(|task| shown(task.summary())),
-        "tasks/result" => result(call, key, id).await,
+        "tasks/result" => result(call, credentials, id).await,
         "tasks/cancel" => cancel(call, id).await,
         "tasks/list" => list(call, &params["cursor"]).await,
         _ => return None,
@@ -95,7 +95,7 @@ async fn create(call: &Call) -> Result<Value, ErrorData> {
 }
 
 /// Waits until the task has ended, as one of the agent's waits.
-async fn result(call: &Call, key: &str, id: &str) -> Result<Value, ErrorData> {
+async fn result(call: &Call, credentials: &Credentials, id: &str) -> Result<Value, ErrorData> {
     let (gate, mut task) = (&call.gate, Task::load(call, id).await?);
     while Task::goes_on(&task.proposal) {
         if gate.is_closing() {
@@ -103,7 +103,7 @@ async fn result(call: &Call, key: &str, id: &str) -> Result<Value, ErrorData> {
             return Err(error(Refusal::new(Cause::Unavailable, Code::Stopping, message)));
         }
         let later = gate.check_any(call.agent.clone(), task.proposal.id(), CHECK_KEY_EVERY).await;
-        gate.authenticate_again(&call.agent, key).await.map_err(error)?;
+        gate.authenticate_again(&call.agent, credentials).await.map_err(error)?;
         task.proposal = later.map_err(error)?;
     }
     let mut result = json!(task.result());

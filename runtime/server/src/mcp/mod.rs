@@ -117,7 +117,8 @@ pub(crate) async fn other_method(sites: Arc<Sites>, request: Request) -> Respons
 async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     let (mut head, body) = request.into_parts();
     sites.check(&head.headers)?;
-    let agent = gate.authenticate_agent(request::bearer(&head.headers)).await?;
+    let credentials = request::credentials(&head.headers);
+    let agent = gate.authenticate_agent(&credentials).await?;
     Connection::assign(&head.extensions, &agent.name);
 
     let caps = gate.setup().caps;
@@ -149,8 +150,9 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
         request::header_text(&head.headers, "mcp-protocol-version") == Some(core_tasks::REVISION);
     // What is no proper request is left to rmcp, which refuses it.
     if has_core_tasks && id.is_some() && envelope["jsonrpc"] == "2.0" {
-        let key = request::bearer(&head.headers).unwrap_or_default();
-        if let Some(answer) = core_tasks::answer(&call, key, method, &envelope["params"]).await {
+        if let Some(answer) =
+            core_tasks::answer(&call, &credentials, method, &envelope["params"]).await
+        {
             let response = match answer {
                 Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
                 Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use writgate_core::{
     audit::Event,
     batch::Proposed,
-    identity::Person,
+    identity::{ONE_PERSON, Person},
     names::BatchId,
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage, State, Vote},
     time::Timestamp,
@@ -50,6 +50,8 @@ pub(super) enum Controls {
     Decide,
     /// They have approved, and can still deny while others have not.
     HasApproved,
+    /// It was asked for in their name, so they can only deny.
+    OwnRequest,
     NotTheirs,
     /// It is a step, and decided with its batch.
     InBatch(BatchId),
@@ -69,7 +71,9 @@ pub(super) enum Controls {
 pub(super) struct Question {
     pub rule: String,
     pub reason: String,
+    /// Or the one person who is asked.
     pub group: Option<String>,
+    pub not_by: Option<String>,
     pub quorum: u32,
     pub approvers: Vec<String>,
 }
@@ -92,7 +96,13 @@ impl Ballot {
             |step: &Proposal| frame.pauses.iter().any(|it| it.refusal(step.intent()).is_some());
         let (controls, id) = (controls(proposed, person, &setup), proposed.id());
         let has_had_their_say = !first.record().escalations.is_empty()
-            && matches!(controls, Controls::HasApproved | Controls::NotTheirs | Controls::Nothing);
+            && matches!(
+                controls,
+                Controls::HasApproved
+                    | Controls::OwnRequest
+                    | Controls::NotTheirs
+                    | Controls::Nothing
+            );
         let hash = match proposed {
             Proposed::One(proposal) => Some(proposal.intent().hash()),
             Proposed::Batch(batch) => batch.intent_hash(),
@@ -127,7 +137,10 @@ fn controls(proposed: &Proposed, person: &Person, setup: &Setup) -> Controls {
         (_, Some(place)) if !is_batch && first.state() == State::Pending => {
             Controls::InBatch(place.id)
         }
-        (Stage::Pending { .. }, _) if !is_theirs => Controls::NotTheirs,
+        (Stage::Pending { .. }, _) if !is_theirs => match record.is_own_request_of(person) {
+            true => Controls::OwnRequest,
+            false => Controls::NotTheirs,
+        },
         (Stage::Pending { .. }, _) if setup.has_approved(first, person) => Controls::HasApproved,
         (Stage::Pending { .. }, _) => Controls::Decide,
         _ if is_batch => Controls::Nothing,
@@ -159,7 +172,11 @@ fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
         Question {
             rule: escalation.rule.clone(),
             reason: escalation.reason.clone(),
-            group: escalation.group.clone(),
+            group: escalation
+                .group
+                .as_ref()
+                .map(|it| it.strip_prefix(ONE_PERSON).unwrap_or(it).into()),
+            not_by: escalation.not_by.as_ref().map(|actor| actor.name.clone()),
             quorum: escalation.quorum,
             approvers: answering.map(|vote| vote.person.name.clone()).collect(),
         }

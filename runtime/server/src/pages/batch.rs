@@ -168,12 +168,16 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
     }
     let proposed = Proposed::Batch(batch.clone());
     let what = if first.intent().undoes.is_some() { "An undo" } else { "A batch" };
+    let ballot = Ballot::of(&proposed, &records, &visitor, &frame, &Queue::of(&uri)).await?;
+    if let Some(detour) = visitor.detour_to_provider(&ballot, &uri) {
+        return Ok(detour);
+    }
     render(&BatchPage {
         batch: &batch,
         title: format!("{what} of {}", counted(batch.steps().len(), "step")),
         waited: rough_duration(frame.now.since(first.record().created_at)),
         outcome: outcome(&batch, &setup),
-        ballot: Ballot::of(&proposed, &records, &visitor, &frame, &Queue::of(&uri)).await?,
+        ballot,
         totals: totals(&batch, &setup),
         rows,
         reason: Quoted::prose(&request.reason),
@@ -190,7 +194,7 @@ pub(super) async fn approve(
     PostedForm(visitor, form): PostedForm,
 ) -> Page {
     let id = batch_id(&id)?;
-    visitor.gate.approve_batch(&visitor.person, id, shown_in(&form)?, OUTCOME_WAIT).await?;
+    visitor.gate.approve_batch(visitor.approver()?, id, shown_in(&form)?, OUTCOME_WAIT).await?;
     Ok(redirect(&visitor.gate, &Queue::of(&uri).link(&format!("/batches/{id}"))))
 }
 

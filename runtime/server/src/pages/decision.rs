@@ -156,6 +156,9 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
     let is_pending = proposal.state() == State::Pending;
     let ballot =
         Ballot::of(&proposal.clone().into(), &records, &visitor, &frame, &Queue::of(&uri)).await?;
+    if let Some(detour) = visitor.detour_to_provider(&ballot, &uri) {
+        return Ok(detour);
+    }
     // The target was read just before the first decision on this intent, so that entry dates the
     // read.
     let read = records.iter().find(|record| {
@@ -212,7 +215,7 @@ pub(super) async fn approve(
     PostedForm(visitor, form): PostedForm,
 ) -> Page {
     let id = proposal_id(&id)?;
-    visitor.gate.approve(&visitor.person, id, shown_in(&form)?, OUTCOME_WAIT).await?;
+    visitor.gate.approve(visitor.approver()?, id, shown_in(&form)?, OUTCOME_WAIT).await?;
     Ok(redirect(&visitor.gate, &Queue::of(&uri).link(&format!("/proposals/{id}"))))
 }
 

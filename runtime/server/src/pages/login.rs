@@ -6,7 +6,7 @@ use askama::Template;
 use axum::{
     Extension,
     extract::State,
-    http::{HeaderMap, StatusCode, Uri},
+    http::{HeaderMap, StatusCode, Uri, header::REFRESH},
     response::{IntoResponse, Redirect, Response},
 };
 use writgate_core::{code::Code, digest::Digest, text::excerpt};
@@ -91,9 +91,18 @@ pub(super) async fn form(
 ) -> Page {
     let query = Input::of_query(&uri);
     match visitor {
+        Ok(_) if query.given("again").is_some() => sign_on_again(&gate, next_of(&query)),
         Ok(_) => Ok(redirect(&gate, next_of(&query))),
         Err(_) => page(&gate, next_of(&query), flash),
     }
+}
+
+/// A page that moves on by itself. A redirect would not do: after a form, the content security
+/// policy stops one that leads to another site.
+fn sign_on_again(gate: &Gate, next: &str) -> Page {
+    let page = LoginPage::new(gate, next);
+    let onwards = page.sign_on.as_ref().map(|url| [(REFRESH, format!("0; url={url}"))]);
+    Ok((onwards, render(&page)?).into_response())
 }
 
 pub(super) async fn with_key(
@@ -185,6 +194,10 @@ pub(super) async fn from_provider(
     };
     let mut response = match logged_in.await {
         Ok((session, caveat)) => {
+            // Its cookie is replaced, so a logout could no longer end it.
+            if let Some(earlier) = jar.get(SESSION_COOKIE) {
+                gate.log_out(&earlier).await?;
+            }
             let mut response = start_session(&gate, &headers, &session, &attempt.next);
             if let Some(caveat) = caveat {
                 let earlier = Flash::read(&gate, &jar);

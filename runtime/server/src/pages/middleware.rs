@@ -27,7 +27,7 @@ use crate::{request::header_text, wire};
 
 /// pages.js sends this header when it polls a page. A poll must not use up a notice that nobody would
 /// see.
-const POLLING_HEADER: &str = "writgate-following";
+pub(super) const POLLING_HEADER: &str = "writgate-following";
 
 const HEADERS: [(&str, &str); 7] = [
     (

@@ -3,8 +3,6 @@
 //! Nothing is kept between logins, so a provider's new keys hold at once, and one that is down does
 //! not keep a gate from starting.
 
-mod claims;
-
 use std::{error::Error, fmt::Display, io, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
@@ -18,11 +16,9 @@ use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 use writgate_core::{code::Code, digest::Digest, text::excerpt};
 use writgate_gate::{Cause, Refusal, Setup};
-use writgate_identity::{Account, Oidc};
+use writgate_identity::{Account, Claims, Oidc};
 use writgate_outbound::{http, secret_file};
 use writgate_tls::Roots;
-
-use self::claims::Claims;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -205,7 +201,8 @@ impl<'a> Provider<'a> {
         let tokens = tokens.map_err(failed("redeem the provider's code"))?;
         let token = tokens.id_token.ok_or_else(|| refused("The provider sent no ID token."))?;
         let verified = self.verify_id_token(&token, attempt).await;
-        let mut claims = Claims::new(self.config, verified.map_err(failed("verify the ID token"))?);
+        let mut claims =
+            Claims::new(self.config.naming(), verified.map_err(failed("verify the ID token"))?);
         // In this flow, many providers give all but `sub` only at their user info endpoint.
         if claims.is_incomplete()
             && let Some(url) = &self.metadata.userinfo_endpoint

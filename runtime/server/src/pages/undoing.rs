@@ -3,6 +3,7 @@
 use axum::extract::Path;
 use writgate_core::{
     batch::Proposed,
+    names::ProposalId,
     proposal::{Kind, Proposal, State},
     text::counted,
 };
@@ -35,6 +36,8 @@ pub(super) enum UndoState {
     /// With the undos that were asked for so far, the latest first.
     Possible(Vec<Row>),
     Impossible(String),
+    /// With a proposal of its undo.
+    Undone(ProposalId),
 }
 
 /// Why the write could not be undone, and whether that must be said loudly.
@@ -51,7 +54,12 @@ impl UndoState {
         } else if proposed.state() == State::Pending {
             return Ok(Self::beforehand(proposed, &setup));
         }
-        let Ok(done) = to_reverse(proposed) else { return Ok(Self::Irrelevant) };
+        let undone = visitor.gate.undone(proposed.steps()).await?;
+        let done = match (to_reverse(proposed, &undone), undone.values().next()) {
+            (Ok(done), _) => done,
+            (Err(_), Some(undo)) => return Ok(Self::Undone(*undo)),
+            (Err(_), None) => return Ok(Self::Irrelevant),
+        };
         for write in &done {
             if let Err(why) = can_be_undone(&*setup, write) {
                 let is_batch = matches!(proposed, Proposed::Batch(_));

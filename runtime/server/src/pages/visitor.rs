@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
-    http::{HeaderMap, request::Parts},
+    http::{HeaderMap, Uri, request::Parts},
+    response::Response,
 };
-use writgate_core::{code::Code, digest::Digest, identity::Person};
+use writgate_core::{code::Code, digest::Digest, identity::Person, time::Timestamp};
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
+    ballot::{Ballot, Controls},
     cookies::CookieJar,
     error::PageError,
     flash::{Flash, FormDraft},
-    frame::Frame,
+    frame::{Frame, redirect, with_query},
     input::Input,
+    middleware::POLLING_HEADER,
 };
 use crate::request;
 
@@ -26,6 +29,10 @@ pub(super) struct Visitor {
     pub person: Person,
     /// `None` where a script reads a page with a person's key.
     pub session: Option<String>,
+    /// When their provider last vouched for them. `None` for a key.
+    signed_on_at: Option<Timestamp>,
+    /// The page's own script asks, and no person.
+    is_polling: bool,
     flash: Flash,
 }
 
@@ -44,6 +51,8 @@ impl FromRequestParts<Arc<Gate>> for Visitor {
             gate: gate.clone(),
             person: gate.authenticate_person(Some(key))?,
             session: None,
+            signed_on_at: None,
+            is_polling: false,
             flash,
         })
     }
@@ -58,12 +67,37 @@ impl Visitor {
             return Ok(None);
         };
         let (person, gate) = (gate.person_in_session(&token).await?, gate.clone());
-        Ok(person.map(|person| Self {
+        Ok(person.map(|(person, signed_on_at)| Self {
             gate,
             person,
             session: Some(token),
+            signed_on_at,
+            is_polling: headers.contains_key(POLLING_HEADER),
             flash: Flash::default(),
         }))
+    }
+
+    /// Whether more than `1 / parts` of the time has passed for which their provider's word holds.
+    fn has_used_up(&self, parts: u32) -> bool {
+        let life = self.gate.setup().login.oidc.as_ref().map(|oidc| oidc.recheck.0);
+        self.signed_on_at
+            .zip(life)
+            .is_some_and(|(at, life)| self.gate.now().since(at) > life / parts)
+    }
+
+    /// Someone who was removed at their provider must soon be unable to approve.
+    pub(super) fn approver(&self) -> Result<&Person, Refusal> {
+        match self.has_used_up(1) {
+            true => Err(Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, "Log in.")),
+            false => Ok(&self.person),
+        }
+    }
+
+    /// Before a page with an approve button, so that at least half of that time is left to read it.
+    pub(super) fn detour_to_provider(&self, ballot: &Ballot, uri: &Uri) -> Option<Response> {
+        let is_due = ballot.controls == Controls::Decide && !self.is_polling && self.has_used_up(2);
+        let next = uri.path_and_query().filter(|_| is_due)?.as_str();
+        Some(redirect(&self.gate, &with_query("/login", &[("next", next), ("again", "1")])))
     }
 
     fn form_token(&self) -> Option<String> {

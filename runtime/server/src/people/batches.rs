@@ -42,7 +42,13 @@ pub(super) async fn show_batch(
     uri: Uri,
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    shown(&gate, &gate.show_batch(&person, id, wait).await?)
+    let batch = gate.show_batch(&person, id, wait).await?;
+    let (mut view, undone) =
+        (view::of_batch(&batch, &gate.setup()), gate.undone(batch.steps()).await?);
+    for (view, step) in view.steps.iter_mut().zip(batch.steps()) {
+        view.undone_by = undone.get(&step.id()).copied();
+    }
+    Ok(Json(view).into_response())
 }
 
 /// Approve exactly the steps that you were shown, in their order

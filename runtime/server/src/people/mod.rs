@@ -133,7 +133,9 @@ async fn show(
     uri: Uri,
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    view(&gate, &gate.show(&person, id, wait).await?)
+    let proposal = gate.show(&person, id, wait).await?;
+    let undone_by = gate.undone(std::slice::from_ref(&proposal)).await?.remove(&id);
+    Ok(Json(View { undone_by, ..view::of(&proposal, &gate.setup()) }).into_response())
 }
 
 /// Approve what you were shown

@@ -10,7 +10,8 @@ pub(crate) fn words_of(proposal: &Proposal) -> String {
     let (intent, request) = (proposal.intent(), &proposal.record().request);
     let undone = intent.undoes.as_ref().map(|undoing| undoing.proposal.to_string());
     let ids = found_ids(proposal).map(Into::into).chain(undone);
-    let claims = request.actor.iter().chain(&request.session).cloned();
+    let verified = proposal.intent().agent.actor().map(|actor| actor.name.to_owned());
+    let claims = verified.into_iter().chain(request.actor.iter().chain(&request.session).cloned());
     // One that was denied before it was planned has only its params to be known by.
     let about = match &intent.plan {
         Some(plan) => vec![plan.summary.clone()],

@@ -67,7 +67,10 @@ pub(super) fn cast(
         return refuse(Code::EscalatedAnew, message);
     }
     if !record.may_be_decided_by(person) {
-        return not_an_approver();
+        return match record.is_own_request_of(person) {
+            true => refuse(Code::NotAnApprover, "It is your own request, so others must approve."),
+            false => not_an_approver(),
+        };
     }
     let had_all_reasons = reasons_shown
         .is_some_and(|all| all.iter().all(|shown| are_answered(&record.escalations, shown)));
@@ -121,8 +124,11 @@ pub(super) fn denied(
     note: Option<String>,
     cx: &Context,
 ) -> Stepped {
+    let record = proposal.record();
     match proposal.stage() {
-        Stage::Pending { .. } if proposal.record().may_be_decided_by(person) => {
+        Stage::Pending { .. }
+            if record.may_be_decided_by(person) || record.is_own_request_of(person) =>
+        {
             let note = note.map(|note| format!(" Their note: {note}")).unwrap_or_default();
             let cause = Failure::new(Code::DeniedByPerson, format!("A person denied it.{note}"));
             deny(proposal, Denial { person: Some(person.name.clone()), ..cause.into() }, cx)

@@ -142,6 +142,7 @@ fn bodies(body: Value, nesting: usize) -> Result<Vec<Value>, Refusal> {
             return Err(mistake("steps", Code::TooManyItems, &fault, &bound));
         }
         Some(Value::Array(steps)) if !steps.is_empty() => steps,
+        Some(Value::Object(step)) if !step.is_empty() => vec![step.into()],
         _ => return Err(mistake("steps", Code::MissingField, "has no step", &bound)),
     };
     for field in ["action", "params", "target"] {

@@ -254,6 +254,9 @@ impl Transaction for Tx<'_> {
             }
             self.return_charges(id)?;
         }
+        if let Some(write) = proposal.has_undone() {
+            self.store.agenda.change_if(&write, |_| true, |row| row.fingerprints = [None, None]);
+        }
         if filing.is_sent_halt() {
             self.note_halt_sent(id)?;
         }

@@ -227,6 +227,11 @@ impl Snapshot for Tx<'_> {
         })
     }
 
+    fn executed_undos(&mut self, write: ProposalId) -> Result<Vec<Proposal>> {
+        let undos = self.store.proposals.values().filter(|it| it.has_undone() == Some(write));
+        Ok(undos.map(|it| Proposal::clone(it)).collect())
+    }
+
     fn open_batches(&mut self) -> Result<Vec<OpenBatch>> {
         let mut queues = BTreeMap::<_, Vec<Queue>>::new();
         for row in self.store.agenda.values().filter(|row| row.queue != Queue::Rereading) {

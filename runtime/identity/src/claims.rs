@@ -5,14 +5,37 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use writgate_core::text::visible;
-use writgate_identity::{Account, Oidc};
+
+use crate::Account;
 
 const MAX_LOGIN_CHARS: usize = 200;
 /// Zitadel gives roles as the keys of an object, in claims whose names start so.
 const ZITADEL: &str = "urn:zitadel:";
 
-pub(super) struct Claims<'a> {
-    config: &'a Oidc,
+/// Which of an issuer's claims name a person and their groups.
+#[derive(Clone, Copy)]
+pub struct Naming<'a> {
+    /// Where an operator sets these.
+    pub table: &'static str,
+    pub issuer: &'a str,
+    pub name_claim: &'a str,
+    pub groups_claim: &'a str,
+    pub trust_email: bool,
+}
+
+impl Naming<'_> {
+    pub fn names_by_email(self) -> bool {
+        self.name_claim == "email"
+    }
+
+    /// The one spelling of a login. Only ASCII is folded: the Kelvin sign must not become a `k`.
+    pub fn fold(self, login: &str) -> String {
+        if self.name_claim == "sub" { login.into() } else { login.to_ascii_lowercase() }
+    }
+}
+
+pub struct Claims<'a> {
+    config: Naming<'a>,
     token: Value,
     /// Null where there is none.
     user_info: Value,
@@ -25,13 +48,13 @@ fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
 }
 
 impl<'a> Claims<'a> {
-    /// `token` is a verified ID token's.
-    pub(super) fn new(config: &'a Oidc, token: Value) -> Self {
+    /// `token` has the claims of a verified token.
+    pub fn new(config: Naming<'a>, token: Value) -> Self {
         Self { config, token, user_info: Value::Null }
     }
 
     /// What is said of another subject is not taken (OpenID Connect Core, 5.3.2).
-    pub(super) fn add(&mut self, user_info: Value) {
+    pub fn add(&mut self, user_info: Value) {
         if user_info["sub"] == self.token["sub"] {
             self.user_info = user_info;
         }
@@ -42,29 +65,29 @@ impl<'a> Claims<'a> {
     }
 
     /// Whether the user info could add something that matters.
-    pub(super) fn is_incomplete(&self) -> bool {
-        let Oidc { name_claim, groups_claim, trust_email, .. } = self.config;
+    pub fn is_incomplete(&self) -> bool {
+        let Naming { name_claim, groups_claim, trust_email, .. } = self.config;
         let needs_proof = self.config.names_by_email() && !trust_email;
         self.get(name_claim).is_none()
             || self.get(groups_claim).is_none()
             || needs_proof && self.get("email_verified").is_none()
     }
 
-    pub(super) fn account(&self) -> Result<Account, String> {
-        let name_claim = &self.config.name_claim;
+    pub fn account(&self) -> Result<Account, String> {
+        let Naming { name_claim, table, .. } = self.config;
         let is_name = |login: &&str| {
             (1..=MAX_LOGIN_CHARS).contains(&login.chars().count()) && visible(login) == login.trim()
         };
         let login = self.get(name_claim).and_then(Value::as_str).filter(is_name).ok_or_else(|| {
             format!(
-                "The provider gave no usable `{name_claim}`. An operator must check `scopes` and `name_claim` in [oidc]."
+                "The provider gave no usable `{name_claim}`. An operator must check `scopes` and `name_claim` in {table}."
             )
         })?;
         if self.config.names_by_email() {
             self.check_address(login)?;
         }
         Ok(Account {
-            issuer: self.config.issuer.clone(),
+            issuer: self.config.issuer.into(),
             subject: self.token["sub"].as_str().unwrap_or_default().into(),
             login: login.into(),
             groups: self.groups(),
@@ -74,6 +97,7 @@ impl<'a> Claims<'a> {
 
     /// Where anyone can type any address into their profile, an address alone proves nothing.
     fn check_address(&self, address: &str) -> Result<(), String> {
+        let table = self.config.table;
         let sources = [&self.token, &self.user_info].into_iter();
         let mut of_this_address = sources.filter(|claims| claims["email"] == address);
         match of_this_address.find_map(|claims| claim(claims, "email_verified")) {
@@ -83,13 +107,13 @@ impl<'a> Claims<'a> {
             None if self.config.trust_email => Ok(()),
             None => Err(format!(
                 "The provider does not say whether it has verified the address {address}. If nobody can \
-                 choose their own address there, an operator can set `trust_email` in [oidc]."
+                 choose their own address there, an operator can set `trust_email` in {table}."
             )),
         }
     }
 
     fn groups(&self) -> BTreeSet<String> {
-        let name = &self.config.groups_claim;
+        let name = self.config.groups_claim;
         match self.get(name) {
             Some(Value::Array(groups)) => {
                 groups.iter().filter_map(Value::as_str).map(Into::into).collect()
@@ -103,8 +127,8 @@ impl<'a> Claims<'a> {
     }
 
     /// Past 200 groups, Entra sends a pointer to its own API in their place.
-    pub(super) fn caveat(&self) -> Option<String> {
-        let name = self.config.groups_claim.as_str();
+    pub fn caveat(&self) -> Option<String> {
+        let name = self.config.groups_claim;
         let is_left_out = |claims: &Value| {
             !claims["_claim_names"][name].is_null()
                 || name == "groups" && claims["hasgroups"] == true
