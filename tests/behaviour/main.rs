@@ -12,6 +12,7 @@ mod harness;
 mod action_add;
 mod action_list;
 mod advisor;
+mod aws;
 mod campaign;
 mod config;
 mod connection_add;

@@ -15,6 +15,7 @@ mod store;
 
 mod agent_clients;
 mod authoring;
+mod aws;
 mod codex;
 mod customers;
 mod deploy;

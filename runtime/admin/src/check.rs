@@ -251,10 +251,11 @@ fn check_credentials(config: &Config) -> Result<(), Problem> {
     let credentials = config.paths.credentials();
     let named = config.tables.connections.iter();
     let named = named.flat_map(|(connection, table)| {
-        table.credentials().into_iter().map(move |name| (connection, name))
+        table.credentials().into_iter().map(move |name| (connection, table, name))
     });
-    Problem::all(named.filter_map(|(connection, name)| {
-        let problem = config.problem(&["connections", connection], credentials.check(name).err()?);
+    Problem::all(named.filter_map(|(connection, table, name)| {
+        let failure = table.check_credential(&credentials, name).err()?;
+        let problem = config.problem(&["connections", connection], failure);
         let file = config.paths.credentials_of(Role::Executor).join(name);
         Some(problem.help(format!("its file is {}", file.display())))
     }))

@@ -3,6 +3,7 @@
 //! The table is one flat struct and not an enum by `kind`: serde buffers a tagged enum, and the
 //! line of a misspelt key would be lost.
 
+mod aws;
 mod binding;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -16,6 +17,7 @@ use writgate_core::{
 };
 use writgate_schema::manifest::ConnectionKind;
 
+pub(crate) use self::aws::AwsConfig;
 use crate::{credentials::CredentialName, tls::TlsFiles};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -186,9 +188,13 @@ impl ConnectionConfig {
 
     /// Those of them that must stay private.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let auths = [Some(&self.auth), self.read_auth.as_ref(), self.proxy_auth.as_ref()];
-        let names = auths.into_iter().flatten().filter_map(AuthConfig::credential);
+        let names = self.logins().chain(&self.proxy_auth).filter_map(AuthConfig::credential);
         names.chain(&self.client_key).chain(self.environment.values()).map(CredentialName::as_str)
+    }
+
+    /// `auth`, and `read_auth` where it is set.
+    pub(crate) fn logins(&self) -> impl Iterator<Item = &AuthConfig> {
+        [&self.auth].into_iter().chain(&self.read_auth)
     }
 
     /// Refuses the keys that belong to another kind of connection.
@@ -308,6 +314,7 @@ pub(crate) enum AuthConfig {
         credential: CredentialName,
     },
     Oauth2(OAuth2Config),
+    Aws(AwsConfig),
     Password {
         username: Option<String>,
         credential: CredentialName,
@@ -342,6 +349,7 @@ impl AuthConfig {
             | Self::Bearer { credential }
             | Self::Basic { credential, .. }
             | Self::Password { credential, .. }
+            | Self::Aws(AwsConfig { credential, .. })
             | Self::Oauth2(OAuth2Config { credential, .. }) => Some(credential),
         }
     }

@@ -7,6 +7,7 @@ use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    str::FromStr,
     sync::Arc,
 };
 
@@ -40,6 +41,14 @@ impl TryFrom<String> for CredentialName {
     }
 }
 
+impl FromStr for CredentialName {
+    type Err = Failure;
+
+    fn from_str(name: &str) -> Result<Self, Failure> {
+        Self::try_from(name.to_owned()).map_err(|why| Failure::new(Code::CredentialInvalid, why))
+    }
+}
+
 impl CredentialName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
@@ -59,9 +68,7 @@ impl Credentials {
 
     /// Whether the file is there and holds something.
     pub fn check(&self, name: &str) -> Result<(), Failure> {
-        let name = CredentialName::try_from(name.to_owned())
-            .map_err(|why| Failure::new(Code::CredentialInvalid, why))?;
-        self.read(&name).map(drop)
+        self.read(&name.parse()?).map(drop)
     }
 
     /// Whether the file holds a short secret, or plain words. One that cannot be read does not.
@@ -98,6 +105,18 @@ impl Credentials {
                 }
             };
             Failure::new(code, format!("the credential `{name}` {what}"))
+        })
+    }
+
+    /// Reads the token of a platform, at a path that the credential `name` gives.
+    pub(crate) fn read_named_in(
+        &self,
+        name: &CredentialName,
+        path: &str,
+    ) -> Result<SecretString, Failure> {
+        secret_file::read_checked(&self.dir.join(path), Some(MAX_FILE_BYTES)).map_err(|error| {
+            let message = format!("the token file that the credential `{}` names {error}", name.0);
+            Failure::new(Code::CredentialUnreadable, message)
         })
     }
 

@@ -18,7 +18,8 @@ use writgate_core::{
 use writgate_store::{Read, Storage, Turn};
 
 use crate::{
-    Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed, approvals::audit_refusal,
+    Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed,
+    approvals::audit_refusal,
 };
 
 /// Who asks for an undo.

@@ -11,7 +11,10 @@ fn step(action: &str, params: Value) -> Value {
 
 fn record(name: &str, kind: &str, value: &str) -> Value {
     let name = format!("{name}.example.com");
-    step(DNS, json!({ "zone": "example.com", "name": name, "type": kind, "value": value, "ttl": 300 }))
+    step(
+        DNS,
+        json!({ "zone": "example.com", "name": name, "type": kind, "value": value, "ttl": 300 }),
+    )
 }
 
 fn sets(keys: &[&str]) -> Vec<Value> {
@@ -254,7 +257,8 @@ fn a_pending_batch_outlasts_a_crash_and_runs_under_split_roles() {
 #[test]
 fn a_repeated_batch_is_the_same_batch_and_no_step_repeats_an_earlier_write() {
     let mut rig = Rig::start(|project, target| project.with_refunds(target).done());
-    let keyed = |amounts| json!({ "steps": refunds(amounts), "reason": "r", "idempotency_key": "k" });
+    let keyed =
+        |amounts| json!({ "steps": refunds(amounts), "reason": "r", "idempotency_key": "k" });
     let replies = at_once(0..6, |_| rig.bot.post("/v1/batches?wait=45", keyed(&[1, 2])));
     assert!(replies.iter().all(|reply| reply.path() == replies[0].path()));
     rig.bot.post("/v1/batches", keyed(&[1, 3])).assert_status(409);

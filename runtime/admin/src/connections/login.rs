@@ -23,6 +23,11 @@ pub enum Login {
         username: Option<String>,
     },
     OAuth2(OAuth2),
+    Aws {
+        region: String,
+        service: String,
+        profile: Option<String>,
+    },
 }
 
 #[derive(Clone)]
@@ -84,7 +89,13 @@ impl Login {
             Self::Bearer | Self::Header { .. } => Some("token"),
             Self::Password { .. } => Some("password"),
             Self::OAuth2(_) => Some("client secret"),
+            Self::Aws { .. } => Some("credentials file"),
         }
+    }
+
+    /// Whether its secret is a file of several lines, which cannot be typed at a prompt.
+    pub fn takes_file(&self) -> bool {
+        matches!(self, Self::Aws { .. })
     }
 
     pub(super) fn kind(&self, connection: ConnectionKind) -> &'static str {
@@ -95,6 +106,7 @@ impl Login {
             Self::Password { .. } if connection == ConnectionKind::Http => "basic",
             Self::Password { .. } => "password",
             Self::OAuth2(_) => "oauth2",
+            Self::Aws { .. } => "aws",
         }
     }
 
@@ -111,6 +123,11 @@ impl Login {
                 ("client_id", Some(client_id)),
                 ("scope", scope.as_ref()),
                 ("audience", audience.as_ref()),
+            ],
+            Self::Aws { region, service, profile } => vec![
+                ("region", Some(region)),
+                ("service", Some(service)),
+                ("profile", profile.as_ref()),
             ],
         };
         let own = own.into_iter().filter_map(|(key, text)| Some((key, text?.as_str())));
@@ -138,6 +155,9 @@ impl Login {
                 "run this in a terminal to be asked for it, or give it on stdin, as with `< FILE`; \
                  for a target that needs none, say --no-auth",
             );
+        }
+        if self.takes_file() {
+            return Ok(format!("{secret}\n").into());
         }
         if secret.contains(['\r', '\n']) {
             return refuse("has several lines", "give it alone, on one line");

@@ -93,7 +93,7 @@ pub fn add(
     table.extend(texts.into_iter().filter_map(|(key, text)| Some((key, text?))));
     table.extend(new.plaintext.then_some(("plaintext", true)));
     let table = NewTable { section: "connections", name, table };
-    config.with(&table)?;
+    let draft = config.with(&table)?;
 
     let secret_file = credential.as_ref().filter(|_| new.credential.is_none());
     if let Some(taken) = secret_file.filter(|file| folder.join(file).symlink_metadata().is_ok()) {
@@ -101,7 +101,14 @@ pub fn add(
             .help(format!("to use that file, add `--credential {taken}`; or else remove it")));
     }
     if let (Some(file), Some(word)) = (secret_file, login.word()) {
-        contents.push((folder.join(file), login.clean(&ask(word)?)?));
+        let secret = login.clean(&ask(word)?)?;
+        if let Some(added) = draft.tables.connections.get(name) {
+            added.check_form(file, &secret).map_err(|failure| {
+                Problem::bad_input(CommandCode::BadCredential, failure.message)
+                    .help("nothing was changed")
+            })?;
+        }
+        contents.push((folder.join(file), secret));
     }
 
     let mut files = Vec::new();

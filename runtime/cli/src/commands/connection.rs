@@ -69,7 +69,7 @@ struct LoginOptions {
     #[arg(long, value_name = "NAME", group = "way")]
     header: Option<String>,
     /// Put this before the token, in `Authorization` or the --header
-    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth"])]
+    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth", "aws_region"])]
     prefix: Option<String>,
     /// Log in as this user, with a password; for HTTP that is Basic
     #[arg(long, alias = "user", value_name = "NAME", group = "way")]
@@ -86,6 +86,15 @@ struct LoginOptions {
     /// The audience of its tokens
     #[arg(long, requires = "token_url")]
     audience: Option<String>,
+    /// Sign requests for this AWS region, with a credentials file from stdin
+    #[arg(long, value_name = "REGION", group = "way", requires = "aws_service")]
+    aws_region: Option<String>,
+    /// The AWS service's name in signatures, such as s3
+    #[arg(long, value_name = "NAME", requires = "aws_region")]
+    aws_service: Option<String>,
+    /// The profile in that file
+    #[arg(long, value_name = "NAME", requires = "aws_region")]
+    aws_profile: Option<String>,
     /// Send no token or password
     #[arg(long, group = "way")]
     no_auth: bool,
@@ -108,6 +117,10 @@ impl LoginOptions {
             Some(Login::Password { username: self.username.clone() })
         } else if self.header.is_some() || self.prefix.is_some() {
             Some(Login::header(self.header.as_deref(), self.prefix.as_deref())?)
+        } else if let Some((region, service)) =
+            self.aws_region.clone().zip(self.aws_service.clone())
+        {
+            Some(Login::Aws { region, service, profile: self.aws_profile.clone() })
         } else {
             self.token_url.clone().zip(self.client_id.clone()).map(|(token_url, client_id)| {
                 let (scope, audience) = (self.scope.clone(), self.audience.clone());
@@ -140,8 +153,9 @@ impl ConnectionCommand {
             timeout: add.timeout,
             plaintext: add.plaintext,
         };
+        let takes_file = new.login.as_ref().is_some_and(Login::takes_file);
         let Added { kind, url, auth, credential, files } =
-            connections::add(&config, new, |word| read_secret(word, &name))?;
+            connections::add(&config, new, |word| read_secret(word, &name, takes_file))?;
         let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
         let written: String =
             files.iter().map(|file| format!("\nWrote {}", visible(file))).collect();
@@ -164,7 +178,7 @@ impl ConnectionCommand {
     }
 }
 
-fn read_secret(word: &str, connection: &str) -> Result<SecretString, Problem> {
+fn read_secret(word: &str, connection: &str, is_file: bool) -> Result<SecretString, Problem> {
     let refuse = |fault: String| {
         Problem::bad_input(
             CommandCode::BadCredential,
@@ -173,6 +187,9 @@ fn read_secret(word: &str, connection: &str) -> Result<SecretString, Problem> {
     };
     let unreadable = |error: io::Error| refuse(format!("cannot be read: {error}"));
     if io::stdin().is_terminal() {
+        if is_file {
+            return Err(refuse("cannot be typed".into()).help("give it on stdin, as with `< FILE`"));
+        }
         let typed =
             rpassword::prompt_password(format!("The {word} for {connection} (not shown): "));
         return typed.map(SecretString::from).map_err(unreadable);

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::{AuthConfig, ConnectionConfig, Lane, OAuth2Config, StatementConfig};
+use super::{AuthConfig, AwsConfig, ConnectionConfig, Lane, OAuth2Config, StatementConfig};
 
 impl ConnectionConfig {
     /// The settings that an action's proposals are bound to. `uses` picks the action's statements.
@@ -84,6 +84,10 @@ impl AuthConfig {
             }) => json!({
                 "kind": "oauth2", "token_url": token_url, "client_id": client_id,
                 "credential": credential, "scope": scope, "audience": audience, "resource": resource,
+            }),
+            Self::Aws(AwsConfig { region, service, credential, profile, sts_url }) => json!({
+                "kind": "aws", "region": region, "service": service, "credential": credential,
+                "profile": profile, "sts_url": sts_url,
             }),
         })
     }

@@ -1,33 +1,36 @@
-//! Turns a credential into the header that logs a request in.
+//! Turns a credential into what logs a request in.
+//!
+//! [`Auth`] knows where the secret comes from: a file, or a server that gives a token for it.
+//! [`Login`] knows how a request shows it: in a header, or by a signature.
+
+mod aws;
+mod oauth2;
+mod renewing;
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, SystemTime},
 };
 
 use base64::prelude::*;
-use parking_lot::Mutex;
 use reqwest::{
-    Client,
-    header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue},
+    Client, Request, StatusCode,
+    header::{AUTHORIZATION, HeaderName, HeaderValue},
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value as Json;
-use url::form_urlencoded::byte_serialize;
-use writgate_core::{code::Code, names::ConnectionName, text::root_cause, value::Failure};
-use writgate_outbound::http;
+use writgate_core::{code::Code, names::ConnectionName, value::Failure};
 
+pub(super) use self::aws::signature::HEADERS as AWS_HEADERS;
+use self::{
+    aws::{Keys, profile::Profile, signature::Signer},
+    renewing::Renewing,
+};
 use super::{header_name, require_http};
 use crate::{
-    config::{AuthConfig, EgressError, OAuth2Config, Table},
+    config::{AuthConfig, AwsConfig, ConnectionConfig, EgressError, OAuth2Config, Table},
     credentials::{Cached, CredentialName, Credentials},
     scrub::Scrubber,
 };
-
-const MAX_TOKEN_REPLY_BYTES: usize = 64 * 1024;
-/// For a token whose server does not say.
-const DEFAULT_TOKEN_LIFE: Duration = Duration::from_secs(300);
-const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Auth {
     connection: ConnectionName,
@@ -40,12 +43,31 @@ pub(super) struct Auth {
 enum Scheme {
     Header { name: HeaderName, prefix: String },
     Basic { username: String },
-    OAuth2(Box<Tokens>),
+    OAuth2(Box<OAuth2Config>, Renewing<SecretString>),
+    Aws(Box<AwsConfig>, Renewing<Keys>),
 }
 
 pub(super) struct Login {
-    pub(super) header: Option<(HeaderName, HeaderValue)>,
+    proof: Proof,
     pub(super) scrubber: Arc<Scrubber>,
+}
+
+enum Proof {
+    None,
+    Header(HeaderName, HeaderValue),
+    Signature(Signer),
+}
+
+#[derive(derive_more::From)]
+pub(crate) enum NoToken {
+    /// Why the server gave none, in words that may hold a secret.
+    Server(String),
+}
+
+impl NoToken {
+    fn answered(status: StatusCode, words: &str) -> Self {
+        Self::Server(format!("HTTP {}, {words}", status.as_u16()))
+    }
 }
 
 impl Auth {
@@ -69,16 +91,18 @@ impl Auth {
             AuthConfig::Basic { username, .. } => Scheme::Basic { username: username.clone() },
             AuthConfig::Oauth2(config) => {
                 require_http(&config.token_url, &key.within("token_url"))?;
-                let config = config.clone();
-                Scheme::OAuth2(
-                    Tokens { config, current: Mutex::default(), fetching: Default::default() }
-                        .into(),
-                )
+                Scheme::OAuth2(config.clone().into(), Renewing::default())
+            }
+            AuthConfig::Aws(config) => {
+                config.check(key)?;
+                let sts_key = key.within("sts_url");
+                config.sts_url.iter().try_for_each(|url| require_http(url, &sts_key))?;
+                Scheme::Aws(config.clone().into(), Renewing::default())
             }
             AuthConfig::Password { .. } => {
                 return Err(key.error(
                     "kind",
-                    "an http connection takes none, header, bearer, basic or oauth2",
+                    "an http connection takes none, header, bearer, basic, oauth2 or aws",
                 ));
             }
         };
@@ -93,20 +117,27 @@ impl Auth {
 
     pub(super) fn account(&self) -> Option<&str> {
         match &self.scheme {
-            Scheme::Header { .. } => None,
             Scheme::Basic { username } => Some(username),
-            Scheme::OAuth2(tokens) => Some(&tokens.config.client_id),
+            Scheme::OAuth2(config, _) => Some(&config.client_id),
+            _ => None,
         }
     }
 
     /// Whether a second try after a 401 would carry a new token.
     pub(super) fn renews(&self) -> bool {
-        matches!(self.scheme, Scheme::OAuth2(_))
+        matches!(self.scheme, Scheme::OAuth2(..))
+    }
+
+    /// Whether the target answers with this status when it does not accept the login.
+    pub(super) fn is_refusal(&self, status: u16) -> bool {
+        status == 401 || status == 403 && matches!(self.scheme, Scheme::Aws(..))
     }
 
     pub(super) fn forget_token(&self) {
-        if let Scheme::OAuth2(tokens) = &self.scheme {
-            *tokens.current.lock() = None;
+        match &self.scheme {
+            Scheme::Header { .. } | Scheme::Basic { .. } => {}
+            Scheme::OAuth2(_, token) => token.forget(),
+            Scheme::Aws(_, keys) => keys.forget(),
         }
     }
 
@@ -121,11 +152,11 @@ impl Auth {
     ) -> Result<Arc<Login>, Failure> {
         let Some(credential) = &self.credential else {
             return self.login.get([].into_iter(), || {
-                Ok(Login { header: None, scrubber: Scrubber::new([])?.into() })
+                Ok(Login { proof: Proof::None, scrubber: Scrubber::new([])?.into() })
             });
         };
         let secret = self.credentials.read(credential)?;
-        let login = |name: &HeaderName, prefix: &str, value: &str| {
+        let in_header = |name: &HeaderName, prefix: &str, value: &str, others: &[&SecretString]| {
             let mut header = HeaderValue::from_str(&format!("{prefix}{value}")).map_err(|_| {
                 let name = credential.as_str();
                 let message = format!(
@@ -136,112 +167,106 @@ impl Auth {
             header.set_sensitive(true);
             // A file may hold `Bearer SECRET`, of which a target would echo only the last word.
             let last_word = value.rsplit_once(' ').map(|(_, word)| word);
-            let mut secrets = vec![secret.expose_secret().trim(), value];
-            secrets.dedup();
-            let scrubber = Scrubber::new(secrets.into_iter().chain(last_word))?.into();
-            Ok(Login { header: Some((name.clone(), header)), scrubber })
+            let others = others.iter().map(|other| other.expose_secret());
+            let scrubber = Scrubber::new(others.chain([value]).chain(last_word))?.into();
+            Ok(Login { proof: Proof::Header(name.clone(), header), scrubber })
         };
         match &self.scheme {
-            Scheme::Header { name, prefix } => self
-                .login
-                .get([&secret].into_iter(), || login(name, prefix, secret.expose_secret().trim())),
+            Scheme::Header { name, prefix } => self.login.get([&secret].into_iter(), || {
+                in_header(name, prefix, secret.expose_secret().trim(), &[])
+            }),
             Scheme::Basic { username } => self.login.get([&secret].into_iter(), || {
                 let pair = format!("{username}:{}", secret.expose_secret());
-                login(&AUTHORIZATION, "Basic ", &BASE64_STANDARD.encode(pair))
+                in_header(&AUTHORIZATION, "Basic ", &BASE64_STANDARD.encode(pair), &[&secret])
             }),
-            Scheme::OAuth2(tokens) => {
-                // The time-out also covers the wait behind another request's fetch.
-                let token = Box::pin(tokens.get(client, &secret));
-                let token = tokio::time::timeout(timeout, token).await;
-                let token = token
-                    .unwrap_or_else(|_| Err("it did not answer in time".into()))
-                    .map_err(|why| {
-                        let why = Scrubber::new([secret.expose_secret()])
-                            .map(|scrubber| scrubber.excerpt(why));
-                        let message =
-                            format!("the token server of `{}` gave no token", self.connection);
-                        Failure::new(
-                            Code::TokenUnavailable,
-                            format!("{message}: {}", why.unwrap_or_default()),
-                        )
-                    })?;
-                self.login.get([&secret, &token].into_iter(), || {
-                    login(&AUTHORIZATION, "Bearer ", token.expose_secret())
+            Scheme::OAuth2(config, kept) => {
+                let fetch = Box::pin(oauth2::fetch(client, config, secret.expose_secret()));
+                let token = self.token(kept, &[&secret], timeout, fetch).await?;
+                self.login.get([&secret, &*token].into_iter(), || {
+                    in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), &[&secret])
                 })
             }
+            Scheme::Aws(config, kept) => {
+                Box::pin(self.aws_login(client, timeout, config, kept, &secret)).await
+            }
         }
     }
-}
 
-/// Access tokens by the client credentials grant (RFC 6749, section 4.4).
-struct Tokens {
-    config: OAuth2Config,
-    current: Mutex<Option<Token>>,
-    /// Lets many requests share one fetch.
-    fetching: tokio::sync::Mutex<()>,
-}
-
-struct Token {
-    value: SecretString,
-    /// The client secret that it was fetched with. When that changes, a new token is fetched.
-    secret: SecretString,
-    renew_at: Instant,
-}
-
-impl Tokens {
-    async fn get(&self, client: &Client, secret: &SecretString) -> Result<SecretString, String> {
-        let _turn = self.fetching.lock().await;
-        if let Some(token) = &*self.current.lock()
-            && token.secret.expose_secret() == secret.expose_secret()
-            && Instant::now() < token.renew_at
-        {
-            return Ok(token.value.clone());
-        }
-        let asked_at = Instant::now();
-        let (value, life) = self.fetch(client, secret.expose_secret()).await?;
-        let renew_at = asked_at + life.min(MAX_TOKEN_LIFE).mul_f32(0.8);
-        *self.current.lock() =
-            Some(Token { value: value.clone(), secret: secret.clone(), renew_at });
-        Ok(value)
-    }
-
-    async fn fetch(
+    async fn aws_login(
         &self,
         client: &Client,
-        secret: &str,
-    ) -> Result<(SecretString, Duration), String> {
-        let OAuth2Config {
-            token_url, client_id, secret_in_body, scope, audience, resource, ..
-        } = &self.config;
-        let mut form = vec![("grant_type", "client_credentials")];
-        for (name, value) in [("scope", scope), ("audience", audience), ("resource", resource)] {
-            form.extend(value.as_deref().map(|value| (name, value)));
-        }
-        let mut request = client.post(token_url.0.clone()).header(ACCEPT, "application/json");
-        if *secret_in_body {
-            form.extend([("client_id", client_id.as_str()), ("client_secret", secret)]);
-        } else {
-            // Section 2.3.1 has both form-encoded first.
-            let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-            request = request.basic_auth(encode(client_id), Some(encode(secret)));
-        }
-        let response = request.form(&form).send().await.map_err(|error| root_cause(&error))?;
-        let status = response.status();
-        let body = http::body_up_to(response, MAX_TOKEN_REPLY_BYTES).await;
-        let body = body.map_err(|error| root_cause(&error))?.unwrap_or_default();
-        let reply: Json = serde_json::from_slice(&body).unwrap_or_default();
-        match reply["access_token"].as_str() {
-            Some(token) if status.is_success() && !token.is_empty() => {
-                // Some servers send the number as a string.
-                let seconds = reply["expires_in"].to_string().trim_matches('"').parse();
-                Ok((token.into(), seconds.map_or(DEFAULT_TOKEN_LIFE, Duration::from_secs)))
+        timeout: Duration,
+        config: &AwsConfig,
+        kept: &Renewing<Keys>,
+        file: &SecretString,
+    ) -> Result<Arc<Login>, Failure> {
+        let (keys, identity) = match Profile::parse(file.expose_secret(), config)? {
+            Profile::Keys(keys) => (keys, None),
+            Profile::Role(role) => {
+                let token = self.credentials.read_named_in(&config.credential, &role.token_file)?;
+                let fetch = aws::sts::assume(client, config, &role, token.expose_secret());
+                let keys = self.token(kept, &[file, &token], timeout, fetch).await?;
+                (Keys::clone(&keys), Some(token))
             }
-            // Only the error's code: the rest of the reply might hold a token that no scrubber knows.
-            _ => Err(format!(
-                "HTTP {}, {}",
-                status.as_u16(),
-                reply["error"].as_str().unwrap_or("no `access_token`")
-            )),
+        };
+        let mut secrets = keys.secrets();
+        secrets.extend(identity);
+        self.login.get(secrets.iter(), || {
+            let scrubber = Scrubber::new(secrets.iter().map(ExposeSecret::expose_secret))?.into();
+            let (region, service) = (config.region.clone(), config.service.clone());
+            Ok(Login { proof: Proof::Signature(Signer { keys, region, service }), scrubber })
+        })
+    }
+
+    /// The token that is kept for `sources`, or else the one that `fetch` gets for them.
+    async fn token<T>(
+        &self,
+        kept: &Renewing<T>,
+        sources: &[&SecretString],
+        timeout: Duration,
+        fetch: impl Future<Output = Result<(T, Duration), NoToken>>,
+    ) -> Result<Arc<T>, Failure> {
+        // The time-out also covers the wait behind another request's fetch.
+        let why = match tokio::time::timeout(timeout, kept.get(sources, fetch)).await {
+            Ok(Ok(token)) => return Ok(token),
+            Ok(Err(NoToken::Server(why))) => why,
+            Err(_) => "it did not answer in time".into(),
+        };
+        let why = Scrubber::new(sources.iter().map(|source| source.expose_secret()))?.excerpt(why);
+        let message = format!("the token server of `{}` gave no token: {why}", self.connection);
+        Err(Failure::new(Code::TokenUnavailable, message))
+    }
+}
+
+impl Login {
+    /// Logs in a request that is otherwise complete. A signature is a further secret, and gets a scrubber.
+    pub(super) fn add_to(&self, request: &mut Request) -> Result<Option<Arc<Scrubber>>, Failure> {
+        match &self.proof {
+            Proof::None => {}
+            Proof::Header(name, value) => drop(request.headers_mut().insert(name, value.clone())),
+            Proof::Signature(signer) => {
+                let signature = signer.sign(request, SystemTime::now()).ok_or_else(|| {
+                    Failure::new(Code::CredentialInvalid, "the request cannot be signed")
+                })?;
+                return Ok(Some(Scrubber::new([signature.expose_secret()])?.into()));
+            }
         }
+        Ok(None)
+    }
+}
+
+impl ConnectionConfig {
+    /// Whether the file of the credential `name` is there, and passes [`Self::check_form`].
+    pub fn check_credential(&self, credentials: &Credentials, name: &str) -> Result<(), Failure> {
+        self.check_form(name, &credentials.read(&name.parse()?)?)
+    }
+
+    /// Whether `secret` has the form that the connection's logins need of the credential `name`.
+    pub fn check_form(&self, name: &str, secret: &SecretString) -> Result<(), Failure> {
+        let is_its = |auth: &&AuthConfig| auth.credential().is_some_and(|it| it.as_str() == name);
+        self.logins().filter(is_its).try_for_each(|auth| match auth {
+            AuthConfig::Aws(config) => Profile::parse(secret.expose_secret(), config).map(drop),
+            _ => Ok(()),
+        })
     }
 }

@@ -11,7 +11,7 @@ use writgate_core::{text::root_cause, value::Failure};
 
 use super::{opening, require_http};
 use crate::{
-    config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
+    config::{Address, AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
     credentials::{Cached, CredentialName, Credentials},
     scrub::Scrubber,
     tls::{self, TlsFiles},
@@ -61,13 +61,14 @@ impl Clients {
                 return Err(table.error("proxy_auth", "a proxy takes only `kind = \"basic\"`"));
             }
         };
-        let token_urls = [Some(&config.auth), config.read_auth.as_ref()].map(|auth| match auth {
-            Some(AuthConfig::Oauth2(oauth2)) => Some(&oauth2.token_url),
-            _ => None,
+        let is_https = |url: &Address| url.0.scheme() == "https";
+        let has_https_token_server = config.logins().any(|auth| match auth {
+            AuthConfig::Oauth2(oauth2) => is_https(&oauth2.token_url),
+            AuthConfig::Aws(aws) => aws.sts_url.as_ref().is_none_or(is_https),
+            _ => false,
         });
         let urls = [config.url.as_ref(), config.read_url.as_ref(), config.proxy.as_ref()];
-        let uses_tls =
-            urls.into_iter().chain(token_urls).flatten().any(|url| url.0.scheme() == "https");
+        let uses_tls = urls.into_iter().flatten().any(is_https) || has_https_token_server;
         if !uses_tls {
             let files = [
                 ("ca", config.ca.is_some()),

@@ -2,7 +2,7 @@
 
 use reqwest::header::{HeaderMap, HeaderValue};
 
-use super::header_name;
+use super::{auth::AWS_HEADERS, header_name};
 use crate::config::{AuthConfig, ConnectionConfig, EgressError, Table};
 
 /// A secret here would stand in the config, and no reply would be searched for it (P1).
@@ -31,20 +31,24 @@ const FOR_THE_HOST: [&str; 16] = [
 ];
 
 pub(super) fn of(config: &ConnectionConfig, table: &Table) -> Result<HeaderMap, EgressError> {
-    let logins = [Some(&config.auth), config.read_auth.as_ref()].map(|auth| match auth {
-        Some(AuthConfig::Header { name, .. }) => Some(name),
-        _ => None,
+    let logins = config.logins().flat_map(|auth| match auth {
+        AuthConfig::Header { name, .. } => vec![name.as_str()],
+        AuthConfig::Aws(_) => AWS_HEADERS.into(),
+        _ => Vec::new(),
     });
+    let logins: Vec<_> = logins.collect();
     let mut headers = HeaderMap::new();
     for (written, value) in &config.headers {
         let key = table.within("headers").within(written);
         let name = header_name(written, &key)?;
-        let is_it = |other: &String| other.eq_ignore_ascii_case(written);
-        if FOR_SECRETS.contains(&name.as_str()) || logins.into_iter().flatten().any(is_it) {
+        let is_it = |other: &str| other.eq_ignore_ascii_case(written);
+        if FOR_SECRETS.contains(&name.as_str()) || logins.iter().copied().any(is_it) {
             return Err(key
                 .whole("this header carries a login; set it with `auth`, from a credential file"));
         }
-        if FOR_THE_HOST.contains(&name.as_str()) || config.idempotency_header.iter().any(is_it) {
+        if FOR_THE_HOST.contains(&name.as_str())
+            || config.idempotency_header.as_deref().is_some_and(is_it)
+        {
             return Err(key.whole(
                 "this header would change what a request does or how it is sent; remove it",
             ));

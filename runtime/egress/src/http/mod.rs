@@ -44,6 +44,9 @@ use crate::{
 const WITHHELD_HEADERS: [HeaderName; 3] =
     [header::SET_COOKIE, header::AUTHORIZATION, header::PROXY_AUTHORIZATION];
 
+const REFUSED_SIGNATURE: &str = "The reply quoted the signature or the session token, so none of it was \
+     passed on. AWS does that when it refuses a signature: check the keys, `region`, `service` and the clock.";
+
 pub(crate) struct Http {
     name: ConnectionName,
     clients: Clients,
@@ -149,8 +152,10 @@ impl Http {
             // Any 16 bytes: it guards against caches, and is no secret.
             ("sec-websocket-key", "V3JpdGdhdGUncyBjaGVjaw=="),
         ];
-        let Prepared { client, mut request, .. } =
-            self.prepare(Lane::Write, Socket::Pooled, path, &own_request(&headers)).await.ok()?;
+        let Prepared { client, mut request, .. } = self
+            .prepare(Lane::Write, Socket::Pooled, path, &own_request(&headers), None)
+            .await
+            .ok()?;
         let login = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
         let token = login.strip_prefix("Bearer ")?.to_owned().into();
         *request.timeout_mut() = Some(self.clients.timeouts.whole);
@@ -167,7 +172,7 @@ impl Http {
     ) -> Result<HttpReply, Failure> {
         let once = || async {
             let Prepared { client, request, scrubbers } =
-                self.prepare(lane, Socket::Pooled, target, request).await?;
+                self.prepare(lane, Socket::Pooled, target, request, None).await?;
             let head = self.await_head(client.execute(request)).await;
             let head = head.map_err(|(NoReply::NotSent(why) | NoReply::Unknown(why))| why)?;
             self.receive(lane, head, &scrubbers, memory).await
@@ -176,7 +181,7 @@ impl Http {
             // The target may have closed a pooled connection, or withdrawn a token, just now.
             Err(failure) if failure.code == Code::ReplyLost => once().await,
             Ok(reply) if reply.status == 401 && self.auth_of(lane).renews() => once().await,
-            Err(failure) if failure == self.withheld(401) && self.auth_of(lane).renews() => {
+            Err(failure) if failure == self.withheld(lane, 401) && self.auth_of(lane).renews() => {
                 once().await
             }
             outcome => outcome,
@@ -193,11 +198,8 @@ impl Http {
         memory: &CallMemory,
         last_check: impl Fn() -> C,
     ) -> Result<(Fate, Option<HttpReply>), Failure> {
-        let Prepared { client, mut request, scrubbers } =
-            self.prepare(Lane::Write, socket, target, request).await?;
-        if let Some(name) = &self.idempotency_header {
-            request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
-        }
+        let Prepared { client, request, scrubbers } =
+            self.prepare(Lane::Write, socket, target, request, Some(id)).await?;
         let head = match self.send_once(&client, request, socket, last_check).await {
             Ok(head) => head,
             Err(NoReply::NotSent(why)) => return Err(why),
@@ -270,6 +272,7 @@ impl Http {
         socket: Socket,
         target: &str,
         planned: &HttpRequest,
+        write_id: Option<&str>,
     ) -> Result<Prepared, Failure> {
         let base = self.read_url.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.url);
         let method = match planned.method {
@@ -288,6 +291,9 @@ impl Http {
         for (name, value) in &self.fixed_headers {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
         }
+        if let Some((name, id)) = self.idempotency_header.as_ref().zip(write_id) {
+            request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
+        }
         let body = planned.body.as_ref().map(|body| body.bytes().into_owned());
         let body = body.filter(|body| !body.is_empty());
         if body.is_none() && matches!(planned.method, Method::Post | Method::Put | Method::Patch) {
@@ -299,13 +305,13 @@ impl Http {
         let (client, proxy_scrubber) = self.clients.current(socket)?;
         let auth = self.auth_of(lane);
         let login = auth.login(&client, self.clients.timeouts.whole).await?;
-        request.headers_mut().extend(login.header.clone());
+        let signature_scrubber = login.add_to(&mut request)?;
         // A target that keeps a log of requests can show one lane's secret on the other.
         let other = [Some(&self.auth), self.read_auth.as_ref()].into_iter().flatten();
         let other =
             other.filter(|other| !std::ptr::eq(*other, auth)).filter_map(Auth::last_scrubber);
-        let scrubbers = other.chain([login.scrubber.clone()]).chain(proxy_scrubber).collect();
-        Ok(Prepared { client, request, scrubbers })
+        let scrubbers = other.chain([login.scrubber.clone()]).chain(signature_scrubber);
+        Ok(Prepared { client, request, scrubbers: scrubbers.chain(proxy_scrubber).collect() })
     }
 
     async fn receive(
@@ -316,7 +322,7 @@ impl Http {
         memory: &CallMemory,
     ) -> Result<HttpReply, Failure> {
         let status = response.status().as_u16();
-        if status == 401 {
+        if self.auth_of(lane).is_refusal(status) {
             self.auth_of(lane).forget_token();
         }
         let headers = shown_headers(response.headers());
@@ -337,17 +343,21 @@ impl Http {
         let texts = headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let holds_secret = |bytes| scrubbers.iter().any(|each| each.finds_secret(bytes));
         if texts.chain([&body[..]]).any(holds_secret) {
-            return Err(self.withheld(status));
+            return Err(self.withheld(lane, status));
         }
         Ok(HttpReply { status, headers, body })
     }
 
-    /// The failure for a reply that holds a secret. A 401 is still named: many targets quote the
-    /// credential that they refuse, and the refusal is no secret.
-    fn withheld(&self, status: u16) -> Failure {
+    /// The failure for a reply that holds a secret. A refused login is still named: many targets
+    /// quote the credential that they refuse, and the refusal is no secret.
+    fn withheld(&self, lane: Lane, status: u16) -> Failure {
         let withheld = Failure::withheld_reply(&self.name);
+        let message = format!("`{}` answered HTTP {status}", self.name);
         match status {
-            401 => Failure { message: format!("`{}` answered HTTP 401", self.name), ..withheld },
+            401 => Failure { message, ..withheld },
+            _ if self.auth_of(lane).is_refusal(status) => {
+                Failure { message, ..withheld }.with_private(REFUSED_SIGNATURE.to_owned())
+            }
             _ => withheld,
         }
     }

@@ -27,7 +27,7 @@ impl Http {
         request: &HttpRequest,
     ) -> Result<Streamed<'_>, Failure> {
         let Prepared { client, request, scrubbers } =
-            self.prepare(Lane::Write, Socket::Pooled, target, request).await?;
+            self.prepare(Lane::Write, Socket::Pooled, target, request, None).await?;
         let head = self.await_head(client.execute(request)).await;
         let head = head.map_err(|(NoReply::NotSent(why) | NoReply::Unknown(why))| why)?;
         Ok(Streamed { http: self, head, scrubbers })
@@ -40,8 +40,10 @@ impl Http {
         socket: Socket,
         last_check: impl Fn() -> C,
     ) -> Result<Streamed<'_>, Fate> {
-        let Prepared { client, request, scrubbers } =
-            self.prepare(Lane::Write, socket, target, request).await.map_err(Fate::NotSent)?;
+        let Prepared { client, request, scrubbers } = self
+            .prepare(Lane::Write, socket, target, request, None)
+            .await
+            .map_err(Fate::NotSent)?;
         match self.send_once(&client, request, socket, last_check).await {
             Ok(head) => Ok(Streamed { http: self, head, scrubbers }),
             Err(NoReply::NotSent(why)) => Err(Fate::NotSent(why)),

@@ -6,7 +6,9 @@ use writgate_core::{
     proposal::{Kind, Proposal, State},
     text::counted,
 };
-use writgate_gate::{Asker, Refusal, Setup, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse};
+use writgate_gate::{
+    Asker, Refusal, Setup, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse,
+};
 use writgate_store::Filter;
 
 use super::{
