@@ -1,6 +1,6 @@
 //! What `check` makes of connections and guards, as the manual writes them and with mistakes.
 
-use crate::harness::*;
+use crate::{github_app, harness::*};
 
 const CONNECTIONS: &str = include_str!("../../docs/connections.md");
 const GUARDS: &str = include_str!("../../docs/guards.md");
@@ -21,7 +21,12 @@ fn project_of(page: &str) -> Project {
 
 #[test]
 fn the_manuals_examples_load() {
-    assert_eq!(project_of(CONNECTIONS).run(&["check", "--json"]).ok().json()["connections"], 5);
+    let project = project_of(CONNECTIONS);
+    project.credential("github_app.pem", &github_app::KEY.serialize_pem());
+    for file in code_blocks(CONNECTIONS, "ini") {
+        project.credential("aws", file);
+        assert_eq!(project.run(&["check", "--json"]).ok().json()["connections"], 7);
+    }
     assert_eq!(project_of(GUARDS).run(&["check", "--json"]).ok().json()["guards"], 3);
 }
 

@@ -20,6 +20,7 @@ mod connections;
 mod declared;
 mod docs;
 mod exact_types;
+mod github_app;
 mod handler_cases;
 mod handler_commands;
 mod handler_scaffold;

@@ -5,6 +5,7 @@
 
 mod aws;
 mod binding;
+mod github_app;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -17,7 +18,7 @@ use writgate_core::{
 };
 use writgate_schema::manifest::ConnectionKind;
 
-pub(crate) use self::aws::AwsConfig;
+pub(crate) use self::{aws::AwsConfig, github_app::GithubAppConfig};
 use crate::{credentials::CredentialName, tls::TlsFiles};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -315,6 +316,7 @@ pub(crate) enum AuthConfig {
     },
     Oauth2(OAuth2Config),
     Aws(AwsConfig),
+    GithubApp(GithubAppConfig),
     Password {
         username: Option<String>,
         credential: CredentialName,
@@ -350,6 +352,7 @@ impl AuthConfig {
             | Self::Basic { credential, .. }
             | Self::Password { credential, .. }
             | Self::Aws(AwsConfig { credential, .. })
+            | Self::GithubApp(GithubAppConfig { credential, .. })
             | Self::Oauth2(OAuth2Config { credential, .. }) => Some(credential),
         }
     }

@@ -1,7 +1,7 @@
 //! How a new connection logs in, and what is kept of the secret that the operator gave.
 
 use secrecy::{ExposeSecret, SecretString};
-use toml_edit::InlineTable;
+use toml_edit::{InlineTable, Value};
 use writgate_problem::{CommandCode, Problem};
 use writgate_schema::manifest::ConnectionKind;
 
@@ -27,6 +27,11 @@ pub enum Login {
         region: String,
         service: String,
         profile: Option<String>,
+    },
+    GithubApp {
+        /// The app's id, or its client id.
+        app: String,
+        installation: i64,
     },
 }
 
@@ -90,12 +95,13 @@ impl Login {
             Self::Password { .. } => Some("password"),
             Self::OAuth2(_) => Some("client secret"),
             Self::Aws { .. } => Some("credentials file"),
+            Self::GithubApp { .. } => Some("private key"),
         }
     }
 
     /// Whether its secret is a file of several lines, which cannot be typed at a prompt.
     pub fn takes_file(&self) -> bool {
-        matches!(self, Self::Aws { .. })
+        matches!(self, Self::Aws { .. } | Self::GithubApp { .. })
     }
 
     pub(super) fn kind(&self, connection: ConnectionKind) -> &'static str {
@@ -107,11 +113,16 @@ impl Login {
             Self::Password { .. } => "password",
             Self::OAuth2(_) => "oauth2",
             Self::Aws { .. } => "aws",
+            Self::GithubApp { .. } => "github-app",
         }
     }
 
     /// The connection's `auth`.
     pub(super) fn table(&self, connection: ConnectionKind, credential: &str) -> InlineTable {
+        let with_kind = |own: Vec<(&str, Value)>| {
+            let kind = [("kind", Value::from(self.kind(connection)))];
+            kind.into_iter().chain(own).chain([("credential", credential.into())]).collect()
+        };
         let own = match self {
             Self::None | Self::Bearer => vec![],
             Self::Header { name, prefix } => {
@@ -129,10 +140,15 @@ impl Login {
                 ("service", Some(service)),
                 ("profile", profile.as_ref()),
             ],
+            Self::GithubApp { app, installation } => {
+                let app = match app.parse::<i64>() {
+                    Ok(id) => ("app_id", Value::from(id)),
+                    Err(_) => ("client_id", app.into()),
+                };
+                return with_kind(vec![app, ("installation_id", (*installation).into())]);
+            }
         };
-        let own = own.into_iter().filter_map(|(key, text)| Some((key, text?.as_str())));
-        let kind = [("kind", self.kind(connection))];
-        kind.into_iter().chain(own).chain([("credential", credential)]).collect()
+        with_kind(own.into_iter().filter_map(|(key, text)| Some((key, text?.into()))).collect())
     }
 
     /// The secret alone, without what is copied along with it from a file or an API's manual.

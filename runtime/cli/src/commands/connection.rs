@@ -69,7 +69,7 @@ struct LoginOptions {
     #[arg(long, value_name = "NAME", group = "way")]
     header: Option<String>,
     /// Put this before the token, in `Authorization` or the --header
-    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth", "aws_region"])]
+    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth", "aws_region", "github_app"])]
     prefix: Option<String>,
     /// Log in as this user, with a password; for HTTP that is Basic
     #[arg(long, alias = "user", value_name = "NAME", group = "way")]
@@ -95,6 +95,12 @@ struct LoginOptions {
     /// The profile in that file
     #[arg(long, value_name = "NAME", requires = "aws_region")]
     aws_profile: Option<String>,
+    /// Log in as the GitHub App of this id or client id, with its private key from stdin
+    #[arg(long, value_name = "ID", group = "way", requires = "installation")]
+    github_app: Option<String>,
+    /// The id of that app's installation
+    #[arg(long, value_name = "ID", requires = "github_app")]
+    installation: Option<i64>,
     /// Send no token or password
     #[arg(long, group = "way")]
     no_auth: bool,
@@ -121,6 +127,8 @@ impl LoginOptions {
             self.aws_region.clone().zip(self.aws_service.clone())
         {
             Some(Login::Aws { region, service, profile: self.aws_profile.clone() })
+        } else if let Some((app, installation)) = self.github_app.clone().zip(self.installation) {
+            Some(Login::GithubApp { app, installation })
         } else {
             self.token_url.clone().zip(self.client_id.clone()).map(|(token_url, client_id)| {
                 let (scope, audience) = (self.scope.clone(), self.audience.clone());

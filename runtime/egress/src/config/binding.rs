@@ -6,7 +6,9 @@
 
 use serde_json::{Value, json};
 
-use super::{AuthConfig, AwsConfig, ConnectionConfig, Lane, OAuth2Config, StatementConfig};
+use super::{
+    AuthConfig, AwsConfig, ConnectionConfig, GithubAppConfig, Lane, OAuth2Config, StatementConfig,
+};
 
 impl ConnectionConfig {
     /// The settings that an action's proposals are bound to. `uses` picks the action's statements.
@@ -88,6 +90,19 @@ impl AuthConfig {
             Self::Aws(AwsConfig { region, service, credential, profile, sts_url }) => json!({
                 "kind": "aws", "region": region, "service": service, "credential": credential,
                 "profile": profile, "sts_url": sts_url,
+            }),
+            Self::GithubApp(GithubAppConfig {
+                app_id,
+                client_id,
+                installation_id,
+                credential,
+                api_url,
+                repositories,
+                permissions,
+            }) => json!({
+                "kind": "github-app", "app_id": app_id, "client_id": client_id,
+                "installation_id": installation_id, "credential": credential, "api_url": api_url,
+                "repositories": repositories, "permissions": permissions,
             }),
         })
     }

@@ -4,6 +4,7 @@
 //! [`Login`] knows how a request shows it: in a header, or by a signature.
 
 mod aws;
+mod github_app;
 mod oauth2;
 mod renewing;
 
@@ -23,11 +24,12 @@ use writgate_core::{code::Code, names::ConnectionName, value::Failure};
 pub(super) use self::aws::signature::HEADERS as AWS_HEADERS;
 use self::{
     aws::{Keys, profile::Profile, signature::Signer},
+    github_app::{App, Installation},
     renewing::Renewing,
 };
 use super::{header_name, require_http};
 use crate::{
-    config::{AuthConfig, AwsConfig, ConnectionConfig, EgressError, OAuth2Config, Table},
+    config::{Address, AuthConfig, AwsConfig, ConnectionConfig, EgressError, OAuth2Config, Table},
     credentials::{Cached, CredentialName, Credentials},
     scrub::Scrubber,
 };
@@ -45,6 +47,7 @@ enum Scheme {
     Basic { username: String },
     OAuth2(Box<OAuth2Config>, Renewing<SecretString>),
     Aws(Box<AwsConfig>, Renewing<Keys>),
+    GithubApp(Box<App>, Renewing<Installation>),
 }
 
 pub(super) struct Login {
@@ -62,6 +65,8 @@ enum Proof {
 pub(crate) enum NoToken {
     /// Why the server gave none, in words that may hold a secret.
     Server(String),
+    /// The credential was not fit to ask with.
+    Credential(Failure),
 }
 
 impl NoToken {
@@ -74,6 +79,7 @@ impl Auth {
     pub(super) fn new(
         connection: &ConnectionName,
         config: &AuthConfig,
+        url: &Address,
         credentials: &Credentials,
         key: &Table,
     ) -> Result<Self, EgressError> {
@@ -99,10 +105,17 @@ impl Auth {
                 config.sts_url.iter().try_for_each(|url| require_http(url, &sts_key))?;
                 Scheme::Aws(config.clone().into(), Renewing::default())
             }
+            AuthConfig::GithubApp(config) => {
+                config.check(key)?;
+                let api_key = key.within("api_url");
+                config.api_url.iter().try_for_each(|url| require_http(url, &api_key))?;
+                let app = App { config: config.clone(), token_url: config.token_url(&url.0) };
+                Scheme::GithubApp(app.into(), Renewing::default())
+            }
             AuthConfig::Password { .. } => {
                 return Err(key.error(
                     "kind",
-                    "an http connection takes none, header, bearer, basic, oauth2 or aws",
+                    "an http connection takes none, header, bearer, basic, oauth2, aws or github-app",
                 ));
             }
         };
@@ -125,7 +138,7 @@ impl Auth {
 
     /// Whether a second try after a 401 would carry a new token.
     pub(super) fn renews(&self) -> bool {
-        matches!(self.scheme, Scheme::OAuth2(..))
+        matches!(self.scheme, Scheme::OAuth2(..) | Scheme::GithubApp(..))
     }
 
     /// Whether the target answers with this status when it does not accept the login.
@@ -138,6 +151,7 @@ impl Auth {
             Scheme::Header { .. } | Scheme::Basic { .. } => {}
             Scheme::OAuth2(_, token) => token.forget(),
             Scheme::Aws(_, keys) => keys.forget(),
+            Scheme::GithubApp(_, token) => token.forget(),
         }
     }
 
@@ -189,6 +203,14 @@ impl Auth {
             Scheme::Aws(config, kept) => {
                 Box::pin(self.aws_login(client, timeout, config, kept, &secret)).await
             }
+            Scheme::GithubApp(app, kept) => {
+                let fetch = Box::pin(app.fetch(client, &secret));
+                let Installation { token, jwt } =
+                    &*self.token(kept, &[&secret], timeout, fetch).await?;
+                self.login.get([token, jwt].into_iter(), || {
+                    in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), &[&secret, jwt])
+                })
+            }
         }
     }
 
@@ -230,6 +252,7 @@ impl Auth {
         let why = match tokio::time::timeout(timeout, kept.get(sources, fetch)).await {
             Ok(Ok(token)) => return Ok(token),
             Ok(Err(NoToken::Server(why))) => why,
+            Ok(Err(NoToken::Credential(failure))) => return Err(failure),
             Err(_) => "it did not answer in time".into(),
         };
         let why = Scrubber::new(sources.iter().map(|source| source.expose_secret()))?.excerpt(why);
@@ -266,6 +289,7 @@ impl ConnectionConfig {
         let is_its = |auth: &&AuthConfig| auth.credential().is_some_and(|it| it.as_str() == name);
         self.logins().filter(is_its).try_for_each(|auth| match auth {
             AuthConfig::Aws(config) => Profile::parse(secret.expose_secret(), config).map(drop),
+            AuthConfig::GithubApp(config) => github_app::jwt(config, secret).map(drop),
             _ => Ok(()),
         })
     }

@@ -65,6 +65,7 @@ impl Clients {
         let has_https_token_server = config.logins().any(|auth| match auth {
             AuthConfig::Oauth2(oauth2) => is_https(&oauth2.token_url),
             AuthConfig::Aws(aws) => aws.sts_url.as_ref().is_none_or(is_https),
+            AuthConfig::GithubApp(app) => app.api_url.as_ref().is_some_and(is_https),
             _ => false,
         });
         let urls = [config.url.as_ref(), config.read_url.as_ref(), config.proxy.as_ref()];

@@ -87,21 +87,23 @@ impl Http {
         caps: &Caps,
     ) -> Result<Self, EgressError> {
         let table = Table::new("connections", name);
-        let auth = |key, auth| Auth::new(name, auth, credentials, &table.within(key));
+        let url = config.url(&table)?;
+        let read_url = config.read_url.as_ref().unwrap_or(url);
+        let auth = |key, auth, url| Auth::new(name, auth, url, credentials, &table.within(key));
         let idempotency_header = config.idempotency_header.as_deref();
         let mut http = Self {
             name: name.clone(),
-            url: Base::new(config.url(&table)?, &table.within("url"))?,
+            url: Base::new(url, &table.within("url"))?,
             read_url: config
                 .read_url
                 .as_ref()
                 .map(|url| Base::new(url, &table.within("read_url")))
                 .transpose()?,
-            auth: auth("auth", &config.auth)?,
+            auth: auth("auth", &config.auth, url)?,
             read_auth: config
                 .read_auth
                 .as_ref()
-                .map(|config| auth("read_auth", config))
+                .map(|config| auth("read_auth", config, read_url))
                 .transpose()?,
             clients: Clients::new(config, credentials, &table)?,
             idempotency_header: idempotency_header
