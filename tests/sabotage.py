@@ -44,7 +44,7 @@ BREAKS = [
     Break(
         "P1 hand a reply that holds the credential to the guest",
         "egress/src/http/mod.rs",
-        "return Err(self.withheld(status));",
+        "return Err(self.withheld(lane, status));",
         "",
         "a_credential_that_a_target_echoes",
     ),
