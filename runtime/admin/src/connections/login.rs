@@ -1,7 +1,7 @@
 //! How a new connection logs in, and what is kept of the secret that the operator gave.
 
 use secrecy::{ExposeSecret, SecretString};
-use toml_edit::InlineTable;
+use toml_edit::{InlineTable, Value};
 use writgate_problem::{CommandCode, Problem};
 use writgate_schema::manifest::ConnectionKind;
 
@@ -23,6 +23,16 @@ pub enum Login {
         username: Option<String>,
     },
     OAuth2(OAuth2),
+    Aws {
+        region: String,
+        service: String,
+        profile: Option<String>,
+    },
+    GithubApp {
+        /// The app's id, or its client id.
+        app: String,
+        installation: i64,
+    },
 }
 
 #[derive(Clone)]
@@ -84,7 +94,14 @@ impl Login {
             Self::Bearer | Self::Header { .. } => Some("token"),
             Self::Password { .. } => Some("password"),
             Self::OAuth2(_) => Some("client secret"),
+            Self::Aws { .. } => Some("credentials file"),
+            Self::GithubApp { .. } => Some("private key"),
         }
+    }
+
+    /// Whether its secret is a file of several lines, which cannot be typed at a prompt.
+    pub fn takes_file(&self) -> bool {
+        matches!(self, Self::Aws { .. } | Self::GithubApp { .. })
     }
 
     pub(super) fn kind(&self, connection: ConnectionKind) -> &'static str {
@@ -95,11 +112,17 @@ impl Login {
             Self::Password { .. } if connection == ConnectionKind::Http => "basic",
             Self::Password { .. } => "password",
             Self::OAuth2(_) => "oauth2",
+            Self::Aws { .. } => "aws",
+            Self::GithubApp { .. } => "github-app",
         }
     }
 
     /// The connection's `auth`.
     pub(super) fn table(&self, connection: ConnectionKind, credential: &str) -> InlineTable {
+        let with_kind = |own: Vec<(&str, Value)>| {
+            let kind = [("kind", Value::from(self.kind(connection)))];
+            kind.into_iter().chain(own).chain([("credential", credential.into())]).collect()
+        };
         let own = match self {
             Self::None | Self::Bearer => vec![],
             Self::Header { name, prefix } => {
@@ -112,10 +135,20 @@ impl Login {
                 ("scope", scope.as_ref()),
                 ("audience", audience.as_ref()),
             ],
+            Self::Aws { region, service, profile } => vec![
+                ("region", Some(region)),
+                ("service", Some(service)),
+                ("profile", profile.as_ref()),
+            ],
+            Self::GithubApp { app, installation } => {
+                let app = match app.parse::<i64>() {
+                    Ok(id) => ("app_id", Value::from(id)),
+                    Err(_) => ("client_id", app.into()),
+                };
+                return with_kind(vec![app, ("installation_id", (*installation).into())]);
+            }
         };
-        let own = own.into_iter().filter_map(|(key, text)| Some((key, text?.as_str())));
-        let kind = [("kind", self.kind(connection))];
-        kind.into_iter().chain(own).chain([("credential", credential)]).collect()
+        with_kind(own.into_iter().filter_map(|(key, text)| Some((key, text?.into()))).collect())
     }
 
     /// The secret alone, without what is copied along with it from a file or an API's manual.
@@ -138,6 +171,9 @@ impl Login {
                 "run this in a terminal to be asked for it, or give it on stdin, as with `< FILE`; \
                  for a target that needs none, say --no-auth",
             );
+        }
+        if self.takes_file() {
+            return Ok(format!("{secret}\n").into());
         }
         if secret.contains(['\r', '\n']) {
             return refuse("has several lines", "give it alone, on one line");
