@@ -4,7 +4,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp, jwk::J
 
 use crate::harness::*;
 
-const ISSUER: &str = "https://cluster.example.com";
+pub(crate) const ISSUER: &str = "https://cluster.example.com";
 const AGENT: &str = r#"
 [agents.worker]
 attributes = { team = "ops" }
@@ -15,22 +15,22 @@ require = { env = ["prod", "stage"] }
 attributes = { tenant = "/k8s.io/namespace", roles = { claim = "roles", type = "texts" } }
 "#;
 
-struct Signer(&'static str, EncodingKey);
+pub(crate) struct Signer(&'static str, EncodingKey);
 
 impl Signer {
-    fn new(id: &'static str) -> Self {
+    pub(crate) fn new(id: &'static str) -> Self {
         let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         Self(id, EncodingKey::from_ec_der(&pair.serialize_der()))
     }
 
-    fn public(&self) -> Value {
+    pub(crate) fn public(&self) -> Value {
         let mut key = json!(Jwk::from_encoding_key(&self.1, Algorithm::ES256).unwrap());
         key["kid"] = self.0.into();
         key
     }
 
     /// `changes` replace claims, and null removes one.
-    fn token(&self, changes: Value) -> String {
+    pub(crate) fn token(&self, changes: Value) -> String {
         let header = Header { kid: Some(self.0.into()), ..Header::new(Algorithm::ES256) };
         jsonwebtoken::encode(&header, &claims(changes), &self.1).unwrap()
     }

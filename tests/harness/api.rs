@@ -22,16 +22,24 @@ static HTTP: LazyLock<Client> = LazyLock::new(|| {
 pub(crate) struct Api {
     url: String,
     key: Option<String>,
+    actor: Option<String>,
 }
 
 impl Api {
     pub(crate) fn new(url: &str, key: Option<&str>) -> Self {
-        Self { url: url.into(), key: key.map(Into::into) }
+        Self { url: url.into(), key: key.map(Into::into), actor: None }
+    }
+
+    /// The same agent, passing on a user's token.
+    pub(crate) fn acting_for(&self, token: &str) -> Self {
+        Self { actor: Some(token.into()), ..self.clone() }
     }
 
     /// For anything unusual; `Reply::to` sends it.
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = HTTP.request(method, format!("{}{path}", self.url));
+        let request =
+            self.actor.iter().fold(request, |it, token| it.header("writgate-actor", token));
         self.key.iter().fold(request, RequestBuilder::bearer_auth)
     }
 

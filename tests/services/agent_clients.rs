@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::{
     harness::*,
-    start::{Service, free_port, installed},
+    start::{Oidc, Service, free_port, installed},
 };
 
 /// The conformance suite cannot send a key. This adds one, and leaves `Host` and `Origin` as they are.
@@ -136,6 +136,30 @@ fn the_typescript_clients_follow_a_proposal_in_the_current_revision_and_the_one_
         let mut too_little = stage.command("node", &format!("{script} {CHARGE} 0"));
         Run::of(&mut too_little).exits(1).prints("NOT TAKEN").prints("`amount`");
     }
+}
+
+#[test]
+fn the_official_client_finds_the_provider_and_logs_its_user_in() {
+    let (port, redirect) = (free_port(), format!("http://127.0.0.1:{}/back", free_port()));
+    let (provider, project, target) = (Oidc::start(&redirect), Project::new(), Target::start());
+    project.with_refunds(&target).permit_all().escalate_all();
+    project.edit_config("agents = \"127.0.0.1:0\"", &format!("agents = \"127.0.0.1:{port}\""));
+    project.config(&format!(
+        "[issuers.login]\nurl = \"{}\"\naudience = \"http://127.0.0.1:{port}/mcp\"\nscopes = [\"propose\"]\n\
+         [agents.desktop]\njwt = {{ issuer = \"login\", subject = \"*\" }}\nactor = {{}}",
+        provider.url
+    ));
+    let (owner, server) = (project.person("owner@example.com", &[]), project.serve());
+
+    let (tools, folder) = (installed("agent-clients"), Service::new("login"));
+    symlink(tools.join("node_modules"), folder.path("node_modules")).unwrap();
+    folder.write("login.mjs", include_str!("login.mjs"));
+    let arguments = format!("login.mjs {}/mcp {redirect} ann {CHARGE}", server.agents_url());
+    let id = Run::of(&mut folder.command(tools.join("bin/node"), &arguments)).ok().stdout;
+    let shown = server.person(&owner).approve(id.trim()).assert_state("executed");
+    assert_eq!(shown["verified_actor"], "ann@example.com");
+    // A true token of the same provider, for another service.
+    server.agent(&provider.token("urn:another")).get("/v1/actions").assert_status(401);
 }
 
 #[test]

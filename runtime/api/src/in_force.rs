@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use writgate_core::{code::Code, digest::Digest, time::Timestamp};
 
-use crate::status::Stop;
-
 /// A process reports every 10 s.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
@@ -101,6 +99,13 @@ pub struct ChannelHealth {
     pub name: String,
     /// How many tries in a row have failed.
     pub failures: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Stop {
+    #[schema(value_type = String)]
+    pub code: Code,
+    pub message: String,
 }
 
 impl Digests {

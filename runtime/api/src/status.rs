@@ -13,6 +13,7 @@ use writgate_core::{
 };
 
 use crate::in_force::InForce;
+pub use crate::in_force::Stop;
 
 /// How things stand, as far as this person may see.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -39,13 +40,6 @@ impl Status {
     pub fn lacks_executor(&self) -> bool {
         self.faults.iter().any(|fault| fault.code == Code::NoExecutor)
     }
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Stop {
-    #[schema(value_type = String)]
-    pub code: Code,
-    pub message: String,
 }
 
 /// An action that is pinned to a shipped handler which has been corrected since.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use miette::Result;
+use writgate_core::actor;
 use writgate_core::{action::ActionSpec, limits::Limit};
 use writgate_policy::{ActionSchema, Policies, PolicyFile, Principals};
 use writgate_problem::{FileResult, Problem};
@@ -50,7 +51,7 @@ impl Config {
         let mut rules = self.tables.agents.values().filter_map(|table| table.actor.as_ref());
         if rules.any(|rule| !rule.is_required()) {
             let all = principals.attributes.iter_mut();
-            all.filter(|(name, _)| writgate_core::actor::ATTRIBUTES.contains(&name.as_str()))
+            all.filter(|(name, _)| actor::ATTRIBUTES.contains(&name.as_str()))
                 .for_each(|(_, attribute)| attribute.required = false);
         }
         let groups = self.tables.people.values().flat_map(|person| &person.groups);

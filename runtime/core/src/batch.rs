@@ -8,8 +8,7 @@ mod wording;
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::intent::Place;
 use crate::{
     code::Code,
     digest::Digest,
@@ -19,15 +18,6 @@ use crate::{
 };
 
 pub const MAX_STEPS: usize = 100;
-
-/// Where a step stands in its batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    pub id: BatchId,
-    /// From 0.
-    pub index: usize,
-    pub steps: usize,
-}
 
 #[derive(Clone, Debug)]
 pub struct Batch {

@@ -9,16 +9,24 @@ use serde_json::Value;
 
 use crate::{
     action::Binding,
-    batch,
     code::Code,
     digest::Digest,
     identity::Agent,
-    names::{ActionName, ConnectionName, ProposalId},
+    names::{ActionName, BatchId, ConnectionName, ProposalId},
     plan::{Plan, PlannedWrite},
+    reversal::Undoing,
     text::excerpt,
-    undo::Undoing,
     value::{Failure, Fields},
 };
+
+/// Where a step stands in its batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub id: BatchId,
+    /// From 0.
+    pub index: usize,
+    pub steps: usize,
+}
 
 pub const INTENT_VERSION: u32 = 1;
 
@@ -42,7 +50,7 @@ pub struct IntentContent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub batch: Option<batch::Place>,
+    pub batch: Option<Place>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Undoing>,
 }

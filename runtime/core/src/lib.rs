@@ -24,6 +24,7 @@ pub mod pause;
 pub mod plan;
 pub mod proof;
 pub mod proposal;
+mod reversal;
 pub mod ruling;
 pub mod text;
 pub mod time;

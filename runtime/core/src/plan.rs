@@ -16,7 +16,7 @@ pub use self::{
 use crate::{
     code::Code,
     observation::Expectation,
-    undo::Undo,
+    reversal::Undo,
     value::{Failure, NamedValues},
 };
 

@@ -3,8 +3,7 @@
 //! Invariant: an undo is a proposal of an action that the operator has set up, with params inside that
 //! action's bounds. So it can do nothing that an agent could not propose.
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::reversal::{Reversal, Undo, Undoing};
 use crate::{
     code::Code,
     identity::Person,
@@ -18,44 +17,6 @@ use crate::{
 
 /// The rule under which people are asked about every undo. No policy rule can have this id.
 pub const RULE: &str = "undo:asked";
-
-/// What a handler says of reversing its plan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Undo {
-    /// These, in their order. At least one.
-    By(Vec<Reversal>),
-    /// Why not.
-    RuledOut(String),
-}
-
-/// One proposal that reverses a plan, or a part of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reversal {
-    /// The name of the handler whose action it needs. `None` for the plan's own action.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handler: Option<String>,
-    pub params: Fields,
-    /// The param that takes the id from the write's receipt.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id_param: Option<String>,
-    /// What its facts must show, or the target has changed since. If empty, the plan's expectations.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unchanged: Vec<Expectation>,
-}
-
-/// In the intent of an undo, what it undoes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Undoing {
-    pub proposal: ProposalId,
-    /// Who asked for it, unless the agent did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub person: Option<String>,
-    /// Each names a fact of the undo. At least one.
-    unchanged: Vec<Expectation>,
-    /// Whom it needs, whatever policy says. At least one.
-    escalations: Vec<Escalation>,
-}
 
 pub fn impossible(why: impl AsRef<str>) -> Failure {
     Failure::new(Code::CannotUndo, sentence(why.as_ref()))

@@ -3,14 +3,26 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use writgate_core::text::visible;
-
-use crate::Account;
 
 const MAX_LOGIN_CHARS: usize = 200;
 /// Zitadel gives roles as the keys of an object, in claims whose names start so.
 const ZITADEL: &str = "urn:zitadel:";
+
+/// What the provider said of someone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Account {
+    pub issuer: String,
+    pub subject: String,
+    /// The value of the name claim.
+    pub login: String,
+    pub groups: BTreeSet<String>,
+    /// Google's `hd`: the domain of the organisation that manages the account.
+    #[serde(default)]
+    pub hosted_domain: Option<String>,
+}
 
 /// Which of an issuer's claims name a person and their groups.
 #[derive(Clone, Copy)]

@@ -15,9 +15,9 @@ use writgate_core::{
 };
 
 pub use crate::{
-    claims::Claims,
+    claims::{Account, Claims},
     sessions::{Login, LoginError, NewSession, Proof, Ticket},
-    sign_on::{Account, Logins, Oidc},
+    sign_on::{Logins, Oidc},
 };
 
 /// The agents and people of a config.

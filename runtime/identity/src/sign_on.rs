@@ -8,10 +8,13 @@ use std::{
     path::PathBuf,
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use writgate_core::{digest::Digest, identity::Person, time::Period};
 
-use crate::{Identities, claims::Naming};
+use crate::{
+    Identities,
+    claims::{Account, Naming},
+};
 
 const GOOGLE: &str = "https://accounts.google.com";
 
@@ -68,19 +71,6 @@ pub struct Allow {
     people: Vec<String>,
     domains: Vec<String>,
     groups: BTreeSet<String>,
-}
-
-/// What the provider said of someone.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
-    pub issuer: String,
-    pub subject: String,
-    /// The value of the name claim.
-    pub login: String,
-    pub groups: BTreeSet<String>,
-    /// Google's `hd`: the domain of the organisation that manages the account.
-    #[serde(default)]
-    pub hosted_domain: Option<String>,
 }
 
 impl Oidc {

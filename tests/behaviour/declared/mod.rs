@@ -5,6 +5,7 @@ mod outcomes;
 mod requests;
 mod sharing;
 mod types;
+mod undo;
 
 use crate::harness::*;
 
@@ -68,6 +69,7 @@ impl Folder<'_> {
 /// A server on which an agent may use these handlers.
 struct Gateway {
     bot: Api,
+    owner: Api,
     target: Target,
     _server: Server,
     _project: Project,
@@ -80,8 +82,10 @@ impl Gateway {
         project.config("[caps]\nguest_cpu = \"1m\"\n[timing]\nplanning = \"2m\"\nlease = \"2m\"");
         project.connection("api", &target.url()).permit_all();
         handlers.iter().for_each(|(name, folder)| folder.add(&project, name));
-        let (key, server) = (project.agent("bot"), project.serve());
-        Self { bot: server.agent(&key), target, _server: server, _project: project }
+        let (key, owner, server) =
+            (project.agent("bot"), project.person("owner", &[]), project.serve());
+        let (bot, owner) = (server.agent(&key), server.person(&owner));
+        Self { bot, owner, target, _server: server, _project: project }
     }
 
     fn answer(&self, route: &str, body: Value) {

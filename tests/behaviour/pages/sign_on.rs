@@ -211,3 +211,33 @@ fn a_config_that_could_count_someone_twice_or_cannot_work_is_refused() {
             .says(complaint);
     }
 }
+
+#[test]
+fn an_approval_needs_the_providers_recent_word_and_a_page_fetches_that_by_itself() {
+    let shop = Shop::new();
+    let provider = Provider::start(&shop, "recheck = \"1h\"");
+    let mut server = shop.project.serve();
+    let (id, claims) = (shop.escalate(&server, 6000), json!({ "email": "ann@example.com" }));
+    let ann = provider.log_in(&server, claims.clone());
+    let page = ann.proposal(&id);
+    shop.project.edit_config("\"1h\"", "\"1ms\"");
+    reload(&mut server);
+
+    assert!(location(&ann.submit(&page, "approve", &[])).starts_with("/login"));
+    let detour = ann.get(location(&ann.get(&format!("/proposals/{id}"))));
+    let onwards = detour.headers["refresh"].to_str().unwrap();
+    assert!(onwards.contains("/login/oidc") && onwards.contains(&id), "{onwards}");
+    // The provider no longer knows her.
+    let refusal = provider.begin(&ann, &claims, SECRET).replace("code=c", "error=access_denied");
+    ann.get(&refusal).assert_status(403);
+    ann.submit(&page, "approve", &[]);
+    server.agent(&shop.bot).show(&id).assert_state("pending");
+
+    shop.project.edit_config("\"1ms\"", "\"1h\"");
+    reload(&mut server);
+    let earlier = ann.moved_to(&server);
+    ann.get(&provider.begin(&ann, &claims, SECRET));
+    assert!(!earlier.is_logged_in());
+    ann.approve(&id);
+    server.agent(&shop.bot).await_state(&id, "executed");
+}

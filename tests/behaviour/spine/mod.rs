@@ -1,5 +1,6 @@
 //! The life of a proposal, and the promises of `docs/threat-model.md`.
 
+mod actors;
 mod approvals;
 mod batches;
 mod budgets;

@@ -1,7 +1,7 @@
-//! oidc-provider, with two clients whose secret is [`PASSWORD`].
+//! oidc-provider, with two clients whose secret is [`PASSWORD`], and a public one.
 //!
 //! `people` is for logins: its page takes any name and password, and everyone is in the group
-//! `finance`. `agent` gets JWTs by the client credentials grant.
+//! `finance`. `agent` gets JWTs by the client credentials grant, and `desktop` gets them for its user.
 
 use std::net::TcpStream;
 
@@ -20,6 +20,7 @@ const groups = ['finance'];
 const provider = new Provider(ISSUER, {
   clients: [
     { client_id: 'people', client_secret: SECRET, redirect_uris: [REDIRECT_URI] },
+    { client_id: 'desktop', token_endpoint_auth_method: 'none', redirect_uris: [REDIRECT_URI] },
     { client_id: 'agent', client_secret: SECRET, grant_types: ['client_credentials'], response_types: [] },
   ],
   claims: { openid: ['sub', 'groups'], email: ['email', 'email_verified'] },
@@ -27,6 +28,7 @@ const provider = new Provider(ISSUER, {
     accountId: sub,
     claims: () => ({ sub, groups, email: `${sub}@example.com`, email_verified: true }),
   }),
+  extraTokenClaims: (_, { accountId }) => accountId && { email: `${accountId}@example.com`, email_verified: true, groups },
   features: {
     clientCredentials: { enabled: true },
     resourceIndicators: {

@@ -6,7 +6,9 @@
 use serde_json::{Value, json};
 
 use super::Proposal;
-use crate::{digest::Digest, identity::Agent, intent::IntentContent, undo::Undoing, value::Fields};
+use crate::{
+    digest::Digest, identity::Agent, intent::IntentContent, reversal::Undoing, value::Fields,
+};
 
 /// Stands for the holder of a key or a token, their actor, an action's name, and params.
 pub fn fingerprint(agent: &Agent, action: &str, params: &Fields) -> Digest {

@@ -7,6 +7,7 @@ use crate::{
     digest::Digest,
     grant::Grant,
     identity::Person,
+    outcome::sentence,
     ruling::{ADVISOR, Escalation},
     time::Timestamp,
     value::Failure,
@@ -84,7 +85,7 @@ impl RequestRecord {
 
     /// In sentences. Several groups can be asked for one reason.
     pub(crate) fn reasons_to_ask(&self) -> String {
-        let reasons = self.escalations.iter().map(|each| crate::outcome::sentence(&each.reason));
+        let reasons = self.escalations.iter().map(|each| sentence(&each.reason));
         let mut reasons = Vec::from_iter(reasons);
         reasons.dedup();
         reasons.join(" ")

@@ -9,14 +9,17 @@ use writgate_core::{
     audit::Event,
     batch::Proposed,
     identity::{ONE_PERSON, Person},
-    names::BatchId,
+    names::{BatchId, ProposalId},
     proposal::{Doubt, FollowUp, Kind, Proposal, Stage, State, Vote},
     time::Timestamp,
 };
 use writgate_gate::{Refusal, Setup};
-use writgate_store::AuditRecord;
+use writgate_store::{AuditRecord, Filter};
 
 use super::{frame::Frame, lists::Row, queue::Queue, undoing::UndoState, visitor::Visitor};
+
+/// How many are looked through for one that waits for this person.
+const LOOKED_AHEAD: usize = 50;
 
 pub(super) struct Ballot {
     /// That of its page, below which its forms post.
@@ -79,6 +82,10 @@ pub(super) struct Question {
 }
 
 impl Ballot {
+    pub(super) fn offers_approval(&self) -> bool {
+        self.controls == Controls::Decide
+    }
+
     /// `records` are the audit entries of the proposal, or of the batch's first step.
     pub(super) async fn of(
         proposed: &Proposed,
@@ -122,7 +129,7 @@ impl Ballot {
                 && (frame.stopped.is_some() || proposed.steps().iter().any(is_held)),
             controls,
             undo: UndoState::of(proposed, visitor).await?,
-            next: if has_had_their_say { queue.next(visitor, first.id()).await? } else { None },
+            next: if has_had_their_say { next_in(queue, visitor, first.id()).await? } else { None },
             max_note: setup.caps.reason_chars,
         })
     }
@@ -182,4 +189,22 @@ fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
         }
     });
     questions.collect()
+}
+
+/// The first after `current` that waits for this person, or else the first before it.
+async fn next_in(
+    queue: &Queue,
+    visitor: &Visitor,
+    current: ProposalId,
+) -> Result<Option<Row>, Refusal> {
+    let (Visitor { gate, person, .. }, setup) = (visitor, visitor.gate.setup());
+    for after in [Some(current), None] {
+        let filter = |audience| Filter { after, ..queue.filter(audience, LOOKED_AHEAD) };
+        let page = gate.list(person, filter).await?;
+        let mut rows = page.proposals.iter().map(|it| Row::in_queue(it, person, &setup, queue));
+        if let Some(row) = rows.find(|row| row.standing.is_none()) {
+            return Ok(Some(row));
+        }
+    }
+    Ok(None)
 }

@@ -12,8 +12,9 @@ use writgate_core::{
 use writgate_gate::Setup;
 
 use super::{
+    OUTCOME_WAIT,
     ballot::{Ballot, Controls},
-    decision::{OUTCOME_WAIT, Outcome, shown_in},
+    decision::{Outcome, shown_in},
     error::Page,
     frame::{Frame, redirect, render},
     money::Money,
@@ -169,7 +170,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
     let proposed = Proposed::Batch(batch.clone());
     let what = if first.intent().undoes.is_some() { "An undo" } else { "A batch" };
     let ballot = Ballot::of(&proposed, &records, &visitor, &frame, &Queue::of(&uri)).await?;
-    if let Some(detour) = visitor.detour_to_provider(&ballot, &uri) {
+    if let Some(detour) = visitor.detour_to_provider(ballot.offers_approval(), &uri) {
         return Ok(detour);
     }
     render(&BatchPage {

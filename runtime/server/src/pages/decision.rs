@@ -17,6 +17,7 @@ use writgate_gate::{LaterWrite, Refusal, Setup};
 use writgate_store::Filter;
 
 use super::{
+    OUTCOME_WAIT,
     ballot::{Ballot, Controls},
     error::Page,
     frame::{Frame, redirect, render, with_query},
@@ -31,8 +32,6 @@ use super::{
 };
 use crate::request::proposal_id;
 
-/// How long a form waits for the outcome before it redirects. After that, the page polls.
-pub(super) const OUTCOME_WAIT: Duration = Duration::from_secs(2);
 const RECENT_SHOWN: usize = 5;
 const MAX_HEADLINE_CHARS: usize = 80;
 
@@ -156,7 +155,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
     let is_pending = proposal.state() == State::Pending;
     let ballot =
         Ballot::of(&proposal.clone().into(), &records, &visitor, &frame, &Queue::of(&uri)).await?;
-    if let Some(detour) = visitor.detour_to_provider(&ballot, &uri) {
+    if let Some(detour) = visitor.detour_to_provider(ballot.offers_approval(), &uri) {
         return Ok(detour);
     }
     // The target was read just before the first decision on this intent, so that entry dates the

@@ -14,7 +14,8 @@ use writgate_core::{
 use writgate_gate::{Cause, Refusal};
 
 use super::{
-    decision::{OUTCOME_WAIT, redirect_to_proposal},
+    OUTCOME_WAIT,
+    decision::redirect_to_proposal,
     error::Page,
     flash::Flash,
     frame::{Frame, redirect_with, render},

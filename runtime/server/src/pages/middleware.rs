@@ -21,13 +21,9 @@ use super::{
     flash::{Flash, FormDraft},
     frame::{Frame, redirect, render, with_query},
     login,
-    visitor::Visitor,
+    visitor::{POLLING_HEADER, Visitor},
 };
 use crate::{request::header_text, wire};
-
-/// pages.js sends this header when it polls a page. A poll must not use up a notice that nobody would
-/// see.
-pub(super) const POLLING_HEADER: &str = "writgate-following";
 
 const HEADERS: [(&str, &str); 7] = [
     (

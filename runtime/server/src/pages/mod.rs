@@ -29,7 +29,7 @@ mod undoing;
 mod values;
 mod visitor;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -39,6 +39,9 @@ use axum::{
 use writgate_gate::Gate;
 
 pub(crate) use self::middleware::no_such_page;
+
+/// How long a form waits for the outcome before it redirects. After that, the page polls.
+const OUTCOME_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) fn router(gate: Arc<Gate>) -> Router {
     Router::new()

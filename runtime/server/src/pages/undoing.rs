@@ -13,7 +13,7 @@ use writgate_gate::{
 use writgate_store::Filter;
 
 use super::{
-    decision::OUTCOME_WAIT,
+    OUTCOME_WAIT,
     error::Page,
     frame::redirect,
     lists::Row,

@@ -11,16 +11,17 @@ use writgate_core::{code::Code, digest::Digest, identity::Person, time::Timestam
 use writgate_gate::{Cause, Gate, Refusal};
 
 use super::{
-    ballot::{Ballot, Controls},
     cookies::CookieJar,
     error::PageError,
     flash::{Flash, FormDraft},
     frame::{Frame, redirect, with_query},
     input::Input,
-    middleware::POLLING_HEADER,
 };
 use crate::request;
 
+/// pages.js sends this header when it polls a page. A poll must not use up a notice that nobody would
+/// see.
+pub(super) const POLLING_HEADER: &str = "writgate-following";
 pub(super) const SESSION_COOKIE: &str = "writgate_session";
 
 /// A person who is logged in. Anyone else is sent to the login page.
@@ -94,8 +95,8 @@ impl Visitor {
     }
 
     /// Before a page with an approve button, so that at least half of that time is left to read it.
-    pub(super) fn detour_to_provider(&self, ballot: &Ballot, uri: &Uri) -> Option<Response> {
-        let is_due = ballot.controls == Controls::Decide && !self.is_polling && self.has_used_up(2);
+    pub(super) fn detour_to_provider(&self, may_approve: bool, uri: &Uri) -> Option<Response> {
+        let is_due = may_approve && !self.is_polling && self.has_used_up(2);
         let next = uri.path_and_query().filter(|_| is_due)?.as_str();
         Some(redirect(&self.gate, &with_query("/login", &[("next", next), ("again", "1")])))
     }
