@@ -337,5 +337,5 @@ fn a_batch_moves_a_name_with_one_approval_and_is_undone_in_reverse() {
 
     owner.take_back(&done);
     assert_eq!(Vec::from_iter(served()), before);
-    owner.undo(&done.path()).assert_state("denied");
+    owner.undo(&done.path()).assert_code("cannot-undo");
 }

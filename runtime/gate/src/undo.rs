@@ -177,10 +177,11 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let reason = self.check_note(request.reason)?;
         let reason = reason.unwrap_or_else(|| format!("{by} asks to undo {id}"));
         let mut said = json!({ "reason": reason, "idempotency_key": &request.idempotency_key });
-        let undone = match self.is_retry_of_undo(&done, request.idempotency_key).await? {
-            true => Undone::new(),
-            false => self.undone(done.steps()).await?,
-        };
+        let mut undone = self.undone(done.steps()).await?;
+        // A retry must come to the same steps as the request that it repeats.
+        if let Some(earlier) = self.keyed_as(&done, request.idempotency_key).await? {
+            undone.retain(|_, undo| *undo < earlier);
+        }
         let mut type_all = || {
             let mut steps = Vec::new();
             for first in to_reverse(&done, &undone)? {
@@ -220,19 +221,19 @@ impl<S: Storage, C: Config> Gate<S, C> {
         Ok(self.propose_steps(setup, steps, wait).await?.into_any())
     }
 
-    /// A retry is answered with its undo, also once that is executed.
-    async fn is_retry_of_undo(
+    /// The proposal of the same agent that has this idempotency key.
+    async fn keyed_as(
         &self,
         done: &Proposed,
         key: Option<String>,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<Option<ProposalId>, Refusal> {
         let agent = done.first().intent().agent.clone();
         let Some(key) = key.map(|key| own_idempotency_key(&agent, key.trim().into())) else {
-            return Ok(false);
+            return Ok(None);
         };
         let earlier =
             self.store.query(Read::Quick, move |view| view.find_by_key(&agent.name, &key));
-        Ok(earlier.await?.is_some())
+        Ok(earlier.await?.map(|earlier| earlier.id()))
     }
 
     pub async fn undone(&self, writes: &[Proposal]) -> Result<Undone, Refusal> {

@@ -142,7 +142,7 @@ fn a_rule_can_ask_exactly_that_person_and_blocks_where_there_is_none() {
     let eve = office.rig.server.person(pretender.ok().stdout.trim());
     let shown = json!({ "intent_hash": ann.show(&small)["intent_hash"] });
     for other in [&bob, &eve] {
-        other.post(&format!("/v1/proposals/{small}/approve"), &shown).assert_status(403);
+        other.post(&format!("/v1/proposals/{small}/approve"), &shown).assert_status(404);
     }
     ann.approve(&small).is(EXECUTED);
 
