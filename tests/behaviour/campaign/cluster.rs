@@ -110,7 +110,8 @@ impl Cluster {
         project.config(TIMING);
         let agent_keys = AGENTS.map(|name| project.agent(name));
         let person_keys = PEOPLE.map(|name| project.person(name, &["finance"]));
-        project.policy(POLICY);
+        // The operator's first pause can come before any process has started.
+        project.policy(POLICY).run(&["init", "--store"]).ok();
         let layout = LAYOUTS[dice.0 as usize % LAYOUTS.len()];
         let nodes = layout.iter().map(|options| Node {
             options,
