@@ -41,4 +41,5 @@ mod smtp;
 mod spine;
 mod split_roles;
 mod store;
+mod traces;
 mod workloads;

@@ -27,6 +27,7 @@ pub mod proposal;
 pub mod ruling;
 pub mod text;
 pub mod time;
+pub mod trace;
 pub mod undo;
 pub mod value;
 

@@ -77,6 +77,10 @@ impl ProposalId {
         Self::new(at, 0, [0; 10])
     }
 
+    pub fn as_u128(self) -> u128 {
+        self.0.as_u128()
+    }
+
     pub fn made_at(self) -> Timestamp {
         Timestamp::from_millis((self.0.as_u128() >> 80) as i64)
     }

@@ -13,6 +13,7 @@ use writgate_core::{
     },
     plan::Exchange,
     proposal::{Kind, Proposal, State},
+    time::Timestamp,
 };
 use writgate_store::{Result, Step, Storage, StoreError, Transaction, Turn};
 
@@ -58,6 +59,7 @@ impl<S: Storage> Executor<S> {
 impl<S: Storage> Run<S> {
     pub(crate) async fn carry_out(self, grant: SpentGrant, own_read: Option<ReadStart>) {
         let (run, permit) = (Arc::new(self), grant.read_permit());
+        let mut read_back_began = None;
         let ending = async {
             let is_fresh = own_read.is_some_and(ReadStart::is_fresh);
             let writes = match grant.check_drift(&run.proposal, is_fresh) {
@@ -68,6 +70,7 @@ impl<S: Storage> Run<S> {
                 }
             };
             let delivered = run.apply(writes).await?;
+            read_back_began = Some(run.executor.store.now());
             tokio::select! {
                 biased;
                 ending = run.settle(&permit, &delivered) => Ok(ending),
@@ -75,7 +78,7 @@ impl<S: Storage> Run<S> {
             }
         };
         let (Ok(ending) | Err(ending), exchanges) = noting(ending).await;
-        run.record(ending, exchanges).await;
+        run.record(ending, exchanges, read_back_began).await;
     }
 
     /// A halt whose target is slow to come to rest must not hold up its agent's next one (P9).
@@ -92,11 +95,17 @@ impl<S: Storage> Run<S> {
     }
 
     /// Only this run knows what it sent, so it keeps trying for as long as the store is away.
-    async fn record(&self, ending: Ending, exchanges: Vec<Exchange>) {
+    async fn record(
+        &self,
+        ending: Ending,
+        exchanges: Vec<Exchange>,
+        read_back_began: Option<Timestamp>,
+    ) {
         let id = self.proposal.id();
         loop {
-            let (executor, ours, ending) =
+            let (executor, mut ours, ending) =
                 (self.executor.clone(), self.proposal.clone(), ending.clone());
+            ours.note_read_back(read_back_began);
             let exchanges = exchanges.clone();
             let record =
                 move |tx: &mut dyn Transaction| executor.record_ending(tx, ours, ending, exchanges);

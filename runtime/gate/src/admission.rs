@@ -7,6 +7,7 @@
 mod attempt;
 mod batch;
 mod in_flight;
+mod sampling;
 mod shared_halts;
 mod typed;
 
@@ -23,6 +24,7 @@ use writgate_core::{
     lifecycle::gate::{Context, Event, Judgement, Rules, receive, step, stop},
     names::AgentName,
     proposal::{Kind, Proposal, Stage, State},
+    trace::TraceParent,
     value::Failure,
 };
 use writgate_store::{
@@ -78,11 +80,12 @@ impl<S: Storage, C: Config> Gate<S, C> {
         agent: Agent,
         body: Value,
         turn: Option<&str>,
+        parent: Option<TraceParent>,
         wait: Duration,
     ) -> Result<Answer, Refusal> {
         let setup = self.setup();
         let typed = Typed::read(&*setup, agent, body, turn, self.store.now());
-        self.propose_typed(setup, typed, wait).await
+        self.propose_typed(setup, typed.map(|typed| typed.under(parent)), wait).await
     }
 
     pub(crate) async fn propose_typed(
@@ -177,8 +180,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
         let (named, needs_facts) =
             (self.name_targets(&setup, &typed).await, typed.submission.needs_facts);
         // Its id says where it stands in line, so it gets one only now that it can line up.
-        let id = self.store.new_id()?;
+        let (id, parent) = (self.store.new_id()?, typed.parent);
         let mut proposal = typed.into_proposal(id, None, named.clone().unwrap_or_default())?;
+        self.sample(&mut proposal, parent);
         let (place, follower) =
             (self.admissions.line_up(&proposal), self.store.wakers().follow(id));
         let progress = self.prepare(&setup, &mut proposal, named.map(drop), needs_facts).await?;

@@ -41,7 +41,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use writgate_api::in_force::Process;
-use writgate_core::names::ProposalId;
+use writgate_core::{names::ProposalId, trace::Sampler};
 use writgate_store::{Storage, Store};
 
 pub use crate::{
@@ -82,6 +82,7 @@ pub struct Gate<S = Store, C = Setup> {
     /// Requests without a valid key that are not yet in the audit log.
     unauthenticated: AtomicU64,
     own_process: OnceLock<Arc<dyn Fn() -> Process + Send + Sync>>,
+    sampler: OnceLock<Sampler>,
     reloaded: Notify,
     tasks: TaskTracker,
     closing: CancellationToken,
@@ -101,6 +102,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             has_batches: AtomicBool::new(false),
             unauthenticated: AtomicU64::new(0),
             own_process: OnceLock::new(),
+            sampler: OnceLock::new(),
             reloaded: Notify::new(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),

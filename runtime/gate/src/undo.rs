@@ -13,6 +13,7 @@ use writgate_core::{
     keys::Role,
     names::ProposalId,
     proposal::{Kind, Proposal, State},
+    trace::TraceParent,
     undo::{Reversal, Undoing, impossible},
     value::{Failure, Fields},
 };
@@ -35,11 +36,12 @@ pub enum Asker<'a> {
     Person(&'a Person),
 }
 
-/// What is said beside the request. Each goes through the typing of a proposal's field of that name.
+/// What is said beside the request. Each text goes through the typing of a proposal's field of that name.
 #[derive(Default)]
 pub struct UndoRequest {
     pub reason: Option<String>,
     pub idempotency_key: Option<String>,
+    pub parent: Option<TraceParent>,
 }
 
 /// The proposal of one reversal, with the first of the actions for it that takes these params.
@@ -196,7 +198,10 @@ impl<S: Storage, C: Config> Gate<S, C> {
                         submission(&*setup, first, reversal, params, &said, person)
                             .map_err(in_place)?;
                     let agent = first.intent().agent.clone();
-                    steps.push(Typed::of_undo(agent, submission, undoing, self.store.now()));
+                    steps.push(
+                        Typed::of_undo(agent, submission, undoing, self.store.now())
+                            .under(request.parent),
+                    );
                     said["idempotency_key"] = Value::Null;
                 }
             }

@@ -28,6 +28,7 @@ use writgate_problem::{CommandCode, Problem};
 use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::Store;
+use writgate_traces::Exporter;
 
 pub use crate::local_executor::local_executor;
 use crate::{
@@ -182,6 +183,7 @@ pub struct Node {
     gate: Option<Running<Gate>>,
     executor: Option<Running<Executor>>,
     notifier: Option<Running<Notifier>>,
+    traces: Option<Exporter>,
     pub metrics_address: Option<SocketAddr>,
     listeners: Vec<JoinHandle<()>>,
     closing: CancellationToken,
@@ -204,6 +206,8 @@ impl Node {
         reused.ports.get_or_init(|| bound.map(|listener| listener.address().port()).collect());
         let (store, serving) = config.store()?.open_to_serve(keys)?;
         store.observe_commits(writgate_metrics::count_commit);
+        let traces = Exporter::from_environment();
+        traces.iter().for_each(|traces| store.observe_saves(traces.observer()));
         reused.revoked.take_stored(store.revoked_keys_blocking().map_err(Problem::from)?);
         let mut scrapers = config.watch_scrapers(reused.revoked.clone())?;
         // So that the audit log has the rules and the keys before the first thing that is done under them.
@@ -218,6 +222,9 @@ impl Node {
         let executor = executor.transpose().map_err(Problem::from)?;
         let local = executor.clone().map(local_executor);
         let gate = gate.map(|setup| Gate::new(store.clone(), setup, local));
+        if let Some((gate, traces)) = gate.as_ref().zip(traces.as_ref()) {
+            gate.trace_by(traces.sampler);
+        }
 
         let addresses = listeners.as_ref().map(|both| both.each_ref().map(Listener::address));
         let closing = CancellationToken::new();
@@ -255,6 +262,7 @@ impl Node {
             gate: gate.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             notifier: notifier.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            traces,
             metrics_address,
             options,
             listen,
@@ -353,6 +361,9 @@ impl Node {
         };
         if tokio::time::timeout(DRAIN_TIMEOUT, drain).await.is_err() {
             tracing::warn!("some runs have not finished; the next executor will read them back");
+        }
+        if let Some(traces) = self.traces {
+            traces.stop().await;
         }
     }
 }

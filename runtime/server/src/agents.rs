@@ -94,7 +94,8 @@ async fn propose(
     body: Body,
 ) -> Reply {
     let (body, _room, wait) = agent_body::read_proposal(&gate, &agent.name, &uri, body).await?;
-    let answer = gate.propose(agent, body, request::turn(&headers).as_deref(), wait).await?;
+    let (turn, parent) = (request::turn(&headers), request::traceparent(&headers));
+    let answer = gate.propose(agent, body, turn.as_deref(), parent, wait).await?;
     Ok(wire::proposed(&answer.into_any()))
 }
 

@@ -55,7 +55,8 @@ pub(crate) async fn propose_batch(
     body: Body,
 ) -> Reply {
     let (body, _room, wait) = agent_body::read_proposal(&gate, &agent.name, &uri, body).await?;
-    let answer = gate.propose_batch(agent, body, request::turn(&headers).as_deref(), wait).await?;
+    let (turn, parent) = (request::turn(&headers), request::traceparent(&headers));
+    let answer = gate.propose_batch(agent, body, turn.as_deref(), parent, wait).await?;
     Ok(wire::proposed(&answer.into_any()))
 }
 
@@ -129,9 +130,10 @@ pub(crate) async fn undo(
     Caller(agent): Caller,
     id: Id,
     uri: Uri,
+    headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    ask_to_undo(&gate, &agent, id.0.into(), &uri, body).await
+    ask_to_undo(&gate, &agent, id.0.into(), &uri, &headers, body).await
 }
 
 /// Ask that one of your batches be undone
@@ -160,16 +162,26 @@ pub(crate) async fn undo_batch(
     Caller(agent): Caller,
     id: IdOfBatch,
     uri: Uri,
+    headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    ask_to_undo(&gate, &agent, id.0.into(), &uri, body).await
+    ask_to_undo(&gate, &agent, id.0.into(), &uri, &headers, body).await
 }
 
-async fn ask_to_undo(gate: &Arc<Gate>, agent: &Agent, id: AnyId, uri: &Uri, body: Body) -> Reply {
+async fn ask_to_undo(
+    gate: &Arc<Gate>,
+    agent: &Agent,
+    id: AnyId,
+    uri: &Uri,
+    headers: &HeaderMap,
+    body: Body,
+) -> Reply {
     let caps = gate.setup().caps;
     let parse = |bytes: &[u8]| request::typed(bytes, &caps);
     let (Undoing { reason, idempotency_key }, _room) =
         agent_body::read(gate, &agent.name, body, &caps, parse).await?;
-    let (asked, wait) = (UndoRequest { reason, idempotency_key }, request::wait(uri, &caps)?);
+    let parent = request::traceparent(headers);
+    let (asked, wait) =
+        (UndoRequest { reason, idempotency_key, parent }, request::wait(uri, &caps)?);
     Ok(wire::proposed(&gate.undo(Asker::Agent(agent), id, asked, wait).await?))
 }

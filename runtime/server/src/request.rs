@@ -18,6 +18,7 @@ use writgate_core::{
     names::{BatchId, ProposalId},
     text::{describe_serde_error, excerpt},
     time::Period,
+    trace::TraceParent,
 };
 use writgate_gate::{Cause, Credentials, Refusal};
 use writgate_schema::{
@@ -56,6 +57,11 @@ pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a 
 
 pub(crate) fn turn(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     headers.get(TURN).map(|turn| String::from_utf8_lossy(turn.as_bytes()))
+}
+
+/// A malformed one counts as none: a mistake in tracing must not cost an agent its request.
+pub(crate) fn traceparent(headers: &HeaderMap) -> Option<TraceParent> {
+    headers.get("traceparent")?.to_str().ok()?.parse().ok()
 }
 
 /// The proposal that a path names.

@@ -220,6 +220,7 @@ struct Shared {
     /// Why this process may not use the store again.
     lost: OnceLock<StoreError>,
     observer: OnceLock<fn(CommitReport)>,
+    save_observer: OnceLock<monitoring::SaveObserver>,
 }
 
 impl Store {
@@ -242,6 +243,7 @@ impl Store {
             last_audit_id: AtomicU64::new(0),
             lost: OnceLock::new(),
             observer: OnceLock::new(),
+            save_observer: OnceLock::new(),
         });
         Ok(Self { writer: Arc::new(Writer::start(shared.clone())?), shared })
     }

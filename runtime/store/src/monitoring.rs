@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use writgate_core::{
     audit::{Entry, Event},
-    proposal::State,
+    proposal::{Proposal, State},
 };
 
 use crate::{
@@ -31,10 +31,17 @@ pub struct Gauges {
     pub heartbeat_ages: Vec<(&'static str, Duration)>,
 }
 
+pub(crate) type SaveObserver = Box<dyn Fn(&Proposal) + Send + Sync>;
+
 impl Store {
     /// Sets the one observer; later calls do nothing. It runs on the writer, so it must not block.
     pub fn observe_commits(&self, observer: fn(CommitReport)) {
         self.shared.observer.get_or_init(|| observer);
+    }
+
+    /// The same for each proposal that this process saves, once that is committed.
+    pub fn observe_saves(&self, observer: impl Fn(&Proposal) + Send + Sync + 'static) {
+        self.shared.save_observer.get_or_init(|| Box::new(observer));
     }
 }
 

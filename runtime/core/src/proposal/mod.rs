@@ -5,6 +5,7 @@ mod cut;
 mod fingerprint;
 mod mask;
 mod moves;
+mod passages;
 mod record;
 #[cfg(any(test, feature = "samples"))]
 pub mod samples;
@@ -15,6 +16,7 @@ mod wording;
 use std::{sync::Arc, time::Duration};
 
 pub use fingerprint::fingerprint;
+pub use passages::{Activity, Passage};
 pub use record::{Request, RequestRecord, Vote};
 pub use seal::{Changes, SealError, Sealed, SealedRecord};
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,7 @@ pub struct Proposal {
     was_in_doubt: bool,
     /// The digest of the policy under which the gate is stepping it.
     policy: Option<Digest>,
+    passages: passages::Passages,
 }
 
 /// The half that whichever role moved the proposal last has signed.
@@ -73,6 +76,9 @@ struct Status {
     /// The requests to its target that no audit entry has yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     exchanges: Vec<Exchange>,
+    /// When a traced proposal began its present [`Activity`], if that was before `at`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +112,7 @@ impl Proposal {
             escalations: Vec::new(),
             votes: Vec::new(),
             grant: None,
+            trace: None,
         };
         let status = Status {
             version: seal::STATUS_VERSION,
@@ -117,6 +124,7 @@ impl Proposal {
             timeline: Vec::new(),
             receipt: None,
             exchanges: Vec::new(),
+            since: None,
         };
         let mut proposal = Self {
             intent,
@@ -127,6 +135,7 @@ impl Proposal {
             has_moved: true,
             was_in_doubt: false,
             policy: None,
+            passages: Default::default(),
         };
         let Request { reason, source, session, turn, .. } = &proposal.record.request;
         let entry =

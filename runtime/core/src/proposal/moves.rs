@@ -39,6 +39,7 @@ impl Proposal {
     }
 
     fn set_stage(&mut self, by: Role, stage: Stage, now: Timestamp) {
+        self.note_passage(&stage, now);
         self.was_in_doubt |= self.stage().can_still_land();
         (self.status.stage, self.status.by, self.status.at) = (stage, by, now);
         self.has_moved = true;

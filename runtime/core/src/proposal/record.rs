@@ -9,6 +9,7 @@ use crate::{
     identity::Person,
     ruling::{ADVISOR, Escalation},
     time::Timestamp,
+    trace::Trace,
     value::Failure,
 };
 
@@ -37,6 +38,8 @@ pub struct RequestRecord {
     pub escalations: Vec<Escalation>,
     pub votes: Vec<Vote>,
     pub grant: Option<Grant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
 }
 
 /// What the agent said beside action and params. None of it is trusted.

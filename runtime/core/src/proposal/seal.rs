@@ -88,6 +88,7 @@ impl Proposal {
         self.has_moved = false;
         self.policy = None;
         let was_in_doubt = std::mem::take(&mut self.was_in_doubt);
+        self.passages.keep_those_of(self.status.revision);
         self.status.revision += 1;
         self.status.timeline.extend(next.onwards().take(entries.len()));
         let status = serde_json::to_string(&self.status)?;
@@ -165,6 +166,7 @@ impl Proposal {
             has_moved: false,
             was_in_doubt: false,
             policy: None,
+            passages: Default::default(),
         })
     }
 }

@@ -14,6 +14,7 @@ use writgate_core::{
     lifecycle::gate::{Context, Judgement, batch::Event, receive},
     names::{AgentName, BatchId},
     proposal::{Proposal, State},
+    trace::TraceParent,
 };
 use writgate_store::{Lock, Result, Storage, StoreError, Transaction, Turn};
 
@@ -35,11 +36,15 @@ impl<S: Storage, C: Config> Gate<S, C> {
         agent: Agent,
         body: Value,
         turn: Option<&str>,
+        parent: Option<TraceParent>,
         wait: Duration,
     ) -> Result<Answer<Batch>, Refusal> {
         let setup = self.setup();
         match steps::read(&*setup, &agent, body, turn, self.store.now()) {
-            Ok(steps) => self.propose_steps(setup, steps, wait).await,
+            Ok(steps) => {
+                let steps = steps.into_iter().map(|step| step.under(parent)).collect();
+                self.propose_steps(setup, steps, wait).await
+            }
             Err(refused) => {
                 let steps::Refused { attempt, keys, refusal } = *refused;
                 self.turn_batch_away(attempt, RetryKeys(keys), refusal).await
@@ -104,8 +109,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
         for (index, (typed, named)) in steps.into_iter().zip(named).enumerate() {
             let (place, needs_facts) =
                 (Place { id, index, steps: count }, typed.submission.needs_facts);
-            let targets = named.clone().unwrap_or_default();
+            let (targets, parent) = (named.clone().unwrap_or_default(), typed.parent);
             let mut step = typed.into_proposal(id.step(index), Some(place), targets)?;
+            self.sample(&mut step, parent);
             let cx = Context { now: self.store.now(), keys: &self.store.keys(), rules: &*setup };
             judgements.push(
                 receive(&mut step, named.map(drop), needs_facts, &cx).map_err(StoreError::from)?,

@@ -14,6 +14,7 @@ use writgate_core::{
     proposal::{Kind, Proposal, fingerprint},
     text::{QUOTED_CHARS, excerpt},
     time::Timestamp,
+    trace::TraceParent,
     undo::Undoing,
     value::Fields,
 };
@@ -30,6 +31,7 @@ pub(crate) struct Typed {
     as_sent: Digest,
     arrived: Timestamp,
     undoes: Option<Undoing>,
+    pub parent: Option<TraceParent>,
 }
 
 impl Typed {
@@ -55,7 +57,7 @@ impl Typed {
         }
         let as_sent =
             as_sent.unwrap_or_else(|| fingerprint(&agent, &submission.action, &submission.params));
-        Ok(Self { agent, submission, as_sent, arrived, undoes: None })
+        Ok(Self { agent, submission, as_sent, arrived, undoes: None, parent: None })
     }
 
     pub(crate) fn of_undo(
@@ -65,7 +67,11 @@ impl Typed {
         arrived: Timestamp,
     ) -> Self {
         let as_sent = undoing.fingerprint(&agent, &submission.action, &submission.params);
-        Self { agent, submission, as_sent, arrived, undoes: Some(undoing) }
+        Self { agent, submission, as_sent, arrived, undoes: Some(undoing), parent: None }
+    }
+
+    pub(crate) fn under(self, parent: Option<TraceParent>) -> Self {
+        Self { parent, ..self }
     }
 
     pub(super) fn into_proposal(

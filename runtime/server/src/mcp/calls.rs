@@ -14,6 +14,7 @@ use writgate_core::{
     identity::Agent,
     names::ProposalId,
     text::excerpt,
+    trace::TraceParent,
 };
 use writgate_gate::{Cause, Gate, Refusal};
 use writgate_schema::is_placeholder;
@@ -25,6 +26,7 @@ pub(super) struct Call {
     pub gate: Arc<Gate>,
     pub agent: Agent,
     pub turn: Option<String>,
+    pub parent: Option<TraceParent>,
     /// The tool's arguments. A `Call` serves one request, which takes them.
     pub arguments: Mutex<Option<Result<Value, Refusal>>>,
 }
@@ -49,11 +51,13 @@ impl Call {
         };
         match wait {
             Ok(wait) => {
-                let wait = wait.unwrap_or(by_default);
+                let (wait, parent) = (wait.unwrap_or(by_default), self.parent);
                 let (gate, agent, turn) = (&self.gate, self.agent.clone(), self.turn.as_deref());
                 Ok(match has_steps(&mut body) {
-                    true => gate.propose_batch(agent, body.take(), turn, wait).await?.into_any(),
-                    false => gate.propose(agent, body.take(), turn, wait).await?.into_any(),
+                    true => {
+                        gate.propose_batch(agent, body.take(), turn, parent, wait).await?.into_any()
+                    }
+                    false => gate.propose(agent, body.take(), turn, parent, wait).await?.into_any(),
                 })
             }
             Err(refusal) => Err(self.gate.refuse(&self.agent.name, &body, refusal).await),

@@ -143,7 +143,10 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
         Value::String(turn) => Some(turn.clone()),
         other => Some(other.to_string()),
     });
-    let call = Arc::new(Call { gate, agent, turn, arguments: Mutex::new(Some(arguments)) });
+    // `_meta` names the span of the tool's call, and the header only that of its transport.
+    let parent = envelope["params"]["_meta"]["traceparent"].as_str().and_then(|it| it.parse().ok());
+    let parent = parent.or_else(|| request::traceparent(&head.headers));
+    let call = Arc::new(Call { gate, agent, turn, parent, arguments: Mutex::new(Some(arguments)) });
 
     let (method, id) = (envelope["method"].as_str().unwrap_or_default(), id_of(&envelope));
     let has_core_tasks =

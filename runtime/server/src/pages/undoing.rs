@@ -107,7 +107,7 @@ impl UndoState {
 }
 
 pub(super) async fn ask(Path(id): Path<String>, PostedForm(visitor, form): PostedForm) -> Page {
-    let asked = UndoRequest { reason: form.given("reason"), idempotency_key: None };
+    let asked = UndoRequest { reason: form.given("reason"), ..UndoRequest::default() };
     let undo = visitor.gate.undo(Asker::Person(&visitor.person), any_id(&id)?, asked, OUTCOME_WAIT);
     let id = undo.await?.proposal.id();
     Ok(redirect(&visitor.gate, &format!("/{}/{id}", id.collection())))

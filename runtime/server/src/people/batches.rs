@@ -157,7 +157,8 @@ pub(super) async fn undo_batch(
 async fn ask_to_undo(gate: &Arc<Gate>, person: &Person, id: AnyId, uri: &Uri, body: Body) -> Reply {
     let caps = gate.setup().caps;
     let Undoing { reason, idempotency_key } = request::typed_body(body, &caps).await?;
-    let (asked, wait) = (UndoRequest { reason, idempotency_key }, request::wait(uri, &caps)?);
+    let (asked, wait) =
+        (UndoRequest { reason, idempotency_key, parent: None }, request::wait(uri, &caps)?);
     match gate.undo(Asker::Person(person), id, asked, wait).await?.proposal {
         Proposed::One(proposal) => super::view(gate, &proposal),
         Proposed::Batch(batch) => shown(gate, &batch),

@@ -107,7 +107,8 @@ impl World {
         wait: Duration,
     ) -> Result<Proposal, Refusal> {
         self.ask(|gate| async move {
-            let answer = gate.propose(gate.setup().agent(agent), body.clone(), None, wait).await?;
+            let answer =
+                gate.propose(gate.setup().agent(agent), body.clone(), None, None, wait).await?;
             Ok((answer.proposal, answer.duplicate.and_then(|duplicate| duplicate.entry?.id())))
         })
         .await
@@ -136,7 +137,7 @@ impl World {
         let asked = self.ask(|gate| async move {
             let agent = gate.setup().agent(wish.agent);
             let mut batch =
-                gate.propose_batch(agent.clone(), body.clone(), None, wait).await?.proposal;
+                gate.propose_batch(agent.clone(), body.clone(), None, None, wait).await?.proposal;
             if wish.withdraws && batch.state() == State::Pending {
                 batch = gate.withdraw_batch(&agent, batch.id()).await.unwrap_or(batch);
             }
@@ -161,7 +162,8 @@ impl World {
             return;
         };
         let asked = self.ask(|gate| async move {
-            let request = UndoRequest { reason: Some(earlier.to_string()), idempotency_key: None };
+            let request =
+                UndoRequest { reason: Some(earlier.to_string()), ..UndoRequest::default() };
             let agent = gate.setup().agent(wish.agent);
             let undo = gate.undo(Asker::Agent(&agent), first.id().into(), request, WAIT).await?;
             Ok((undo.proposal.first().clone(), None))

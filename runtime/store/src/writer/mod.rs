@@ -304,6 +304,9 @@ impl Batch<'_> {
         #[cfg(feature = "faults")]
         crate::faults::after_commit(&notices)?;
         counted.into_iter().for_each(|entry| shared.report(CommitReport::Stored(entry)));
+        if let Some(observer) = shared.save_observer.get() {
+            notices.saved.iter().for_each(observer);
+        }
         shared.last_audit_id.store(last_id, Ordering::Release);
         Ok(notices)
     }
