@@ -152,16 +152,17 @@ async fn answer(gate: Arc<Gate>, sites: &Sites, request: Request) -> Reply {
     let has_core_tasks =
         request::header_text(&head.headers, "mcp-protocol-version") == Some(core_tasks::REVISION);
     // What is no proper request is left to rmcp, which refuses it.
-    if has_core_tasks && id.is_some() && envelope["jsonrpc"] == "2.0" {
-        if let Some(answer) =
+    if has_core_tasks
+        && id.is_some()
+        && envelope["jsonrpc"] == "2.0"
+        && let Some(answer) =
             core_tasks::answer(&call, &credentials, method, &envelope["params"]).await
-        {
-            let response = match answer {
-                Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-                Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
-            };
-            return Ok(Json(response).into_response());
-        }
+    {
+        let response = match answer {
+            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+            Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
+        };
+        return Ok(Json(response).into_response());
     }
 
     // The answer is always JSON, so a client that leaves out these headers loses nothing.
