@@ -28,6 +28,7 @@ mod reversal;
 pub mod ruling;
 pub mod text;
 pub mod time;
+pub mod trace;
 pub mod undo;
 pub mod value;
 

@@ -10,6 +10,7 @@ use crate::{
     outcome::sentence,
     ruling::{ADVISOR, Escalation},
     time::Timestamp,
+    trace::Trace,
     value::Failure,
 };
 
@@ -38,6 +39,8 @@ pub struct RequestRecord {
     pub escalations: Vec<Escalation>,
     pub votes: Vec<Vote>,
     pub grant: Option<Grant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
 }
 
 /// What the agent said beside action and params. None of it is trusted.
