@@ -99,6 +99,13 @@ pub fn advance(
     mut event: Event,
     (node, timing): (&str, &Timing),
 ) -> Result<Option<PendingSpend>> {
+    // A run that was taken for crashed has let go of its targets.
+    if let Event::EndedLate(_, ending) = &mut event
+        && ending.rests_on_old_values()
+        && let Some(later) = tx.last_runs(proposal)?.into_iter().find(|id| *id != proposal.id())
+    {
+        ending.allow_for_write_of(later);
+    }
     if let Event::Ended(ending) | Event::EndedLate(_, ending) = &mut event
         && ending.rests_on_old_values()
     {

@@ -7,6 +7,7 @@
 use crate::{
     code::Code,
     grant::{ReadPermit, SpentGrant},
+    names::ProposalId,
     outcome::{Delivery, Moment, Outcome, Reading, could_leave},
     plan::{Fate, Filled, HttpReply, Ids, PlannedWrite, Receipt},
     proposal::{Denial, Kind, Proposal, Stage},
@@ -49,17 +50,25 @@ impl Ending {
     /// Old values show no failure where a write `in_doubt` on the same target can have landed after
     /// this one, and put them back (P4).
     pub fn allow_for(&mut self, in_doubt: &[Proposal]) {
-        if let End::Concluded { outcome, .. } = &mut *self.0
-            && let Outcome::Failed { cause, observed: Some(observed) } = outcome
+        if let End::Concluded { outcome, .. } = &*self.0
+            && let Outcome::Failed { observed: Some(observed), .. } = outcome
             && let Some(other) = in_doubt.iter().find(|other| {
                 other.intent().plan.as_ref().is_some_and(|plan| could_leave(&plan.expect, observed))
             })
         {
+            self.allow_for_write_of(other.id());
+        }
+    }
+
+    /// The same for a write that is known to have come in between.
+    pub fn allow_for_write_of(&mut self, other: ProposalId) {
+        if let End::Concluded { outcome, .. } = &mut *self.0
+            && let Outcome::Failed { cause, observed: Some(observed) } = outcome
+        {
             let message = format!(
-                "{} The write of the unconfirmed proposal {} may have landed after it, and put the \
-                 old value back.",
-                cause.message,
-                other.id()
+                "{} The write of the proposal {other} may have landed after it, and put the old \
+                 value back.",
+                cause.message
             );
             let cause = Failure { code: Code::Overwritten, message, ..cause.clone() };
             let observed = Some(observed.clone());

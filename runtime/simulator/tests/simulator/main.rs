@@ -170,6 +170,12 @@ fn the_promises_hold_for_every_seed() {
     }
 }
 
+/// In this seed, a run outlives its lease, and an undo puts the old value back before it reads.
+#[test]
+fn a_late_run_does_not_take_a_value_that_was_put_back_for_its_own_failure() {
+    assert_eq!(in_memory(Plan::of(394, 500)).record.violations, [""; 0]);
+}
+
 #[test]
 fn the_promises_hold_wherever_a_process_crashes() {
     for seed in 0..world::LAYOUTS.len() as u64 {
