@@ -159,7 +159,12 @@ fn the_official_client_finds_the_provider_and_logs_its_user_in() {
     let shown = server.person(&owner).approve(id.trim()).assert_state("executed");
     assert_eq!(shown["verified_actor"], "ann@example.com");
     // A true token of the same provider, for another service.
-    server.agent(&provider.token("urn:another")).get("/v1/actions").assert_status(401);
+    let refused =
+        server.agent(&provider.token("urn:another")).get("/v1/actions").assert_status(401);
+    let challenges = Vec::from_iter(refused.headers.get_all("www-authenticate"));
+    assert!(
+        matches!(challenges[..], [only] if only.to_str().unwrap().contains("resource_metadata"))
+    );
 }
 
 #[test]

@@ -135,6 +135,11 @@ await test("Retry-After is obeyed, and retries end", async () => {
   assert.ok(down.seen.length > 1 && down.seen.length < 8);
 });
 
+await test("a user's token is passed on", async () => {
+  const acting = new Writgate({ actorToken: () => "a.b.c" });
+  await assert.rejects(acting.propose(refund("ch_1")), /not set up to pass one on/);
+});
+
 await test("mistakes are named", async () => {
   await assert.rejects(
     gate.propose(refund("ch_1", 0)),

@@ -85,7 +85,7 @@ async function* events(
   connection: Connection,
   { after, signal }: FollowOptions,
 ): AsyncGenerator<Map<string, string> | Failure> {
-  const headers = { Authorization: await connection.authorization() };
+  const headers = await connection.credentials();
   const own = new AbortController();
   // Timed only while waiting for the gate, and not while the caller deals with a change.
   async function inTime<T>(step: Promise<T>): Promise<T> {

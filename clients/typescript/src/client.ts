@@ -11,11 +11,18 @@ const POLL_PAUSE_MS = 1000;
 /** The gate writes a batch's id as a version 8 UUID, so that an id alone says where to ask. */
 const BATCH_ID = /^[0-9a-f]{8}-?[0-9a-f]{4}-?8/i;
 
+const NO_KEY = "Give the agent's key as `key`, or in WRITGATE_KEY, on one line.";
+const NO_TOKEN = "Give the user's token as `actorToken`, on one line.";
+
+type Secret = string | (() => string | Promise<string>);
+
 export interface Options {
   /** The agents' listener. By default `WRITGATE_URL`, or the local one. */
   url?: string;
   /** The agent's key, or a function that gives its present token. By default `WRITGATE_KEY`. */
-  key?: string | (() => string | Promise<string>);
+  key?: Secret;
+  /** The token of the person for whom the agent acts, or a function that gives it. */
+  actorToken?: Secret;
   /** For how long after a failure a request is sent again. 30 s by default. */
   retryForMs?: number;
   /** How long a reply may take, beyond what it waits for. 15 s by default. */
@@ -73,10 +80,10 @@ function environment(name: string): string | undefined {
   return value === "" ? undefined : value;
 }
 
-function bearer(key: string): string {
+function bearer(key: string, remedy: string): string {
   // Checked here, since fetch would quote a key that no header can hold.
   if (!/^[ -~]+$/.test(key.trim())) {
-    throw new TypeError("Give the agent's key as `key`, or in WRITGATE_KEY, on one line.");
+    throw new TypeError(remedy);
   }
   return `Bearer ${key.trim()}`;
 }
@@ -109,10 +116,16 @@ export class Writgate {
       throw new TypeError(`Writgate's URL must be like ${DEFAULT_URL}.`);
     }
     const key = options.key ?? environment("WRITGATE_KEY") ?? "";
-    if (typeof key === "string") bearer(key);
+    if (typeof key === "string") bearer(key, NO_KEY);
+    const { actorToken } = options;
+    const header = async (secret: Secret, remedy: string) =>
+      bearer(typeof secret === "string" ? secret : await secret(), remedy);
     this.#connection = {
       url: url.replace(/\/+$/, ""),
-      authorization: async () => bearer(typeof key === "string" ? key : await key()),
+      credentials: async () => ({
+        Authorization: await header(key, NO_KEY),
+        ...(actorToken !== undefined && { "Writgate-Actor": await header(actorToken, NO_TOKEN) }),
+      }),
       fetch: (...request) => (options.fetch ?? fetch)(...request),
       retryForMs: options.retryForMs ?? 30_000,
       requestTimeoutMs: options.requestTimeoutMs ?? 15_000,

@@ -18,7 +18,7 @@ const OF_THE_REQUEST = [
 
 export interface Connection {
   readonly url: string;
-  readonly authorization: () => Promise<string>;
+  readonly credentials: () => Promise<Record<string, string>>;
   readonly fetch: typeof fetch;
   readonly retryForMs: number;
   readonly requestTimeoutMs: number;
@@ -118,7 +118,7 @@ async function attempt<T>(
   read: (body: Json) => T | undefined,
 ): Promise<{ value: T } | Failure> {
   const headers = {
-    Authorization: await connection.authorization(),
+    ...(await connection.credentials()),
     "Content-Type": "application/json",
   };
   const limit = AbortSignal.timeout(Math.ceil(connection.requestTimeoutMs + (call.heldMs ?? 0)));

@@ -13,7 +13,6 @@ use writgate_core::{
     observation::Check,
     plan::{Body, Data, PlannedWrite},
     proposal::State,
-    ruling::Escalation,
     text::{visible, visible_lines},
     value::Fields,
 };
@@ -160,8 +159,9 @@ fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
 
 fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {
     sheet.line("Rules", view.rules.join(", "))?;
-    let needs = view.escalations.iter().map(|Escalation { reason, quorum, group, .. }| {
-        format!("{reason} (needs {quorum} of {})", group.as_deref().unwrap_or("anyone"))
+    let needs = view.escalations.iter().map(|each| {
+        let others = each.not_by.as_ref().map(|actor| format!(", other than {}", actor.login));
+        format!("{} (needs {}{})", each.reason, each.approvers(), others.unwrap_or_default())
     });
     sheet.lines("Escalated", needs)?;
     let votes = view.votes.iter().map(|vote| format!("by {} at {}", vote.person, vote.at));

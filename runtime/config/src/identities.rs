@@ -13,7 +13,10 @@ use writgate_core::{
     text::visible,
     value::NamedValues,
 };
-use writgate_identity::workload::{ActorRule, JwtRule};
+use writgate_identity::{
+    Logins,
+    workload::{ActorRule, JwtRule},
+};
 use writgate_problem::Problem;
 
 use super::{Config, Holder, Tables, source::Source};
@@ -155,12 +158,22 @@ pub(super) fn agents(tables: &BTreeMap<AgentName, AgentTable>) -> Roster<Agent> 
     roster
 }
 
-pub(super) fn people(tables: &BTreeMap<Label, PersonTable>) -> Roster<Person> {
+pub(super) fn people(tables: &BTreeMap<Label, PersonTable>, logins: &Logins) -> Roster<Person> {
+    let mut own = BTreeMap::<_, BTreeSet<_>>::new();
+    for (login, name) in logins {
+        own.entry(name).or_default().insert(login.clone());
+    }
     let mut roster = Roster::default();
     for (Label(name), table) in tables {
         let groups = table.groups.iter().map(Label::to_string).collect();
-        let person =
-            Person { name: name.clone(), groups, account: None, is_guest: false, login: None };
+        let person = Person {
+            name: name.clone(),
+            groups,
+            logins: own.remove(name).unwrap_or_default(),
+            account: None,
+            is_guest: false,
+            login: None,
+        };
         roster.add(name, person, &table.keys);
     }
     roster

@@ -178,10 +178,12 @@ impl IdentityWatch {
             let issuer = rule.issuer.as_ref().or(table.jwt.as_ref().map(|own| &own.issuer))?;
             Some((name.clone(), Delegation { issuer: self.issuers.get(issuer)?.clone(), rule }))
         });
+        // A vote lapses when its voter's entry changes, so logins are in it only where they matter.
+        let of_actors = agents.values().any(|table| table.actor.is_some()).then_some(&self.logins);
         Identities {
             delegations: delegations.collect(),
             agents: super::identities::agents(agents),
-            people: super::identities::people(people),
+            people: super::identities::people(people, of_actors.unwrap_or(&Logins::new())),
             logins: self.logins.clone(),
             workloads: workloads.collect(),
         }

@@ -14,15 +14,18 @@ use crate::{
 };
 
 const NAME: &str = "actor_name";
+const LOGIN: &str = "actor_login";
 const GROUPS: &str = "actor_groups";
 const ISSUER: &str = "actor_issuer";
 const SUBJECT: &str = "actor_subject";
-pub const ATTRIBUTES: [&str; 4] = [NAME, GROUPS, ISSUER, SUBJECT];
+pub const ATTRIBUTES: [&str; 5] = [NAME, LOGIN, GROUPS, ISSUER, SUBJECT];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Actor<'a> {
     /// Their name under `[people]`, or else their login.
     pub name: &'a str,
+    /// What their provider calls them. It stays when they are listed or renamed here.
+    pub login: &'a str,
     pub issuer: &'a str,
     pub subject: &'a str,
 }
@@ -31,13 +34,18 @@ pub struct Actor<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Requester {
-    pub name: String,
+    pub login: String,
     pub account: Digest,
 }
 
 impl Actor<'_> {
     pub fn attributes(self, groups: BTreeSet<String>) -> NamedValues {
-        let texts = [(NAME, self.name), (ISSUER, self.issuer), (SUBJECT, self.subject)];
+        let texts = [
+            (NAME, self.name),
+            (LOGIN, self.login),
+            (ISSUER, self.issuer),
+            (SUBJECT, self.subject),
+        ];
         let texts = texts.map(|(name, text)| (name.into(), Value::Text(text.into())));
         texts.into_iter().chain([(GROUPS.into(), Value::Texts(Vec::from_iter(groups)))]).collect()
     }
@@ -48,25 +56,41 @@ impl Actor<'_> {
     }
 
     pub fn as_requester(self) -> Requester {
-        Requester { name: self.name.into(), account: self.account() }
+        Requester { login: self.login.into(), account: self.account() }
     }
 }
 
 impl Requester {
     /// Case is ignored, since to take a second person for the first only asks for a third.
     pub fn is(&self, person: &Person) -> bool {
-        self.name.eq_ignore_ascii_case(&person.name) || person.account == Some(self.account)
+        person.names().any(|name| name.eq_ignore_ascii_case(&self.login))
+            || person.account == Some(self.account)
     }
 }
 
 impl Agent {
     pub fn actor(&self) -> Option<Actor<'_>> {
-        match [NAME, ISSUER, SUBJECT].map(|name| self.attributes.get(name)) {
-            [Some(Value::Text(name)), Some(Value::Text(issuer)), Some(Value::Text(subject))] => {
-                Some(Actor { name, issuer, subject })
-            }
+        let text = |name| match self.attributes.get(name) {
+            Some(Value::Text(text)) => Some(text.as_str()),
             _ => None,
+        };
+        Some(Actor {
+            name: text(NAME)?,
+            login: text(LOGIN)?,
+            issuer: text(ISSUER)?,
+            subject: text(SUBJECT)?,
+        })
+    }
+
+    /// For a request that is only imagined, where `actor_name` alone says that it has an actor.
+    pub fn with_imagined_actor(mut self) -> Self {
+        if let Some(Value::Text(name)) = self.attributes.get(NAME) {
+            let imagined = Actor { name, login: name, issuer: "", subject: name };
+            let mut attributes = imagined.attributes(BTreeSet::new());
+            attributes.append(&mut self.attributes);
+            self.attributes = attributes;
         }
+        self
     }
 
     pub fn actors_account(&self) -> Option<Digest> {

@@ -42,6 +42,9 @@ pub struct Person {
     /// The same however they logged in, so that they count once towards a quorum.
     pub name: String,
     pub groups: BTreeSet<String>,
+    /// What providers call them, by which they are known as an actor. Empty where no agent has one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub logins: BTreeSet<String>,
     /// Stands for their account at the login provider, which stays when their name there changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub account: Option<Digest>,
@@ -54,13 +57,17 @@ pub struct Person {
     pub login: Option<String>,
 }
 
-/// With a name after it, a group that holds just that person. No login provider can fill it.
+/// With a name or a login after it, a group that holds just that person. No login provider can fill it.
 pub const ONE_PERSON: &str = "person:";
 
 impl Person {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.logins)
+    }
+
     pub fn is_in(&self, group: &str) -> bool {
         match group.strip_prefix(ONE_PERSON) {
-            Some(name) => self.name == name,
+            Some(wanted) => self.names().any(|name| name == wanted),
             None => self.groups.contains(group),
         }
     }
@@ -68,7 +75,7 @@ impl Person {
     /// Each group that they are [in](Self::is_in).
     pub fn all_groups(&self) -> BTreeSet<String> {
         let given = self.groups.iter().filter(|group| !group.starts_with(ONE_PERSON)).cloned();
-        given.chain([format!("{ONE_PERSON}{}", self.name)]).collect()
+        given.chain(self.names().map(|name| format!("{ONE_PERSON}{name}"))).collect()
     }
 
     pub fn is(&self, other: &Self) -> bool {

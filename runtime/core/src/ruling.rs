@@ -63,7 +63,7 @@ pub struct Escalation {
     /// The id of a policy rule, `limit:NAME`, `undo:asked` or `advisor`.
     pub rule: String,
     pub reason: String,
-    /// Null lets anyone decide, and `person:NAME` only that person.
+    /// Null lets anyone decide, and `person:LOGIN` only that person.
     pub group: Option<String>,
     pub quorum: u32,
     /// The rule lets the verified actor's own approval count.
@@ -80,6 +80,11 @@ pub fn are_answered(needed: &[Escalation], shown: &[Escalation]) -> bool {
 }
 
 impl Escalation {
+    /// Such as "2 of finance".
+    pub fn approvers(&self) -> String {
+        format!("{} of {}", self.quorum, self.group.as_deref().unwrap_or("anyone"))
+    }
+
     /// One that a single approval answers.
     pub fn of_one(
         rule: impl Into<String>,

@@ -92,7 +92,7 @@ impl<'a> Claims<'a> {
         };
         let login = self.get(name_claim).and_then(Value::as_str).filter(is_name).ok_or_else(|| {
             format!(
-                "The provider gave no usable `{name_claim}`. An operator must check `scopes` and `name_claim` in {table}."
+                "The provider gave no usable `{name_claim}`. An operator must check the scopes that are asked for, and `name_claim` in {table}."
             )
         })?;
         if self.config.names_by_email() {

@@ -129,8 +129,14 @@ impl Oidc {
         }
         let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
         let (login, groups) = (self.fold(&account.login), account.groups.clone());
-        let mut person =
-            Person { name: login, groups, account: Some(id), is_guest: false, login: None };
+        let mut person = Person {
+            name: login,
+            groups,
+            logins: BTreeSet::new(),
+            account: Some(id),
+            is_guest: false,
+            login: None,
+        };
         let Some(name) = self.listed_name(known, account) else {
             // An unlisted login must not pass as the listed person who happens to have that name.
             let is_free = known.people.named(&person.name).is_none();
@@ -138,7 +144,8 @@ impl Oidc {
             let may_enter = !person.is_guest || self.admits_by_domain(account);
             return (is_free && may_enter).then_some(person);
         };
-        person.groups.extend(known.people.named(name)?.groups.iter().cloned());
-        Some(Person { name: name.clone(), ..person })
+        let listed = known.people.named(name)?;
+        person.groups.extend(listed.groups.iter().cloned());
+        Some(Person { name: name.clone(), logins: listed.logins.clone(), ..person })
     }
 }

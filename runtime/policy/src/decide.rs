@@ -81,13 +81,7 @@ impl Policies {
                 Effect::Permit => "permit".into(),
                 Effect::Forbid { .. } => "forbid".into(),
                 Effect::Confirm(_) => "escalate to the verified actor".into(),
-                Effect::Escalate(it) => {
-                    format!(
-                        "escalate to {} of {}",
-                        it.quorum,
-                        it.group.as_deref().unwrap_or("anyone")
-                    )
-                }
+                Effect::Escalate(it) => format!("escalate to {}", it.approvers()),
             };
             [rule.id.clone(), rule.place.clone(), effect, rule.text.clone()]
         })
@@ -239,7 +233,7 @@ fn unpermitted(intent: &IntentContent, target: &str) -> Ruling {
 }
 
 fn escalated(matched: &[&Rule], agent: &Agent) -> Option<Ruling> {
-    let group = agent.actor().map(|actor| format!("{ONE_PERSON}{}", actor.name));
+    let group = agent.actor().map(|actor| format!("{ONE_PERSON}{}", actor.login));
     let unanswerable = matched.iter().find(|rule| matches!(rule.effect, Effect::Confirm(_)));
     if let Some(rule) = unanswerable.filter(|_| group.is_none()) {
         let message = format!(

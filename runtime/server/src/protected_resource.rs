@@ -72,7 +72,9 @@ pub(crate) async fn challenge(State(gate): State<Arc<Gate>>, mut response: Respo
         challenge += &format!(", scope=\"{}\"", Vec::from_iter(scopes).join(" "));
     }
     let headers = response.headers_mut();
-    headers.extend(HeaderValue::try_from(challenge).map(|value| (WWW_AUTHENTICATE, value)));
+    if let Ok(challenge) = HeaderValue::try_from(challenge) {
+        headers.insert(WWW_AUTHENTICATE, challenge);
+    }
     headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, WWW_AUTHENTICATE.into());
     response
 }

@@ -46,7 +46,8 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 pub(crate) fn credentials(headers: &HeaderMap) -> Credentials {
     // Harnesses write the token as they write their own, or bare.
-    let actor = header_text(headers, ACTOR).and_then(|value| value.split_whitespace().next_back());
+    let actor = header_text(headers, ACTOR)
+        .map(|value| value.split_whitespace().next_back().unwrap_or_default());
     Credentials { own: bearer(headers).map(Into::into), actor: actor.map(Into::into) }
 }
 

@@ -52,7 +52,9 @@ fn only_a_true_token_names_an_actor_and_it_is_never_stored() {
         Signer::new("k1").token(json!({ "email": "ann@example.com", "email_verified": true }));
     let faults =
         [json!({ "aud": "another" }), json!({ "exp": 1 }), json!({ "email_verified": false })];
-    for token in faults.map(|claims| office.token("ann", claims)).into_iter().chain([forged]) {
+    for token in
+        faults.map(|claims| office.token("ann", claims)).into_iter().chain([forged, String::new()])
+    {
         bot.acting_for(&token).propose(REFUND, refund(1)).is("401 unauthenticated").says("user's");
     }
     let token = office.token("ann", json!({}));
@@ -137,8 +139,14 @@ fn a_rule_can_ask_exactly_that_person_and_blocks_where_there_is_none() {
     office.rig.bot.propose(REFUND, refund(1)).is("403 denied forbidden").says("no token");
     let bot = office.bot_for("ann");
     let small = bot.propose(REFUND, refund(1)).is(PENDING).id();
-    let pretender =
-        office.rig.project.run(&["person", "add", "eve", "--key-only", "--group", "person:ann"]);
+    let pretender = office.rig.project.run(&[
+        "person",
+        "add",
+        "eve",
+        "--key-only",
+        "--group",
+        "person:ann@example.com",
+    ]);
     let eve = office.rig.server.person(pretender.ok().stdout.trim());
     let shown = json!({ "intent_hash": ann.show(&small)["intent_hash"] });
     for other in [&bob, &eve] {
@@ -152,9 +160,27 @@ fn a_rule_can_ask_exactly_that_person_and_blocks_where_there_is_none() {
     bob.approve(&large).is(EXECUTED);
 
     let orphaned = bot.propose(REFUND, refund(2)).id();
-    office.rig.project.edit_config("[agents.bot.actor]\nissuer = \"login\"", "");
+    office.rig.project.edit_config("[agents.bot.actor]", "[agents.other.actor]");
     office.rig.reload();
     ann.approve(&orphaned).assert_state("denied");
+}
+
+#[test]
+fn an_actor_is_still_known_once_they_are_listed_or_renamed() {
+    let rules = r#"
+        @id("sure") @escalate("Sure?") @actor("confirms") forbid (principal, action, resource);
+        @id("other") @escalate("Another") forbid (principal, action, resource);"#;
+    let (mut office, [ann, bob]) = Office::start("", rules, "");
+    let ids = [("ann", 1), ("cy", 2)]
+        .map(|(name, n)| office.bot_for(name).propose(REFUND, refund_of(n, 1)).id());
+    let project = &office.rig.project;
+    project.edit_config("people.ann", "people.anna");
+    let cy = project.run(&["person", "add", "cy", "--login", "cy@example.com"]).ok().stdout;
+    office.rig.reload();
+    for (actor, id) in [ann, office.rig.server.person(cy.trim())].iter().zip(&ids) {
+        actor.approve(id).is("200 pending needs-approval");
+        bob.approve(id).is(EXECUTED);
+    }
 }
 
 #[test]

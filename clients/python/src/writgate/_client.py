@@ -17,6 +17,16 @@ from ._proposals import BatchDetails, Details, Proposals, Step
 T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8787"
+NO_KEY = "Give the agent's key as `key`, or in WRITGATE_KEY, on one line."
+NO_TOKEN = "Give the user's token as `actor_token`, on one line."
+
+
+def bearer(given: str | Callable[[], str], remedy: str) -> str:
+    secret = (given if isinstance(given, str) else given()).strip()
+    # Checked here, since httpx would quote a secret that no header can hold.
+    if not (secret and secret.isascii() and secret.isprintable()):
+        raise ValueError(remedy)
+    return f"Bearer {secret}"
 
 
 class Settings:
@@ -27,6 +37,7 @@ class Settings:
         url: str | None = None,
         key: str | Callable[[], str] | None = None,
         *,
+        actor_token: str | Callable[[], str] | None = None,
         retry_for: float = 30,
         request_timeout: float = 15,
         verify: ssl.SSLContext | None = None,
@@ -36,6 +47,8 @@ class Settings:
             url: The agents' listener. By default `WRITGATE_URL`, or the local one.
             key: The agent's key, or a function that gives its present token. By default
                 `WRITGATE_KEY`.
+            actor_token: The token of the person for whom the agent acts, or a function that
+                gives it.
             retry_for: For how many seconds after a failure a request is sent again.
             request_timeout: How many seconds a reply may take, beyond what it waits for.
             verify: Whom to trust for TLS, if not the public authorities.
@@ -47,7 +60,8 @@ class Settings:
             raise ValueError(f"Writgate's URL must be like {DEFAULT_URL}.")
         self._key = os.environ.get("WRITGATE_KEY", "") if key is None else key
         if isinstance(self._key, str):
-            self._authorization()
+            bearer(self._key, NO_KEY)
+        self._actor_token = actor_token
         self._request_timeout = request_timeout
         self._verify: ssl.SSLContext | bool = verify or httpx.create_ssl_context()
         self._proposals = Proposals(retry_for)
@@ -56,14 +70,11 @@ class Settings:
     def _open(self) -> None:
         raise NotImplementedError
 
-    def _authorization(self) -> str:
-        key = (self._key if isinstance(self._key, str) else self._key()).strip()
-        # Checked here, since httpx would quote a key that no header can hold.
-        if not (key and key.isascii() and key.isprintable()):
-            raise ValueError(
-                "Give the agent's key as `key`, or in WRITGATE_KEY, on one line."
-            )
-        return f"Bearer {key}"
+    def _credentials(self) -> dict[str, str]:
+        headers = {"Authorization": bearer(self._key, NO_KEY)}
+        if self._actor_token is not None:
+            headers["Writgate-Actor"] = bearer(self._actor_token, NO_TOKEN)
+        return headers
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         return {
@@ -72,7 +83,7 @@ class Settings:
             "params": request.query,
             "content": request.body,
             "headers": {
-                "Authorization": self._authorization(),
+                **self._credentials(),
                 "Content-Type": "application/json",
             },
             "timeout": self._request_timeout + request.held,

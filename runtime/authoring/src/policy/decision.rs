@@ -59,7 +59,7 @@ impl Decision {
         escalations: impl IntoIterator<Item = &'a Escalation>,
         rules: &[String],
     ) -> Self {
-        let approvers = escalations.into_iter().map(approvers).collect();
+        let approvers = escalations.into_iter().map(Escalation::approvers).collect();
         Self { answer, approvers, rules: rules.iter().cloned().collect() }
     }
 
@@ -84,10 +84,6 @@ impl fmt::Display for Decision {
         approvers
             .try_for_each(|(at, who)| write!(f, " {} {who}", if at == 0 { "to" } else { "and" }))
     }
-}
-
-pub(super) fn approvers(Escalation { quorum, group, .. }: &Escalation) -> String {
-    format!("{quorum} of {}", group.as_deref().unwrap_or("anyone"))
 }
 
 pub(super) fn was_asked(proposal: &Proposal) -> bool {

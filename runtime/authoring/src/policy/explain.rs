@@ -152,9 +152,7 @@ fn conclusion(ruling: &Ruling) -> Vec<String> {
         Verdict::Allow => vec![format!("allow: permitted by {}", ruling.rules.join(", "))],
         Verdict::Block(why) => vec![format!("block ({}): {why}", why.code)],
         Verdict::Escalate(escalations) => (escalations.iter())
-            .map(|it| {
-                format!("escalate to {} ({}): {}", decision::approvers(it), it.rule, it.reason)
-            })
+            .map(|it| format!("escalate to {} ({}): {}", it.approvers(), it.rule, it.reason))
             .collect(),
     }
 }

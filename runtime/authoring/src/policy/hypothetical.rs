@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
             return Err(NoIntent::Mistake("agent", format!("no agent is named `{name}`; {hint}")));
         }
         let attributes = configured.into_iter().chain(given).flat_map(Clone::clone).collect();
-        Ok(Agent { name: name.clone(), attributes })
+        Ok(Agent { name: name.clone(), attributes }.with_imagined_actor())
     }
 
     fn compile(&mut self, spec: &ActionSpec, package: &Package) -> Result<PinnedAction, NoIntent> {

@@ -99,6 +99,7 @@ fn vote(name: &str, group: &str) -> Vote {
             name: name.into(),
             groups: [group.into()].into(),
             account: None,
+            logins: [].into(),
             is_guest: false,
             login: None,
         },

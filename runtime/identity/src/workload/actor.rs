@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use writgate_core::{actor::Actor, identity::Agent, value::NamedValues};
 
-use super::{Issuer, Rejection};
+use super::{Issuer, Rejection, looks_like_jwt};
 use crate::{
     Identities,
     claims::{Claims, Naming},
@@ -61,12 +61,13 @@ impl Delegation {
             Naming { table: "the agent's `actor`", issuer, name_claim, groups_claim, trust_email };
         let account = Claims::new(naming, claims).account()?;
         let login = naming.fold(&account.login);
-        let listed = known.logins.get(&login).or(known.logins.get(&login.to_ascii_lowercase()));
+        let spellings = [&login, &login.to_ascii_lowercase()];
+        let listed = spellings.into_iter().find_map(|it| known.logins.get_key_value(it));
         if listed.is_none() && known.people.named(&login).is_some() {
             return Err(format!("`{login}` is the name of a person who has other logins"));
         }
-        let name = listed.unwrap_or(&login);
-        Ok(Actor { name, issuer, subject: &account.subject }.attributes(account.groups))
+        let (login, name) = listed.unwrap_or((&login, &login));
+        Ok(Actor { name, login, issuer, subject: &account.subject }.attributes(account.groups))
     }
 }
 
@@ -91,6 +92,9 @@ impl Identities {
                 return Err(Rejection::invalid("this agent is not set up to pass one on"));
             }
         };
+        if !looks_like_jwt(token) {
+            return Err(Rejection::invalid("it is empty, or not a JWT"));
+        }
         let claims = delegation.issuer.verify(token).await?;
         let attributes = delegation.attributes_of(claims, self);
         let reason = |why: String| Rejection::invalid(why.trim_end_matches('.'));

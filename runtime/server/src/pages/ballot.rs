@@ -183,7 +183,7 @@ fn questions(proposal: &Proposal, votes: &[&Vote]) -> Vec<Question> {
                 .group
                 .as_ref()
                 .map(|it| it.strip_prefix(ONE_PERSON).unwrap_or(it).into()),
-            not_by: escalation.not_by.as_ref().map(|actor| actor.name.clone()),
+            not_by: escalation.not_by.as_ref().map(|actor| actor.login.clone()),
             quorum: escalation.quorum,
             approvers: answering.map(|vote| vote.person.name.clone()).collect(),
         }

@@ -39,6 +39,7 @@ pub(crate) static APPROVERS: LazyLock<[Person; 2]> = LazyLock::new(|| {
         name: name.into(),
         groups: groups(),
         account: None,
+        logins: [].into(),
         is_guest: false,
         login: None,
     })
