@@ -221,11 +221,11 @@ impl Shared {
         if state.token.is_some() && request.credential() != state.token.as_deref() {
             return Response::error(401, "Wrong credential").bytes();
         }
-        let fault = state.take_fault(request);
+        let (fault, releases) = (state.take_fault(request), state.releases);
         match fault {
             Some(Fault::StatusBefore(status)) => return Response::error(status, "A fault").bytes(),
             Some(Fault::DropBefore) => return Vec::new(),
-            Some(Fault::HoldBefore) => self.hold(&mut state),
+            Some(Fault::HoldBefore) => self.hold(&mut state, releases),
             Some(Fault::StaleReads(reads)) => state.stale = Some((state.world.clone(), reads)),
             _ => {}
         }
@@ -241,15 +241,15 @@ impl Shared {
             Some(Fault::StatusAfter(status)) => bytes = Response::error(status, "A fault").bytes(),
             Some(Fault::DropAfter) => bytes.clear(),
             Some(Fault::CutReply) => bytes.truncate(bytes.len() - response.body.len() / 2 - 3),
-            Some(Fault::HoldAfter) => self.hold(&mut state),
+            Some(Fault::HoldAfter) => self.hold(&mut state, releases),
             _ => {}
         }
         bytes
     }
 
-    fn hold(&self, state: &mut MutexGuard<'_, State>) {
-        let releases = state.releases;
-        state.held += 1;
+    /// `releases` is their count when the request arrived: one that came while its route ran is for it too.
+    fn hold(&self, state: &mut MutexGuard<'_, State>, releases: usize) {
+        state.held += usize::from(state.releases == releases);
         self.released.wait_while(state, |state| state.releases == releases && !state.stopped);
     }
 }
