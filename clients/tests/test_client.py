@@ -396,8 +396,6 @@ def test_the_core_is_installed_and_loads_no_framework() -> None:
     assert not {"agents", "langgraph", "pydantic", "pydantic_ai"} & {*modules}
 
 
-def test_a_users_token_is_passed_on(
-    connect: Connect, charge: str
-) -> None:
+def test_a_users_token_is_passed_on(connect: Connect, charge: str) -> None:
     with pytest.raises(Refused, match="not set up to pass one on"):
         refund(connect(actor_token=lambda: "a.b.c"), charge)
