@@ -61,7 +61,10 @@ pub use crate::{
     sessions::Session,
     setup::Setup,
     status::outdated_pins,
-    undo::{Asker, UndoRequest, Undone, can_be_undone, may_ask_to_undo, of_step, to_reverse},
+    undo::{
+        Asker, UndoRequest, Undone, can_be_undone, may_ask_to_undo, may_still_stand, of_step,
+        to_reverse,
+    },
     voided::Voided,
 };
 use crate::{admission::Admissions, budgets::Budgets, identity::Watch};

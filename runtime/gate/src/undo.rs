@@ -122,6 +122,13 @@ pub fn may_ask_to_undo(person: &Person, write: &Proposal) -> bool {
     decided_by(person, true).includes(write)
 }
 
+/// Whether it has, or may have, made a change that is not undone.
+pub fn may_still_stand(write: &Proposal, undone: &Undone) -> bool {
+    !matches!(write.state(), State::Denied | State::Failed)
+        && write.finding() != Some(false)
+        && !undone.contains_key(&write.id())
+}
+
 /// The steps that an undo must reverse, the last first. Those that changed nothing, or are undone
 /// already, are passed over.
 pub fn to_reverse<'a>(done: &'a Proposed, undone: &Undone) -> Result<Vec<&'a Proposal>, Failure> {
@@ -134,11 +141,7 @@ pub fn to_reverse<'a>(done: &'a Proposed, undone: &Undone) -> Result<Vec<&'a Pro
     if batch.state().is_under_way() || batch.state() == State::Pending {
         return Err(impossible(format!("The batch is still {}", batch.state())));
     }
-    let sent = batch.steps().iter().filter(|step| {
-        !matches!(step.state(), State::Denied | State::Failed)
-            && step.finding() != Some(false)
-            && !undone.contains_key(&step.id())
-    });
+    let sent = batch.steps().iter().filter(|step| may_still_stand(step, undone));
     let sent = Vec::from_iter(sent.rev());
     for step in &sent {
         step.check_is_executed().map_err(|why| of_step(step, why))?;

@@ -55,3 +55,23 @@ fn the_page_of_what_is_in_force_has_the_running_rules_and_warns_where_the_files_
     ann.open("/in-force").shows("The files differ").shows("amount > 5000").shows("stripe-refund");
     ann.open("/status").shows("The files differ");
 }
+
+#[test]
+fn a_batch_is_not_called_undone_while_a_step_may_still_stand() {
+    let shop = Shop::new();
+    shop.project.with_dns(&shop.target);
+    shop.target.set_record("www.example.com", "A", "192.0.2.1").set_refund_status("pending");
+    let server = shop.project.serve();
+    let (bot, person) = (server.agent(&shop.bot), server.person(&shop.ann));
+    let steps =
+        [json!({ "action": DNS, "params": dns_record("192.0.2.2") }), refund_step("ch_a", 100)];
+    let batch = bot.await_end(&bot.propose_batch(&steps).path()).assert_code("partly-done");
+    let first = batch["steps"][0]["proposal_id"].as_str().unwrap();
+    person.take_back(&person.show(first));
+
+    let ann = Browser::logged_in(&server, &shop.ann);
+    ann.proposal(first).shows("This has been undone");
+    ann.open(&page_of(&batch))
+        .lacks("This has been undone")
+        .shows("Step 2: Only an executed write");
+}

@@ -8,7 +8,8 @@ use writgate_core::{
     text::counted,
 };
 use writgate_gate::{
-    Asker, Refusal, Setup, UndoRequest, can_be_undone, may_ask_to_undo, of_step, to_reverse,
+    Asker, Refusal, Setup, UndoRequest, can_be_undone, may_ask_to_undo, may_still_stand, of_step,
+    to_reverse,
 };
 use writgate_store::Filter;
 
@@ -57,6 +58,11 @@ impl UndoState {
         let undone = visitor.gate.undone(proposed.steps()).await?;
         let done = match (to_reverse(proposed, &undone), undone.values().next()) {
             (Ok(done), _) => done,
+            (Err(why), Some(_))
+                if proposed.steps().iter().any(|it| may_still_stand(it, &undone)) =>
+            {
+                return Ok(Self::Impossible(why.message));
+            }
             (Err(_), Some(undo)) => return Ok(Self::Undone(*undo)),
             (Err(_), None) => return Ok(Self::Irrelevant),
         };
