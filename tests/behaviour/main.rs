@@ -33,6 +33,7 @@ mod mcp;
 mod mcp_bridge;
 mod monitoring;
 mod notifications;
+mod oauth_login;
 mod pages;
 mod policy_history;
 mod policy_tools;

@@ -52,6 +52,7 @@
 mod api;
 mod batches;
 mod changes;
+mod login;
 mod mcp;
 mod project;
 mod released;

@@ -107,7 +107,7 @@ pub async fn check(
 }
 
 async fn try_targets(config: &Config, actions: &Actions) -> Result<Vec<Finding>, Problem> {
-    let egress = config.egress()?;
+    let egress = config.online_egress()?;
     let mut findings = egress.check_online().await;
     for (name, action) in actions {
         let pinned: Vec<_> = action.handler.manifest().routes.tools().cloned().collect();

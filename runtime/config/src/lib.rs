@@ -151,6 +151,7 @@ impl Config {
             config.channels(None).map(drop),
             config.principals().map(drop),
             config.egress().map(drop),
+            config.check_personal_connections(),
         ];
         let actions = config.tables.actions.keys().map(|name| config.connection_of(name).map(drop));
         Problem::all(checks.into_iter().chain(actions).filter_map(Result::err))?;

@@ -1,6 +1,7 @@
 //! Which of the secrets that the config names belong to which role.
 
 use writgate_core::keys::Role;
+use writgate_egress::TOKEN_KEY;
 use writgate_problem::Problem;
 
 use super::{Config, LOGIN_KEY, ROLES, SIGNING_KEY, Tables, key_file};
@@ -38,7 +39,7 @@ impl Config {
 
     /// Whether the file is one of Writgate's keys, or a secret that it needs for itself.
     pub fn is_own_secret(&self, name: &str) -> bool {
-        name == SIGNING_KEY
+        [SIGNING_KEY, TOKEN_KEY].contains(&name)
             || ROLES.into_iter().any(|role| key_file(role) == name)
             || self.secrets_of(Role::Gate).contains(&name)
     }

@@ -68,6 +68,11 @@ pub enum Event {
     LoggedIn,
     KeyAdded,
     KeyRevoked,
+    /// An OAuth login was stored: a person's own account, or else a connection's.
+    Linked,
+    Unlinked,
+    /// Its provider no longer refreshes such a login.
+    RefreshRefused,
     /// A process has taken in its config, policy and pins.
     Loaded,
     ReloadFailed,
@@ -107,7 +112,7 @@ pub struct Subject {
     pub rules: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<String>,
-    /// Who voted, denied, resolved, paused, resumed or logged in.
+    /// Who voted, denied, resolved, paused, resumed, logged in or linked an account.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub person: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,6 +15,7 @@ pub mod intent;
 pub mod keys;
 pub mod lifecycle;
 pub mod limits;
+pub mod link;
 pub mod names;
 pub mod observation;
 #[cfg(feature = "openapi")]

@@ -3,9 +3,11 @@
 //! The table is one flat struct and not an enum by `kind`: serde buffers a tagged enum, and the
 //! line of a misspelt key would be lost.
 
+mod auth;
 mod aws;
 mod binding;
 mod github_app;
+mod oauth_login;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,8 +20,16 @@ use writgate_core::{
 };
 use writgate_schema::manifest::ConnectionKind;
 
-pub(crate) use self::{aws::AwsConfig, github_app::GithubAppConfig};
-use crate::{credentials::CredentialName, tls::TlsFiles};
+pub(crate) use self::{
+    auth::{AuthConfig, OAuth2Config},
+    aws::AwsConfig,
+    github_app::GithubAppConfig,
+    oauth_login::OAuthLoginConfig,
+};
+use crate::{
+    credentials::{CredentialName, TOKEN_KEY},
+    tls::TlsFiles,
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -171,6 +181,10 @@ impl ConnectionConfig {
         })
     }
 
+    pub fn host(&self) -> Option<&str> {
+        self.url.as_ref().map(Address::host)
+    }
+
     pub fn statements(&self) -> impl Iterator<Item = &str> + Clone {
         self.statements.keys().map(String::as_str)
     }
@@ -190,7 +204,22 @@ impl ConnectionConfig {
     /// Those of them that must stay private.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let names = self.logins().chain(&self.proxy_auth).filter_map(AuthConfig::credential);
-        names.chain(&self.client_key).chain(self.environment.values()).map(CredentialName::as_str)
+        let names = names.chain(&self.client_key).chain(self.environment.values());
+        names.map(CredentialName::as_str).chain(self.has_oauth_login().then_some(TOKEN_KEY))
+    }
+
+    /// Whether its tokens come from a login in a browser.
+    pub fn has_oauth_login(&self) -> bool {
+        self.auth.oauth_login().is_some()
+    }
+
+    /// Whether a proposal uses the account of its actor, and no other.
+    pub fn is_personal(&self) -> bool {
+        matches!(self.auth, AuthConfig::Personal(_))
+    }
+
+    pub fn is_personal_on(&self, lane: Lane) -> bool {
+        self.is_personal() && (lane == Lane::Write || self.read_auth.is_none())
     }
 
     /// `auth`, and `read_auth` where it is set.
@@ -211,6 +240,9 @@ impl ConnectionConfig {
         let ehlo_name = ("ehlo_name", self.ehlo_name.is_some());
         let of_command =
             [("command", self.command.is_some()), ("credentials", !self.environment.is_empty())];
+        if self.read_auth.as_ref().and_then(AuthConfig::oauth_login).is_some() {
+            return Err(table.error("read_auth", "only `auth` can be a login in a browser"));
+        }
         if self.kind != ConnectionKind::Mcp {
             table.refuse("only an mcp connection has a command, so this one", &of_command)?;
         }
@@ -232,7 +264,7 @@ impl ConnectionConfig {
                 }
                 let of_url = [
                     ("url", self.url.is_some()),
-                    ("auth", self.auth.credential().is_some()),
+                    ("auth", !matches!(self.auth, AuthConfig::None {})),
                     ("connect_timeout", self.connect_timeout.is_some()),
                     ("ca", self.ca.is_some()),
                     ("client_certificate", self.client_certificate.is_some()),
@@ -292,69 +324,6 @@ impl ConnectionConfig {
             }
         };
         Ok(TlsFiles { ca: self.ca.clone(), identity })
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-pub(crate) enum AuthConfig {
-    // With braces, serde refuses further keys here too.
-    None {},
-    Header {
-        name: String,
-        /// Stands before the secret, as in `Authorization: token SECRET`.
-        #[serde(default)]
-        prefix: String,
-        credential: CredentialName,
-    },
-    Bearer {
-        credential: CredentialName,
-    },
-    Basic {
-        username: String,
-        credential: CredentialName,
-    },
-    Oauth2(OAuth2Config),
-    Aws(AwsConfig),
-    GithubApp(GithubAppConfig),
-    Password {
-        username: Option<String>,
-        credential: CredentialName,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct OAuth2Config {
-    pub(crate) token_url: Address,
-    pub(crate) client_id: String,
-    pub(crate) credential: CredentialName,
-    /// Sends id and secret as form fields, for a server that does not take HTTP Basic.
-    #[serde(default)]
-    pub(crate) secret_in_body: bool,
-    pub(crate) scope: Option<String>,
-    pub(crate) audience: Option<String>,
-    pub(crate) resource: Option<String>,
-}
-
-impl Default for AuthConfig {
-    fn default() -> Self {
-        Self::None {}
-    }
-}
-
-impl AuthConfig {
-    pub(crate) fn credential(&self) -> Option<&CredentialName> {
-        match self {
-            Self::None {} => None,
-            Self::Header { credential, .. }
-            | Self::Bearer { credential }
-            | Self::Basic { credential, .. }
-            | Self::Password { credential, .. }
-            | Self::Aws(AwsConfig { credential, .. })
-            | Self::GithubApp(GithubAppConfig { credential, .. })
-            | Self::Oauth2(OAuth2Config { credential, .. }) => Some(credential),
-        }
     }
 }
 

@@ -18,7 +18,13 @@ use writgate_core::{
 };
 use writgate_schema::{graphql, routes::Routes};
 
-use crate::{Check, Lane, Socket, guard::Guard, protected::Protected, transport::Transport};
+use crate::{
+    Check, ConnectionConfig, Lane, Socket,
+    guard::Guard,
+    http::{Account, Holder},
+    protected::Protected,
+    transport::Transport,
+};
 
 /// Stops and guards that were read longer ago than this are read again before the write leaves.
 const FRESH: Duration = Duration::from_millis(100);
@@ -28,16 +34,30 @@ pub struct Connection {
     pub(crate) transport: Transport,
     guards: Vec<Arc<Guard>>,
     protected: Protected,
+    /// The lanes on which a proposal uses the account of its actor.
+    personal: Vec<Lane>,
 }
 
 impl Connection {
     pub(crate) fn new(
         name: ConnectionName,
+        config: &ConnectionConfig,
         transport: Transport,
         guards: Vec<Arc<Guard>>,
         protected: Protected,
     ) -> Self {
-        Self { name, transport, guards, protected }
+        let mut personal = vec![Lane::Read, Lane::Write];
+        personal.retain(|lane| config.is_personal_on(*lane));
+        Self { name, transport, guards, protected, personal }
+    }
+
+    /// Fails where a login in a browser is needed and missing, so that no handler's words hide the remedy.
+    pub async fn check_login(&self, permit: &ReadPermit, lane: Lane) -> Result<(), Failure> {
+        let account = self.account_for(permit.intent(), lane)?;
+        match self.transport.http() {
+            Some(http) => http.check_login(lane, &account).await,
+            None => Ok(()),
+        }
     }
 
     pub async fn read_http(
@@ -48,10 +68,10 @@ impl Connection {
         read: HttpRead,
         memory: &CallMemory,
     ) -> Result<HttpReply, Failure> {
-        self.check_intent(permit.intent())?;
+        let account = self.account_for(permit.intent(), lane)?;
         let Transport::Http(http) = &self.transport else { return Err(self.other_kind("HTTP")) };
         let read = routes.allow_read(read)?;
-        read.answer(http.read(lane, &read.target, &read.request, memory).await?)
+        read.answer(http.read(lane, &account, &read.target, &read.request, memory).await?)
     }
 
     pub async fn read_sql(
@@ -78,12 +98,12 @@ impl Connection {
         call: &ToolCall,
         memory: &CallMemory,
     ) -> Result<ToolResult, Failure> {
-        self.check_intent(permit.intent())?;
+        let account = self.account_for(permit.intent(), Lane::Write)?;
         let Transport::Mcp(mcp) = &self.transport else {
             return Err(self.other_kind("a tool's call"));
         };
         routes.tool_read(call)?;
-        Box::pin(mcp.read(routes, call, memory)).await
+        Box::pin(mcp.read(&account, routes, call, memory)).await
     }
 
     /// Whether [`Self::check_guards`] has anything to check.
@@ -135,7 +155,7 @@ impl Connection {
         last_check: impl Fn() -> C,
     ) -> Result<(Fate, Option<Sent>), Failure> {
         let intent = cleared.permit().intent();
-        self.check_intent(intent)?;
+        let account = self.account_for(intent, Lane::Write)?;
         // The plan was checked with stand-ins where this write now has ids.
         if intent.writes().get(cleared.index()).is_some_and(|it| !it.placeholders().is_empty()) {
             self.protected.check_write(cleared.write())?;
@@ -145,7 +165,14 @@ impl Connection {
         let (fate, sent) = match (&self.transport, cleared.write()) {
             (Transport::Http(http), PlannedWrite::Http(request)) => {
                 let (fate, reply) = http
-                    .write(&routes.http_write(request)?, request, &id, socket, memory, last_check)
+                    .write(
+                        &account,
+                        (&routes.http_write(request)?, request),
+                        &id,
+                        socket,
+                        memory,
+                        last_check,
+                    )
                     .await?;
                 let said_yes = fate.failure().is_none();
                 let fate = graphql::fate(fate, request, reply.as_ref());
@@ -167,13 +194,24 @@ impl Connection {
             (Transport::Mcp(mcp), write @ PlannedWrite::Tool(call)) => {
                 routes.check_write(write)?;
                 let (fate, result) =
-                    Box::pin(mcp.write(routes, call, socket, memory, last_check)).await?;
+                    Box::pin(mcp.write(&account, routes, call, socket, memory, last_check)).await?;
                 return Ok((fate, result.map(Sent::Tool)));
             }
             _ => return Err(self.other_kind("this kind of write")),
         };
         let sent = (fate == Fate::Accepted).then_some(sent);
         Ok((fate, sent))
+    }
+
+    /// A personal connection takes the signed intent's actor, and never its own account.
+    fn account_for(&self, intent: &Intent, lane: Lane) -> Result<Account, Failure> {
+        self.check_intent(intent)?;
+        if !self.personal.contains(&lane) {
+            return Ok(Account::Shared);
+        }
+        let actor = intent.agent.actor().ok_or_else(|| Failure::actor_required(&self.name))?;
+        let (name, issuer) = (actor.name.into(), actor.issuer.into());
+        Ok(Account::Person(Holder { name, issuer, account: actor.account() }.into()))
     }
 
     /// A grant opens only the connection that its intent names.

@@ -17,7 +17,10 @@ use serde::{Deserialize, Serialize};
 use writgate_core::{code::Code, value::Failure};
 use writgate_outbound::secret_file::{self, SecretFileError};
 
-use crate::scrub;
+use crate::{Logins, scrub};
+
+/// The credential with which executors encrypt the tokens of logins.
+pub const TOKEN_KEY: &str = "token_key";
 
 /// Room for a bundle of CA certificates.
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
@@ -55,15 +58,20 @@ impl CredentialName {
     }
 }
 
-/// The credentials folder.
-#[derive(Clone, Debug)]
+/// The credentials folder, and the logins that are kept in the store.
+#[derive(Clone)]
 pub struct Credentials {
     dir: Arc<Path>,
+    pub(crate) logins: Logins,
 }
 
 impl Credentials {
     pub fn at(dir: PathBuf) -> Self {
-        Self { dir: dir.into() }
+        Self { dir: dir.into(), logins: Logins::default() }
+    }
+
+    pub fn with_logins(self, logins: Logins) -> Self {
+        Self { logins, ..self }
     }
 
     /// Whether the file is there and holds something.
@@ -93,6 +101,9 @@ impl Credentials {
                     Code::CredentialMissing,
                     "is missing; an operator must put the secret in a file of that name in the credentials folder".into(),
                 ),
+                SecretFileError::Unreadable(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    (Code::CredentialUnreadable, "is not text in UTF-8; save it as UTF-8".into())
+                }
                 SecretFileError::Unreadable(error) => (
                     Code::CredentialUnreadable,
                     format!("cannot be read ({}); it must be a text file that Writgate's user can read", error.kind()),
@@ -155,9 +166,5 @@ impl<T> Cached<T> {
         let value = Arc::new(make()?);
         *kept = Some((secrets.cloned().collect(), value.clone()));
         Ok(value)
-    }
-
-    pub(crate) fn last(&self) -> Option<Arc<T>> {
-        self.0.lock().as_ref().map(|(_, value)| value.clone())
     }
 }

@@ -11,6 +11,7 @@ mod failures;
 mod fetch;
 mod guard;
 mod http;
+mod logins;
 mod mcp;
 mod online;
 mod postgres;
@@ -31,9 +32,10 @@ pub use crate::{
     config::{ConnectionConfig, EgressError, Lane},
     confinement::Confinement,
     connection::Connection,
-    credentials::Credentials,
+    credentials::{Credentials, TOKEN_KEY},
     guard::GuardConfig,
     http::Socket,
+    logins::Logins,
     online::Finding,
 };
 
@@ -104,7 +106,7 @@ impl Egress {
                 Protected::new(guard_names.chain(config.protected.iter().map(String::as_str)));
             guarded.insert(
                 name.clone(),
-                Arc::new(Connection::new(name.clone(), transport, own, protected)),
+                Arc::new(Connection::new(name.clone(), config, transport, own, protected)),
             );
         }
 

@@ -44,12 +44,14 @@ impl Egress {
                     message,
                 });
             }
-            lanes.push(check_lane(subject.clone(), &connection.transport, Lane::Write));
+            let (transport, is_personal) = (&connection.transport, config.is_personal());
+            lanes.push(check_lane(subject.clone(), transport, Lane::Write, is_personal));
             if config.read_url.is_some() || config.read_auth.is_some() {
                 lanes.push(check_lane(
                     format!("{subject}, for read actions"),
-                    &connection.transport,
+                    transport,
                     Lane::Read,
+                    is_personal,
                 ));
             }
         }
@@ -112,7 +114,12 @@ impl Egress {
     }
 }
 
-async fn check_lane(subject: String, transport: &Transport, lane: Lane) -> Finding {
+async fn check_lane(
+    subject: String,
+    transport: &Transport,
+    lane: Lane,
+    is_personal: bool,
+) -> Finding {
     let logged_in = |()| (Verdict::Ok, "it accepted the login".into());
     let outcome = match transport {
         Transport::Http(http) => check_http(http, lane).await,
@@ -124,6 +131,12 @@ async fn check_lane(subject: String, transport: &Transport, lane: Lane) -> Findi
             smtp.check().await.map(|()| (Verdict::Ok, "it opened a session".into()))
         }
     };
+    let outcome = outcome.or_else(|failure| match failure.code {
+        Code::LoginNeeded if is_personal => {
+            Ok((Verdict::Ok, "each person links their own account, so it was not tried".into()))
+        }
+        _ => Err(failure),
+    });
     Finding::new(subject, outcome)
 }
 

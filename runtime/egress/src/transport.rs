@@ -43,4 +43,12 @@ impl Transport {
             }
         })
     }
+
+    pub(crate) fn http(&self) -> Option<&Http> {
+        match self {
+            Self::Http(http) => Some(http),
+            Self::Mcp(mcp) => mcp.http(),
+            Self::Postgres(_) | Self::Smtp(_) => None,
+        }
+    }
 }

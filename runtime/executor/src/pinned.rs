@@ -57,6 +57,11 @@ impl Action for Pinned {
     async fn inspect(&self, permit: &ReadPermit, clock: &Clock) -> Inspection {
         let (action, intent) = (&self.action, permit.intent());
         let reads = TargetReads::new(self, permit, clock);
+        if !action.spec.halt
+            && let Err(failure) = self.connection.check_login(permit, reads.lane()).await
+        {
+            return Inspection { facts: Err(failure), has_heard: false };
+        }
         let mut hurried_facts = None;
         if action.spec.halt {
             let hurried = HurriedReads::new(reads.clone());

@@ -4,6 +4,7 @@
 //! Invariant (P1): it holds no target's credential, and depends on no code that could read one.
 
 mod access;
+mod accounts;
 mod admission;
 mod advisor;
 mod agenda;
@@ -46,6 +47,7 @@ use writgate_store::{Storage, Store};
 
 pub use crate::{
     access::{Access, LaterWrite, Unseen},
+    accounts::{LinkState, LinkedAccount, PersonalConnection, PersonalConnections},
     admission::{Answer, Duplicate},
     advisor::{Advisor, AdvisorConfig},
     agenda::expire,

@@ -28,7 +28,7 @@ use writgate_policy::Policies;
 use writgate_sandbox::{Actions, PinnedAction};
 use writgate_store::Audience;
 
-use crate::{Access, Advisor, Config, PublicUrl, Refusal, Submission};
+use crate::{Access, Advisor, Config, PersonalConnections, PublicUrl, Refusal, Submission};
 
 /// What a gate takes from the config, the pins and the policy. A reload replaces it whole.
 #[derive(Clone)]
@@ -42,6 +42,7 @@ pub struct Setup {
     pub identity_source: Arc<Mutex<dyn IdentitySource>>,
     pub access: Access,
     pub login: Arc<Login>,
+    pub personal: PersonalConnections,
     pub guards: Vec<GuardSetup>,
     /// The names of the channels on which people are notified.
     pub channels: Vec<String>,
@@ -176,6 +177,10 @@ impl Config for Setup {
 
     async fn plan(&self, intent: &Intent, facts: Option<&Fields>) -> Result<Plan, Failure> {
         let action = self.action_of(intent).ok_or_else(Failure::action_changed)?;
+        // Its executor has checked that already, if it has read facts.
+        if facts.is_none() {
+            self.check_link(intent).await?;
+        }
         action.plan(intent, &intent.params, facts).await
     }
 

@@ -14,13 +14,14 @@ use std::{
 use miette::Result;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use writgate_config::{Config, Holder, Listen, RevokedKeys, ServerLock, StoreTable};
 use writgate_core::{
     caps::Caps,
     keys::{Keyring, Role},
     pause::Writing,
 };
+use writgate_egress::Egress;
 use writgate_executor::Executor;
 use writgate_gate::Gate;
 use writgate_notify::Notifier;
@@ -62,6 +63,8 @@ struct Loaded {
     load: Load,
     gate: Option<writgate_gate::Setup>,
     executor: Option<writgate_executor::Setup>,
+    /// Of an executor that links people's accounts.
+    linking: Option<Egress>,
 }
 
 /// What a reload takes over from the running process.
@@ -72,6 +75,8 @@ struct Reused {
     revoked: Arc<RevokedKeys>,
     /// Those that this process listens on, whatever the config says by now.
     ports: Arc<OnceLock<Vec<u16>>>,
+    /// It is opened after the first load.
+    store: Arc<OnceLock<Store>>,
 }
 
 impl Options {
@@ -94,6 +99,7 @@ impl Options {
     /// Blocks while it compiles handlers.
     fn load(&self, reused: Option<Reused>) -> Result<Loaded> {
         let ports = reused.as_ref().map(|reused| reused.ports.clone()).unwrap_or_default();
+        let store = reused.as_ref().map(|reused| reused.store.clone()).unwrap_or_default();
         let (running, revoked) = reused.map(|reused| (reused.sandbox, reused.revoked)).unzip();
         let revoked = revoked.unwrap_or_default();
         let config = Config::load_for(&self.config, self.role)?;
@@ -129,6 +135,7 @@ impl Options {
                 identity_source: Arc::new(Mutex::new(watch)),
                 access: config.tables.access.clone(),
                 login: Arc::new(login),
+                personal: config.personal_connections(store.clone()),
                 guards: config.guard_setups(),
                 channels: config.tables.notify.iter().map(|it| it.name().into()).collect(),
                 public_url: config.tables.public_url.clone(),
@@ -140,10 +147,12 @@ impl Options {
         let gate = gate.transpose()?;
         let mut confinement = config.confinement();
         confinement.bound_ports = ports.clone();
-        let egress =
-            self.has(Role::Executor).then(|| config.egress_with(&confinement)).transpose()?;
-        let executor = egress.map(|egress| writgate_executor::Setup {
-            actions: writgate_executor::pinned_actions(&actions, &egress),
+        let egress = self
+            .has(Role::Executor)
+            .then(|| config.egress_with(&confinement, store.clone()))
+            .transpose()?;
+        let executor = egress.as_ref().map(|egress| writgate_executor::Setup {
+            actions: writgate_executor::pinned_actions(&actions, egress),
             caps,
             timing,
             writing,
@@ -159,7 +168,8 @@ impl Options {
             load: Load { config: config.digests()?, policy },
             keys: config.paths.keyring_for(self.role)?,
             config,
-            reused: Reused { sandbox: (caps, sandbox), revoked, ports },
+            reused: Reused { sandbox: (caps, sandbox), revoked, ports, store },
+            linking: egress.filter(|_| !self.reads_only),
             gate,
             executor,
         })
@@ -170,6 +180,10 @@ impl Options {
 struct Running<T> {
     role: Arc<T>,
     task: JoinHandle<()>,
+}
+
+fn serve_links(egress: Option<Egress>, store: &Store) -> Option<AbortOnDropHandle<()>> {
+    Some(AbortOnDropHandle::new(tokio::spawn(egress?.serve_links(store.clone()))))
 }
 
 pub struct Node {
@@ -183,6 +197,7 @@ pub struct Node {
     gate: Option<Running<Gate>>,
     executor: Option<Running<Executor>>,
     notifier: Option<Running<Notifier>>,
+    linking: Option<AbortOnDropHandle<()>>,
     traces: Option<Exporter>,
     pub metrics_address: Option<SocketAddr>,
     listeners: Vec<JoinHandle<()>>,
@@ -194,7 +209,7 @@ pub struct Node {
 impl Node {
     /// Blocks while it compiles handlers.
     pub async fn start(options: Options) -> Result<Self> {
-        let Loaded { config, keys, reused, load, gate, executor } = options.load(None)?;
+        let Loaded { config, keys, reused, load, gate, executor, linking } = options.load(None)?;
         let listen = config.tables.listen.clone();
         // Bind first, so that a second server on the same ports fails before it touches the store.
         let listeners = match gate {
@@ -205,6 +220,7 @@ impl Node {
         let bound = listeners.iter().flatten().chain(&for_metrics);
         reused.ports.get_or_init(|| bound.map(|listener| listener.address().port()).collect());
         let (store, serving) = config.store()?.open_to_serve(keys)?;
+        reused.store.get_or_init(|| store.clone());
         store.observe_commits(writgate_metrics::count_commit);
         let traces = Exporter::from_environment();
         traces.iter().for_each(|traces| store.observe_saves(traces.observer()));
@@ -262,6 +278,7 @@ impl Node {
             gate: gate.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             executor: executor.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
             notifier: notifier.map(|role| Running { task: tokio::spawn(role.clone().run()), role }),
+            linking: serve_links(linking, &store),
             traces,
             metrics_address,
             options,
@@ -327,6 +344,7 @@ impl Node {
         self.reused = loaded.reused;
         self.reporter.loaded(loaded.load, "reload");
         self.store.set_keys(loaded.keys);
+        self.linking = serve_links(loaded.linking, &self.store);
         // The executor first, so that it knows every action that the gate goes on to grant.
         if let Some((executor, setup)) = self.executor.as_ref().zip(loaded.executor) {
             executor.role.reload(setup);
@@ -340,6 +358,7 @@ impl Node {
     /// Takes no further request, and finishes what it has taken.
     pub async fn stop(self) {
         self.closing.cancel();
+        drop(self.linking);
         self.gate.iter().for_each(|gate| gate.role.close());
         self.notifier.iter().for_each(|notifier| notifier.role.drain());
         for listener in self.listeners {

@@ -204,8 +204,9 @@ impl Tx<'_> {
         // Open grants are marked spent and not removed: they may have been spent after the backup,
         // and a spent grant covers its read-backs.
         self.execute("UPDATE grants SET spent_at = ?1 WHERE spent_at IS NULL", params![now])?;
-        // People may have logged out since.
+        // People may have logged out since, or unlinked an account.
         self.execute("DELETE FROM sessions", &[])?;
+        self.execute("DELETE FROM logins WHERE person <> ''", &[])?;
         let subject = Subject { person: Some(by.into()), ..Subject::default() };
         let entry = Entry::new(Role::Gate, Event::Restored, subject);
         self.audit(

@@ -32,6 +32,9 @@ pub enum Lock {
     Pauses,
     Sessions,
     RevokedKeys,
+    /// One OAuth login, by its connection and person.
+    Login(String),
+    LinkRequests,
     Outbox(String),
     Figures,
     Heartbeats,
@@ -67,6 +70,8 @@ impl Lock {
             Self::Pauses => ("pauses", ""),
             Self::Sessions => ("sessions", ""),
             Self::RevokedKeys => ("revoked keys", ""),
+            Self::Login(whose) => ("login", whose),
+            Self::LinkRequests => ("link requests", ""),
             Self::Outbox(channel) => ("outbox", channel),
             Self::Figures => ("figures", ""),
             Self::Heartbeats => ("heartbeats", ""),

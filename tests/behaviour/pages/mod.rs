@@ -1,5 +1,6 @@
 //! The approval pages, as a browser without JavaScript uses them.
 
+mod accounts;
 mod batches;
 mod deciding;
 mod exact_types;

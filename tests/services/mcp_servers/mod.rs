@@ -1,6 +1,7 @@
 //! Writgate in front of MCP servers: real ones, and `scripted.py`, which misbehaves on request.
 
 mod commands;
+mod logins;
 mod outcomes;
 mod real;
 

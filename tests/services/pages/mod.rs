@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use crate::{
     harness::*,
-    start::{Authority, Oidc, PASSWORD, free_port, installed},
+    start::{Authority, Gitea, Oidc, PASSWORD, free_port, installed},
 };
 
 const POLICY: &str = r#"
@@ -98,6 +98,48 @@ fn people_log_in_through_a_real_provider_and_approve_deny_reach_a_quorum_and_pau
         .edit_config("[oidc]", "[oidc]\nca = \"oidc_ca\"");
     scene.play(&scene.project.serve(), "sign_on.mjs", json!({}));
     assert_eq!(scene.target.refunds(), [6000, 99_000]);
+}
+
+#[test]
+fn a_person_links_their_gitea_account_and_writes_with_their_rights_and_in_their_name() {
+    let (scene, gitea, port) = (Scene::new(), Gitea::start(), free_port());
+    let (pages, root) = (format!("http://127.0.0.1:{port}"), gitea.url.trim_end_matches("/api/v1"));
+    ["ann", "bob"].into_iter().for_each(|name| gitea.add_user(name));
+    let add_ann = gitea.api.request(reqwest::Method::PUT, "/repos/bot/app/collaborators/ann");
+    Reply::to(add_ann.json(&json!({ "permission": "write" }))).assert_status(204);
+    let harness = format!("{pages}/harness");
+    let register = |name: &str, uris: Value| {
+        let application =
+            json!({ "name": name, "redirect_uris": uris, "confidential_client": true });
+        gitea.api.post("/user/applications/oauth2", application).assert_status(201).json
+    };
+    let login = register("Login", json!([format!("{pages}/login/callback"), harness]));
+    let writes = register("Writes", json!([format!("{pages}/accounts/callback/gitea")]));
+
+    let project = &scene.project;
+    project
+        .credential("oidc_secret", login["client_secret"].as_str().unwrap())
+        .edit_config("people = \"127.0.0.1:0\"", &format!("people = \"127.0.0.1:{port}\""))
+        .edit_config("[listen]", &format!("public_url = \"{pages}\"\n[listen]"))
+        .config(&format!(
+            "[oidc]\nissuer = \"{root}\"\nclient_id = {id}\nclient_secret = \"oidc_secret\"\n\
+             allow.domains = [\"example.com\"]\n[issuers.gitea]\nurl = \"{root}\"\naudience = {id}\n\
+             [agents.support-bot.actor]\nissuer = \"gitea\"",
+            id = login["client_id"]
+        ));
+    let id = writes["client_id"].as_str().unwrap();
+    let add = ["connection", "add", "gitea", &gitea.url, "--personal", "--client-id", id];
+    project
+        .run_with_stdin(&mut project.command(&add), writes["client_secret"].as_str().unwrap())
+        .ok();
+    let lines = "connection = \"gitea\"\nsettings.repositories = [\"bot/app\"]";
+    let server = project.action("ticket.create", "issue-create", lines).serve();
+    let given = json!({ "gitea": root, "password": PASSWORD, "client": login, "harness": harness });
+    scene.play(&server, "accounts.mjs", given);
+
+    let issues = gitea.api.get("/repos/bot/app/issues").json;
+    let [issue] = &issues.as_array().unwrap()[..] else { panic!("{issues}") };
+    assert_eq!([&issue["title"], &issue["user"]["login"]], ["By Ann", "ann"]);
 }
 
 #[test]

@@ -26,9 +26,10 @@ impl Gitea {
         let (source, program) = (installed("gitea").join("bin/gitea"), service.path("gitea"));
         fs::hard_link(&source, &program).or_else(|_| fs::copy(source, &program).map(drop)).unwrap();
         let config = format!(
-            "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\n\
+            "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://127.0.0.1:{port}/\n\
+             DISABLE_SSH = true\n\
              OFFLINE_MODE = true\n[database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n\
-             [cron.update_checker]\nENABLED = false\n"
+             [oauth2]\nINVALIDATE_REFRESH_TOKENS = true\n[cron.update_checker]\nENABLED = false\n"
         );
         service.write("custom/conf/app.ini", config);
         service.run(&program, "migrate");
@@ -49,6 +50,9 @@ impl Gitea {
 
     pub(crate) fn add_user(&self, name: &str) {
         let login = format!("--username {name} --email {name}@example.com --password {PASSWORD}");
-        self.service.run(self.service.path("gitea"), &format!("admin user create {login}"));
+        self.service.run(
+            self.service.path("gitea"),
+            &format!("admin user create {login} --must-change-password=false"),
+        );
     }
 }

@@ -18,6 +18,7 @@ mod postgres;
 mod powerdns;
 mod service;
 mod stripe;
+mod visitor;
 
 pub(crate) use certificates::Authority;
 pub(crate) use gitea::Gitea;
@@ -33,6 +34,7 @@ pub(crate) use postgres::Postgres;
 pub(crate) use powerdns::PowerDns;
 pub(crate) use service::{Service, free_port, installed};
 pub(crate) use stripe::Stripe;
+pub(crate) use visitor::Visitor;
 
 /// The password of every account that a starter makes.
 pub(crate) const PASSWORD: &str = "test-only-5d1c8e7a";

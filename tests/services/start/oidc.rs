@@ -2,12 +2,16 @@
 //!
 //! `people` is for logins: its page takes any name and password, and everyone is in the group
 //! `finance`. `agent` gets JWTs by the client credentials grant, and `desktop` gets them for its user.
+//! Others can register themselves. A token for a URL that ends in `/notes` lasts a second.
 
 use std::net::TcpStream;
 
+use base64::prelude::*;
 use reqwest::Method;
+use url::Url;
+use writgate_core::digest::Digest;
 
-use super::{Authority, PASSWORD, Service, free_port, installed};
+use super::{Authority, PASSWORD, Service, Visitor, free_port, installed};
 use crate::harness::{Api, Reply};
 
 const PROVIDER: &str = r#"
@@ -23,6 +27,7 @@ const provider = new Provider(ISSUER, {
     { client_id: 'desktop', token_endpoint_auth_method: 'none', redirect_uris: [REDIRECT_URI] },
     { client_id: 'agent', client_secret: SECRET, grant_types: ['client_credentials'], response_types: [] },
   ],
+  scopes: ['openid', 'offline_access', 'propose'],
   claims: { openid: ['sub', 'groups'], email: ['email', 'email_verified'] },
   findAccount: (_, sub) => ({
     accountId: sub,
@@ -31,8 +36,9 @@ const provider = new Provider(ISSUER, {
   extraTokenClaims: (_, { accountId }) => accountId && { email: `${accountId}@example.com`, email_verified: true, groups },
   features: {
     clientCredentials: { enabled: true },
+    registration: { enabled: true },
     resourceIndicators: {
-      getResourceServerInfo: (_, audience) => ({ audience, scope: 'propose', accessTokenFormat: 'jwt' }),
+      getResourceServerInfo: (_, audience) => ({ audience, scope: 'propose', accessTokenFormat: 'jwt', accessTokenTTL: audience.endsWith('/notes') ? 1 : undefined }),
     },
   },
 });
@@ -69,6 +75,32 @@ impl Oidc {
         service.spawn(node.env("SECRET", PASSWORD).env("REDIRECT_URI", redirect_uri));
         service.await_ready(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
         Self { url, _service: service }
+    }
+
+    /// A JWT that names the visitor. The provider was started with `http://127.0.0.1/back`.
+    pub(crate) fn token_of(&self, visitor: &mut Visitor, audience: &str) -> String {
+        let verifier = "v".repeat(43);
+        let challenge = BASE64_URL_SAFE_NO_PAD.encode(Digest::of(&verifier).as_bytes());
+        let both = [
+            ("client_id", "desktop"),
+            ("redirect_uri", "http://127.0.0.1/back"),
+            ("resource", audience),
+        ];
+        let asked = [
+            ("response_type", "code"),
+            ("scope", "propose"),
+            ("code_challenge", &challenge),
+            ("code_challenge_method", "S256"),
+        ];
+        let url =
+            Url::parse_with_params(&format!("{}/auth", self.url), [&both[..], &asked].concat());
+        let back = Url::parse(&visitor.browse(url.unwrap().as_str())).unwrap();
+        let (_, code) = back.query_pairs().find(|(name, _)| name == "code").unwrap();
+        let form =
+            [("grant_type", "authorization_code"), ("code", &code), ("code_verifier", &verifier)];
+        let request = Api::new(&self.url, None).request(Method::POST, "/token");
+        let reply = Reply::to(request.form(&[both, form].concat()));
+        reply.assert_status(200)["access_token"].as_str().unwrap().into()
     }
 
     /// A JWT of the client `agent`. `audience` is a URI, such as `urn:writgate`.

@@ -46,7 +46,15 @@ impl Address {
         !self.url.username().is_empty()
     }
 
-    pub(super) fn text(&self) -> String {
-        self.url.as_str().trim_end_matches(['/', '?']).into()
+    /// The connection's `kind` and `url`. MCP servers tell `/mcp` from `/mcp/`.
+    pub(super) fn of_kind(&self, is_mcp: bool) -> Result<(ConnectionKind, String), Problem> {
+        match (is_mcp, self.kind) {
+            (false, kind) => Ok((kind, self.url.as_str().trim_end_matches(['/', '?']).into())),
+            (true, ConnectionKind::Http) => Ok((ConnectionKind::Mcp, self.url.to_string())),
+            (true, _) => Err(Problem::bad_input(
+                CommandCode::BadUrl,
+                "--mcp takes an https:// or http:// URL",
+            )),
+        }
     }
 }

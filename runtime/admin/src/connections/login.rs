@@ -23,6 +23,7 @@ pub enum Login {
         username: Option<String>,
     },
     OAuth2(OAuth2),
+    Browser(Browser),
     Aws {
         region: String,
         service: String,
@@ -39,6 +40,18 @@ pub enum Login {
 pub struct OAuth2 {
     pub token_url: String,
     pub client_id: String,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+}
+
+/// By OAuth, in a browser.
+#[derive(Clone)]
+pub struct Browser {
+    /// Each person logs in for themselves.
+    pub is_personal: bool,
+    pub issuer: Option<String>,
+    pub client_id: Option<String>,
+    pub has_secret: bool,
     pub scope: Option<String>,
     pub audience: Option<String>,
 }
@@ -77,6 +90,10 @@ impl Login {
                 Address::parse(oauth2.token_url.split('?').next().unwrap_or_default())?;
                 Ok(Self::OAuth2(oauth2))
             }
+            (Some(Self::Browser(browser)), ConnectionKind::Http) => {
+                browser.issuer.iter().try_for_each(|url| Address::parse(url).map(drop))?;
+                Ok(Self::Browser(browser))
+            }
             (chosen, ConnectionKind::Http) => Ok(chosen.unwrap_or(Self::Bearer)),
             (Some(login @ (Self::None | Self::Password { .. })), _) => Ok(login),
             (None, _) if address.has_user() => Ok(Self::Password { username: None }),
@@ -94,6 +111,7 @@ impl Login {
             Self::Bearer | Self::Header { .. } => Some("token"),
             Self::Password { .. } => Some("password"),
             Self::OAuth2(_) => Some("client secret"),
+            Self::Browser(browser) => browser.has_secret.then_some("client secret"),
             Self::Aws { .. } => Some("credentials file"),
             Self::GithubApp { .. } => Some("private key"),
         }
@@ -112,16 +130,25 @@ impl Login {
             Self::Password { .. } if connection == ConnectionKind::Http => "basic",
             Self::Password { .. } => "password",
             Self::OAuth2(_) => "oauth2",
+            Self::Browser(Browser { is_personal: true, .. }) => "personal",
+            Self::Browser(_) => "oauth-login",
             Self::Aws { .. } => "aws",
             Self::GithubApp { .. } => "github-app",
         }
     }
 
     /// The connection's `auth`.
-    pub(super) fn table(&self, connection: ConnectionKind, credential: &str) -> InlineTable {
+    pub(super) fn table(
+        &self,
+        connection: ConnectionKind,
+        credential: Option<&str>,
+    ) -> InlineTable {
         let with_kind = |own: Vec<(&str, Value)>| {
             let kind = [("kind", Value::from(self.kind(connection)))];
-            kind.into_iter().chain(own).chain([("credential", credential.into())]).collect()
+            kind.into_iter()
+                .chain(own)
+                .chain(credential.map(|it| ("credential", it.into())))
+                .collect()
         };
         let own = match self {
             Self::None | Self::Bearer => vec![],
@@ -132,6 +159,12 @@ impl Login {
             Self::OAuth2(OAuth2 { token_url, client_id, scope, audience }) => vec![
                 ("token_url", Some(token_url)),
                 ("client_id", Some(client_id)),
+                ("scope", scope.as_ref()),
+                ("audience", audience.as_ref()),
+            ],
+            Self::Browser(Browser { issuer, client_id, scope, audience, .. }) => vec![
+                ("issuer", issuer.as_ref()),
+                ("client_id", client_id.as_ref()),
                 ("scope", scope.as_ref()),
                 ("audience", audience.as_ref()),
             ],

@@ -4,6 +4,8 @@
 
 mod address;
 mod login;
+pub mod oauth_login;
+mod redirect;
 
 use std::{
     fs,
@@ -22,7 +24,7 @@ use writgate_schema::manifest::ConnectionKind;
 use writgate_tls::{Identity, Roots};
 
 use self::address::Address;
-pub use self::login::{Login, OAuth2};
+pub use self::login::{Browser, Login, OAuth2};
 
 /// What the operator asked for. Most fields are the config's keys of the same name.
 pub struct NewConnection {
@@ -39,6 +41,8 @@ pub struct NewConnection {
     pub idempotency_header: Option<String>,
     pub timeout: Option<Period>,
     pub plaintext: bool,
+    /// The URL is that of an MCP server.
+    pub is_mcp: bool,
 }
 
 pub struct Added {
@@ -75,9 +79,10 @@ pub fn add(
         (None, word) => word.map(|word| file_name(&word.replace(' ', "_"))),
     };
 
-    let mut table = Table::from_iter([("kind", address.kind.to_string()), ("url", address.text())]);
-    if let Some(credential) = &credential {
-        table.insert("auth", value(login.table(address.kind, credential)));
+    let (kind, url) = address.of_kind(new.is_mcp)?;
+    let mut table = Table::from_iter([("kind", kind.to_string()), ("url", url.clone())]);
+    if !matches!(login, Login::None) {
+        table.insert("auth", value(login.table(address.kind, credential.as_deref())));
     }
     let mut contents = Vec::new();
     for (key, ending, pem) in certificates(&new)? {
@@ -111,6 +116,10 @@ pub fn add(
         contents.push((folder.join(file), secret));
     }
 
+    if matches!(login, Login::Browser(_)) {
+        contents.extend(oauth_login::missing_key(config)?);
+    }
+
     let mut files = Vec::new();
     // The files come first, so that a server which reloads meanwhile finds what the table names.
     let written = create_all(&folder, contents, &mut files)
@@ -119,8 +128,7 @@ pub fn add(
         files.iter().for_each(|file| drop(fs::remove_file(file)));
         return Err(problem);
     }
-    let (kind, url) = (address.kind, address.text());
-    Ok(Added { kind, url, auth: login.kind(kind), credential, files })
+    Ok(Added { kind, url, auth: login.kind(address.kind), credential, files })
 }
 
 fn usable(config: &Config, credential: &str) -> Result<String, Problem> {

@@ -36,7 +36,7 @@ pub fn read(file: &Path) -> Result<Description, Problem> {
 
 /// `None` unless the config has an MCP connection of this name. Its command is started, confined.
 pub async fn fetch_tools(config: &Config, connection: &str) -> Result<Option<Tools>, Problem> {
-    let listed = config.egress()?.tools(connection).await.transpose();
+    let listed = config.online_egress()?.tools(connection).await.transpose();
     let listed =
         listed.map_err(|failure| Problem::other(failure.code.clone(), failure.for_people()))?;
     Ok(listed.as_deref().map(Tools::new))
@@ -44,7 +44,7 @@ pub async fn fetch_tools(config: &Config, connection: &str) -> Result<Option<Too
 
 /// Through one of the config's connections.
 pub async fn fetch(config: &Config, connection: &str, path: &str) -> Result<Description, Problem> {
-    let Some(reply) = config.egress()?.fetch(connection, path, MAX_BYTES).await else {
+    let Some(reply) = config.online_egress()?.fetch(connection, path, MAX_BYTES).await else {
         let message =
             format!("the config has no HTTP or MCP connection `{}`", excerpt(connection, 100));
         let known = config.tables.connections.keys().map(|name| &**name);

@@ -35,7 +35,7 @@ pub(crate) enum Command {
     Check(check::Check),
     Serve(serve::Serve),
 
-    /// Add a connection to a system that actions will change or read
+    /// Add a connection to a system that actions will change or read, or log it in
     #[command(subcommand)]
     Connection(connection::ConnectionCommand),
     /// Add an action that agents can propose
@@ -102,7 +102,7 @@ impl Command {
             Self::Check(command) => block_on(command.run(context)),
             Self::Serve(command) => return command.run(context),
 
-            Self::Connection(command) => command.run(context),
+            Self::Connection(command) => block_on(command.run(context)),
             Self::Action(command) => block_on(command.run(context)),
             Self::Agent(command) => command.run(context),
             Self::Person(command) => command.run(context),

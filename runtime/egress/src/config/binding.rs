@@ -5,6 +5,7 @@
 //! field does not compile until it is listed, or left out with `_`.
 
 use serde_json::{Value, json};
+use writgate_core::digest::Digest;
 
 use super::{
     AuthConfig, AwsConfig, ConnectionConfig, GithubAppConfig, Lane, OAuth2Config, StatementConfig,
@@ -58,6 +59,14 @@ impl ConnectionConfig {
             "statements": statements,
         }))
     }
+
+    /// What a login in a browser is bound to: where its token goes, and what was agreed to.
+    pub fn login_settings(&self) -> Option<Digest> {
+        let terms = without_unset(self.auth.oauth_login()?.terms());
+        let urls = self.url.iter().chain(&self.read_url);
+        let origins = Vec::from_iter(urls.map(|url| url.0.origin().ascii_serialization()));
+        Digest::of_json(&(origins, terms)).ok()
+    }
 }
 
 impl AuthConfig {
@@ -87,6 +96,12 @@ impl AuthConfig {
                 "kind": "oauth2", "token_url": token_url, "client_id": client_id,
                 "credential": credential, "scope": scope, "audience": audience, "resource": resource,
             }),
+            Self::OauthLogin(login) => {
+                json!({ "kind": "oauth-login", "terms": without_unset(login.terms()) })
+            }
+            Self::Personal(login) => {
+                json!({ "kind": "personal", "terms": without_unset(login.terms()) })
+            }
             Self::Aws(AwsConfig { region, service, credential, profile, sts_url }) => json!({
                 "kind": "aws", "region": region, "service": service, "credential": credential,
                 "profile": profile, "sts_url": sts_url,

@@ -1,15 +1,21 @@
 //! Turns a credential into what logs a request in.
 //!
-//! [`Auth`] knows where the secret comes from: a file, or a server that gives a token for it.
+//! [`Auth`] knows where the secret comes from: a file, a server that gives a token for it, or a
+//! login in a browser.
 //! [`Login`] knows how a request shows it: in a header, or by a signature.
 
 mod aws;
 mod github_app;
 mod oauth2;
+mod oauth_login;
+mod recent;
 mod renewing;
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, SystemTime},
 };
 
@@ -22,30 +28,36 @@ use secrecy::{ExposeSecret, SecretString};
 use writgate_core::{code::Code, names::ConnectionName, value::Failure};
 
 pub(super) use self::aws::signature::HEADERS as AWS_HEADERS;
+pub(crate) use self::oauth_login::{Account, Holder, OAuthLogin};
 use self::{
     aws::{Keys, profile::Profile, signature::Signer},
     github_app::{App, Installation},
+    recent::Recent,
     renewing::Renewing,
 };
 use super::{header_name, require_http};
 use crate::{
     config::{Address, AuthConfig, AwsConfig, ConnectionConfig, EgressError, OAuth2Config, Table},
-    credentials::{Cached, CredentialName, Credentials},
+    credentials::{CredentialName, Credentials, TOKEN_KEY},
     scrub::Scrubber,
 };
+
+/// Of how many people a process keeps the token in its scrubbers.
+const RECENT_PEOPLE: usize = 64;
 
 pub(super) struct Auth {
     connection: ConnectionName,
     credentials: Credentials,
     credential: Option<CredentialName>,
     scheme: Scheme,
-    login: Cached<Login>,
+    logins: Recent,
 }
 
 enum Scheme {
     Header { name: HeaderName, prefix: String },
     Basic { username: String },
     OAuth2(Box<OAuth2Config>, Renewing<SecretString>),
+    OAuthLogin(Arc<OAuthLogin>),
     Aws(Box<AwsConfig>, Renewing<Keys>),
     GithubApp(Box<App>, Renewing<Installation>),
 }
@@ -53,6 +65,8 @@ enum Scheme {
 pub(super) struct Login {
     proof: Proof,
     pub(super) scrubber: Arc<Scrubber>,
+    /// The target has just answered it with a 401.
+    is_refused: AtomicBool,
 }
 
 enum Proof {
@@ -78,6 +92,7 @@ impl NoToken {
 impl Auth {
     pub(super) fn new(
         connection: &ConnectionName,
+        whole: &ConnectionConfig,
         config: &AuthConfig,
         url: &Address,
         credentials: &Credentials,
@@ -99,6 +114,9 @@ impl Auth {
                 require_http(&config.token_url, &key.within("token_url"))?;
                 Scheme::OAuth2(config.clone().into(), Renewing::default())
             }
+            AuthConfig::OauthLogin(config) | AuthConfig::Personal(config) => Scheme::OAuthLogin(
+                OAuthLogin::new(connection, whole, config, credentials, key)?.into(),
+            ),
             AuthConfig::Aws(config) => {
                 config.check(key)?;
                 let sts_key = key.within("sts_url");
@@ -115,16 +133,22 @@ impl Auth {
             AuthConfig::Password { .. } => {
                 return Err(key.error(
                     "kind",
-                    "an http connection takes none, header, bearer, basic, oauth2, aws or github-app",
+                    "an http connection takes none, header, bearer, basic, oauth2, oauth-login, personal, aws or github-app",
                 ));
             }
+        };
+        let recent = match &scheme {
+            // A file that was replaced may have held a word that honest replies have too.
+            Scheme::Header { .. } | Scheme::Basic { .. } => 1,
+            Scheme::OAuthLogin(_) if whole.is_personal() => RECENT_PEOPLE,
+            _ => 2,
         };
         Ok(Self {
             connection: connection.clone(),
             credentials: credentials.clone(),
             credential: config.credential().cloned(),
             scheme,
-            login: Cached::default(),
+            logins: Recent::new(recent),
         })
     }
 
@@ -138,7 +162,7 @@ impl Auth {
 
     /// Whether a second try after a 401 would carry a new token.
     pub(super) fn renews(&self) -> bool {
-        matches!(self.scheme, Scheme::OAuth2(..) | Scheme::GithubApp(..))
+        matches!(self.scheme, Scheme::OAuth2(..) | Scheme::OAuthLogin(_) | Scheme::GithubApp(..))
     }
 
     /// Whether the target answers with this status when it does not accept the login.
@@ -146,8 +170,9 @@ impl Auth {
         status == 401 || status == 403 && matches!(self.scheme, Scheme::Aws(..))
     }
 
-    pub(super) fn forget_token(&self) {
+    pub(super) fn forget_token(&self, refused: &Login) {
         match &self.scheme {
+            Scheme::OAuthLogin(_) => refused.is_refused.store(true, Ordering::Relaxed),
             Scheme::Header { .. } | Scheme::Basic { .. } => {}
             Scheme::OAuth2(_, token) => token.forget(),
             Scheme::Aws(_, keys) => keys.forget(),
@@ -155,63 +180,113 @@ impl Auth {
         }
     }
 
-    pub(super) fn last_scrubber(&self) -> Option<Arc<Scrubber>> {
-        self.login.last().map(|login| login.scrubber.clone())
+    pub(super) fn scrubbers(&self) -> Vec<Arc<Scrubber>> {
+        self.logins.scrubbers()
+    }
+
+    pub(super) fn oauth_login(&self) -> Option<&OAuthLogin> {
+        match &self.scheme {
+            Scheme::OAuthLogin(login) => Some(login),
+            _ => None,
+        }
     }
 
     pub(super) async fn login(
         &self,
         client: &Client,
+        account: &Account,
         timeout: Duration,
     ) -> Result<Arc<Login>, Failure> {
-        let Some(credential) = &self.credential else {
-            return self.login.get([].into_iter(), || {
-                Ok(Login { proof: Proof::None, scrubber: Scrubber::new([])?.into() })
-            });
-        };
-        let secret = self.credentials.read(credential)?;
-        let in_header = |name: &HeaderName, prefix: &str, value: &str, others: &[&SecretString]| {
-            let mut header = HeaderValue::from_str(&format!("{prefix}{value}")).map_err(|_| {
-                let name = credential.as_str();
-                let message = format!(
-                    "the credential `{name}` cannot stand in a header; its file must hold one line"
-                );
-                Failure::new(Code::CredentialInvalid, message)
-            })?;
-            header.set_sensitive(true);
-            // A file may hold `Bearer SECRET`, of which a target would echo only the last word.
-            let last_word = value.rsplit_once(' ').map(|(_, word)| word);
-            let others = others.iter().map(|other| other.expose_secret());
-            let scrubber = Scrubber::new(others.chain([value]).chain(last_word))?.into();
-            Ok(Login { proof: Proof::Header(name.clone(), header), scrubber })
-        };
-        match &self.scheme {
-            Scheme::Header { name, prefix } => self.login.get([&secret].into_iter(), || {
-                in_header(name, prefix, secret.expose_secret().trim(), &[])
-            }),
-            Scheme::Basic { username } => self.login.get([&secret].into_iter(), || {
-                let pair = format!("{username}:{}", secret.expose_secret());
-                in_header(&AUTHORIZATION, "Basic ", &BASE64_STANDARD.encode(pair), &[&secret])
-            }),
-            Scheme::OAuth2(config, kept) => {
-                let fetch = Box::pin(oauth2::fetch(client, config, secret.expose_secret()));
-                let token = self.token(kept, &[&secret], timeout, fetch).await?;
-                self.login.get([&secret, &*token].into_iter(), || {
-                    in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), &[&secret])
+        let secret = self.credentials.read_if_named(self.credential.as_ref())?;
+        match (&self.scheme, secret) {
+            (Scheme::OAuthLogin(login), secret) => {
+                Box::pin(self.stored_login(client, login, account, secret)).await
+            }
+            (_, None) => {
+                self.logins.get([].into_iter(), || Ok(Login::new(Proof::None, Scrubber::default())))
+            }
+            (Scheme::Header { name, prefix }, Some(secret)) => {
+                self.logins.get([&secret].into_iter(), || {
+                    self.in_header(name, prefix, secret.expose_secret().trim(), [])
                 })
             }
-            Scheme::Aws(config, kept) => {
+            (Scheme::Basic { username }, Some(secret)) => {
+                self.logins.get([&secret].into_iter(), || {
+                    let pair = format!("{username}:{}", secret.expose_secret());
+                    self.in_header(
+                        &AUTHORIZATION,
+                        "Basic ",
+                        &BASE64_STANDARD.encode(pair),
+                        [&secret],
+                    )
+                })
+            }
+            (Scheme::OAuth2(config, kept), Some(secret)) => {
+                let fetch = Box::pin(oauth2::fetch(client, config, secret.expose_secret()));
+                let token = self.token(kept, &[&secret], timeout, fetch).await?;
+                self.logins.get([&secret, &*token].into_iter(), || {
+                    self.in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), [&secret])
+                })
+            }
+            (Scheme::Aws(config, kept), Some(secret)) => {
                 Box::pin(self.aws_login(client, timeout, config, kept, &secret)).await
             }
-            Scheme::GithubApp(app, kept) => {
+            (Scheme::GithubApp(app, kept), Some(secret)) => {
                 let fetch = Box::pin(app.fetch(client, &secret));
                 let Installation { token, jwt } =
                     &*self.token(kept, &[&secret], timeout, fetch).await?;
-                self.login.get([token, jwt].into_iter(), || {
-                    in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), &[&secret, jwt])
+                self.logins.get([token, jwt].into_iter(), || {
+                    self.in_header(&AUTHORIZATION, "Bearer ", token.expose_secret(), [&secret, jwt])
                 })
             }
         }
+    }
+
+    /// `others` are further secrets that no reply may hold.
+    fn in_header<'a>(
+        &self,
+        name: &HeaderName,
+        prefix: &str,
+        value: &'a str,
+        others: impl IntoIterator<Item = &'a SecretString>,
+    ) -> Result<Login, Failure> {
+        let mut header = HeaderValue::from_str(&format!("{prefix}{value}")).map_err(|_| {
+            let message = match (&self.scheme, &self.credential) {
+                (Scheme::Header { .. }, Some(file)) => format!(
+                    "the credential `{}` cannot stand in a header; its file must hold one line",
+                    file.as_str()
+                ),
+                _ => format!("the token of `{}` cannot stand in a header", self.connection),
+            };
+            Failure::new(Code::CredentialInvalid, message)
+        })?;
+        header.set_sensitive(true);
+        // A file may hold `Bearer SECRET`, of which a target would echo only the last word.
+        let last_word = value.rsplit_once(' ').map(|(_, word)| word);
+        let others = others.into_iter().map(|other| other.expose_secret());
+        let scrubber = Scrubber::new(others.chain([value]).chain(last_word))?;
+        Ok(Login::new(Proof::Header(name.clone(), header), scrubber))
+    }
+
+    async fn stored_login(
+        &self,
+        client: &Client,
+        login: &Arc<OAuthLogin>,
+        account: &Account,
+        client_secret: Option<SecretString>,
+    ) -> Result<Arc<Login>, Failure> {
+        let tokens = login.tokens(client, account, |tokens| {
+            let used = self.logins.find(tokens.secrets().iter().chain(&client_secret));
+            used.is_some_and(|used| used.is_refused.load(Ordering::Relaxed))
+        });
+        let tokens = tokens.await?;
+        let secrets = Vec::from_iter(tokens.secrets().into_iter().chain(client_secret));
+        let login = self.logins.get(secrets.iter(), || {
+            self.in_header(&AUTHORIZATION, "Bearer ", &tokens.access, secrets.iter().skip(1))
+        })?;
+        // A refresh may have given the same token again.
+        login.is_refused.store(false, Ordering::Relaxed);
+        Ok(login)
     }
 
     async fn aws_login(
@@ -233,10 +308,10 @@ impl Auth {
         };
         let mut secrets = keys.secrets();
         secrets.extend(identity);
-        self.login.get(secrets.iter(), || {
-            let scrubber = Scrubber::new(secrets.iter().map(ExposeSecret::expose_secret))?.into();
+        self.logins.get(secrets.iter(), || {
+            let scrubber = Scrubber::new(secrets.iter().map(ExposeSecret::expose_secret))?;
             let (region, service) = (config.region.clone(), config.service.clone());
-            Ok(Login { proof: Proof::Signature(Signer { keys, region, service }), scrubber })
+            Ok(Login::new(Proof::Signature(Signer { keys, region, service }), scrubber))
         })
     }
 
@@ -262,6 +337,10 @@ impl Auth {
 }
 
 impl Login {
+    fn new(proof: Proof, scrubber: Scrubber) -> Self {
+        Self { proof, scrubber: scrubber.into(), is_refused: AtomicBool::new(false) }
+    }
+
     /// Logs in a request that is otherwise complete. A signature is a further secret, and gets a scrubber.
     pub(super) fn add_to(&self, request: &mut Request) -> Result<Option<Arc<Scrubber>>, Failure> {
         match &self.proof {
@@ -281,6 +360,9 @@ impl Login {
 impl ConnectionConfig {
     /// Whether the file of the credential `name` is there, and passes [`Self::check_form`].
     pub fn check_credential(&self, credentials: &Credentials, name: &str) -> Result<(), Failure> {
+        if name == TOKEN_KEY && self.has_oauth_login() {
+            return oauth_login::seal::keys(credentials).map(drop);
+        }
         self.check_form(name, &credentials.read(&name.parse()?)?)
     }
 

@@ -64,6 +64,9 @@ impl Clients {
         let is_https = |url: &Address| url.0.scheme() == "https";
         let has_https_token_server = config.logins().any(|auth| match auth {
             AuthConfig::Oauth2(oauth2) => is_https(&oauth2.token_url),
+            AuthConfig::OauthLogin(login) | AuthConfig::Personal(login) => {
+                login.token_url.as_ref().or(login.issuer.as_ref()).is_none_or(is_https)
+            }
             AuthConfig::Aws(aws) => aws.sts_url.as_ref().is_none_or(is_https),
             AuthConfig::GithubApp(app) => app.api_url.as_ref().is_some_and(is_https),
             _ => false,

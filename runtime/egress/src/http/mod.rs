@@ -4,6 +4,7 @@
 //! A write is handed to the network once. Only a connection that never opened counts as not sent.
 
 mod auth;
+mod base;
 mod body;
 mod client;
 mod fixed_headers;
@@ -18,7 +19,6 @@ use reqwest::{
 };
 use secrecy::zeroize::Zeroizing;
 use tokio::time::{Instant, timeout_at};
-use url::Url;
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
@@ -30,8 +30,16 @@ use writgate_core::{
 };
 
 pub use self::client::Socket;
-pub(crate) use self::streamed::Streamed;
-use self::{auth::Auth, body::BodyError, client::Clients};
+pub(crate) use self::{
+    auth::{Account, Holder, OAuthLogin},
+    streamed::Streamed,
+};
+use self::{
+    auth::{Auth, Login},
+    base::Base,
+    body::BodyError,
+    client::Clients,
+};
 use crate::{
     Check,
     config::{Address, ConnectionConfig, EgressError, Lane, Table},
@@ -64,7 +72,18 @@ pub(crate) struct Http {
 struct Prepared {
     client: Arc<reqwest::Client>,
     request: Request,
+    secrets: Secrets,
+}
+
+struct Secrets {
+    login: Arc<Login>,
     scrubbers: Vec<Arc<Scrubber>>,
+}
+
+impl Secrets {
+    fn are_in(&self, bytes: &[u8]) -> bool {
+        self.scrubbers.iter().any(|each| each.finds_secret(bytes))
+    }
 }
 
 /// A reply whose body has until the deadline to arrive.
@@ -86,10 +105,21 @@ impl Http {
         credentials: &Credentials,
         caps: &Caps,
     ) -> Result<Self, EgressError> {
+        Self::under(config.url(&Table::new("connections", name))?, name, config, credentials, caps)
+    }
+
+    /// With its paths under `url`, which may be shorter than the config's.
+    pub(crate) fn under(
+        url: &Address,
+        name: &ConnectionName,
+        config: &ConnectionConfig,
+        credentials: &Credentials,
+        caps: &Caps,
+    ) -> Result<Self, EgressError> {
         let table = Table::new("connections", name);
-        let url = config.url(&table)?;
         let read_url = config.read_url.as_ref().unwrap_or(url);
-        let auth = |key, auth, url| Auth::new(name, auth, url, credentials, &table.within(key));
+        let auth =
+            |key, auth, url| Auth::new(name, config, auth, url, credentials, &table.within(key));
         let idempotency_header = config.idempotency_header.as_deref();
         let mut http = Self {
             name: name.clone(),
@@ -139,10 +169,29 @@ impl Http {
         self.auth.account()
     }
 
+    /// Its login in a browser, if it has one, and the client that reaches the provider.
+    pub(crate) fn oauth_login(
+        &self,
+    ) -> Result<Option<(Arc<reqwest::Client>, &OAuthLogin)>, Failure> {
+        let with_client = |login| Ok((self.clients.current(Socket::Pooled)?.0, login));
+        self.auth.oauth_login().map(with_client).transpose()
+    }
+
+    /// Whether a login in a browser, where the lane has one, can be used now.
+    pub(crate) async fn check_login(&self, lane: Lane, account: &Account) -> Result<(), Failure> {
+        let auth = self.auth_of(lane);
+        if auth.oauth_login().is_some() {
+            let (client, _) = self.clients.current(Socket::Pooled)?;
+            auth.login(&client, account, self.clients.timeouts.whole).await?;
+        }
+        Ok(())
+    }
+
     /// A read of the host's own, for a guard or a check.
     pub(crate) async fn get(&self, lane: Lane, path: &str) -> Result<HttpReply, Failure> {
         let headers = [("accept", "application/json"), ("cache-control", "no-cache")];
-        self.read(lane, path, &own_request(&headers), &CallMemory::unshared()).await
+        self.read(lane, &Account::Shared, path, &own_request(&headers), &CallMemory::unshared())
+            .await
     }
 
     /// For `check --online`. It also returns the bearer token, which such an API wants in a message.
@@ -155,7 +204,14 @@ impl Http {
             ("sec-websocket-key", "V3JpdGdhdGUncyBjaGVjaw=="),
         ];
         let Prepared { client, mut request, .. } = self
-            .prepare(Lane::Write, Socket::Pooled, path, &own_request(&headers), None)
+            .prepare(
+                Lane::Write,
+                &Account::Shared,
+                Socket::Pooled,
+                path,
+                &own_request(&headers),
+                None,
+            )
             .await
             .ok()?;
         let login = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
@@ -168,16 +224,17 @@ impl Http {
     pub(crate) async fn read(
         &self,
         lane: Lane,
+        account: &Account,
         target: &str,
         request: &HttpRequest,
         memory: &CallMemory,
     ) -> Result<HttpReply, Failure> {
         let once = || async {
-            let Prepared { client, request, scrubbers } =
-                self.prepare(lane, Socket::Pooled, target, request, None).await?;
+            let Prepared { client, request, secrets } =
+                self.prepare(lane, account, Socket::Pooled, target, request, None).await?;
             let head = self.await_head(client.execute(request)).await;
             let head = head.map_err(|(NoReply::NotSent(why) | NoReply::Unknown(why))| why)?;
-            self.receive(lane, head, &scrubbers, memory).await
+            self.receive(lane, head, &secrets, memory).await
         };
         match once().await {
             // The target may have closed a pooled connection, or withdrawn a token, just now.
@@ -193,15 +250,15 @@ impl Http {
     /// `Err` only where nothing has left.
     pub(crate) async fn write<C: Check>(
         &self,
-        target: &str,
-        request: &HttpRequest,
+        account: &Account,
+        (target, request): (&str, &HttpRequest),
         id: &str,
         socket: Socket,
         memory: &CallMemory,
         last_check: impl Fn() -> C,
     ) -> Result<(Fate, Option<HttpReply>), Failure> {
-        let Prepared { client, request, scrubbers } =
-            self.prepare(Lane::Write, socket, target, request, Some(id)).await?;
+        let Prepared { client, request, secrets } =
+            self.prepare(Lane::Write, account, socket, target, request, Some(id)).await?;
         let head = match self.send_once(&client, request, socket, last_check).await {
             Ok(head) => head,
             Err(NoReply::NotSent(why)) => return Err(why),
@@ -209,7 +266,7 @@ impl Http {
         };
         // The status is the target's answer, whatever then becomes of the body.
         let status = head.response.status().as_u16();
-        let reply = self.receive(Lane::Write, head, &scrubbers, memory).await;
+        let reply = self.receive(Lane::Write, head, &secrets, memory).await;
         Ok((self.fate(status, &reply), reply.ok()))
     }
 
@@ -271,6 +328,7 @@ impl Http {
     async fn prepare(
         &self,
         lane: Lane,
+        account: &Account,
         socket: Socket,
         target: &str,
         planned: &HttpRequest,
@@ -305,27 +363,27 @@ impl Http {
         *request.body_mut() = body.map(Into::into);
 
         let (client, proxy_scrubber) = self.clients.current(socket)?;
-        let auth = self.auth_of(lane);
-        let login = auth.login(&client, self.clients.timeouts.whole).await?;
+        let login = self.auth_of(lane).login(&client, account, self.clients.timeouts.whole).await?;
         let signature_scrubber = login.add_to(&mut request)?;
-        // A target that keeps a log of requests can show one lane's secret on the other.
-        let other = [Some(&self.auth), self.read_auth.as_ref()].into_iter().flatten();
-        let other =
-            other.filter(|other| !std::ptr::eq(*other, auth)).filter_map(Auth::last_scrubber);
-        let scrubbers = other.chain([login.scrubber.clone()]).chain(signature_scrubber);
-        Ok(Prepared { client, request, scrubbers: scrubbers.chain(proxy_scrubber).collect() })
+        // A target that keeps a log of requests can show another lane's or person's secret.
+        let mut scrubbers = self.auth.scrubbers();
+        scrubbers.extend(self.read_auth.iter().flat_map(Auth::scrubbers));
+        scrubbers.retain(|each| !Arc::ptr_eq(each, &login.scrubber));
+        scrubbers.push(login.scrubber.clone());
+        scrubbers.extend(signature_scrubber.into_iter().chain(proxy_scrubber));
+        Ok(Prepared { client, request, secrets: Secrets { login, scrubbers } })
     }
 
     async fn receive(
         &self,
         lane: Lane,
         Head { response, deadline }: Head,
-        scrubbers: &[Arc<Scrubber>],
+        secrets: &Secrets,
         memory: &CallMemory,
     ) -> Result<HttpReply, Failure> {
         let status = response.status().as_u16();
         if self.auth_of(lane).is_refusal(status) {
-            self.auth_of(lane).forget_token();
+            self.auth_of(lane).forget_token(&secrets.login);
         }
         let headers = shown_headers(response.headers());
         let is_compressed =
@@ -343,8 +401,7 @@ impl Http {
             return Err(Failure::new(Code::ReplyUnreadable, message));
         }
         let texts = headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-        let holds_secret = |bytes| scrubbers.iter().any(|each| each.finds_secret(bytes));
-        if texts.chain([&body[..]]).any(holds_secret) {
+        if texts.chain([&body[..]]).any(|bytes| secrets.are_in(bytes)) {
             return Err(self.withheld(lane, status));
         }
         Ok(HttpReply { status, headers, body })
@@ -405,38 +462,5 @@ fn require_http(address: &Address, key: &Table) -> Result<(), EgressError> {
     match address.0.scheme() {
         "http" | "https" => Ok(()),
         _ => Err(key.whole("the URL must start with https:// or http://")),
-    }
-}
-
-/// The URL that every route stands under.
-struct Base {
-    /// Without a trailing slash.
-    text: String,
-    origin: url::Origin,
-}
-
-impl Base {
-    fn new(address: &Address, key: &Table) -> Result<Self, EgressError> {
-        require_http(address, key)?;
-        if address.0.query().is_some() {
-            return Err(
-                key.whole("the URL may not have a `?` part, since routes are appended to it")
-            );
-        }
-        Ok(Self { text: address.to_string(), origin: address.0.origin() })
-    }
-
-    fn join(&self, target: &str) -> Result<Url, Failure> {
-        let text = format!("{}{target}", self.text);
-        // Parsing resolves `..` and re-encodes, after which the URL would not be what was checked.
-        let is_unchanged =
-            |url: &Url| target.starts_with('/') && url.as_str() == text && url.fragment().is_none();
-        let url = Url::parse(&text).ok().filter(is_unchanged);
-        url.ok_or_else(|| {
-            Failure::new(
-                Code::InvalidPath,
-                "the request's path would change on its way to the target",
-            )
-        })
     }
 }

@@ -1,7 +1,5 @@
 //! A reply whose body is read as it arrives, for a protocol that talks back before it answers.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use tokio::time::timeout_at;
@@ -11,41 +9,43 @@ use writgate_core::{
     value::Failure,
 };
 
-use super::{Head, Http, NoReply, Prepared, Socket};
-use crate::{Check, Lane, failures, scrub::Scrubber};
+use super::{Account, Head, Http, NoReply, Prepared, Secrets, Socket};
+use crate::{Check, Lane, failures};
 
 pub(crate) struct Streamed<'a> {
     http: &'a Http,
     head: Head,
-    scrubbers: Vec<Arc<Scrubber>>,
+    secrets: Secrets,
 }
 
 impl Http {
     pub(crate) async fn begin_read(
         &self,
+        account: &Account,
         target: &str,
         request: &HttpRequest,
     ) -> Result<Streamed<'_>, Failure> {
-        let Prepared { client, request, scrubbers } =
-            self.prepare(Lane::Write, Socket::Pooled, target, request, None).await?;
+        let Prepared { client, request, secrets } =
+            self.prepare(Lane::Write, account, Socket::Pooled, target, request, None).await?;
         let head = self.await_head(client.execute(request)).await;
         let head = head.map_err(|(NoReply::NotSent(why) | NoReply::Unknown(why))| why)?;
-        Ok(Streamed { http: self, head, scrubbers })
+        Ok(Streamed { http: self, head, secrets })
     }
 
     pub(crate) async fn begin_write<C: Check>(
         &self,
+        account: &Account,
         target: &str,
         request: &HttpRequest,
         socket: Socket,
         last_check: impl Fn() -> C,
     ) -> Result<Streamed<'_>, Fate> {
-        let Prepared { client, request, scrubbers } = self
-            .prepare(Lane::Write, socket, target, request, None)
+        let Prepared { client, request, secrets } = self
+            .prepare(Lane::Write, account, socket, target, request, None)
             .await
             .map_err(Fate::NotSent)?;
         match self.send_once(&client, request, socket, last_check).await {
-            Ok(head) => Ok(Streamed { http: self, head, scrubbers }),
+            Ok(head) => Ok(Streamed { http: self, head, secrets }),
             Err(NoReply::NotSent(why)) => Err(Fate::NotSent(why)),
             Err(NoReply::Unknown(why)) => Err(Fate::Unknown(why)),
         }
@@ -64,7 +64,7 @@ impl<'a> Streamed<'a> {
     /// What its status alone says of a write.
     pub(crate) async fn fate(self) -> Fate {
         let (status, memory) = (self.status(), CallMemory::unshared());
-        let reply = self.http.receive(Lane::Write, self.head, &self.scrubbers, &memory).await;
+        let reply = self.http.receive(Lane::Write, self.head, &self.secrets, &memory).await;
         self.http.fate(status, &reply)
     }
 
@@ -73,7 +73,7 @@ impl<'a> Streamed<'a> {
         self,
     ) -> (impl Stream<Item = Result<Bytes, Failure>> + use<'a>, impl Fn(&[u8]) -> bool + use<>)
     {
-        let Self { http, head: Head { response, deadline }, scrubbers } = self;
+        let Self { http, head: Head { response, deadline }, secrets } = self;
         let chunks = stream::try_unfold((response, 0), move |(mut response, bytes)| async move {
             let chunk =
                 timeout_at(deadline, response.chunk()).await.map_err(|_| http.timed_out())?;
@@ -87,6 +87,6 @@ impl<'a> Streamed<'a> {
                 bytes => Ok(Some((chunk, (response, bytes)))),
             }
         });
-        (chunks, move |text: &[u8]| scrubbers.iter().any(|each| each.finds_secret(text)))
+        (chunks, move |text: &[u8]| secrets.are_in(text))
     }
 }

@@ -9,7 +9,7 @@ mod pipes;
 mod remote;
 mod session;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::Value as Json;
 use tokio::{
@@ -39,6 +39,7 @@ use crate::{
     config::{ConnectionConfig, EgressError, Table},
     credentials::Credentials,
     failures,
+    http::{Account, Http},
 };
 
 /// A command may have to load an interpreter and its packages first.
@@ -47,11 +48,14 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
 /// How old the list of tools may be to let a read pass. A write or a refusal asks for it anew.
 const LIST_LIFE: Duration = Duration::from_secs(1);
+/// Past this many people, the sessions that are not being opened are dropped.
+const MAX_SESSIONS: usize = 256;
 
 pub(crate) struct Mcp {
     limits: Limits,
     server: Server,
-    state: Mutex<State>,
+    /// A server ties a session to the account that opened it.
+    states: parking_lot::Mutex<HashMap<Account, Arc<Mutex<State>>>>,
 }
 
 #[derive(Clone)]
@@ -93,21 +97,29 @@ impl Mcp {
         };
         let timeout = config.timeouts(&table)?.whole;
         let limits = Limits { name: name.clone(), timeout, reply_bytes: caps.reply_bytes };
-        Ok(Self { limits, server, state: Mutex::default() })
+        Ok(Self { limits, server, states: Default::default() })
+    }
+
+    pub(crate) fn http(&self) -> Option<&Http> {
+        match &self.server {
+            Server::Url(endpoint) => Some(&endpoint.http),
+            Server::Command(_) => None,
+        }
     }
 
     /// The entries of `tools/list`, for the operator.
     pub(crate) async fn tools(&self) -> Result<Arc<[Json]>, Failure> {
-        self.session().await?.tools(Duration::ZERO).await
+        self.session(&Account::Shared).await?.tools(Duration::ZERO).await
     }
 
     pub(crate) async fn read(
         &self,
+        account: &Account,
         routes: &Routes,
         call: &ToolCall,
         memory: &CallMemory,
     ) -> Result<ToolResult, Failure> {
-        self.in_session(async |session| {
+        self.in_session(account, async |session| {
             if self.check_pins(&session.tools(LIST_LIFE).await?, routes.tools()).is_err() {
                 self.check_pins(&session.tools(Duration::ZERO).await?, routes.tools())?;
             }
@@ -120,6 +132,7 @@ impl Mcp {
     /// `Err` only where nothing has left.
     pub(crate) async fn write<C: Check>(
         &self,
+        account: &Account,
         routes: &Routes,
         call: &ToolCall,
         socket: Socket,
@@ -127,7 +140,7 @@ impl Mcp {
         last_check: impl Fn() -> C,
     ) -> Result<(Fate, Option<ToolResult>), Failure> {
         // This also finds a session that is lost, while the write can still take another.
-        let session = self.in_session(async |session| {
+        let session = self.in_session(account, async |session| {
             self.check_pins(&session.tools(Duration::ZERO).await?, routes.tools())?;
             Ok(session)
         });
@@ -139,12 +152,13 @@ impl Mcp {
     /// The server may have ended or forgotten the session just now, so `read` gets a second one.
     async fn in_session<T, F: Future<Output = Result<T, Failure>>>(
         &self,
+        account: &Account,
         read: impl Fn(Arc<Session>) -> F,
     ) -> Result<T, Failure> {
-        let session = self.session().await?;
+        let session = self.session(account).await?;
         match read(session.clone()).await {
             Err(failure) if !session.is_open() || failure.code == Code::ReplyLost => {
-                read(self.session().await?).await
+                read(self.session(account).await?).await
             }
             outcome => outcome,
         }
@@ -173,8 +187,16 @@ impl Mcp {
         Ok(())
     }
 
-    async fn session(&self) -> Result<Arc<Session>, Failure> {
-        let mut state = self.state.lock().await;
+    fn state_of(&self, account: &Account) -> Arc<Mutex<State>> {
+        let mut states = self.states.lock();
+        if states.len() >= MAX_SESSIONS && !states.contains_key(account) {
+            states.retain(|_, state| Arc::strong_count(state) > 1);
+        }
+        states.entry(account.clone()).or_default().clone()
+    }
+
+    async fn session(&self, account: &Account) -> Result<Arc<Session>, Failure> {
+        let mut state = self.state_of(account).lock_owned().await;
         // Taken out first, so that a command ends with a credential that is gone.
         let running = state.session.take();
         let secrets = match &self.server {
@@ -197,7 +219,7 @@ impl Mcp {
                 Server::Command(program) => {
                     Link::Pipes(Pipes::to(program, secrets, &self.limits).await?)
                 }
-                Server::Url(endpoint) => Link::Remote(Remote::to(endpoint, &self.limits)),
+                Server::Url(endpoint) => Link::Remote(Remote::to(endpoint, account, &self.limits)),
             };
             Session::open(link, &self.limits, patience).await
         };

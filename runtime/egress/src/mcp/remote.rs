@@ -27,13 +27,13 @@ use crate::{
     config::{ConnectionConfig, EgressError, Table},
     credentials::Credentials,
     failures,
-    http::{Http, Streamed},
+    http::{Account, Http, Streamed},
 };
 
 const SESSION_ID: &str = "mcp-session-id";
 
 pub(super) struct Endpoint {
-    http: Http,
+    pub(super) http: Http,
     /// The URL's path and query, to the byte: servers tell `/mcp` from `/mcp/`.
     target: String,
 }
@@ -49,14 +49,13 @@ impl Endpoint {
         let target = origin.0[url::Position::BeforePath..].to_owned();
         origin.0.set_path("");
         origin.0.set_query(None);
-        let mut config = config.clone();
-        config.url = Some(origin);
-        Ok(Self { http: Http::new(name, &config, credentials, caps)?, target })
+        Ok(Self { http: Http::under(&origin, name, config, credentials, caps)?, target })
     }
 }
 
 pub(super) struct Remote {
     endpoint: Arc<Endpoint>,
+    account: Account,
     limits: Limits,
     session_id: OnceLock<String>,
     revision: OnceLock<&'static str>,
@@ -64,10 +63,11 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub(super) fn to(endpoint: &Arc<Endpoint>, limits: &Limits) -> Self {
+    pub(super) fn to(endpoint: &Arc<Endpoint>, account: &Account, limits: &Limits) -> Self {
         let (session_id, revision, is_forgotten) = Default::default();
         Self {
             endpoint: endpoint.clone(),
+            account: account.clone(),
             limits: limits.clone(),
             session_id,
             revision,
@@ -90,7 +90,7 @@ impl Remote {
 
     async fn tell(&self, line: String) -> Result<(), Failure> {
         let Endpoint { http, target } = &*self.endpoint;
-        http.begin_read(target, &self.request(Method::Post, line)).await.map(drop)
+        http.begin_read(&self.account, target, &self.request(Method::Post, line)).await.map(drop)
     }
 
     pub(super) async fn exchange<C: Check>(
@@ -101,9 +101,11 @@ impl Remote {
         let (Endpoint { http, target }, request) =
             (&*self.endpoint, self.request(Method::Post, line));
         let response = match purpose {
-            Purpose::Read => http.begin_read(target, &request).await.map_err(Fate::Unknown)?,
+            Purpose::Read => {
+                http.begin_read(&self.account, target, &request).await.map_err(Fate::Unknown)?
+            }
             Purpose::Write(socket) => {
-                http.begin_write(target, &request, socket, last_check).await?
+                http.begin_write(&self.account, target, &request, socket, last_check).await?
             }
         };
         let status = response.status();
@@ -171,10 +173,13 @@ impl Drop for Remote {
         let runtime = tokio::runtime::Handle::try_current().ok();
         if let Some(runtime) = runtime.filter(|_| self.is_open() && self.session_id.get().is_some())
         {
-            let (endpoint, request) =
-                (self.endpoint.clone(), self.request(Method::Delete, String::new()));
+            let (endpoint, account, request) = (
+                self.endpoint.clone(),
+                self.account.clone(),
+                self.request(Method::Delete, String::new()),
+            );
             runtime.spawn(async move {
-                drop(endpoint.http.begin_read(&endpoint.target, &request).await)
+                drop(endpoint.http.begin_read(&account, &endpoint.target, &request).await)
             });
         }
     }

@@ -77,7 +77,7 @@ impl TargetReads {
         self.has_heard.fetch_or(!OUTAGE_CODES.contains(&failure.code), Ordering::Relaxed);
     }
 
-    fn lane(&self) -> Lane {
+    pub(super) fn lane(&self) -> Lane {
         if self.pinned.action.handler.is_read() { Lane::Read } else { Lane::Write }
     }
 }

@@ -8,6 +8,7 @@ use writgate_core::{
     identity::Agent,
     proposal::{Kind, Request},
     text::{QUOTED_CHARS, excerpt, nearest},
+    value::Failure,
 };
 use writgate_sandbox::PinnedAction;
 
@@ -64,6 +65,10 @@ pub(super) fn read(
         (.., true) => Kind::Repeatable,
         _ => Kind::Once { remembered_for: setup.timing.duplicates },
     };
+    if agent.actor().is_none() && setup.personal.is_needed(&spec.connection, kind) {
+        let Failure { code, message, .. } = Failure::actor_required(&spec.connection);
+        return Err(Refusal::new(Cause::Denied, code, message));
+    }
     let sent = form.get("params").unwrap_or(&Value::Null);
     match handler.schema().params.type_params(sent, &spec.settings, caps) {
         Ok(params) if form.errors.is_empty() => Ok(Submission {

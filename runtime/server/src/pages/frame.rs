@@ -37,6 +37,8 @@ pub(super) struct Frame {
     pub person: String,
     /// They may see what is in force.
     pub oversees: bool,
+    /// Some connection takes people's own accounts.
+    pub has_accounts: bool,
     /// The CSRF token that every form carries.
     pub token: String,
     pub stopped: Option<Failure>,
@@ -51,7 +53,19 @@ impl Frame {
         let (person, oversees, token, stopped, pauses, flash, is_note_too_long) =
             Default::default();
         let (root, now) = (root(gate), gate.now());
-        Self { root, now, person, oversees, token, stopped, pauses, flash, is_note_too_long }
+        let has_accounts = !gate.setup().personal.by_name.is_empty();
+        Self {
+            root,
+            now,
+            person,
+            oversees,
+            has_accounts,
+            token,
+            stopped,
+            pauses,
+            flash,
+            is_note_too_long,
+        }
     }
 
     /// For an error or login page that interrupts a form.

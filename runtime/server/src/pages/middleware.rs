@@ -110,6 +110,7 @@ fn not_done_notice(verb: &str) -> String {
         "deny" | "deny-all" => "denial was not recorded",
         "resolve" => "finding was not recorded",
         "undo" => "request to undo was not taken",
+        "unlink" => "account was not unlinked",
         "pause" => "pause was not set",
         "resume" => "request to resume was not taken",
         _ => "request was not taken",

@@ -5,6 +5,7 @@
 //! Invariant: every button that decides uses the templates' `decisive` macro, so that it ignores a
 //! tap that was meant for whatever was in its place a moment before.
 
+mod accounts;
 mod ballot;
 mod batch;
 mod cookies;
@@ -59,6 +60,10 @@ pub(crate) fn router(gate: Arc<Gate>) -> Router {
         .route("/batches/{id}/approve", post(batch::approve))
         .route("/batches/{id}/deny", post(batch::deny))
         .route("/batches/{id}/undo", post(undoing::ask))
+        .route("/accounts", get(accounts::show))
+        .route("/accounts/link", post(accounts::link))
+        .route("/accounts/unlink", post(accounts::unlink))
+        .route("/accounts/callback/{connection}", get(accounts::from_provider))
         .route("/in-force", get(in_force::show))
         .route("/status", get(status::show))
         .route("/status/pause", post(status::pause))

@@ -32,6 +32,7 @@ const V2: &[Script] = scripts! {
     BOTH "v2/batches.sql" "batches";
     BOTH "v2/revoked_keys.sql" "revoked keys";
     BOTH "v2/in_force.sql" "what is in force";
+    BOTH "v2/logins.sql" "logins";
     BOTH "v2/writes_in_doubt.sql" "writes in doubt";
     BOTH "v2/audit_blocks.sql" "the audit log's new table";
     POSTGRES "v2/shared_writing.sql" "locks";

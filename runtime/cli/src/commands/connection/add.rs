@@ -8,7 +8,7 @@ use std::{
 use miette::Result;
 use secrecy::SecretString;
 use serde_json::json;
-use writgate_admin::connections::{self, Added, Login, NewConnection, OAuth2};
+use writgate_admin::connections::{self, Added, Browser, Login, NewConnection, OAuth2};
 use writgate_core::{names::ConnectionName, text::visible, time::Period};
 use writgate_problem::{CommandCode, Problem};
 
@@ -17,11 +17,6 @@ use crate::context::Context;
 const MAX_SECRET_BYTES: usize = 64 * 1024;
 const LOGIN: &str = "Logging in [default: a bearer token, or the URL's user and a password]";
 
-#[derive(clap::Subcommand)]
-pub(crate) enum ConnectionCommand {
-    Add(Box<Add>),
-}
-
 /// Add a connection; asks for its token or password, or reads that from stdin
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,6 +24,7 @@ Examples:
   writgate connection add gitea https://git.example.com/api/v1
   writgate connection add dns http://127.0.0.1:8081 --header X-API-Key < key.txt
   writgate connection add cluster https://cluster.example.com:6443 --ca ca.crt --check-path /api
+  writgate connection add notes https://mcp.example.com/mcp --mcp --oauth-login
   writgate connection add crm postgres://writgate@db.example.com/crm
   writgate connection add mail smtp://mail.example.com --username bot@example.com")]
 pub(crate) struct Add {
@@ -57,6 +53,9 @@ pub(crate) struct Add {
     /// Use no TLS for postgres or smtp
     #[arg(long)]
     plaintext: bool,
+    /// The URL is that of an MCP server
+    #[arg(long)]
+    mcp: bool,
 
     #[command(flatten)]
     login: LoginOptions,
@@ -69,22 +68,34 @@ struct LoginOptions {
     #[arg(long, value_name = "NAME", group = "way")]
     header: Option<String>,
     /// Put this before the token, in `Authorization` or the --header
-    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth", "aws_region", "github_app"])]
+    #[arg(long, value_name = "WORD", conflicts_with_all = ["username", "token_url", "no_auth", "aws_region", "github_app", "browser"])]
     prefix: Option<String>,
     /// Log in as this user, with a password; for HTTP that is Basic
     #[arg(long, alias = "user", value_name = "NAME", group = "way")]
     username: Option<String>,
     /// Get tokens from there, by OAuth 2's client credentials
-    #[arg(long, value_name = "URL", group = "way", requires = "client_id")]
+    #[arg(long, value_name = "URL", groups = ["way", "oauth"], requires = "client_id")]
     token_url: Option<String>,
-    /// The OAuth 2 client
-    #[arg(long, value_name = "ID", requires = "token_url")]
+    /// Log in once, in a browser, with `writgate connection login`
+    #[arg(long, groups = ["way", "oauth", "browser"])]
+    oauth_login: bool,
+    /// Use the account of the person for whom the agent acts, which they link on the pages
+    #[arg(long, groups = ["way", "oauth", "browser"])]
+    personal: bool,
+    /// The provider of that login [default: the one that the target names, or else the target]
+    #[arg(long, value_name = "URL", requires = "browser")]
+    issuer: Option<String>,
+    /// That client has no secret
+    #[arg(long, requires_all = ["browser", "client_id"], conflicts_with = "credential")]
+    public_client: bool,
+    /// The OAuth 2 client. Without one, a login in a browser registers its own
+    #[arg(long, value_name = "ID", requires = "oauth")]
     client_id: Option<String>,
     /// The scope of its tokens
-    #[arg(long, requires = "token_url")]
+    #[arg(long, requires = "oauth")]
     scope: Option<String>,
     /// The audience of its tokens
-    #[arg(long, requires = "token_url")]
+    #[arg(long, requires = "oauth")]
     audience: Option<String>,
     /// Sign requests for this AWS region, with a credentials file from stdin
     #[arg(long, value_name = "REGION", group = "way", requires = "aws_service")]
@@ -127,6 +138,15 @@ impl LoginOptions {
             self.aws_region.clone().zip(self.aws_service.clone())
         {
             Some(Login::Aws { region, service, profile: self.aws_profile.clone() })
+        } else if self.oauth_login || self.personal {
+            Some(Login::Browser(Browser {
+                is_personal: self.personal,
+                issuer: self.issuer.clone(),
+                client_id: self.client_id.clone(),
+                has_secret: self.client_id.is_some() && !self.public_client,
+                scope: self.scope.clone(),
+                audience: self.audience.clone(),
+            }))
         } else if let Some((app, installation)) = self.github_app.clone().zip(self.installation) {
             Some(Login::GithubApp { app, installation })
         } else {
@@ -138,10 +158,9 @@ impl LoginOptions {
     }
 }
 
-impl ConnectionCommand {
-    pub(crate) fn run(self, context: &Context) -> Result<()> {
-        let Self::Add(add) = self;
-        let Add { name, url, further, token, login, .. } = *add;
+impl Add {
+    pub(super) fn run(self, context: &Context) -> Result<()> {
+        let Self { name, url, further, token, login, .. } = self;
         if token.is_some() || !further.is_empty() {
             let message =
                 "it takes only a name and a URL: in an argument, other users could see a secret";
@@ -154,12 +173,13 @@ impl ConnectionCommand {
             url,
             login: login.chosen()?,
             credential: login.credential,
-            ca: add.ca,
+            ca: self.ca,
             client_certificate: login.client_certificate.zip(login.client_key),
-            check_path: add.check_path,
-            idempotency_header: add.idempotency_header,
-            timeout: add.timeout,
-            plaintext: add.plaintext,
+            check_path: self.check_path,
+            idempotency_header: self.idempotency_header,
+            timeout: self.timeout,
+            plaintext: self.plaintext,
+            is_mcp: self.mcp,
         };
         let takes_file = new.login.as_ref().is_some_and(Login::takes_file);
         let Added { kind, url, auth, credential, files } =
@@ -179,8 +199,15 @@ impl ConnectionCommand {
                 "Under systemd or Kubernetes, hand each new file to the executor like its other credentials.",
             );
         }
+        if let Some(pages) = config.tables.public_url.as_ref().filter(|_| login.personal) {
+            context.output.note(format_args!(
+                "People link their accounts at {pages}/accounts. Let the provider return to {pages}/accounts/callback/{name}"
+            ));
+        }
+        let first = login.oauth_login.then(|| format!("\n  writgate connection login {name}"));
+        let first = first.unwrap_or_default();
         context.output.note(format_args!(
-            "Next:\n  writgate check --online\n  writgate action add NAME --handler HANDLER --connection {name}"
+            "Next:{first}\n  writgate check --online\n  writgate action add NAME --handler HANDLER --connection {name}"
         ));
         Ok(())
     }

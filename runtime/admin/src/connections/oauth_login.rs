@@ -1,0 +1,112 @@
+//! Makes and removes the OAuth login of a connection.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use secrecy::SecretString;
+use writgate_config::{Config, random_token};
+use writgate_core::{
+    code::Code,
+    keys::Role,
+    link::{Authorization, LoginKey},
+    names::ConnectionName,
+    text::visible,
+    time::Timestamp,
+    value::Failure,
+};
+use writgate_egress::{Egress, TOKEN_KEY};
+use writgate_problem::Problem;
+use writgate_store::Store;
+
+use super::redirect::Redirect;
+
+/// Fixed, since many providers compare the port with the one that was registered.
+pub const DEFAULT_PORT: u16 = 8976;
+
+/// A login that waits for the operator's browser.
+pub struct Begun {
+    /// The file of the key that encrypts logins, if it had to be made.
+    pub new_key: Option<PathBuf>,
+    egress: Egress,
+    key: LoginKey,
+    authorization: Authorization,
+    redirect: Redirect,
+}
+
+pub struct Removed {
+    pub is_revoked: bool,
+}
+
+fn problem(failure: Failure) -> Problem {
+    Problem::other(failure.code.clone(), visible(&failure.for_people()))
+}
+
+/// The path and content of a new key for logins, if there is none.
+pub(super) fn missing_key(config: &Config) -> Result<Option<(PathBuf, SecretString)>, Problem> {
+    let path = config.paths.credentials_of(Role::Executor).join(TOKEN_KEY);
+    let key = format!("{}\n", random_token("")?).into();
+    Ok(path.symlink_metadata().is_err().then_some((path, key)))
+}
+
+fn egress_on(config: &Config, store: Store) -> Result<Egress, Problem> {
+    config.egress_with(&config.confinement(), Arc::new(OnceLock::from(store)))
+}
+
+pub async fn begin(config: &Config, name: &ConnectionName, port: u16) -> Result<Begun, Problem> {
+    let connections = &config.tables.connections;
+    let Some(connection) = connections.get(name) else {
+        let message = format!("the config has no connection `{name}`");
+        let (known, remedy) =
+            (connections.keys().map(|it| &**it), "add it with `writgate connection add`");
+        return Err(Problem::bad_input(Code::UnknownName, message).suggest(name, known, remedy));
+    };
+    if !connection.has_oauth_login() {
+        let message = format!("`{name}` does not log in by OAuth in a browser");
+        return Err(Problem::bad_input(Code::LoginFailed, message)
+            .help("for that, give it `auth = { kind = \"oauth-login\" }`"));
+    }
+    let store = config.store()?;
+    // With split roles, a store that this user created might be closed to the services.
+    if !config.paths.is_split() && store.open_if_any(config.paths.keyring()?)?.is_none() {
+        crate::init::create_store(&store)?;
+    }
+    let egress = egress_on(config, store.open_existing()?)?;
+    let (folder, mut created) = (config.paths.credentials_of(Role::Executor), Vec::new());
+    super::create_all(&folder, Vec::from_iter(missing_key(config)?), &mut created)?;
+
+    let redirect = Redirect::listen(port, name).await?;
+    let key = LoginKey { connection: name.clone(), person: None };
+    let authorization = egress.begin_login(&key, &redirect.uri).await.map_err(problem)?;
+    Ok(Begun { new_key: created.pop(), egress, key, authorization, redirect })
+}
+
+impl Begun {
+    pub fn url(&self) -> &str {
+        &self.authorization.url
+    }
+
+    pub fn redirect_uri(&self) -> &str {
+        &self.redirect.uri
+    }
+
+    /// Waits for the browser. Gives when the login ends, if it cannot be refreshed.
+    pub async fn finish(self) -> Result<Option<Timestamp>, Problem> {
+        let Self { egress, key, authorization, redirect, .. } = self;
+        let code = redirect.await_code(authorization.state).await?;
+        egress.finish_login(&key, &authorization.attempt, &code).await.map_err(problem)
+    }
+}
+
+/// It also removes the login of a connection that the config no longer has.
+pub async fn remove(config: &Config, key: &LoginKey) -> Result<Removed, Problem> {
+    let store = config.store()?.open_existing()?;
+    let Some(sealed) = store.remove_login(key, &crate::operator()).await? else {
+        let whose = key.person.as_ref().map(|name| format!(" of `{}`", visible(name)));
+        let message = format!("`{}` has no login{}", key.connection, whose.unwrap_or_default());
+        return Err(Problem::bad_input(Code::NotFound, message)
+            .help("the audit log's `linked` entries say which were made"));
+    };
+    Ok(Removed { is_revoked: egress_on(config, store)?.revoke_login(key, &sealed).await })
+}

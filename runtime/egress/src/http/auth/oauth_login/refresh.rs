@@ -1,0 +1,158 @@
+//! Gives a login's current tokens, and refreshes them.
+//!
+//! Invariant: a provider may take a refresh token once, and end the login if it sees one again. So
+//! only the executor that holds the login's lease sends it, and the new tokens are in the store before
+//! anything uses them. The store is read for each request, so that unlinking stops the next one.
+
+use std::{sync::Arc, time::Duration};
+
+use reqwest::Client;
+use secrecy::ExposeSecret;
+use tokio::time::{Instant, sleep, timeout_at};
+use writgate_core::{code::Code, link::LoginKey, value::Failure};
+use writgate_store::Renewal;
+
+use super::{Account, Holder, OAuthLogin, TOKENS, Tokens, scrubbed, store_failed};
+
+/// How long a lease outlasts the time-out of its request, for the commits around that.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
+/// How long a token that is still good is held back for another executor's refresh, which may end it.
+const PATIENCE: Duration = Duration::from_secs(2);
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const SAVE_AGAIN: Duration = Duration::from_millis(500);
+
+/// What must change before a login is used.
+struct Change {
+    key: LoginKey,
+    sealed: String,
+    tokens: Tokens,
+    refresh: bool,
+    first_actor: Option<Arc<Holder>>,
+}
+
+impl OAuthLogin {
+    /// `was_refused` says whether the target has answered 401 to these.
+    pub(in crate::http::auth) async fn tokens(
+        self: &Arc<Self>,
+        client: &Client,
+        account: &Account,
+        was_refused: impl Fn(&Tokens) -> bool,
+    ) -> Result<Tokens, Failure> {
+        let holder = match account {
+            Account::Shared => None,
+            Account::Person(holder) => Some(holder),
+        };
+        let person = holder.map(|holder| holder.name.clone());
+        let key = LoginKey { connection: self.connection.clone(), person };
+        let (store, began) = (self.store()?, Instant::now());
+        let deadline = began + self.timeout + 2 * LEASE_MARGIN;
+        // The access token that was found wanting. Whatever has replaced it is good enough.
+        let mut wanting = None;
+        loop {
+            let stored = store.login(&key).await.map_err(store_failed)?;
+            let stored = stored.ok_or_else(|| self.needed(&key, "there is none yet"))?;
+            let Some(tokens) = self.seal(TOKENS, &key)?.open::<Tokens>(&stored.sealed) else {
+                return Err(self.needed(&key, "the last one was made under other settings or keys"));
+            };
+            let known = holder.and_then(|holder| tokens.actors.get(&holder.issuer));
+            if known.zip(holder).is_some_and(|(known, holder)| *known != holder.account) {
+                return Err(self.needed(&key, "the last one was of someone else with that name"));
+            }
+            let first_actor = holder.filter(|_| known.is_none()).cloned();
+
+            let now = store.now();
+            let is_due = tokens.ends.is_some_and(|(due, _)| due <= now);
+            let is_over = tokens.ends.is_some_and(|(_, end)| end <= now);
+            if is_over && tokens.refresh.is_none() {
+                return Err(self.needed(&key, "the last one has expired"));
+            }
+            let is_dead = is_over || was_refused(&tokens);
+            let refresh = (is_due || is_dead)
+                && tokens.refresh.is_some()
+                && *wanting.get_or_insert_with(|| tokens.access.clone()) == tokens.access;
+            if !refresh && first_actor.is_none() {
+                return Ok(tokens);
+            }
+            // A refresh that is only due must not fail a request.
+            let fallback = Some(tokens.clone()).filter(|_| !is_dead && first_actor.is_none());
+
+            if stored.leased_until <= now {
+                let change = Change {
+                    key: key.clone(),
+                    sealed: stored.sealed,
+                    tokens,
+                    refresh,
+                    first_actor,
+                };
+                // In a task, so that a request which is given up cannot lose the new refresh token.
+                let task = tokio::spawn(self.clone().change(client.clone(), change));
+                match timeout_at(deadline, task).await {
+                    Ok(Ok(Ok(true))) if refresh => wanting = Some(String::new()),
+                    Ok(Ok(Ok(_))) => {}
+                    Ok(Ok(Err(failure))) if failure.code != Code::TokenUnavailable => {
+                        return Err(failure);
+                    }
+                    Ok(Ok(Err(failure))) => return fallback.ok_or(failure),
+                    _ => return fallback.ok_or_else(|| self.not_refreshed("it took too long")),
+                }
+            } else if let Some(tokens) = fallback.filter(|_| began.elapsed() > PATIENCE) {
+                return Ok(tokens);
+            } else {
+                sleep(LOOK_AGAIN).await;
+            }
+            if Instant::now() >= deadline {
+                return Err(self.not_refreshed("another executor has long been at it"));
+            }
+        }
+    }
+
+    /// `false` where another executor was first.
+    async fn change(self: Arc<Self>, client: Client, change: Change) -> Result<bool, Failure> {
+        let Change { key, sealed, mut tokens, refresh, first_actor } = change;
+        let (store, seal, secret) =
+            (self.store()?, self.seal(TOKENS, &key)?, self.client_secret()?);
+        let leased = store.lease_login(&key, sealed.clone(), self.timeout + LEASE_MARGIN).await;
+        if !leased.map_err(store_failed)? {
+            return Ok(false);
+        }
+        tokens.actors.extend(first_actor.map(|holder| (holder.issuer.clone(), holder.account)));
+        let (renewal, outcome) = match tokens.refresh.clone().filter(|_| refresh) {
+            None => (Renewal::Sealed(seal.close(&tokens)?), Ok(true)),
+            Some(token) => {
+                let asked_at = store.now();
+                match self.caller(&client, &tokens.provider, secret.as_ref()).refresh(&token).await
+                {
+                    Ok(granted) => {
+                        tokens.take(granted, asked_at);
+                        (Renewal::Sealed(seal.close(&tokens)?), Ok(true))
+                    }
+                    Err(why) => {
+                        let sent = Vec::from_iter(tokens.secrets().into_iter().chain(secret));
+                        let words = scrubbed(&why, sent.iter().map(ExposeSecret::expose_secret))?;
+                        match why.is_final() {
+                            true => {
+                                let why = format!("its provider refuses the last one: {words}");
+                                (Renewal::Refused, Err(self.needed(&key, &why)))
+                            }
+                            false => (Renewal::Unchanged, Err(self.not_refreshed(&words))),
+                        }
+                    }
+                }
+            }
+        };
+        // The new refresh token is nowhere else, so this waits for the store however long it is away.
+        while let Err(error) = store.renew_login(&key, sealed.clone(), renewal.clone()).await {
+            if !matches!(renewal, Renewal::Sealed(_)) {
+                break;
+            }
+            tracing::warn!(connection = %key.connection, %error, "a refreshed login is not stored yet");
+            sleep(SAVE_AGAIN).await;
+        }
+        outcome
+    }
+
+    fn not_refreshed(&self, why: &str) -> Failure {
+        let message = format!("the login of `{}` could not be refreshed: {why}", self.connection);
+        Failure::new(Code::TokenUnavailable, message)
+    }
+}
