@@ -1,4 +1,4 @@
-# docs/operations.md says how to build the image and make the three Secrets.
+# docs/guides/operations.md says how to build the image and make the three Secrets.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: writgate

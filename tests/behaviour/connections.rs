@@ -2,8 +2,8 @@
 
 use crate::{github_app, harness::*};
 
-const CONNECTIONS: &str = include_str!("../../docs/connections.md");
-const GUARDS: &str = include_str!("../../docs/guards.md");
+const CONNECTIONS: &str = include_str!("../../docs/reference/connections.md");
+const GUARDS: &str = include_str!("../../docs/reference/guards.md");
 
 /// A project with all the TOML of a page, and the credentials that it names.
 fn project_of(page: &str) -> Project {

@@ -11,7 +11,7 @@ use std::{
 use writgate_core::code::Code;
 use writgate_problem::CommandCode;
 
-/// The sections of docs/codes.md whose codes are not variants of [`Code`].
+/// The sections of docs/reference/codes.md whose codes are not variants of [`Code`].
 const OF_HANDLERS: [&str; 2] = ["The SDKs", "Shipped handlers"];
 const OF_COMMANDS: &str = "Commands";
 
@@ -47,18 +47,19 @@ fn the_page_of_codes_has_those_of_handlers_and_no_others() {
 
     let listed = listed_codes(|heading| heading != OF_COMMANDS);
     let missing: Vec<_> = given.difference(&listed).collect();
-    assert!(missing.is_empty(), "docs/codes.md has no row for {missing:?}");
+    assert!(missing.is_empty(), "docs/reference/codes.md has no row for {missing:?}");
 
     let mut stale = listed_codes(|heading| OF_HANDLERS.contains(&heading));
     stale.retain(|code| !sources.iter().any(|source| source.contains(&format!("\"{code}\""))));
-    assert!(stale.is_empty(), "docs/codes.md lists {stale:?}, which no handler has");
+    assert!(stale.is_empty(), "docs/reference/codes.md lists {stale:?}, which no handler has");
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let mut pages = entries(&root().join("docs"));
+    let folders = ["docs", "docs/guides", "docs/reference"];
+    let mut pages: Vec<_> = folders.iter().flat_map(|it| entries(&root().join(it))).collect();
     pages.retain(|path| has_extension(path, "md"));
-    pages.push(root().join("README.md"));
+    pages.extend(["README.md", "CHANGELOG.md"].map(|page| root().join(page)));
 
     let (mut followed, mut broken) = (0, Vec::new());
     for page in &pages {
@@ -96,9 +97,9 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
 }
 
-/// The codes in the first column of docs/codes.md, under the chosen headings.
+/// The codes in the first column of docs/reference/codes.md, under the chosen headings.
 fn listed_codes(is_chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let page = read(&root().join("docs/codes.md"));
+    let page = read(&root().join("docs/reference/codes.md"));
     let sections = page.split("\n## ").filter(|section| is_chosen(section.lines().next().unwrap()));
     let first_cells = sections
         .flat_map(str::lines)

@@ -359,7 +359,7 @@ fn the_fourth_room_in_a_turn_is_denied_while_stop_still_works() {
 
 #[test]
 fn the_guide_leads_from_nothing_to_a_gated_light() {
-    const GUIDE: &str = include_str!("../../docs/home-assistant.md");
+    const GUIDE: &str = include_str!("../../docs/guides/home-assistant.md");
     let (house, project) = (House::new(), Project::new());
     let (toml, scripts) = (code_blocks(GUIDE, "toml"), code_blocks(GUIDE, "sh"));
     let [_, set_up, switch, pin_covers] = scripts[..] else { panic!("the guide has changed") };

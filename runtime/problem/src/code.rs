@@ -1,4 +1,4 @@
-//! The codes of a command's errors. docs/codes.md explains each, under "Commands".
+//! The codes of a command's errors. docs/reference/codes.md explains each, under "Commands".
 
 use std::fmt;
 

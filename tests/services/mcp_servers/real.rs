@@ -165,7 +165,7 @@ fn the_manuals_few_lines_confirm_a_checkout() {
     let import = ["--json", "handler", "import", "--connection", "tools"];
     project.run(&[&import[..], &["git_checkout"]].concat()).ok();
     let listed = project.run(&[&import[..], &["git_status", "--list"]].concat()).ok().json();
-    let blocks = code_blocks(include_str!("../../../docs/mcp-servers.md"), "toml");
+    let blocks = code_blocks(include_str!("../../../docs/guides/mcp-servers.md"), "toml");
     let route =
         format!("read = [\"TOOL {}\"]\n", listed["operations"][0]["path"].as_str().unwrap());
     for (file, lines) in [("handler.toml", &*route), ("action.toml", blocks.last().unwrap())] {
