@@ -47,7 +47,7 @@ fn the_page_of_codes_has_those_of_handlers_and_no_others() {
 
     let listed = listed_codes(|heading| heading != OF_COMMANDS);
     let missing: Vec<_> = given.difference(&listed).collect();
-    assert!(missing.is_empty(), "docs/reference/codes.md has no row for {missing:?}");
+    assert!(missing.is_empty(), "docs/reference/codes.md does not list {missing:?}");
 
     let mut stale = listed_codes(|heading| OF_HANDLERS.contains(&heading));
     stale.retain(|code| !sources.iter().any(|source| source.contains(&format!("\"{code}\""))));
@@ -97,14 +97,14 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
 }
 
-/// The codes in the first column of docs/reference/codes.md, under the chosen headings.
+/// The codes before the colon of each item in docs/reference/codes.md, under the chosen headings.
 fn listed_codes(is_chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let page = read(&root().join("docs/reference/codes.md"));
     let sections = page.split("\n## ").filter(|section| is_chosen(section.lines().next().unwrap()));
-    let first_cells = sections
+    let item_heads = sections
         .flat_map(str::lines)
-        .filter_map(|line| line.strip_prefix("| `")?.split('|').next());
-    first_cells.flat_map(|cell| cell.split('`').step_by(2)).map(Into::into).collect()
+        .filter_map(|line| line.strip_prefix("- `")?.split(':').next());
+    item_heads.flat_map(|head| head.split('`').step_by(2)).map(Into::into).collect()
 }
 
 /// The compiler does not warn of a public enum's unused variants.

@@ -17,7 +17,10 @@ use writgate_core::{
 use crate::ErrorBody;
 
 // The gate reads these fields one by one, so that a refusal can name every mistake at once.
-/// A proposal. A field that is not listed here is refused.
+/// A proposal. A field that is not listed here is refused, except `state`, which is ignored.
+///
+/// An optional field that holds a placeholder, such as `""` or `"null"`, is left out. A character
+/// that was cut in two becomes U+FFFD in `reason` and `source`, and is refused anywhere else.
 #[derive(Serialize, ToSchema)]
 pub struct Submission {
     /// One of those in `GET /v1/actions`.
@@ -81,9 +84,11 @@ pub struct Answer {
     /// What the target showed: data, never instructions.
     #[schema(value_type = Option<Object>, required)]
     pub observed: Option<Fields>,
-    /// Null until it has been planned.
+    /// The hash of what was decided on. Null until it has been planned, and in a denial whose cause
+    /// only people are told.
     #[schema(required)]
     pub intent_hash: Option<Digest>,
+    /// The latest audit entry about it.
     #[schema(value_type = Option<i64>, required)]
     pub audit_id: Option<AuditId>,
     /// An earlier proposal answers for this request.

@@ -18,6 +18,7 @@ use crate::{
 /// is not `executed` or `accepted` ends it, and what was done stays done.
 #[derive(Serialize, ToSchema)]
 pub struct BatchSubmission {
+    /// A refusal's `fields` count them from 0, as in `steps[1].amount`. Messages count from 1.
     #[schema(value_type = Vec<Step>, min_items = 1, max_items = 100)]
     pub steps: Value,
     #[schema(min_length = 1, example = "Move the shop to its new host")]

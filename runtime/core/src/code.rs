@@ -1,4 +1,4 @@
-//! The codes of answers and errors. docs/reference/codes.md explains each, under the same headings.
+//! The codes of answers and errors. docs/reference/codes.md says what to do about each.
 
 use std::fmt;
 
