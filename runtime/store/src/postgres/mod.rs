@@ -1,4 +1,7 @@
 //! PostgreSQL, for any number of gates and executors. The tables stand in the schema `writgate`.
+//!
+//! A transaction mostly takes two round trips, however many jobs share it. The first takes their
+//! locks and reads all that they will read. The second carries their changes and the commit.
 
 mod calls;
 mod cells;

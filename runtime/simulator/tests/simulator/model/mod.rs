@@ -3,6 +3,11 @@
 //!
 //! The first write has two parts, and policy allows it. The second needs a person. Any deadline or
 //! lease can run out at any moment, and the target can answer each write in five ways.
+//!
+//! Three things keep it small. Each step that reads the pause is taken once inside a pause and once
+//! outside, so the pause is no part of a state. Each run can crash alone, which covers the crash of
+//! an executor with several. And states that differ only in what no later step reads count as one;
+//! a 64-bit hash tells the others apart.
 
 mod state;
 mod transitions;
