@@ -24,6 +24,12 @@ pub(crate) enum ActionCommand {
 It changes no policy. What it prints on stdout is the starter rule alone, which sends every proposal
 to a person.
 
+A folder is built first, and wins over a registered handler of its name. A folder or a packed file
+must pass its cases.toml. Nothing is written if a check fails, or if a rule or a limit would cover
+the action and does not fit it. It warns of each `permit` that already covers the action.
+
+A running server loads the action on SIGHUP. To change or remove one, edit the config.
+
 Examples:
   writgate action add ticket.comment --handler handlers/issue-create-comment --connection gitea
   writgate action add dns.record.update --handler powerdns-record --connection dns \\

@@ -15,6 +15,10 @@ use crate::{context::Context, table::Table};
 /// Find mistakes in the config, the pins, the policy and the credentials
 #[derive(clap::Args)]
 #[command(after_help = "\
+It loads what `serve` would, and lists the stored proposals that this config would void. It warns of
+an action without a pin, a policy file that is not loaded, expired keys, a secret that others can
+read or guess, and a pinned handler that has been corrected since.
+
 Examples:
   writgate check
   writgate check --no-secrets

@@ -25,6 +25,12 @@ pub(crate) enum ConnectionCommand {
 /// Add a connection; asks for its token or password, or reads that from stdin
 #[derive(clap::Args)]
 #[command(after_help = "\
+The secret, of up to 64 KiB, is never taken from an argument or the URL. It goes into a new file in
+the credentials folder (with split roles, the executor's), such as NAME_token, with mode 600. PEM
+files are copied there too. A token loses spaces, quotes and a pasted `Authorization:` or `Bearer`.
+
+A running server loads the connection on SIGHUP. To change or remove one, edit the config.
+
 Examples:
   writgate connection add gitea https://git.example.com/api/v1
   writgate connection add dns http://127.0.0.1:8081 --header X-API-Key < key.txt

@@ -24,6 +24,9 @@ use crate::{
 /// Approve a pending proposal or batch with a person's key, and wait for the outcome
 #[derive(clap::Args)]
 #[command(after_help = "\
+It shows the proposal, and approves exactly what it showed. A script that shows it in an earlier
+step should pass that step's --intent-hash, so that nothing else can be approved in its place.
+
 Examples:
   writgate approve 019b5d2c-7f00-7a31-8c55-3f1e9a7b2c40
   writgate approve \"$ID\" --intent-hash \"$HASH\" --yes

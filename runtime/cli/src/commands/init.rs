@@ -28,6 +28,8 @@ const LAST_STEPS_SPLIT: &str = "  \
 /// Lay out a new project: a config, a signing key, and the shipped handlers
 #[derive(clap::Args)]
 #[command(after_help = "\
+It also writes a login key and a .gitignore, and overwrites nothing.
+
 Examples:
   writgate init
   writgate init --split --state /var/lib/writgate --cache /var/cache/writgate /etc/writgate

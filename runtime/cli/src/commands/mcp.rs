@@ -21,7 +21,8 @@ const MAX_IN_FLIGHT: usize = 256;
 /// Serve MCP on stdin and stdout, for a client that starts its servers as commands
 #[derive(clap::Args)]
 #[command(
-    after_help = r#"It passes every call on to a running gate. In the client's list of servers:
+    after_help = r#"It passes every call on to a running gate, and reads the key's and the actor's
+files anew for each. In the client's list of servers:
 
   "writgate": {
     "command": "writgate",

@@ -23,8 +23,10 @@ use crate::{context::Context, output::Output};
 #[command(after_help = "\
 Signals:
   SIGHUP   Loads config, pins, policy and keys anew, as one. If any is wrong, the old ones stay.
-  SIGTERM  Takes no further request, and finishes what it has taken. A second one stops at once.
+  SIGTERM  Takes no further request, and gives the runs that have begun 20 s to finish. One that is
+           cut off is read back after the next start. A second signal stops at once.
 
+It creates the store the first time, and migrates an older one.
 Agents, people and their keys follow the config file without a signal.
 Logs go to stderr, as JSON under --json. When it is ready, it prints its addresses on stdout.
 

@@ -15,6 +15,10 @@ const RELOAD: &str = "A running server loads this on SIGHUP.";
 /// Make an action run a handler; shows what changes, and checks the policy against it
 #[derive(clap::Args)]
 #[command(after_help = "\
+Nothing changes if the action's connection, settings, policy or limits do not fit the handler.
+A running server loads the pin on SIGHUP, and then denies the waiting proposals that another handler
+planned. They are listed, so that you can decide them first.
+
 Examples:
   writgate handler pin dns.record.update powerdns-record
   writgate handler pin billing.refund.issue stripe-refund --dry-run
@@ -23,7 +27,7 @@ pub(crate) struct Pin {
     /// An action of the config
     action: ActionName,
 
-    /// A registered name, NAME@VERSION, or a digest
+    /// A registered name (its latest registration), NAME@VERSION, or 8 or more digits of a digest
     handler: String,
 
     /// Show and check, and change nothing

@@ -35,6 +35,9 @@ impl PolicyCommand {
 /// Run the cases in policies/*.test.toml
 #[derive(clap::Args)]
 #[command(after_help = "\
+A case also fails if a rule cannot be evaluated, or if the handler refuses to plan it.
+A rule that no case matches is a warning. It exits with 1 if a case fails, and 2 if a file is wrong.
+
 Examples:
   writgate policy test
   writgate policy test policies/refunds.test.toml --only 'above $50'
@@ -83,7 +86,8 @@ Examples:
   writgate policy explain billing.refund.issue charge=ch_1 amount=9000 --agent support-bot \\
       --facts currency=usd paid=10000 refunded=0 disputed=false
 
-Nothing is proposed and no target is read.")]
+Nothing is proposed and no target is read. A stored proposal is put to today's rules, and what
+policy answered at the time is shown too. It exits with 3 if the handler refuses to plan it.")]
 pub(crate) struct Explain {
     /// A stored proposal's id, or an action
     #[arg(value_name = "ID|ACTION")]

@@ -24,7 +24,14 @@ Examples:
   writgate policy replay candidate/ --since 30d
   writgate policy replay candidate/ --against policies/ --all
 
-It only reads, and can run beside a server.")]
+It only reads, and can run beside a server.
+
+Only policy is replayed, with each proposal's own facts and time. An escalation by a limit counts as
+allowed. An agent has the attributes that it had then, and any that it was given since.
+
+It counts and leaves out proposals that ended before policy was asked, no longer fit the pinned
+handler, or fail their signature; and without --against, those that a pause, a limit or a cap
+refused at once. An attempt at an action outside the agent's scope is only in the audit log.")]
 pub(crate) struct Replay {
     /// A folder or a file that holds the whole candidate policy [default: the project's]
     #[arg(value_name = "PATH")]
