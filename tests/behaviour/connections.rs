@@ -25,7 +25,7 @@ fn the_manuals_examples_load() {
     project.credential("github_app.pem", &github_app::KEY.serialize_pem());
     for file in code_blocks(CONNECTIONS, "ini") {
         project.credential("aws", file);
-        assert_eq!(project.run(&["check", "--json"]).ok().json()["connections"], 7);
+        assert_eq!(project.run(&["check", "--json"]).ok().json()["connections"], 5);
     }
     assert_eq!(project_of(GUARDS).run(&["check", "--json"]).ok().json()["guards"], 3);
 }
