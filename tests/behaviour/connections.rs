@@ -2,8 +2,8 @@
 
 use crate::{github_app, harness::*};
 
-const CONNECTIONS: &str = include_str!("../../docs/connections.md");
-const GUARDS: &str = include_str!("../../docs/guards.md");
+const CONNECTIONS: &str = include_str!("../../docs/reference/connections.md");
+const GUARDS: &str = include_str!("../../docs/reference/guards.md");
 
 /// A project with all the TOML of a page, and the credentials that it names.
 fn project_of(page: &str) -> Project {
@@ -25,7 +25,7 @@ fn the_manuals_examples_load() {
     project.credential("github_app.pem", &github_app::KEY.serialize_pem());
     for file in code_blocks(CONNECTIONS, "ini") {
         project.credential("aws", file);
-        assert_eq!(project.run(&["check", "--json"]).ok().json()["connections"], 7);
+        assert_eq!(project.run(&["check", "--json"]).ok().json()["connections"], 5);
     }
     assert_eq!(project_of(GUARDS).run(&["check", "--json"]).ok().json()["guards"], 3);
 }
