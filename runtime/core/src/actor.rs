@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     digest::Digest,
-    identity::{Agent, Person},
+    identity::{Agent, Person, account_digest},
     value::{NamedValues, Value},
 };
 
@@ -52,7 +52,7 @@ impl Actor<'_> {
 
     /// As in [`Person::account`]. It stays when their name changes.
     pub fn account(self) -> Digest {
-        Digest::of_parts(&[self.issuer.as_bytes(), self.subject.as_bytes()])
+        account_digest(self.issuer, self.subject)
     }
 
     pub fn as_requester(self) -> Requester {

@@ -17,6 +17,11 @@ pub struct Agent {
     pub attributes: NamedValues,
 }
 
+/// Stands for one subject of one issuer. Stored votes and idempotency keys hold it, so it cannot change.
+pub fn account_digest(issuer: &str, subject: &str) -> Digest {
+    Digest::of_parts(&[issuer.as_bytes(), subject.as_bytes()])
+}
+
 /// The attributes that only a verified token sets: its issuer and its subject.
 pub const TOKEN_ATTRIBUTES: [&str; 2] = ["jwt_issuer", "jwt_subject"];
 

@@ -9,7 +9,10 @@ use std::{
 };
 
 use serde::Deserialize;
-use writgate_core::{digest::Digest, identity::Person, time::Period};
+use writgate_core::{
+    identity::{Person, account_digest},
+    time::Period,
+};
 
 use crate::{
     Identities,
@@ -127,13 +130,12 @@ impl Oidc {
         if self.issuer != account.issuer {
             return None;
         }
-        let id = Digest::of_parts(&[account.issuer.as_bytes(), account.subject.as_bytes()]);
         let (login, groups) = (self.fold(&account.login), account.groups.clone());
         let mut person = Person {
             name: login,
             groups,
             logins: BTreeSet::new(),
-            account: Some(id),
+            account: Some(account_digest(&account.issuer, &account.subject)),
             is_guest: false,
             login: None,
         };

@@ -12,8 +12,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 use writgate_core::{
-    digest::Digest,
-    identity::{Agent, TOKEN_ATTRIBUTES},
+    identity::{Agent, TOKEN_ATTRIBUTES, account_digest},
     text::excerpt,
     value::Value,
 };
@@ -131,8 +130,7 @@ pub fn sent_idempotency_key<'a>(agent: &Agent, stored: &'a str) -> &'a str {
 
 /// Keeps one subject's or actor's idempotency keys from meeting another's under the same agent.
 pub fn own_idempotency_key(agent: &Agent, key: String) -> String {
-    let subject =
-        agent.token().map(|(issuer, sub)| Digest::of_parts(&[issuer.as_bytes(), sub.as_bytes()]));
+    let subject = agent.token().map(|(issuer, sub)| account_digest(issuer, sub));
     let holders = subject.into_iter().chain(agent.actors_account());
     holders.fold(key, |key, holder| format!("{key}@{}", holder.short()))
 }
