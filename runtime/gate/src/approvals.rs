@@ -13,6 +13,7 @@ use writgate_core::{
     lifecycle::gate::{Event, Finding, Shown, charges_of},
     names::ProposalId,
     proposal::Proposal,
+    ruling::Escalation,
     value::Failure,
 };
 use writgate_store::{Interest, Lock, Read, Result, Storage, Transaction, Turn};
@@ -32,6 +33,15 @@ pub(crate) fn audit_refusal(
     Ok(Refusal { entry: Some(tx.audit(&entry)?.into()), ..refusal.into() })
 }
 
+/// The reasons of each earlier asking. They are read from the audit log, so only for a vote that needs them.
+pub(crate) fn reasons_shown(
+    tx: &mut dyn Transaction,
+    proposal: &Proposal,
+    shown: Shown,
+) -> Result<Option<Vec<Vec<Escalation>>>> {
+    if shown.may_lack_reasons_of(proposal) { tx.reasons_shown(proposal) } else { Ok(None) }
+}
+
 impl<S: Storage, C: Config> Gate<S, C> {
     /// Waits up to `wait` for the outcome, where this vote was the last one needed.
     pub async fn approve(
@@ -43,9 +53,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
     ) -> Result<Proposal, Refusal> {
         let follower = self.store.wakers().follow(id);
         let approved = self.act(person, id, move |tx, person, proposal| {
-            let may_have_new_reasons = shown.round.is_none() && proposal.record().round > 1;
-            let reasons_shown =
-                if may_have_new_reasons { tx.reasons_shown(proposal)? } else { None };
+            let reasons_shown = reasons_shown(tx, proposal, shown)?;
             Ok(Event::Approved { person, shown, reasons_shown, pause: pause_of(tx, proposal)? })
         });
         let (proposal, deadline) = (approved.await?, Instant::now() + wait);

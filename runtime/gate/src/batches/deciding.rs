@@ -13,7 +13,10 @@ use writgate_core::{
 use writgate_store::{Read, Result, Storage, Transaction, Turn};
 
 use super::turn_to_decide;
-use crate::{Config, Gate, Refusal, approvals::audit_refusal};
+use crate::{
+    Config, Gate, Refusal,
+    approvals::{audit_refusal, reasons_shown},
+};
 
 impl<S: Storage, C: Config> Gate<S, C> {
     /// Waits up to `wait` for the outcome, where this vote was the last one needed.
@@ -25,9 +28,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
         wait: Duration,
     ) -> Result<Batch, Refusal> {
         let approved = self.act_on_batch(person, id, move |tx, person, batch| {
-            let may_have_new_reasons = shown.round.is_none() && batch.first().record().round > 1;
-            let reasons_shown =
-                if may_have_new_reasons { tx.reasons_shown(batch.first())? } else { None };
+            let reasons_shown = reasons_shown(tx, batch.first(), shown)?;
             Ok(Event::Approved { person, shown, reasons_shown })
         });
         Ok(self.await_rest_of_batch(approved.await?, wait).await)

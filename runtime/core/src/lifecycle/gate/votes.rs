@@ -24,6 +24,13 @@ pub struct Shown {
     pub round: Option<u32>,
 }
 
+impl Shown {
+    /// Whether the proposal can have gained a reason to ask that the person has not seen.
+    pub fn may_lack_reasons_of(self, proposal: &Proposal) -> bool {
+        self.round.is_none() && proposal.record().round > 1
+    }
+}
+
 pub(super) fn approved(
     proposal: &mut Proposal,
     person: &Person,
@@ -74,7 +81,7 @@ pub(super) fn cast(
     }
     let had_all_reasons = reasons_shown
         .is_some_and(|all| all.iter().all(|shown| are_answered(&record.escalations, shown)));
-    if shown.round.is_none() && record.round > 1 && !had_all_reasons {
+    if shown.may_lack_reasons_of(proposal) && !had_all_reasons {
         let message = format!(
             "A further reason to ask was added after this plan was first shown, so its hash does \
              not say what you saw. Look at it again, and approve it with `round` {}.",
