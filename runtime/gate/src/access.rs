@@ -6,7 +6,7 @@ use serde::Deserialize;
 use writgate_core::{
     identity::Person,
     names::ProposalId,
-    proposal::{Doubt, FollowUp, Proposal, Stage, State},
+    proposal::{Proposal, State},
     time::Period,
 };
 use writgate_store::{Audience, AuditRecord, Counts, Filter, Page, Result};
@@ -116,10 +116,10 @@ impl Gate {
         let state = Some(State::Unconfirmed);
         let filter = Filter { state, ..Filter::of(Audience::Everything, MAX_UNCONFIRMED_SCANNED) };
         let page = self.store.scan(move |view| view.list(&filter)).await?;
-        let unseen = page.proposals.iter().filter(|each| match each.stage() {
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }) => false,
-            _ => !audience.includes(each),
-        });
+        let unseen = page
+            .proposals
+            .iter()
+            .filter(|each| each.finding().is_none() && !audience.includes(each));
         Ok(match unseen.count() {
             0 if page.next.is_none() && page.untrusted.is_empty() => Unseen::Nothing,
             0 => Unseen::Unknown,

@@ -72,7 +72,7 @@ pub struct Vote {
 
 impl RequestRecord {
     /// How many more approvals this escalation needs.
-    pub fn votes_missing(&self, escalation: &Escalation) -> usize {
+    fn votes_missing(&self, escalation: &Escalation) -> usize {
         let given =
             self.votes.iter().filter(|vote| escalation.may_be_decided_by(&vote.person)).count();
         (escalation.quorum.max(1) as usize).saturating_sub(given)

@@ -38,7 +38,7 @@ pub struct Delegation {
 }
 
 impl ActorRule {
-    pub fn takes_own_token(&self) -> bool {
+    fn takes_own_token(&self) -> bool {
         self.issuer.is_none()
     }
 

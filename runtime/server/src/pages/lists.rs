@@ -47,10 +47,6 @@ pub(super) struct Row {
     pub standing: Option<&'static str>,
 }
 
-fn is_resolved(proposal: &Proposal) -> bool {
-    matches!(proposal.stage(), Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }))
-}
-
 impl Row {
     pub(super) fn of(proposal: &Proposal, person: &Person, setup: &Setup) -> Self {
         let (intent, record) = (proposal.intent(), proposal.record());
@@ -87,7 +83,7 @@ impl Row {
         Self {
             id: proposal.id(),
             href: format!("/proposals/{}", proposal.id()),
-            state: if is_resolved(proposal) { RESOLVED } else { proposal.state().as_str() },
+            state: if proposal.finding().is_some() { RESOLVED } else { proposal.state().as_str() },
             sentence,
             remark,
             agent: intent.agent.name.to_string(),
@@ -177,7 +173,8 @@ pub(super) async fn inbox(visitor: Visitor, uri: Uri) -> Page {
     let unconfirmed = gate.list(person, latest).await?.proposals;
     // Do not warn of `cannot-check`: a store from 0.1.0 can hold many such mails, and people stop
     // reading a warning that is always on.
-    let is_worrying = |each: &Proposal| !is_resolved(each) && each.code() != Code::CannotCheck;
+    let is_worrying =
+        |each: &Proposal| each.finding().is_none() && each.code() != Code::CannotCheck;
     render(&InboxPage {
         pending: gate.pending(person).await?,
         has_unconfirmed: unconfirmed.iter().any(is_worrying),
