@@ -17,13 +17,12 @@ use writgate_core::{
     undo::{Reversal, Undoing, impossible},
     value::{Failure, Fields},
 };
-use writgate_identity::workload::own_idempotency_key;
 use writgate_schema::FieldError;
 use writgate_store::{Read, Storage, Turn};
 
 use crate::{
     Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed,
-    approvals::audit_refusal,
+    approvals::audit_refusal, form::Form,
 };
 
 /// For each write that is wholly undone, the last proposal of its undo.
@@ -181,11 +180,16 @@ impl<S: Storage, C: Config> Gate<S, C> {
         }
         let reason = self.check_note(request.reason)?;
         let reason = reason.unwrap_or_else(|| format!("{by} asks to undo {id}"));
-        let mut said = json!({ "reason": reason, "idempotency_key": &request.idempotency_key });
+        let mut said = json!({ "reason": reason, "idempotency_key": request.idempotency_key });
         let mut undone = self.undone(done.steps()).await?;
         // A retry must come to the same steps as the request that it repeats.
-        if let Some(earlier) = self.keyed_as(&done, request.idempotency_key).await? {
-            undone.retain(|_, undo| *undo < earlier);
+        let agent = &done.first().intent().agent;
+        if let Some(key) = Form::of_any(&said).idempotency_key(agent) {
+            let name = agent.name.clone();
+            let earlier = self.store.query(Read::Quick, move |view| view.find_by_key(&name, &key));
+            if let Some(earlier) = earlier.await? {
+                undone.retain(|_, undo| *undo < earlier.id());
+            }
         }
         let mut type_all = || {
             let mut steps = Vec::new();
@@ -227,21 +231,6 @@ impl<S: Storage, C: Config> Gate<S, C> {
             return Ok(self.propose_typed(setup, Ok(steps.remove(0)), wait).await?.into_any());
         }
         Ok(self.propose_steps(setup, steps, wait).await?.into_any())
-    }
-
-    /// The proposal of the same agent that has this idempotency key.
-    async fn keyed_as(
-        &self,
-        done: &Proposed,
-        key: Option<String>,
-    ) -> Result<Option<ProposalId>, Refusal> {
-        let agent = done.first().intent().agent.clone();
-        let Some(key) = key.map(|key| own_idempotency_key(&agent, key.trim().into())) else {
-            return Ok(None);
-        };
-        let earlier =
-            self.store.query(Read::Quick, move |view| view.find_by_key(&agent.name, &key));
-        Ok(earlier.await?.map(|earlier| earlier.id()))
     }
 
     pub async fn undone(&self, writes: &[Proposal]) -> Result<Undone, Refusal> {

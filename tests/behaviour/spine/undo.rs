@@ -106,9 +106,10 @@ fn an_undo_that_ended_early_is_finished_by_the_next_and_a_retry_gets_the_one_tha
     let partial = rig.owner.approve_at(&keyed("one").path()).is("200 unconfirmed partly-done");
     assert_eq!(keyed("one").path(), partial.path());
 
-    let rest = rig.owner.approve_at(&keyed("two").path()).is(EXECUTED);
+    let rest = rig.owner.approve_at(&keyed("two ").path()).is(EXECUTED);
     assert_eq!((rest["steps"].as_array().unwrap().len(), &*address(&rig)), (1, OLD));
-    assert_eq!(keyed("two").path(), rest.path());
+    // A space belongs to the key, as it does for any proposal.
+    assert_eq!(keyed("two ").path(), rest.path());
     keyed("three").is("409 cannot-undo").says("undone already");
 }
 
