@@ -13,7 +13,7 @@ impl From<StoreError> for Problem {
                 (Exit::Unreachable, Code::StoreUnavailable.into())
             }
             StoreError::Lost(_) => (Exit::Error, Code::StoreUnavailable.into()),
-            StoreError::NewerSchema(_) | StoreError::Foreign | StoreError::CopiedBackup => {
+            StoreError::NewerSchema { .. } | StoreError::Foreign | StoreError::CopiedBackup => {
                 (Exit::BadInput, CommandCode::WrongStore)
             }
             StoreError::Missing => (Exit::BadInput, CommandCode::NoStore),

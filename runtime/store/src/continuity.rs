@@ -14,7 +14,7 @@ impl Shared {
             return Err(error.clone());
         }
         work().inspect_err(|error| {
-            if matches!(error, StoreError::Lost(_) | StoreError::NewerSchema(_)) {
+            if matches!(error, StoreError::Lost(_) | StoreError::NewerSchema { .. }) {
                 let _ = self.lost.set(error.clone());
             }
         })

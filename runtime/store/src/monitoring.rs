@@ -8,7 +8,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, CountedEntry, Lock, Result, Store, Tx, View,
+    Audience, CountedEntry, Lock, Result, Shared, Store, Tx, View,
     sql::{Row, params},
 };
 
@@ -32,6 +32,14 @@ pub struct Gauges {
 }
 
 pub(crate) type SaveObserver = Box<dyn Fn(&Proposal) + Send + Sync>;
+
+impl Shared {
+    pub(crate) fn report(&self, report: CommitReport) {
+        if let Some(observer) = self.observer.get() {
+            observer(report);
+        }
+    }
+}
 
 impl Store {
     /// Sets the one observer; later calls do nothing. It runs on the writer, so it must not block.

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     ops::{Deref, DerefMut},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
 use writgate_core::{
@@ -14,7 +14,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Result,
+    Result, Shared,
     answers::{ReadAhead, Topic},
     schema::{LATEST, Version},
     sql::{Cell, Connection, Row},
@@ -201,5 +201,28 @@ impl<'a> Deref for Tx<'a> {
 impl DerefMut for Tx<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.view
+    }
+}
+
+impl Shared {
+    /// Begins a transaction, which has the store to itself if it must or if the database knows no other way.
+    pub(crate) fn begin<'a>(
+        &self,
+        connection: &'a mut dyn Connection,
+        keys: &'a Keyring,
+        must_be_alone: bool,
+    ) -> Result<Tx<'a>> {
+        let is_shared =
+            !must_be_alone && self.engine.version() == LATEST && connection.begin_shared();
+        let version = if is_shared { LATEST } else { connection.begin_alone()? };
+        let mut view = View::new(connection, keys, (self.clock)(), version);
+        if is_shared {
+            let number = self.commits.fetch_add(1, Ordering::Relaxed);
+            (view.commit, view.held) =
+                (Some(Commit::new(self.writer + number)), Some(Default::default()));
+            // Every other one, since the check sends changes on their way early, which could hide a fault.
+            view.ahead.is_checked = cfg!(feature = "faults") && number.is_multiple_of(2);
+        }
+        Ok(Tx::new(view, self.writer))
     }
 }

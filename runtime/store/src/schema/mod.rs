@@ -81,6 +81,6 @@ pub(crate) fn known(version: i64) -> Result<Version> {
     match Version::try_from(version) {
         Ok(known @ 1..=LATEST) => Ok(known),
         Ok(0) | Err(_) => Err(StoreError::Foreign),
-        Ok(_) => Err(StoreError::NewerSchema(version)),
+        Ok(_) => Err(StoreError::NewerSchema { found: version, known: LATEST }),
     }
 }

@@ -151,7 +151,7 @@ async fn retention_erases_what_ended_long_ago_and_no_other_removal_passes() {
 
 #[test]
 fn every_table_has_the_key_that_a_backup_needs() {
-    let tables = sqlite::tables(LATEST).unwrap();
+    let tables = sqlite::tables(schema::LATEST).unwrap();
     assert!(tables.iter().any(|table| table.name == "proposals"));
     assert!(tables.iter().all(|table| table.key_length > 0));
 }
