@@ -1,6 +1,6 @@
 //! Tells whether the files still say what a process has loaded.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, time::SystemTime};
 
 use serde_json::{Map, Value};
 use writgate_api::in_force::Digests;
@@ -8,7 +8,10 @@ use writgate_core::digest::Digest;
 use writgate_policy::PolicyFile;
 use writgate_problem::Problem;
 
-use crate::{Config, policy_files, revoked::REVOKED_TABLE, source::Source};
+use crate::{
+    Config, policy_files, revoked::REVOKED_TABLE, rules::policy_paths, source::Source,
+    stamp::UntilChanged,
+};
 
 /// A running process follows these without a reload.
 const IDENTITY_TABLES: [&str; 4] = ["agents", "people", "scrapers", REVOKED_TABLE];
@@ -23,10 +26,6 @@ pub struct ConfigDigests {
 }
 
 impl ConfigDigests {
-    pub fn of_file(path: &Path) -> Result<Self, Problem> {
-        Self::of(&Source::read(path)?)
-    }
-
     fn of(source: &Source) -> Result<Self, Problem> {
         let mut tables: Map<String, Value> = source.parse()?;
         let identities = IDENTITY_TABLES.map(|name| tables.shift_remove(name).unwrap_or_default());
@@ -51,6 +50,25 @@ fn digest(mut value: Value) -> Digest {
 
 pub fn policy_digest(folder: &Path) -> Result<Digest, Problem> {
     Ok(PolicyFile::digest(&policy_files(folder)?))
+}
+
+/// What the files say now, for a process that asks often. `None` where they cannot be read.
+#[derive(Default)]
+pub struct DigestsOnDisk {
+    config: UntilChanged<ConfigDigests>,
+    policy: UntilChanged<Digest>,
+}
+
+impl DigestsOnDisk {
+    pub fn config(&mut self, path: &Path) -> Option<ConfigDigests> {
+        let read = || ConfigDigests::of(&Source::read(path).ok()?).ok();
+        self.config.get(vec![path.into()], SystemTime::now(), read)
+    }
+
+    pub fn policy(&mut self, folder: &Path) -> Option<Digest> {
+        let files = policy_paths(folder).ok()?;
+        self.policy.get(files, SystemTime::now(), || policy_digest(folder).ok())
+    }
 }
 
 impl Config {

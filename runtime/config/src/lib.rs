@@ -22,6 +22,7 @@ mod rules;
 mod secrets;
 mod services;
 mod source;
+mod stamp;
 mod store;
 mod watch;
 
@@ -43,7 +44,7 @@ use writgate_sandbox::Sandbox;
 
 pub use self::{
     actions::ActionTable,
-    digests::{ConfigDigests, policy_digest},
+    digests::{ConfigDigests, DigestsOnDisk, policy_digest},
     edit::{NewTable, edit},
     holder::Holder,
     identities::{AgentTable, IdentityTables, Label, PersonTable, ScraperTable},

@@ -123,7 +123,11 @@ pub fn policy_files(folder: &Path) -> Result<Vec<PolicyFile>, Problem> {
         let text = fs::read_to_string(&path).or_cannot("read", &path)?;
         Ok(PolicyFile { name, text })
     };
-    files::list(folder)?.into_iter().filter(|path| is_policy(path)).map(read).collect()
+    policy_paths(folder)?.into_iter().map(read).collect()
+}
+
+pub(crate) fn policy_paths(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    Ok(files::list(folder)?.into_iter().filter(|path| is_policy(path)).collect())
 }
 
 fn is_policy(path: &Path) -> bool {

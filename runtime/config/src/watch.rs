@@ -3,7 +3,7 @@
 //! Invariant: no other setting changes without a reload. If those tables have a mistake, keys can
 //! only be removed, never added.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use writgate_core::{
     identity::{KeyHash, Roster},
@@ -23,6 +23,7 @@ use super::{
     revoked::{REVOKED_TABLE, RevokedKeys, RevokedTable},
     services::Issuers,
     source::Source,
+    stamp::Stamp,
 };
 
 pub struct IdentityWatch {
@@ -50,9 +51,6 @@ struct FileWatch {
     seen: Option<Stamp>,
     revoked: Arc<RevokedKeys>,
 }
-
-/// A file's inode, size and time of change, in seconds and nanoseconds. An edit changes one of them.
-type Stamp = (u64, u64, i64, i64);
 
 impl Config {
     /// Opens the files that `[issuers]` names.
@@ -83,8 +81,7 @@ impl Config {
 impl FileWatch {
     /// The config, if it has changed. The keys that it or a marker revokes are then taken in.
     fn changed(&mut self) -> Option<Source> {
-        let file = fs::metadata(&self.path).ok()?;
-        let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        let stamp = Stamp::of(&self.path)?;
         if self.seen == Some(stamp) {
             return None;
         }

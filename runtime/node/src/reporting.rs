@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use writgate_api::in_force::{Digests, FailedReload, Process};
-use writgate_config::{ConfigDigests, policy_digest};
+use writgate_config::{ConfigDigests, DigestsOnDisk};
 use writgate_core::{
     audit::{Entry, Event, Subject},
     digest::Digest,
@@ -43,6 +43,7 @@ pub(crate) struct Reporter {
     /// Signs its entries.
     role: Role,
     config: PathBuf,
+    on_disk: Mutex<DigestsOnDisk>,
     state: Mutex<State>,
     /// So that an older report cannot overtake a newer one.
     publishing: tokio::sync::Mutex<()>,
@@ -73,7 +74,8 @@ impl Reporter {
         };
         let (role, config) = (options.role.unwrap_or(Role::Gate), options.config.clone());
         let state = Mutex::new(State { process, load: load.clone(), unlogged: Vec::new() });
-        let reporter = Self { store, role, config, state, publishing: Default::default() };
+        let (on_disk, publishing) = Default::default();
+        let reporter = Self { store, role, config, on_disk, state, publishing };
         reporter.loaded(load, "start");
         Ok(reporter.into())
     }
@@ -106,11 +108,13 @@ impl Reporter {
         process.failed_reload = Some(FailedReload { at: self.store.now(), message });
     }
 
-    /// Reads the files anew.
+    /// Reads the files anew, if they have changed.
     pub(crate) fn look(&self) -> Process {
-        let config = ConfigDigests::of_file(&self.config).ok();
+        let mut on_disk = self.on_disk.lock();
+        let config = on_disk.config(&self.config);
         let State { process, load, unlogged } = &mut *self.state.lock();
-        let policy = load.policy.as_ref().map(|(_, folder)| policy_digest(folder)).transpose();
+        let policy =
+            load.policy.as_ref().map(|(_, folder)| on_disk.policy(folder).ok_or(())).transpose();
         process.files = config.as_ref().zip(policy.ok()).map(|(it, policy)| it.with_policy(policy));
         // A gate takes these in without a reload.
         if let Some(ConfigDigests { identities, .. }) = config.filter(|_| self.role == Role::Gate)
