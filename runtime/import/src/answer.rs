@@ -1,6 +1,6 @@
 //! Derives a read action: which of a reply's fields the agent is given.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem};
 
 use serde_json::json;
 
@@ -18,6 +18,8 @@ use crate::{
 
 /// Of one record, by its depth.
 const MOST_FIELDS: [usize; 3] = [24, 12, 6];
+/// How many of one record's fields are looked at.
+const MOST_CANDIDATES: usize = 500;
 /// A longer list or text is cut, and the answer says so.
 const MOST_ITEMS: usize = 100;
 const MOST_INNER_ITEMS: usize = 20;
@@ -35,7 +37,8 @@ pub(crate) fn derive<'d>(
     inputs: &mut Inputs,
 ) -> Result<Reading, String> {
     let mut read = Read { name: "answer".into(), address, ..Read::default() };
-    let choosing = Choosing { schemas, resource: operation.last_literal() };
+    let mut choosing =
+        Choosing { schemas, resource: operation.last_literal(), surplus: Vec::new() };
     let (facts, reply, shown);
     match Payload::of(operation, schemas) {
         None if operation.has_empty_reply && operation.has_404 => {
@@ -77,7 +80,13 @@ pub(crate) fn derive<'d>(
     }
     let before = vec![(read.address.sample.clone(), reply)];
     let script = Script { before, facts: Some(shown), ..Script::default() };
-    Ok(Reading { reads: vec![read], facts, script, ..Reading::default() })
+    Ok(Reading {
+        reads: vec![read],
+        facts,
+        surplus: choosing.surplus,
+        script,
+        ..Reading::default()
+    })
 }
 
 const UNDESCRIBED: &str = "the description names no field of its reply that can be shown";
@@ -85,15 +94,17 @@ const UNDESCRIBED: &str = "the description names no field of its reply that can 
 struct Choosing<'a, 'd> {
     schemas: &'a Schemas<'d>,
     resource: &'d str,
+    /// The paths of the fields that the type chosen last had no room for.
+    surplus: Vec<String>,
 }
 
 impl<'d> Choosing<'_, 'd> {
-    fn members(&self, node: &Node<'d>, depth: usize, length: usize) -> Vec<Member> {
+    fn members(&mut self, node: &Node<'d>, depth: usize, length: usize) -> Vec<Member> {
         let Some(most) = MOST_FIELDS.get(depth) else { return Vec::new() };
         // Of another thing that this one refers to, it is enough to say which.
         let is_reference = depth > 0 && self.schemas.property(node, "id").is_some();
         let (mut members, mut seen) = (Vec::new(), HashSet::new());
-        for (name, source) in node.properties.iter().take(500) {
+        for (name, source) in node.properties.iter().take(MOST_CANDIDATES) {
             let is_link = among(&last_word(name), "url href link links")
                 && !among(&snake(name), "html_url web_url");
             if !is_plain(name) || is_link || is_reference && !among(&letters(name), IDENTITY) {
@@ -104,7 +115,8 @@ impl<'d> Choosing<'_, 'd> {
                 continue;
             }
             let ty = self.field(name, &child, depth, length);
-            members.extend(ty.map(|ty| Member::new(name, "", true, ty)));
+            let within = mem::take(&mut self.surplus);
+            members.extend(ty.map(|ty| (Member::new(name, "", true, ty), within)));
         }
         let rank = |member: &Member| match member.ty {
             _ if among(&letters(&member.name), FOREMOST) => 0,
@@ -112,13 +124,20 @@ impl<'d> Choosing<'_, 'd> {
             _ => 2,
         };
         let mut ranked: Vec<_> = members.into_iter().enumerate().collect();
-        ranked.sort_by_key(|(_, member)| rank(member));
-        ranked.truncate(*most);
+        ranked.sort_by_key(|(_, (member, _))| rank(member));
+        let dropped = ranked.split_off(ranked.len().min(*most));
+        self.surplus.extend(dropped.into_iter().map(|(_, (member, _))| member.api_name));
+        let unseen = node.properties.iter().skip(MOST_CANDIDATES).map(|(name, _)| *name);
+        self.surplus
+            .extend(unseen.filter(|name| !is_reference && is_plain(name)).map(String::from));
         ranked.sort_by_key(|(place, _)| *place);
-        ranked.into_iter().map(|(_, member)| member).collect()
+        for (_, (member, within)) in &ranked {
+            self.surplus.extend(within.iter().map(|path| format!("{}.{path}", member.api_name)));
+        }
+        ranked.into_iter().map(|(_, (member, _))| member).collect()
     }
 
-    fn field(&self, name: &str, node: &Node<'d>, depth: usize, length: usize) -> Option<Type> {
+    fn field(&mut self, name: &str, node: &Node<'d>, depth: usize, length: usize) -> Option<Type> {
         let text = Node { kind: Kind::Text, formats: node.formats.clone(), ..Node::default() };
         let is_secret = danger::of(name, &text, &[self.resource]) == Some(Danger::Secret);
         match (node.kind, &node.values) {
@@ -139,7 +158,7 @@ impl<'d> Choosing<'_, 'd> {
         }
     }
 
-    fn single(&self, name: &str, node: &Node<'d>, depth: usize, length: usize) -> Option<Type> {
+    fn single(&mut self, name: &str, node: &Node<'d>, depth: usize, length: usize) -> Option<Type> {
         match node.kind {
             Kind::Flag => Some(Type::Flag),
             Kind::Integer => Some(Type::any_integer()),

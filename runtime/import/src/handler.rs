@@ -176,6 +176,8 @@ pub(crate) struct Script {
 pub(crate) struct Reading {
     pub reads: Vec<Read>,
     pub facts: Vec<Fact>,
+    /// The fields of the reply that the answer of a read action has no room for.
+    pub surplus: Vec<String>,
     pub refusals: Vec<Refusal>,
     pub expect: Vec<Expectation>,
     /// With one of these params, the outcome is `accepted`.

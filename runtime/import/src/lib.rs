@@ -65,6 +65,9 @@ pub struct Overview {
     pub narrow: Vec<String>,
     /// With one of these params, the outcome is `accepted`.
     pub unchecked: Vec<String>,
+    /// The fields of the reply that the answer of a read action has no room for, as `a` or `a.b`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// The read tool that is suggested to confirm a tool's write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed_by: Option<String>,
@@ -201,6 +204,7 @@ impl Catalog for Importer<'_> {
                 let dangers = handler.params().flat_map(|input| input.member.dangers());
                 overview.narrow = dangers.map(|(name, _)| name).collect();
                 overview.unchecked.clone_from(&handler.reading.unchecked);
+                overview.left_out.clone_from(&handler.reading.surplus);
                 imported.files = handler.files();
             }
         }

@@ -78,6 +78,23 @@ fn every_handler_builds_and_passes_its_cases_unedited() {
 }
 
 #[test]
+fn the_report_names_the_fields_that_an_answer_has_no_room_for() {
+    let texts = |count| {
+        Value::from_iter((1..=count).map(|n| (format!("field{n}"), json!({ "type": "string" }))))
+    };
+    let mut fields = texts(25);
+    fields["spec"] = json!({ "type": "object", "properties": texts(13) });
+    let schema = json!({ "type": "object", "properties": fields });
+    let replies = json!({ "200": { "content": { "application/json": { "schema": schema } } } });
+    let paths = json!({ "/thing": { "get": { "operationId": "getThing", "responses": replies } } });
+    let project = Project::new();
+    project.write("api.yaml", json!({ "openapi": "3.0.0", "paths": paths }).to_string());
+    import(&project, "getThing").ok().prints("no room for field24, field25, spec.field13. ");
+    let listed = import(&project, "--list --json").ok().json();
+    assert_eq!(listed["operations"][0]["left_out"], json!(["field24", "field25", "spec.field13"]));
+}
+
+#[test]
 fn operations_are_chosen_by_id_tag_or_request_as_people_write_them() {
     let project = shop();
     let chosen = |name: &str| {

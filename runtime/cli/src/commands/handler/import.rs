@@ -224,6 +224,9 @@ fn tally(operations: &[Overview]) -> String {
     )
 }
 
+/// How many of the fields that an answer leaves out are named in a report.
+const MOST_NAMED: usize = 40;
+
 fn report(Written { overview, folder, state, difference }: &Written) -> String {
     let why = overview.why.as_deref().unwrap_or_default();
     let done = match state {
@@ -247,6 +250,17 @@ fn report(Written { overview, folder, state, difference }: &Written) -> String {
         text += &format!(
             "  It builds once you narrow {}: import it with --fix {first}=VALUE, --setting {first} or --choice {first}\n",
             overview.narrow.join(", ")
+        );
+    }
+    if !overview.left_out.is_empty() {
+        let (named, more) = overview.left_out.split_at(overview.left_out.len().min(MOST_NAMED));
+        let more = match more.len() {
+            0 => String::new(),
+            count => format!(" and {count} more, which --list --json names"),
+        };
+        text += &format!(
+            "  Its answer has no room for {}{more}. To show one, edit `facts` in its WIT and action.toml\n",
+            named.join(", ")
         );
     }
     text + difference
