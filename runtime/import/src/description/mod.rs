@@ -114,6 +114,11 @@ fn yaml(text: &str) -> Result<Value, String> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
 }
 
+/// People who write a description by hand put quotes around flags too.
+fn is_true(written: &Value) -> bool {
+    *written == true || *written == "true"
+}
+
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

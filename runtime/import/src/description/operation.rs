@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 use writgate_core::{digest::Digest, text::excerpt};
 
-use super::{BadDescription, Description, MAX_OPERATIONS, Source, entries, items};
+use super::{BadDescription, Description, MAX_OPERATIONS, Source, entries, is_true, items};
 use crate::names::{prose, words};
 
 /// A handler's name may be this long.
@@ -273,7 +273,7 @@ fn read<'d>(
             operation.body = best(offered().map(|(name, _)| name)).map(|(encoding, media_type)| {
                 let schema = body["content"][media_type].get("schema");
                 let schema = schema.map_or(Source::Anything, Source::Written);
-                Body { encoding, media_type, schema, is_required: body["required"] == true }
+                Body { encoding, media_type, schema, is_required: is_true(&body["required"]) }
             });
             if operation.body.is_none() && offered().next().is_some() {
                 operation.flaw = Some("its body has no media type that can be imported");
@@ -311,7 +311,7 @@ const ELSEWHERE: &str =
 
 impl<'d> Operation<'d> {
     fn add(&mut self, written: &'d Value, consumes: impl Iterator<Item = &'d str>) {
-        let is_required = written["required"] == true;
+        let is_required = is_true(&written["required"]);
         let schema = Source::Written(written.get("schema").unwrap_or(written));
         let place = match written["in"].as_str() {
             Some("path") => Place::Path,

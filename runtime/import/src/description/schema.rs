@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Description, entries, items};
+use super::{Description, entries, is_true, items};
 use crate::names::{is_plain, letters};
 
 const MAX_DEPTH: usize = 24;
@@ -294,6 +294,12 @@ fn grouped<'d, T>(named: impl Iterator<Item = (&'d str, T)>) -> Vec<(&'d str, Ve
     groups
 }
 
+/// A bound in quotes still counts: without it, the action would take more than the description allows.
+fn number(written: &Value) -> Option<f64> {
+    let quoted = || written.as_str()?.trim().parse().ok().filter(|it: &f64| it.is_finite());
+    written.as_f64().or_else(quoted)
+}
+
 /// What a schema says itself, apart from those that it is composed of.
 fn own(schema: &Value) -> Node<'_> {
     let types = || items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
@@ -318,14 +324,14 @@ fn own(schema: &Value) -> Node<'_> {
             _ => Kind::Any,
         },
     };
-    let is_set = |key: &str| schema[key] == true;
+    let is_set = |key: &str| is_true(&schema[key]);
     let numbers = || choices.iter().filter_map(|choice| choice.as_f64());
     // OpenAPI 3.1 writes an exclusive end as a number, and the older versions as a flag.
     let end = |inclusive: &str, exclusive: &str, step: f64| {
         let step = if kind == Kind::Integer { step } else { 0.0 };
-        let stated = schema[inclusive].as_f64();
+        let stated = number(&schema[inclusive]);
         let stated = stated.map(|end| if is_set(exclusive) { end + step } else { end });
-        stated.or(schema[exclusive].as_f64().map(|end| end + step))
+        stated.or(number(&schema[exclusive]).map(|end| end + step))
     };
     let is_file = schema["type"] == "file" || schema["contentMediaType"].is_string();
     let format = schema["format"].as_str().or(schema["contentEncoding"].as_str());
@@ -340,9 +346,9 @@ fn own(schema: &Value) -> Node<'_> {
         pattern: schema["pattern"].as_str(),
         minimum: end("minimum", "exclusiveMinimum", 1.0).or(numbers().reduce(f64::min)),
         maximum: end("maximum", "exclusiveMaximum", -1.0).or(numbers().reduce(f64::max)),
-        min_length: schema["minLength"].as_f64(),
-        max_length: schema["maxLength"].as_f64(),
-        max_items: schema["maxItems"].as_f64().or(schema["maxProperties"].as_f64()),
+        min_length: number(&schema["minLength"]),
+        max_length: number(&schema["maxLength"]),
+        max_items: number(&schema["maxItems"]).or(number(&schema["maxProperties"])),
         default: schema.get("default"),
         example: schema.get("example").or(schema["examples"].get(0)),
         description: description_of(schema),
