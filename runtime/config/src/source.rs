@@ -25,6 +25,8 @@ pub struct Source {
     code: CommandCode,
     /// The text is not what the file holds, but what a command would make of it.
     is_draft: bool,
+    /// The file is not UTF-8, so the text has U+FFFD in the place of some of it.
+    is_garbled: bool,
 }
 
 pub(super) fn read_as_saved(path: &Path) -> Result<String, Problem> {
@@ -51,6 +53,12 @@ impl Source {
         Self::with_code(path, saved, CommandCode::BadConfig)
     }
 
+    /// For a reader that must see which keys have left the config, even where it cannot be parsed.
+    pub(super) fn of_bytes(path: &Path, saved: &[u8]) -> Self {
+        let is_garbled = str::from_utf8(saved).is_err();
+        Self { is_garbled, ..Self::new(path, &String::from_utf8_lossy(saved)) }
+    }
+
     /// Each line that is no comment, with the header above it. The text need not be valid TOML.
     pub(super) fn lines_by_table(&self) -> impl Iterator<Item = (&str, &str)> {
         let lines = self.text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
@@ -69,6 +77,7 @@ impl Source {
             text: saved.trim_start_matches(BOM).replace("\r\n", "\n"),
             code,
             is_draft: false,
+            is_garbled: false,
         }
     }
 
@@ -77,6 +86,12 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        if self.is_garbled {
+            let at = self.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+            return Err(self
+                .problem_in(at..at, "this is not UTF-8")
+                .help("save the file as UTF-8"));
+        }
         let root = DeTable::parse(&self.text)
             .map_err(|error| self.syntax_problem(error.message(), error.span()))?;
         self.typed(Spanned::new(root.span(), DeValue::Table(root.into_inner())))

@@ -87,7 +87,7 @@ impl FileWatch {
         }
         let is_first_look = self.seen.replace(stamp).is_none();
         let read = fs::read(&self.path).and_then(|bytes| {
-            let source = Source::new(&self.path, &String::from_utf8_lossy(&bytes));
+            let source = Source::of_bytes(&self.path, &bytes);
             self.revoked.read_files(&source, &self.state).map(|()| source)
         });
         let read = read.inspect_err(|error| {
