@@ -36,6 +36,7 @@ mod notifications;
 mod pages;
 mod policy_history;
 mod policy_tools;
+mod saved_files;
 mod shipped_targets;
 mod smtp;
 mod spine;

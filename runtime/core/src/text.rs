@@ -84,10 +84,18 @@ pub fn visible_in_place(text: &str) -> String {
     shown
 }
 
-/// Names a character of the line at `offset` that came with copied text and only looks right.
+/// Whether a file starts with the mark of UTF-16, as what `>` writes in Windows PowerShell does.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+}
+
+/// Names what came with copied text in the line at `offset`: a code fence, or a character that only looks right.
 pub fn copying_artefact(text: &str, offset: usize) -> Option<String> {
     let (before, rest) = text.split_at_checked(offset)?;
     let line = [before.rsplit('\n').next()?, rest.split('\n').next()?].concat();
+    if line.trim_start().starts_with("```") {
+        return Some("this line is a Markdown code fence; delete it, and its partner".into());
+    }
     line.chars().find_map(|each| {
         let what = match each {
             '“' | '”' | '„' | '‘' | '’' => "a curly quote",

@@ -23,6 +23,7 @@ mod writes;
 use std::ops::Range;
 
 use toml::de::DeTable;
+use writgate_core::text::copying_artefact;
 use writgate_schema::{
     DeclaredField, Schema,
     manifest::{ConnectionKind, Manifest},
@@ -90,8 +91,10 @@ pub fn compile(text: &str, contract: &Contract) -> Result<Compiled, Mistakes> {
         return Err(only(message, "split the action into several", 0..0));
     }
     let document = DeTable::parse(text).map_err(|error| {
-        let remedy = "this is TOML: put each value with `{{ … }}` in quotes";
-        only(error.message().into(), remedy, error.span().unwrap_or_default())
+        let span = error.span().unwrap_or_default();
+        let artefact = copying_artefact(text, span.start);
+        let usual = "this is TOML: put each value with `{{ … }}` in quotes";
+        only(error.message().into(), artefact.as_deref().unwrap_or(usual), span)
     })?;
     let mut found = Findings::default();
     let program = program(&Table::root(document.get_ref()), contract, &mut found);

@@ -6,9 +6,9 @@ mod settings;
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use toml::Spanned;
+use toml::{Spanned, de::DeTable};
 use writgate_core::{
-    text::{describe_serde_error, excerpt, paragraph},
+    text::{copying_artefact, describe_serde_error, excerpt, paragraph},
     time::Period,
 };
 
@@ -141,9 +141,14 @@ impl Manifest {
 }
 
 fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, ManifestError> {
-    toml::from_str(text).map_err(|error| ManifestError {
-        message: describe_serde_error(error.message()),
-        span: error.span(),
+    toml::from_str(text).map_err(|error| {
+        let (mut message, span) = (describe_serde_error(error.message()), error.span());
+        // Inside a well-formed text, such a character is no mistake.
+        let malformed = span.as_ref().filter(|_| DeTable::parse(text).is_err());
+        if let Some(artefact) = malformed.and_then(|span| copying_artefact(text, span.start)) {
+            message = format!("{message}; {artefact}");
+        }
+        ManifestError { message, span }
     })
 }
 

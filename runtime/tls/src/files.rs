@@ -7,6 +7,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
+use writgate_core::text::is_utf16;
 
 use crate::certificate::Certificate;
 
@@ -55,7 +56,7 @@ impl Identity {
         (key_file, key): (impl Display, &[u8]),
     ) -> Result<Self, String> {
         let chain = certificates(&chain_file, chain)?;
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key)).map_err(|_| {
+        let key = PrivateKeyDer::from_pem_slice(text_of(&key_file, key)?).map_err(|_| {
             format!(
                 "{key_file} must hold an unencrypted private key in PEM form, as `openssl pkey` writes"
             )
@@ -90,12 +91,15 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
-fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+fn text_of<'a>(file: &impl Display, pem: &'a [u8]) -> Result<&'a [u8], String> {
+    if is_utf16(pem) {
+        return Err(format!("{file} is in UTF-16; save the file as UTF-8"));
+    }
+    Ok(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
 }
 
 fn certificates(file: &impl Display, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let parsed = CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>();
+    let parsed = CertificateDer::pem_slice_iter(text_of(file, pem)?).collect::<Result<Vec<_>, _>>();
     parsed.ok().filter(|found| !found.is_empty()).ok_or_else(|| {
         format!("{file} must hold certificates in PEM form, as `openssl x509` writes")
     })

@@ -22,8 +22,13 @@ pub struct Packed {
 pub(super) fn read_manifest(folder: &Path) -> Result<String, Problem> {
     let path = folder.join("handler.toml");
     fs::read_to_string(&path).map_err(|error| {
-        Problem::file("read", &path, &error)
-            .help("run this in a handler's folder, or name one; `writgate handler new` makes one")
+        let problem = Problem::file("read", &path, &error);
+        match path.is_file() {
+            true => problem,
+            false => problem.help(
+                "run this in a handler's folder, or name one; `writgate handler new` makes one",
+            ),
+        }
     })
 }
 

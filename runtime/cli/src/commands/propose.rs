@@ -3,9 +3,7 @@
 use std::{
     ffi::OsString,
     fs,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -15,7 +13,10 @@ use serde_json::{Map, Value, json};
 use writgate_api::{agents::Submission, batches::BatchSubmission};
 use writgate_client::Route;
 use writgate_config::Holder;
-use writgate_core::{code::Code, text::excerpt};
+use writgate_core::{
+    code::Code,
+    text::{excerpt, is_utf16},
+};
 use writgate_problem::{CommandCode, Exit, FileResult, Problem};
 
 use crate::{
@@ -137,12 +138,25 @@ fn read(path: &Path) -> Result<Vec<u8>, Problem> {
         true => io::stdin().read_to_end(&mut piped).map(|_| piped),
         false => fs::read(path),
     };
-    bytes.or_cannot("read", path)
+    // Read as UTF-8, a source text would reach approvers with a zero byte after each letter.
+    let text = bytes.and_then(|bytes| match is_utf16(&bytes) {
+        true => Err(io::Error::new(io::ErrorKind::InvalidData, "it is in UTF-16")),
+        false => Ok(bytes),
+    });
+    text.or_cannot("read", path)
 }
 
 fn parse_json(json: impl AsRef<[u8]>, what: &str) -> Result<Value, Problem> {
-    writgate_schema::json::parse(json.as_ref(), MAX_NESTING)
-        .map_err(|error| Problem::bad_input(error.code(), format!("{what}: {error}")))
+    writgate_schema::json::parse(json.as_ref(), MAX_NESTING).map_err(|error| {
+        let problem = Problem::bad_input(error.code(), format!("{what}: {error}"));
+        match json.as_ref().trim_ascii() {
+            [] => problem.help("it is empty"),
+            [b'`' | b'/' | b'#', ..] => {
+                problem.help("give the JSON alone, without a code fence or comments")
+            }
+            _ => problem,
+        }
+    })
 }
 
 /// JSON as it is, as `@FILE`, or as `-` for stdin.

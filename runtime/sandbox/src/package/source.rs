@@ -166,7 +166,11 @@ fn entries(dir: &Path) -> Result<Vec<std::path::PathBuf>, PackError> {
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> PackError {
-    PackError(format!("cannot read {}: {error}", path.display()))
+    let message = format!("cannot read {}: {error}", path.display());
+    match error.kind() {
+        std::io::ErrorKind::InvalidData => PackError::new(message, "save the file as UTF-8"),
+        _ => PackError(message),
+    }
 }
 
 fn componentize(module: &[u8], resolve: &Resolve, world: WorldId) -> Result<Vec<u8>, PackError> {
