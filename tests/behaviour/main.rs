@@ -37,6 +37,7 @@ mod oauth_login;
 mod pages;
 mod policy_history;
 mod policy_tools;
+mod saved_files;
 mod shipped_targets;
 mod smtp;
 mod spine;
