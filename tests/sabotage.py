@@ -3,11 +3,15 @@
 
 tests/sabotage.py [PROMISE]...    edits the source in place, and puts it back
 tests/sabotage.py --check         only checks that every edit still applies
+
+All edits go into one build, each behind a switch that `BROKEN` stands for. With every switch off
+the tests must pass, so that a failure can only come from its break.
 """
 
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +22,7 @@ class Break(NamedTuple):
     what: str
     file: str
     old: str
+    # `OLD` stands for the text that it replaces.
     new: str
     # A part of the name of the test that must fail.
     test: str
@@ -34,7 +39,7 @@ def without_lock(promise: str, lock: str, test: str) -> Break:
         f"{promise} take no lock on the {lock.lower()}",
         "store/src/locks.rs",
         "let id;",
-        f"if matches!(self, Self::{lock}(_)) {{ return {own_key}; }} let id;",
+        f"if BROKEN && matches!(self, Self::{lock}(_)) {{ return {own_key}; }} let id;",
         test,
         suite="services",
     )
@@ -45,42 +50,56 @@ BREAKS = [
         "P1 hand a reply that holds the credential to the guest",
         "egress/src/http/mod.rs",
         "return Err(self.withheld(lane, status));",
-        "",
+        "if !BROKEN { OLD }",
         "a_credential_that_a_target_echoes",
+    ),
+    Break(
+        "P1 write for a person under the shared account",
+        "egress/src/connection.rs",
+        "!self.personal.contains(&lane)",
+        "BROKEN || OLD",
+        "a_write_carries_its_actors_own_token",
+    ),
+    Break(
+        "P7 open a token under another person's name",
+        "egress/src/http/auth/oauth_login/seal.rs",
+        "key.person.as_deref()",
+        "OLD.filter(|_| !BROKEN)",
+        "gives_one_persons_token_to_another",
     ),
     Break(
         "P2 take an approval of another intent",
         "core/src/lifecycle/gate/votes.rs",
         "shown.intent_hash != proposal.intent().hash()",
-        "false",
+        "!BROKEN && OLD",
         "an_approval_holds_only_for_the_intent",
     ),
     Break(
         "P2 take an approval of another batch",
         "core/src/lifecycle/gate/batch/deciding.rs",
         "batch.intent_hash() != Some(shown.intent_hash)",
-        "false",
+        "!BROKEN && OLD",
         "the_same_steps_in_another_order",
     ),
     Break(
         "P2 undo a write whose target has changed since",
         "core/src/undo.rs",
         "if differences.is_empty() {",
-        "if true {",
+        "if BROKEN || differences.is_empty() {",
         "it_is_refused_if_the_target_has_changed",
     ),
     Break(
         "P2 fill a placeholder with an id that its pattern refuses",
         "core/src/plan/placeholder.rs",
         "!self.regex()?.is_match(plain.as_bytes())",
-        "false",
+        "!BROKEN && OLD",
         "a_missing_or_unfit_id_sends_nothing_more",
     ),
     Break(
         "P3 skip the spend",
         "core/src/grant.rs",
         "now < expires && ledger.mark_spent(id, now)?",
-        "now < expires",
+        "now < expires && (BROKEN || ledger.mark_spent(id, now)?)",
         "a_spent_grant_that_is_replayed",
         is_simulated=True,
     ),
@@ -88,7 +107,7 @@ BREAKS = [
         "P3 give a planned write out again",
         "core/src/lifecycle/run.rs",
         "let index = self.fates.len();",
-        "let index = self.fates.len() / 2;",
+        "let index = self.fates.len() / if BROKEN { 2 } else { 1 };",
         "a_handler_can_write_only_its_plan",
         is_simulated=True,
     ),
@@ -98,9 +117,9 @@ BREAKS = [
     without_lock("P5", "Bucket", "the_lock_of_a_bucket"),
     Break(
         "P8 let commits take their places in the log at the same time",
-        "store/src/schema/v2/shared_writing.sql",
-        "PERFORM pg_advisory_xact_lock(1465010518);",
-        "",
+        "store/src/schema/mod.rs",
+        "(*sql).to_owned()",
+        'if BROKEN { sql.replace("PERFORM pg_advisory_xact_lock(1465010518);", "") } else { OLD }',
         "commits_of_many_nodes_at_once",
         suite="services",
     ),
@@ -108,7 +127,7 @@ BREAKS = [
         "P8 believe the places that the database gave",
         "store/src/audit/verify.rs",
         "!past.admits(self, header).await?",
-        "false",
+        "!BROKEN && OLD",
         "a_block_that_is_removed_moved_or_repeated",
         suite="",
     ),
@@ -116,36 +135,36 @@ BREAKS = [
         "P4 trust the 200",
         "core/src/outcome.rs",
         "= &seen.difference else",
-        "= seen.difference.as_ref().filter(|_| !is_accepted) else",
+        "= seen.difference.as_ref().filter(|_| !(BROKEN && is_accepted)) else",
         "what_became_of_a_write_and_what_a_read_shows",
         is_simulated=True,
     ),
     Break(
         "P4 take GraphQL errors in a 200 for a yes",
         "egress/src/connection.rs",
-        "let fate = graphql::fate(fate, request, reply.as_ref());",
-        "",
+        "graphql::fate(fate, request, reply.as_ref())",
+        "if BROKEN { fate } else { OLD }",
         "a_mutation_that_is_answered_200_with_errors",
     ),
     Break(
         "P4 take a 202 for a write that is done",
         "core/src/plan.rs",
         "202 => Self::Deferred",
-        "202 => Self::Accepted",
+        "202 if BROKEN => Self::Accepted, OLD",
         "a_write_that_the_target_is_still_working_on",
     ),
     Break(
         "P5 cache the guard for a plan",
         "core/src/lifecycle/run.rs",
         "if checks.guards(&self.permit).await? {",
-        "if index == 0 && checks.guards(&self.permit).await? {",
+        "if !(BROKEN && index > 0) && checks.guards(&self.permit).await? {",
         "a_guard_is_read_between_the_writes",
     ),
     Break(
         "P5 send past a stop or a guard",
         "core/src/lifecycle/run.rs",
         "= checked.await {",
-        "= checked.await.or(Ok::<_, Failure>(())) {",
+        "= checked.await.or_else(|stop: Failure| if BROKEN { Ok(()) } else { Err(stop) }) {",
         "a_pause_holds_before_the_next_write",
         is_simulated=True,
     ),
@@ -153,35 +172,35 @@ BREAKS = [
         "P5 skip a rule that fails, as Cedar would",
         "policy/src/decide.rs",
         "Err(_) => drop(failed.insert(position)),",
-        "Err(_) => failed.clear(),",
+        "Err(_) if BROKEN => failed.clear(), OLD",
         "a_rule_that_cannot_be_evaluated_blocks",
     ),
     Break(
         "P6 let a write name a guard",
         "egress/src/connection.rs",
         "permit.intent().plan.iter().try_for_each(|plan| self.protected.check_plan(plan))?;",
-        "",
+        "if !BROKEN { OLD }",
         "no_write_may_name_a_guard",
     ),
     Break(
         "P7 believe a stored row",
         "core/src/proposal/seal.rs",
         "keys.verify(role, purpose, parts, &signature.parse()?)",
-        "Ok(())",
+        "(if BROKEN { Ok(()) } else { OLD })",
         "facts_and_outcomes_that_were_edited",
     ),
     Break(
         "P8 acknowledge what was not committed",
         "store/src/writer/mod.rs",
         "job.answer(commit.clone())",
-        "job.answer(Ok(()))",
+        "job.answer(if BROKEN { Ok(()) } else { commit.clone() })",
         "a_full_disk_refuses_with_503",
     ),
     Break(
         "P8 let a proposal wait for a person for ever",
         "core/src/lifecycle/gate/expiry.rs",
         "_) => return deny(proposal, Failure::nobody_decided(), cx)",
-        "_) => return Ok(Vec::new())",
+        "_) => return if BROKEN { Ok(Vec::new()) } else { deny(proposal, Failure::nobody_decided(), cx) }",
         "campaign::",
         is_simulated=True,
     ),
@@ -189,67 +208,80 @@ BREAKS = [
         "P9 stop reads with the writes",
         "core/src/lifecycle/gate.rs",
         "proposal.record().kind != Kind::Read",
-        "true",
+        "BROKEN || OLD",
         "enabled_false_stops_writes_after_a_reload",
     ),
     Break(
         "P9 cap halts",
         "gate/src/admission.rs",
         "if kind == Kind::Halt {\n            return Ok(shared_halts",
-        "if false {\n            return Ok(shared_halts",
+        "if !BROKEN && kind == Kind::Halt { return Ok(shared_halts",
         "halts_run_past_a_used_up_limit",
     ),
     Break(
         "P9 count halts against limits",
         "core/src/lifecycle/gate/granting.rs",
-        "Kind::Read | Kind::Halt",
-        "Kind::Read",
+        "!matches!(record.kind, Kind::Read | Kind::Halt)",
+        "OLD || BROKEN && record.kind == Kind::Halt",
         "campaign::",
     ),
     Break(
         "P9 let a halt wait for a read that hangs",
         "executor/src/pinned.rs",
         "if action.spec.halt {",
-        "if false {",
+        "if !BROKEN && action.spec.halt {",
         "a_halt_leaves_while_the_read_of_its_facts_hangs",
     ),
     Break(
         "P9 let one agent take every instance",
         "core/src/budget/pool.rs",
         "self.held + amount <= left.saturating_add(1)",
-        "left < usize::MAX",
+        "BROKEN || OLD",
         "an_agent_whose_calls_hang_leaves_instances",
     ),
 ]
 
 
-def fails(target: str, test: str) -> bool:
+def tests_of(each: Break) -> list[tuple[str, str]]:
+    simulated = [("simulator", "for_every_seed"), ("simulator", "model::")]
+    return [(each.suite, each.test), *(simulated if each.is_simulated else [])]
+
+
+def fails(target: str, tests: list[str]) -> bool:
     suite = ["--test", target] if target else ["--lib"]
-    cargo = ["cargo", "test", "--locked", "--workspace", *suite, test]
+    cargo = ["cargo", "test", "--locked", "--workspace", *suite, "--", *tests]
     ran = subprocess.run(
         cargo, check=False, cwd=RUNTIME, capture_output=True, text=True
     )
     if not re.search("running [1-9]", ran.stdout):
-        sys.exit(f"{test}: no test ran\n{ran.stderr}")
+        sys.exit(f"{tests}: no test ran\n{ran.stderr}")
     return "test result: FAILED" in ran.stdout
 
 
-def count_misses(each: Break) -> int:
-    tests = [(each.suite, each.test)]
-    if each.is_simulated:
-        tests += [("simulator", "for_every_seed"), ("simulator", "model::")]
+def build_in(each: Break, switch: Path) -> None:
+    """The switch is a file, since the tests start the binary with an empty environment."""
+    is_on = f'std::fs::read_to_string("{switch}").is_ok_and(|it| it == "{each.what}")'
+    once = "std::sync::LazyLock"
+    broken = f"({{ static ON: {once}<bool> = {once}::new(|| {is_on}); *ON }})"
+    new = each.new.replace("OLD", each.old).replace("BROKEN", broken)
     path = RUNTIME / each.file
-    whole = path.read_text()
+    path.write_text(path.read_text().replace(each.old, new))
+
+
+def count_misses(breaks: list[Break], switch: Path) -> int:
+    all_tests = {test for each in breaks for test in tests_of(each)}
+    for target in sorted({target for target, _ in all_tests}):
+        tests = [test for its_target, test in all_tests if its_target == target]
+        if fails(target, tests):
+            sys.exit(f"one of these fails with nothing broken: {tests}")
     missed = 0
-    try:
-        path.write_text(whole.replace(each.old, each.new))
-        for target, test in tests:
-            caught = fails(target, test)
+    for each in breaks:
+        switch.write_text(each.what)
+        for target, test in tests_of(each):
+            caught = fails(target, [test])
             missed += not caught
             verdict = "caught" if caught else "MISSED"
             print(f"{verdict}  {each.what}  ({test})", flush=True)
-    finally:
-        path.write_text(whole)
     return missed
 
 
@@ -261,8 +293,16 @@ def main(arguments: list[str]) -> int:
         print(f"All {len(BREAKS)} edits apply.")
         return 0
     chosen = [each for each in BREAKS if each.what.startswith(tuple(arguments) or "")]
-    missed = sum(map(count_misses, chosen))
-    return 1 if missed else 0
+    sources = {each.file: (RUNTIME / each.file).read_text() for each in chosen}
+    with tempfile.TemporaryDirectory() as folder:
+        switch = Path(folder, "break")
+        try:
+            for each in chosen:
+                build_in(each, switch)
+            return 1 if count_misses(chosen, switch) else 0
+        finally:
+            for file, source in sources.items():
+                (RUNTIME / file).write_text(source)
 
 
 if __name__ == "__main__":

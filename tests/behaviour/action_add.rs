@@ -235,8 +235,8 @@ fn a_name_gives_the_registered_version_or_else_the_shipped_handler() {
 #[test]
 fn getting_started_works_as_it_is_written() {
     let (project, target) = (Project::empty(), Target::start());
-    let page =
-        repository("docs/guides/getting-started.md").replace("http://127.0.0.1:8081", &target.url());
+    let page = repository("docs/guides/getting-started.md")
+        .replace("http://127.0.0.1:8081", &target.url());
     let steps = page.split_once("## Gate a DNS change").unwrap().1;
     let blocks = |language: &str| -> Vec<&str> {
         steps.split("```").filter_map(|block| block.strip_prefix(language)).collect()

@@ -102,8 +102,10 @@ fn steps_that_would_be_ignored_are_refused() {
 
 #[test]
 fn the_manuals_example_builds() {
-    let page =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guides/declared-handlers.md"));
+    let page = fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/guides/declared-handlers.md"
+    ));
     let (page, project) = (page.unwrap(), Project::empty());
     let folder = Folder {
         params: "/// @max-length(99)\nrepo: string,\n/// @range(1, 99)\nindex: u32,\n/// @max-length(99)\ntitle: string",

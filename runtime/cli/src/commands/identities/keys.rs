@@ -26,7 +26,7 @@ pub(crate) struct Lifetime {
 pub(crate) enum KeyCommand {
     /// Print a further key, once. The old keys go on working until they expire or are revoked
     #[command(
-        after_help = "Example:\n  writgate agent rotate support-bot --overlap 24h --expires 90d"
+        after_help = "Examples:\n  writgate agent rotate support-bot --overlap 24h --expires 90d\n  writgate person rotate ann"
     )]
     Rotate {
         name: String,
@@ -37,7 +37,9 @@ pub(crate) enum KeyCommand {
         lifetime: Lifetime,
     },
     /// Take back one key, for good
-    #[command(after_help = "Example:\n  writgate agent revoke support-bot 3f1e9a7b2c40")]
+    #[command(
+        after_help = "Examples:\n  writgate agent revoke support-bot 3f1e9a7b2c40\n  writgate person revoke ann 9c04d17e55ab"
+    )]
     Revoke {
         name: String,
         /// The key's id, as `list` shows it
