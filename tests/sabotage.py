@@ -48,7 +48,7 @@ def without_lock(promise: str, lock: str, test: str) -> Break:
 BREAKS = [
     Break(
         "P1 hand a reply that holds the credential to the guest",
-        "egress/src/http/mod.rs",
+        "egress/src/http/receive.rs",
         "return Err(self.withheld(lane, status));",
         "if !BROKEN { OLD }",
         "a_credential_that_a_target_echoes",

@@ -1,40 +1,30 @@
 //! One running Writgate process: its roles and listeners, from start to a clean stop.
 
 mod descriptors;
+mod loading;
 mod local_executor;
 mod reporting;
 
-use std::{
-    net::SocketAddr,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use miette::Result;
-use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use writgate_config::{Config, Holder, Listen, RevokedKeys, ServerLock, StoreTable};
-use writgate_core::{
-    caps::Caps,
-    keys::{Keyring, Role},
-    pause::Writing,
-};
+use writgate_config::{Config, Holder, Listen, ServerLock, StoreTable};
+use writgate_core::pause::Writing;
 use writgate_egress::Egress;
 use writgate_executor::Executor;
 use writgate_gate::Gate;
 use writgate_notify::Notifier;
 use writgate_problem::{CommandCode, Problem};
-use writgate_sandbox::Sandbox;
 use writgate_server::{Listener, Monitor};
 use writgate_store::Store;
 use writgate_traces::Exporter;
 
-pub use crate::local_executor::local_executor;
+pub use crate::{loading::Options, local_executor::local_executor};
 use crate::{
-    descriptors::MaxConnections,
-    reporting::{Load, Reporter},
+    loading::{Loaded, Reused},
+    reporting::Reporter,
 };
 
 /// How long runs get to finish. With the listeners' time, it stays under the 30 s that Kubernetes
@@ -43,138 +33,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A store that is away must not keep a process from ending.
 const SIGN_OFF_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// How a process was started. A reload changes none of it.
-#[derive(Clone, Default)]
-pub struct Options {
-    pub config: PathBuf,
-    /// `None` runs both.
-    pub role: Option<Role>,
-    pub reads_only: bool,
-    /// An address that serves only metrics and health.
-    pub metrics: Option<SocketAddr>,
-}
-
-/// All that a start or a reload reads from files. It takes effect whole or not at all.
-struct Loaded {
-    config: Config,
-    keys: Keyring,
-    reused: Reused,
-    load: Load,
-    gate: Option<writgate_gate::Setup>,
-    executor: Option<writgate_executor::Setup>,
-    /// Of an executor that links people's accounts.
-    linking: Option<Egress>,
-}
-
-/// What a reload takes over from the running process.
-#[derive(Clone)]
-struct Reused {
-    /// The sandbox and the caps that it was made with. A reload that changes the caps makes a new one.
-    sandbox: (Caps, Sandbox),
-    revoked: Arc<RevokedKeys>,
-    /// Those that this process listens on, whatever the config says by now.
-    ports: Arc<OnceLock<Vec<u16>>>,
-    /// It is opened after the first load.
-    store: Arc<OnceLock<Store>>,
-}
-
-impl Options {
-    fn has(&self, role: Role) -> bool {
-        self.role.is_none_or(|only| only == role)
-    }
-
-    /// Names the cache folder. An executor that only reads may run as a third user, so it has its own.
-    fn service(&self) -> Option<&'static str> {
-        match self.role? {
-            Role::Executor if self.reads_only => Some("reader"),
-            role => Some(role.as_str()),
-        }
-    }
-
-    fn max_connections(&self, caps: &Caps) -> MaxConnections {
-        MaxConnections::of(caps, self.has(Role::Executor))
-    }
-
-    /// Blocks while it compiles handlers.
-    fn load(&self, reused: Option<Reused>) -> Result<Loaded> {
-        let ports = reused.as_ref().map(|reused| reused.ports.clone()).unwrap_or_default();
-        let store = reused.as_ref().map(|reused| reused.store.clone()).unwrap_or_default();
-        let (running, revoked) = reused.map(|reused| (reused.sandbox, reused.revoked)).unzip();
-        let revoked = revoked.unwrap_or_default();
-        let config = Config::load_for(&self.config, self.role)?;
-        let (caps, timing) = (config.tables.caps, config.tables.timing);
-        let sandbox = match running {
-            Some((its_caps, sandbox)) if its_caps == caps => sandbox,
-            _ => config.sandbox_of(self.service())?,
-        };
-        let actions = config.actions(&sandbox)?;
-        writgate_gate::outdated_pins(&actions).iter().for_each(|pin| tracing::warn!("{pin}"));
-        let writing = match (self.reads_only, config.tables.enabled) {
-            (true, _) => Writing::ReadsOnly,
-            (_, false) => Writing::Disabled,
-            _ => Writing::Enabled,
-        };
-        let gate = self.has(Role::Gate).then(|| -> Result<_> {
-            let policies = config.policies(&actions)?;
-            policies.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-            let (login, warning) = config.login()?;
-            warning.iter().for_each(|warning| tracing::warn!("{warning}"));
-            let mut watch = config.watch_identities(revoked.clone())?;
-            let identities = watch.identities();
-            // Not an error: a channel that is out of order must not keep the gate from starting.
-            if let Err(problem) = config.check_channel_files() {
-                tracing::warn!("notifications wait until this is mended: {problem}");
-            }
-            Ok(writgate_gate::Setup {
-                policies: Arc::new(policies),
-                advisor: config.advisor(&actions)?,
-                limits: config.limits(&actions)?,
-                actions: actions.clone(),
-                identities,
-                identity_source: Arc::new(Mutex::new(watch)),
-                access: config.tables.access.clone(),
-                login: Arc::new(login),
-                personal: config.personal_connections(store.clone()),
-                guards: config.guard_setups(),
-                channels: config.tables.notify.iter().map(|it| it.name().into()).collect(),
-                public_url: config.tables.public_url.clone(),
-                caps: Caps { connections: self.max_connections(&caps).agents, ..caps },
-                timing,
-                writing,
-            })
-        });
-        let gate = gate.transpose()?;
-        let mut confinement = config.confinement();
-        confinement.bound_ports = ports.clone();
-        let egress = self
-            .has(Role::Executor)
-            .then(|| config.egress_with(&confinement, store.clone()))
-            .transpose()?;
-        let executor = egress.as_ref().map(|egress| writgate_executor::Setup {
-            actions: writgate_executor::pinned_actions(&actions, egress),
-            caps,
-            timing,
-            writing,
-        });
-        for (name, _) in config.tables.actions.iter().filter(|(_, action)| action.pin.is_none()) {
-            tracing::warn!("the action `{name}` has no pin and is not served");
-        }
-        if let Err(stop) = writing.check() {
-            tracing::warn!(code = stop.code.as_str(), "{stop}");
-        }
-        let policy = gate.as_ref().map(|it| (it.policies.digest(), config.paths.policies.clone()));
-        Ok(Loaded {
-            load: Load { config: config.digests()?, policy },
-            keys: config.paths.keyring_for(self.role)?,
-            config,
-            reused: Reused { sandbox: (caps, sandbox), revoked, ports, store },
-            linking: egress.filter(|_| !self.reads_only),
-            gate,
-            executor,
-        })
-    }
-}
 
 /// A role, and the task that does its background work.
 struct Running<T> {

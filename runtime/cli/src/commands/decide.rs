@@ -80,9 +80,12 @@ impl Approve {
         let reply = client.post(Route::About(self.id, "approve"), &approval, self.wait)?;
         context.output.outcome(&reply)?;
         if reply.answer.state == State::Pending {
-            context
-                .output
-                .note("Your vote is recorded. `writgate show` says who must still approve.");
+            context.output.note(match reply.round() == shown_round {
+                true => "Your vote is recorded. `writgate show` says who must still approve.",
+                false => {
+                    "There is a new reason to ask, so it must be approved again. `writgate show` gives it."
+                }
+            });
         }
         Ok(reply.exit())
     }

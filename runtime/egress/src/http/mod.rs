@@ -9,13 +9,15 @@ mod body;
 mod client;
 mod fixed_headers;
 mod opening;
+mod prepare;
+mod receive;
 mod streamed;
 
 use std::sync::Arc;
 
 use reqwest::{
     Request, Response, Upgraded,
-    header::{self, HeaderMap, HeaderName, HeaderValue},
+    header::{self, HeaderMap, HeaderName},
 };
 use secrecy::zeroize::Zeroizing;
 use tokio::time::{Instant, timeout_at};
@@ -30,30 +32,22 @@ use writgate_core::{
 };
 
 pub use self::client::Socket;
+use self::{
+    auth::Auth,
+    base::Base,
+    client::Clients,
+    prepare::{Prepared, Secrets},
+};
 pub(crate) use self::{
     auth::{Account, Holder, OAuthLogin},
     streamed::Streamed,
-};
-use self::{
-    auth::{Auth, Login},
-    base::Base,
-    body::BodyError,
-    client::Clients,
 };
 use crate::{
     Check,
     config::{Address, ConnectionConfig, EgressError, Lane, Table},
     credentials::Credentials,
     failures,
-    scrub::{Scrubber, short},
 };
-
-/// A session cookie is as good as the credential that earned it.
-const WITHHELD_HEADERS: [HeaderName; 3] =
-    [header::SET_COOKIE, header::AUTHORIZATION, header::PROXY_AUTHORIZATION];
-
-const REFUSED_SIGNATURE: &str = "The reply quoted the signature or the session token, so none of it was \
-     passed on. AWS does that when it refuses a signature: check the keys, `region`, `service` and the clock.";
 
 pub(crate) struct Http {
     name: ConnectionName,
@@ -66,24 +60,6 @@ pub(crate) struct Http {
     fixed_headers: HeaderMap,
     pub(crate) check_path: Option<String>,
     reply_bytes: usize,
-}
-
-/// A request with its credential, and the secrets that its reply may not hold.
-struct Prepared {
-    client: Arc<reqwest::Client>,
-    request: Request,
-    secrets: Secrets,
-}
-
-struct Secrets {
-    login: Arc<Login>,
-    scrubbers: Vec<Arc<Scrubber>>,
-}
-
-impl Secrets {
-    fn are_in(&self, bytes: &[u8]) -> bool {
-        self.scrubbers.iter().any(|each| each.finds_secret(bytes))
-    }
 }
 
 /// A reply whose body has until the deadline to arrive.
@@ -303,122 +279,8 @@ impl Http {
         }
     }
 
-    fn fate(&self, status: u16, reply: &Result<HttpReply, Failure>) -> Fate {
-        let failure = |code| {
-            let (words, private) = match reply {
-                Ok(reply) => (short(&String::from_utf8_lossy(&reply.body)), None),
-                Err(unread) => (String::new(), unread.private.clone()),
-            };
-            let colon = if words.is_empty() { "" } else { ": " };
-            let message = format!("`{}` answered HTTP {status}{colon}{words}", self.name);
-            Failure { private, ..Failure::new(code, message) }
-        };
-        // A target answers 409 to a repeated idempotency key while it still works on the first
-        // request, so the write may yet happen.
-        if status == 409 && self.idempotency_header.is_some() {
-            return Fate::Unknown(failure(Code::TargetRefused));
-        }
-        Fate::of_status(status, failure)
-    }
-
     fn auth_of(&self, lane: Lane) -> &Auth {
         self.read_auth.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.auth)
-    }
-
-    async fn prepare(
-        &self,
-        lane: Lane,
-        account: &Account,
-        socket: Socket,
-        target: &str,
-        planned: &HttpRequest,
-        write_id: Option<&str>,
-    ) -> Result<Prepared, Failure> {
-        let base = self.read_url.as_ref().filter(|_| lane == Lane::Read).unwrap_or(&self.url);
-        let method = match planned.method {
-            Method::Get => reqwest::Method::GET,
-            Method::Head => reqwest::Method::HEAD,
-            Method::Post => reqwest::Method::POST,
-            Method::Put => reqwest::Method::PUT,
-            Method::Patch => reqwest::Method::PATCH,
-            Method::Delete => reqwest::Method::DELETE,
-        };
-        let mut request = Request::new(method, base.join(target)?);
-        for (name, value) in &planned.headers {
-            let name = HeaderName::try_from(name).map_err(bad_header)?;
-            request.headers_mut().append(name, HeaderValue::from_str(value).map_err(bad_header)?);
-        }
-        for (name, value) in &self.fixed_headers {
-            request.headers_mut().entry(name).or_insert_with(|| value.clone());
-        }
-        if let Some((name, id)) = self.idempotency_header.as_ref().zip(write_id) {
-            request.headers_mut().insert(name, HeaderValue::from_str(id).map_err(bad_header)?);
-        }
-        let body = planned.body.as_ref().map(|body| body.bytes().into_owned());
-        let body = body.filter(|body| !body.is_empty());
-        if body.is_none() && matches!(planned.method, Method::Post | Method::Put | Method::Patch) {
-            // Without it some servers answer 411.
-            request.headers_mut().insert(header::CONTENT_LENGTH, 0.into());
-        }
-        *request.body_mut() = body.map(Into::into);
-
-        let (client, proxy_scrubber) = self.clients.current(socket)?;
-        let login = self.auth_of(lane).login(&client, account, self.clients.timeouts.whole).await?;
-        let signature_scrubber = login.add_to(&mut request)?;
-        // A target that keeps a log of requests can show another lane's or person's secret.
-        let mut scrubbers = self.auth.scrubbers();
-        scrubbers.extend(self.read_auth.iter().flat_map(Auth::scrubbers));
-        scrubbers.retain(|each| !Arc::ptr_eq(each, &login.scrubber));
-        scrubbers.push(login.scrubber.clone());
-        scrubbers.extend(signature_scrubber.into_iter().chain(proxy_scrubber));
-        Ok(Prepared { client, request, secrets: Secrets { login, scrubbers } })
-    }
-
-    async fn receive(
-        &self,
-        lane: Lane,
-        Head { response, deadline }: Head,
-        secrets: &Secrets,
-        memory: &CallMemory,
-    ) -> Result<HttpReply, Failure> {
-        let status = response.status().as_u16();
-        if self.auth_of(lane).is_refusal(status) {
-            self.auth_of(lane).forget_token(&secrets.login);
-        }
-        let headers = shown_headers(response.headers());
-        let is_compressed =
-            headers.iter().any(|(name, value)| name == "content-encoding" && value != "identity");
-        let body = body::collect(response, self.reply_bytes, deadline, memory).await;
-        let body = body.map_err(|error| match error {
-            BodyError::TooLarge => failures::too_large(&self.name, self.reply_bytes),
-            BodyError::TimedOut => self.timed_out(),
-            BodyError::Lost(error) => self.describe(&error),
-        })?;
-        // A guest could unpack what the scrubber cannot see into.
-        if is_compressed && !body.is_empty() {
-            let message =
-                format!("`{}` compressed its reply, though it was not asked to", self.name);
-            return Err(Failure::new(Code::ReplyUnreadable, message));
-        }
-        let texts = headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-        if texts.chain([&body[..]]).any(|bytes| secrets.are_in(bytes)) {
-            return Err(self.withheld(lane, status));
-        }
-        Ok(HttpReply { status, headers, body })
-    }
-
-    /// The failure for a reply that holds a secret. A refused login is still named: many targets
-    /// quote the credential that they refuse, and the refusal is no secret.
-    fn withheld(&self, lane: Lane, status: u16) -> Failure {
-        let withheld = Failure::withheld_reply(&self.name);
-        let message = format!("`{}` answered HTTP {status}", self.name);
-        match status {
-            401 => Failure { message, ..withheld },
-            _ if self.auth_of(lane).is_refusal(status) => {
-                Failure { message, ..withheld }.with_private(REFUSED_SIGNATURE.to_owned())
-            }
-            _ => withheld,
-        }
     }
 
     fn timed_out(&self) -> Failure {
@@ -439,19 +301,6 @@ impl Http {
 fn own_request(headers: &[(&str, &str)]) -> HttpRequest {
     let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     HttpRequest { headers, ..HttpRequest::new(Method::Get, Vec::new()) }
-}
-
-fn shown_headers(headers: &HeaderMap) -> Vec<(String, String)> {
-    let shown = headers.iter().filter(|(name, _)| !WITHHELD_HEADERS.contains(name));
-    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-    shown.map(|(name, value)| (name.to_string(), text(value))).collect()
-}
-
-fn bad_header(_: impl std::error::Error) -> Failure {
-    Failure::new(
-        Code::HeaderNotAllowed,
-        "a header of the request has a character that HTTP does not allow",
-    )
 }
 
 fn header_name(name: &str, key: &Table) -> Result<HeaderName, EgressError> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use writgate_core::value::Failure;
+use writgate_core::{code::Code, value::Failure};
 
 use super::{
     file::{Answers, Case, FinalState, Reply, Script},
@@ -24,12 +24,18 @@ pub(super) async fn edges(harness: &Harness, runs: &[(&Case, Run)]) -> CaseResul
     };
     let record = &harness.handler.schema().params;
     let edges = record.edges(params, &case.settings, harness.caps.request_bytes);
-    let mut differences = Vec::new();
+    let (mut differences, mut breaks_a_path) = (Vec::new(), false);
     for edge in &edges {
         let run =
             harness.run(&case.settings, &edge.fields, &case.script, Unscripted::NearestReply).await;
         let faults = run.trace.faults.iter();
         differences.extend(faults.map(|fault| format!("with {}: {}", edge.what, describe(fault))));
+        breaks_a_path |= run.trace.faults.iter().any(|fault| fault.code == Code::InvalidPath);
+    }
+    if breaks_a_path {
+        differences.push(
+            "narrow a param that stands in a path, with `@min-length(1)` or a `@pattern`".into(),
+        );
     }
     result(format!("the edges of the bounds break nothing ({} tried)", edges.len()), differences)
 }
