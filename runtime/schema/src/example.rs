@@ -6,7 +6,9 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::Value;
 use writgate_core::value::Fields;
 
-use super::{Pattern, Record, Shape, TextBounds, highest, typing::Strictness};
+use super::{
+    Pattern, Record, Shape, TextBounds, highest, placeholder::is_placeholder, typing::Strictness,
+};
 
 /// A longer example would teach nothing.
 const MAX_LENGTH: usize = 1000;
@@ -68,7 +70,9 @@ impl TextBounds {
             .map(ToString::to_string)
             .chain([word.chars().cycle().take(length).collect()])
             .chain(self.pattern.iter().flat_map(|pattern| samples(pattern, self.min_length)))
-            .find_map(|candidate| self.admit(&candidate, settings, Strictness::Exact).ok())
+            .filter_map(|candidate| self.admit(&candidate, settings, Strictness::Exact).ok())
+            // An optional field would refuse such a text, as in `<aaaaaa>`.
+            .find(|text| !is_placeholder(text) || self.spells_out(text))
     }
 }
 
@@ -140,5 +144,20 @@ impl Sampler {
         let holds = |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
         let readable = "a1A".chars().chain('!'..='~').find(holds);
         self.text.extend(readable.or_else(|| class.iter().next().map(|range| range.start())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Declared, DeclaredField, SettingNames};
+
+    #[test]
+    fn a_made_up_example_is_no_placeholder() {
+        let (docs, declared) =
+            ("@max-length(99) @pattern(<[a-z]+>|[a-z]+@[a-z]+)".into(), Declared::String);
+        let field = DeclaredField { wit_name: "x".into(), docs, declared };
+        let record = Record::declare(&[field], SettingNames { texts: &[], integers: &[] }).unwrap();
+        assert_eq!(record.example(&Fields::new())["x"], "aaaaaa@a");
     }
 }
