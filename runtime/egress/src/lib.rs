@@ -34,7 +34,7 @@ pub use crate::{
     connection::Connection,
     credentials::{Credentials, TOKEN_KEY},
     guard::GuardConfig,
-    http::Socket,
+    http::{LoggedIn, Socket},
     logins::Logins,
     online::Finding,
 };

@@ -9,12 +9,11 @@ use reqwest::Client;
 use writgate_core::{
     code::Code,
     link::{Authorization, LinkAnswer, LinkRequest, LinkStep, LoginKey},
-    time::Timestamp,
     value::Failure,
 };
 use writgate_store::Store;
 
-use crate::{Egress, http::OAuthLogin};
+use crate::{Egress, LoggedIn, http::OAuthLogin};
 
 /// How long a person waits, at most, until an executor sees their request.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -46,13 +45,12 @@ impl Egress {
         login.begin(&client, key, redirect_uri).await
     }
 
-    /// Gives when the login ends, where its provider gave no refresh token.
     pub async fn finish_login(
         &self,
         key: &LoginKey,
         attempt: &str,
         code: &str,
-    ) -> Result<Option<Timestamp>, Failure> {
+    ) -> Result<LoggedIn, Failure> {
         let (client, login) = self.oauth_login(key)?;
         login.finish(&client, key, attempt, code).await
     }

@@ -19,7 +19,7 @@ use writgate_core::{
     time::Timestamp,
     value::Failure,
 };
-use writgate_store::Store;
+use writgate_store::{Store, StoredLogin};
 
 use crate::{Cause, Gate, Refusal, Setup};
 
@@ -49,11 +49,30 @@ pub struct PersonalConnection {
 pub struct LinkedAccount {
     pub connection: ConnectionName,
     pub host: String,
-    /// With the time at which it was linked.
-    pub link: Option<(LinkState, Timestamp)>,
+    pub link: Option<Link>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Link {
+    pub state: LinkState,
+    /// What the provider calls the account, if it has said.
+    pub account: Option<String>,
+    pub since: Timestamp,
+}
+
+impl Link {
+    /// `settings` are the connection's now, if it still has a login.
+    pub fn of(login: StoredLogin, settings: Option<Digest>) -> Self {
+        let state = match login.is_refused {
+            _ if Some(login.settings) != settings => LinkState::Outdated,
+            true => LinkState::Refused,
+            false => LinkState::Linked,
+        };
+        Self { state, account: login.account, since: login.since }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum LinkState {
     Linked,
     Refused,
@@ -77,7 +96,7 @@ impl Setup {
             LoginKey { connection: intent.connection.clone(), person: Some(actor.name.into()) };
         let Some(store) = self.personal.store.get() else { return Ok(()) };
         let why = match store.login(&key).await {
-            Ok(None) => "there is none yet",
+            Ok(None) => "there is none",
             Ok(Some(login)) if login.settings != connection.settings => {
                 "the last one was made under other settings"
             }
@@ -96,11 +115,8 @@ impl Gate {
     pub async fn accounts(&self, person: &Person) -> Result<Vec<LinkedAccount>, Refusal> {
         let mut accounts = Vec::new();
         for (name, connection) in &self.setup().personal.by_name {
-            let link = self.store.login(&key_of(person, name)).await?.map(|login| match login {
-                _ if login.settings != connection.settings => (LinkState::Outdated, login.since),
-                _ if login.is_refused => (LinkState::Refused, login.since),
-                _ => (LinkState::Linked, login.since),
-            });
+            let login = self.store.login(&key_of(person, name)).await?;
+            let link = login.map(|login| Link::of(login, Some(connection.settings)));
             let (connection, host) = (name.clone(), connection.host.clone());
             accounts.push(LinkedAccount { connection, host, link });
         }

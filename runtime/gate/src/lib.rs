@@ -47,7 +47,7 @@ use writgate_store::{Storage, Store};
 
 pub use crate::{
     access::{Access, LaterWrite, Unseen},
-    accounts::{LinkState, LinkedAccount, PersonalConnection, PersonalConnections},
+    accounts::{Link, LinkState, LinkedAccount, PersonalConnection, PersonalConnections},
     admission::{Answer, Duplicate},
     advisor::{Advisor, AdvisorConfig},
     agenda::expire,

@@ -46,6 +46,7 @@ pub struct Survey {
 #[derive(Debug, Default)]
 pub struct Restored {
     pub grants_voided: u32,
+    pub logins_removed: u32,
     /// They were under way, and are `unconfirmed` now.
     pub unconfirmed: Vec<ProposalId>,
     /// They still wait for a person, who is warned.
@@ -204,9 +205,12 @@ impl Tx<'_> {
         // Open grants are marked spent and not removed: they may have been spent after the backup,
         // and a spent grant covers its read-backs.
         self.execute("UPDATE grants SET spent_at = ?1 WHERE spent_at IS NULL", params![now])?;
-        // People may have logged out since, or unlinked an account.
+        // People may have logged out since.
         self.execute("DELETE FROM sessions", &[])?;
-        self.execute("DELETE FROM logins WHERE person <> ''", &[])?;
+        // An OAuth login may have been removed since, or its refresh token used.
+        let logins_removed =
+            self.row("SELECT count(*) FROM logins", &[], Row::number)?.unwrap_or(0);
+        self.execute("DELETE FROM logins", &[])?;
         let subject = Subject { person: Some(by.into()), ..Subject::default() };
         let entry = Entry::new(Role::Gate, Event::Restored, subject);
         self.audit(
@@ -215,7 +219,7 @@ impl Tx<'_> {
         let reason = "the store was restored from a backup";
         self.pause(PauseScope::Everything, by, Some(reason.into()), Role::Gate)?;
 
-        let mut restored = Restored { grants_voided, ..Restored::default() };
+        let mut restored = Restored { grants_voided, logins_removed, ..Restored::default() };
         let unfinished =
             "SELECT proposal_id FROM agenda WHERE queue <> 'remembered' ORDER BY proposal_id";
         for id in self.rows(unfinished, &[], Row::parsed)? {

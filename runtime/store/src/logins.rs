@@ -19,12 +19,15 @@ use crate::{
     sql::{Row, params},
 };
 
+const COLUMNS: &str = "sealed, settings, account, since, is_refused, leased_until";
 const WHOSE: &str = "connection = ?1 AND person = ?2";
 
 pub struct StoredLogin {
     pub sealed: String,
     /// The digest of the connection's settings that it was made under.
     pub settings: Digest,
+    /// What the provider calls the account, if it has said.
+    pub account: Option<String>,
     pub since: Timestamp,
     /// The provider refused the last refresh.
     pub is_refused: bool,
@@ -37,6 +40,7 @@ impl StoredLogin {
         Ok(Self {
             sealed: row.text()?,
             settings: row.parsed()?,
+            account: row.optional_text()?,
             since: row.time()?,
             is_refused: row.number::<i64>()? != 0,
             leased_until: row.time()?,
@@ -64,9 +68,7 @@ fn entry(role: Role, event: Event, key: &LoginKey) -> Entry {
 impl Store {
     pub async fn login(&self, key: &LoginKey) -> Result<Option<StoredLogin>> {
         let (connection, person) = columns(key);
-        let sql = format!(
-            "SELECT sealed, settings, since, is_refused, leased_until FROM logins WHERE {WHOSE}"
-        );
+        let sql = format!("SELECT {COLUMNS} FROM logins WHERE {WHOSE}");
         self.read(move |view| match view.is_latest() {
             true => view.row(&sql, params![&connection, &person], StoredLogin::read),
             false => Ok(None),
@@ -74,21 +76,36 @@ impl Store {
         .await
     }
 
-    /// Takes the place of an earlier one. `role` is that as which this process signs.
+    pub async fn logins(&self) -> Result<Vec<(LoginKey, StoredLogin)>> {
+        let sql =
+            format!("SELECT connection, person, {COLUMNS} FROM logins ORDER BY connection, person");
+        let read = |row: &mut Row| {
+            let (connection, person) =
+                (row.parsed()?, Some(row.text()?).filter(|it| !it.is_empty()));
+            Ok((LoginKey { connection, person }, StoredLogin::read(row)?))
+        };
+        self.scan(
+            move |view| if view.is_latest() { view.rows(&sql, &[], read) } else { Ok(Vec::new()) },
+        )
+        .await
+    }
+
+    /// Takes the place of an earlier one.
     pub async fn put_login(
         &self,
         key: &LoginKey,
         sealed: String,
         settings: Digest,
-        role: Role,
+        account: Option<String>,
     ) -> Result<()> {
-        let entry = entry(role, Event::Linked, key);
+        let role = if self.keys().can_sign(Role::Executor) { Role::Executor } else { Role::Gate };
+        let entry = entry(role, Event::Linked, key).with("account", &account);
         self.change_login(key, move |tx, connection, person| {
             tx.execute(&format!("DELETE FROM logins WHERE {WHOSE}"), params![connection, person])?;
             tx.execute(
-                "INSERT INTO logins (connection, person, sealed, settings, since, is_refused, leased_until) \
-                 VALUES (?1, ?2, ?3, ?4, ?5, 0, 0)",
-                params![connection, person, &sealed, settings.to_string(), tx.now],
+                "INSERT INTO logins (connection, person, sealed, settings, account, since, is_refused, leased_until) \
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 0)",
+                params![connection, person, &sealed, settings.to_string(), account, tx.now],
             )?;
             tx.audit(&entry).map(drop)
         })

@@ -49,6 +49,7 @@ fn a_login_serves_a_running_executor_until_the_logout_and_is_stored_only_sealed(
     let forged = back.replace("state=", "state=x");
     Api::new(&forged, None).get("").assert_status(400);
     login.paste(&forged).paste(&format!(" {back}\r")).end().unwrap();
+    project.run(&["connection", "logins"]).ok().prints("linked").prints("  shop");
     let redeemed = provider.server.writes().pop().unwrap();
     assert!(redeemed.header("authorization").unwrap().starts_with("Basic "));
     for amount in [100, 200] {

@@ -36,11 +36,14 @@ impl Provider {
         let metadata = json!({
             "issuer": url, "authorization_endpoint": format!("{url}/authorize"),
             "token_endpoint": format!("{url}/token"), "revocation_endpoint": format!("{url}/revoke"),
-            "code_challenge_methods_supported": ["S256"],
+            "code_challenge_methods_supported": ["S256"], "userinfo_endpoint": format!("{url}/me"),
         });
         server.accept_any().route("POST /revoke", |_| Response::new(200, ""));
         server.route("GET /.well-known/openid-configuration", move |_| {
             Response::json(metadata.clone())
+        });
+        server.route("GET /me", |request| {
+            Response::json(json!({ "sub": request.credential().unwrap().split('.').nth(1) }))
         });
         let all = logins.clone();
         server.route(TOKENS, move |request| {

@@ -60,7 +60,7 @@ impl Office {
 
     fn link(&self, browser: &Browser, user: &str) {
         let page = browser.follow(browser.get(&self.agree(browser, user))).text();
-        assert!(page.contains("Your account for stripe is linked"), "{page}");
+        assert!(page.contains("is linked") && page.contains(&format!("as {user}")), "{page}");
     }
 
     fn browsers(&self, server: &Server) -> [Browser; 2] {
@@ -92,8 +92,12 @@ fn a_write_carries_its_actors_own_token_and_never_the_shared_one() {
     office.link(&bob, "bob");
     office.refund(&gate, "bob", 2).assert_state("executed");
     assert_eq!(writers(target), ["ann.1", "bob.1"]);
-    // Whoever is given her address later is someone else.
-    assert_not_linked(office.bot_for(&gate, "ann", "successor").propose(REFUND, refund(3)));
+    // Whoever else has her address is someone else, also after she has linked again.
+    for _ in 0..2 {
+        let refused = office.bot_for(&gate, "ann", "other").propose(REFUND, refund(3));
+        assert!(refused.assert_code("not-linked").text.contains("another subject"));
+        office.link(&ann, "ann");
+    }
 
     project.run(&["backup", "copy.db"]).ok();
     let backup =
@@ -116,9 +120,12 @@ fn a_write_carries_its_actors_own_token_and_never_the_shared_one() {
     assert_not_linked(office.refund(&gate, "ann", 5));
     eventually("the provider is told", || provider.count("POST /revoke") == 1);
 
+    project.run(&["person", "remove", "bob@example.com"]).ok().says("Removed the login");
+    assert_not_linked(office.refund(&gate, "bob", 5));
+
     drop((gate, executor));
-    project.run(&["restore", "copy.db", "--replace"]).ok();
-    assert_eq!(project.sql("SELECT person FROM logins"), [[""]]);
+    project.run(&["restore", "copy.db", "--replace"]).ok().prints("OAuth logins removed: 3");
+    assert_eq!(project.sql_value("SELECT count(*) FROM logins"), "0");
     assert!(target.requests().iter().all(|it| !it.credential().unwrap().contains("shared")));
 }
 
@@ -135,11 +142,11 @@ fn no_edit_of_the_store_and_no_foreign_link_gives_one_persons_token_to_another()
 
     for whose in ["ann@example.com", ""] {
         project.sql(&format!(
-            "INSERT INTO logins SELECT connection, 'bob@example.com', sealed, settings, since, 0, 0 \
+            "INSERT INTO logins SELECT connection, 'bob@example.com', sealed, settings, account, since, 0, 0 \
              FROM logins WHERE person = '{whose}'"
         ));
-        assert_not_linked(office.refund(&server, "bob", 1));
-        project.run(&["connection", "logout", "stripe", "--person", "bob@example.com"]).ok();
+        office.refund(&server, "bob", 1).assert_state("denied").assert_code("credential-invalid");
+        project.run(&["connection", "logout", "stripe", "--person", "Bob@Example.com"]).ok();
     }
     assert_eq!((office.target.requests(), provider.count("POST /revoke")), (vec![], 0));
 

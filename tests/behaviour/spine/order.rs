@@ -101,7 +101,11 @@ fn a_person_is_told_before_they_approve_a_write_over_a_later_one() {
             let on = rig.pending(LIGHT_SET, light(true));
             // The light is off already, so this changes none of the facts that the person is shown.
             let off = rig.bot.propose(LIGHT_SET, light(false)).is(EXECUTED).id();
-            rig.owner.approve(&on).is("200 pending needs-approval").says(&off);
+            rig.server
+                .run(&rig.owner_key, &["approve", &on])
+                .exits(6)
+                .says("must be approved again");
+            rig.owner.show(&on).is("200 pending needs-approval").says(&off);
             assert!(!rig.target.light_is_on());
 
             let shown = rig.owner.show(&on);

@@ -48,6 +48,9 @@ await play(async (open) => {
   assert.equal(refused.code, "not-linked", refused.message);
   assert.ok(refused.message.includes(`${scene.people}/accounts`), refused.message);
   await link(ann);
+  await see(ann, /just now, as ann/);
+  await ann.setViewportSize({ width: 340, height: 640 });
+  assert.equal(await ann.evaluate("document.documentElement.scrollWidth"), 340);
   const opened = await openIssue(hers, "By Ann");
   assert.equal(opened.state, "executed", opened.message);
 

@@ -13,10 +13,10 @@ use writgate_core::{
     link::{Authorization, LoginKey},
     names::ConnectionName,
     text::visible,
-    time::Timestamp,
     value::Failure,
 };
-use writgate_egress::{Egress, TOKEN_KEY};
+use writgate_egress::{Egress, LoggedIn, TOKEN_KEY};
+use writgate_gate::Link;
 use writgate_problem::Problem;
 use writgate_store::Store;
 
@@ -36,6 +36,7 @@ pub struct Begun {
 }
 
 pub struct Removed {
+    pub key: LoginKey,
     pub is_revoked: bool,
 }
 
@@ -91,22 +92,73 @@ impl Begun {
         &self.redirect.uri
     }
 
-    /// Waits for the browser. Gives when the login ends, if it cannot be refreshed.
-    pub async fn finish(self) -> Result<Option<Timestamp>, Problem> {
+    /// Waits for the browser.
+    pub async fn finish(self) -> Result<LoggedIn, Problem> {
         let Self { egress, key, authorization, redirect, .. } = self;
         let code = redirect.await_code(authorization.state).await?;
         egress.finish_login(&key, &authorization.attempt, &code).await.map_err(problem)
     }
 }
 
-/// It also removes the login of a connection that the config no longer has.
-pub async fn remove(config: &Config, key: &LoginKey) -> Result<Removed, Problem> {
-    let store = config.store()?.open_existing()?;
-    let Some(sealed) = store.remove_login(key, &crate::operator()).await? else {
-        let whose = key.person.as_ref().map(|name| format!(" of `{}`", visible(name)));
-        let message = format!("`{}` has no login{}", key.connection, whose.unwrap_or_default());
-        return Err(Problem::bad_input(Code::NotFound, message)
-            .help("the audit log's `linked` entries say which were made"));
+pub async fn list(config: &Config) -> Result<Vec<(LoginKey, Link)>, Problem> {
+    let logins = config.store()?.open_existing()?.logins().await?.into_iter();
+    let shown = logins.map(|(key, login)| {
+        let settings =
+            config.tables.connections.get(&key.connection).and_then(|it| it.login_settings());
+        (key, Link::of(login, settings))
+    });
+    Ok(shown.collect())
+}
+
+/// Removes the logins that are `wanted`, also of a connection that the config no longer has.
+async fn remove_all(
+    config: &Config,
+    wanted: impl Fn(&LoginKey) -> bool,
+) -> Result<Vec<Removed>, Problem> {
+    let Some(store) = config.store()?.open_if_any(config.paths.keyring()?)? else {
+        return Ok(Vec::new());
     };
-    Ok(Removed { is_revoked: egress_on(config, store)?.revoke_login(key, &sealed).await })
+    let (egress, mut removed) = (egress_on(config, store.clone())?, Vec::new());
+    for (key, _) in store.logins().await?.into_iter().filter(|(key, _)| wanted(key)) {
+        if let Some(sealed) = store.remove_login(&key, &crate::operator()).await? {
+            removed.push(Removed { is_revoked: egress.revoke_login(&key, &sealed).await, key });
+        }
+    }
+    Ok(removed)
+}
+
+/// `person` is their name or one of their logins, in any letter case, as an actor's token may have it.
+pub async fn remove(
+    config: &Config,
+    connection: &ConnectionName,
+    person: Option<&str>,
+) -> Result<Vec<Removed>, Problem> {
+    let is_meant = |name: &str| {
+        let listed = config.tables.people.iter().filter(|(label, _)| label.0 == name);
+        let logins = listed.flat_map(|(_, table)| table.logins.iter().flatten()).map(|it| &*it.0);
+        logins
+            .chain([name])
+            .any(|it| person.is_some_and(|typed| it.eq_ignore_ascii_case(typed.trim())))
+    };
+    let wanted = |key: &LoginKey| {
+        key.connection == *connection && key.person.as_deref().map_or(person.is_none(), is_meant)
+    };
+    let removed = remove_all(config, wanted).await?;
+    if removed.is_empty() {
+        let whose = person.map_or("its own".into(), |name| format!("`{}`", visible(name)));
+        return Err(Problem::bad_input(
+            Code::NotFound,
+            format!("`{connection}` has no login of {whose}"),
+        )
+        .help("`writgate connection logins` lists those that there are"));
+    }
+    Ok(removed)
+}
+
+/// For someone who was taken out of `[people]`, and so may have no way to unlink by themselves.
+pub async fn remove_persons(config: &Config, name: &str) -> Result<Vec<Removed>, Problem> {
+    if !config.tables.connections.values().any(|it| it.is_personal()) {
+        return Ok(Vec::new());
+    }
+    remove_all(config, |key| key.person.as_deref() == Some(name)).await
 }

@@ -71,8 +71,12 @@ impl Redirect {
             let Some(answer) = answer_in(&query.unwrap_or_default(), &state) else {
                 return (StatusCode::BAD_REQUEST, OTHER_LOGIN);
             };
+            let page = match answer {
+                Ok(_) => "You can close this page. The terminal says how the login ended.",
+                Err(_) => "The provider refused, so nothing is logged in. You can close this page.",
+            };
             drop(answers.send(answer));
-            (StatusCode::OK, "You can close this page. The terminal says how the login ended.")
+            (StatusCode::OK, page)
         });
         let (stop, stopped) = oneshot::channel::<()>();
         let serving = axum::serve(self.listener, Router::new().route(&self.path, callback))

@@ -60,11 +60,16 @@ impl Restore {
         let config = StoreConfig::load_lenient(context.config_path())?;
         let (proposals, restored) =
             backup::restore(&config, &file, replace, accept_damage, &context.warn()).await?;
-        let Restored { grants_voided, unconfirmed, pending } = &restored;
+        let Restored { grants_voided, logins_removed, unconfirmed, pending } = &restored;
         let mut text = format!(
             "Restored {proposals} proposals into {}. Open grants voided: {grants_voided}. All writes are paused.",
             config.location()
         );
+        if *logins_removed > 0 {
+            text += &format!(
+                "\nOAuth logins removed: {logins_removed}. Run `writgate connection login` again, and have people link their accounts again."
+            );
+        }
         for (ids, what) in [
             (unconfirmed, "These were under way and may have happened; they are now unconfirmed"),
             (pending, "These wait for a person, and may have been carried out after the backup"),
@@ -75,7 +80,7 @@ impl Restore {
         }
         let report = json!({
             "proposals": proposals, "grants_voided": grants_voided, "paused": true,
-            "unconfirmed": unconfirmed, "pending": pending,
+            "unconfirmed": unconfirmed, "pending": pending, "logins_removed": logins_removed,
         });
         context.output.result(&report, text)?;
         context.output.note(

@@ -28,6 +28,7 @@ use secrecy::{ExposeSecret, SecretString};
 use writgate_core::{code::Code, names::ConnectionName, value::Failure};
 
 pub(super) use self::aws::signature::HEADERS as AWS_HEADERS;
+pub use self::oauth_login::LoggedIn;
 pub(crate) use self::oauth_login::{Account, Holder, OAuthLogin};
 use self::{
     aws::{Keys, profile::Profile, signature::Signer},

@@ -31,13 +31,13 @@ use writgate_core::{
     value::Failure,
 };
 
-pub use self::client::Socket;
 use self::{
     auth::Auth,
     base::Base,
     client::Clients,
     prepare::{Prepared, Secrets},
 };
+pub use self::{auth::LoggedIn, client::Socket};
 pub(crate) use self::{
     auth::{Account, Holder, OAuthLogin},
     streamed::Streamed,

@@ -5,14 +5,17 @@ mod add;
 use miette::Result;
 use serde_json::json;
 use writgate_admin::connections::oauth_login::{self, DEFAULT_PORT, Removed};
-use writgate_core::{link::LoginKey, names::ConnectionName, text::visible};
+use writgate_core::{names::ConnectionName, text::visible};
 
-use crate::context::Context;
+use crate::{context::Context, table::Table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ConnectionCommand {
     Add(Box<add::Add>),
     Login(Login),
+    /// List the OAuth logins of connections, and the accounts that people have linked
+    #[command(after_help = "Example:\n  writgate connection logins --json")]
+    Logins,
     Logout(Logout),
 }
 
@@ -41,7 +44,7 @@ Examples:
   writgate connection logout gitea --person ann@example.com")]
 pub(crate) struct Logout {
     name: ConnectionName,
-    /// Their name, as the pages and the audit log show it
+    /// Their name, or what their provider calls them
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     person: Option<String>,
 }
@@ -51,6 +54,7 @@ impl ConnectionCommand {
         match self {
             Self::Add(add) => add.run(context),
             Self::Login(login) => login.run(context).await,
+            Self::Logins => list(context).await,
             Self::Logout(logout) => logout.run(context).await,
         }
     }
@@ -70,29 +74,65 @@ impl Login {
             begun.url(),
             begun.redirect_uri()
         ));
-        let ends = begun.finish().await?;
-        if let Some(ends) = ends {
+        let done = begun.finish().await?;
+        if let Some(ends) = done.ends {
             context.output.warn(format_args!(
                 "the provider gave no refresh token, so this login ends at {ends}; \
                  many give one only if `scope` has `offline_access`"
             ));
         }
-        let result = json!({ "connection": name, "ends": ends });
-        context.output.result(&result, format_args!("Logged {name} in."))
+        let result = json!({ "connection": name, "account": done.account, "ends": done.ends });
+        let account = done.account.map(|it| format!(" as {}", visible(&it))).unwrap_or_default();
+        context.output.result(&result, format_args!("Logged {name} in{account}."))
     }
+}
+
+async fn list(context: &Context) -> Result<()> {
+    let mut table = Table::new(["CONNECTION", "PERSON", "STATE", "SINCE", "ACCOUNT"]);
+    let mut all = Vec::new();
+    for (key, link) in oauth_login::list(&context.config()?).await? {
+        let [person, account] = [&key.person, &link.account].map(|it| it.as_deref().unwrap_or("-"));
+        table.row([&key.connection, &person, &link.state, &link.since, &account]);
+        all.push(json!({
+            "connection": key.connection, "person": key.person, "state": link.state.to_string(),
+            "since": link.since, "account": link.account,
+        }));
+    }
+    context.output.result(&json!({ "logins": all }), table.to_string().trim_end())
+}
+
+fn describe(Removed { key, is_revoked }: &Removed) -> String {
+    let whose =
+        key.person.as_ref().map(|name| format!(" of {}", visible(name))).unwrap_or_default();
+    let provider = match is_revoked {
+        true => "Its provider has revoked it.",
+        false => "Its provider has not revoked it; that can be done there.",
+    };
+    format!("Removed the login{whose} for {}. {provider}", key.connection)
 }
 
 impl Logout {
     async fn run(self, context: &Context) -> Result<()> {
-        let key = LoginKey { connection: self.name, person: self.person };
-        let Removed { is_revoked } = oauth_login::remove(&context.config()?, &key).await?;
-        let provider = match is_revoked {
-            true => "Its provider has revoked it.",
-            false => "Its provider has not revoked it; you can do that there.",
-        };
+        let removed =
+            oauth_login::remove(&context.config()?, &self.name, self.person.as_deref()).await?;
+        let all =
+            removed.iter().map(|it| json!({ "person": it.key.person, "revoked": it.is_revoked }));
         context.output.result(
-            &json!({ "connection": key.connection, "person": key.person, "revoked": is_revoked }),
-            format_args!("Removed the login for {}. {provider}", key.connection),
+            &json!({ "connection": self.name, "removed": Vec::from_iter(all) }),
+            Vec::from_iter(removed.iter().map(describe)).join("\n"),
         )
     }
+}
+
+/// After `person remove`, which has succeeded whatever becomes of this.
+pub(super) async fn unlink_person(context: &Context, name: &str) -> Result<()> {
+    // The command has warned of a config that does not load.
+    let Ok(config) = context.config() else { return Ok(()) };
+    match oauth_login::remove_persons(&config, name).await {
+        Ok(removed) => removed.iter().for_each(|each| context.output.note(describe(each))),
+        Err(problem) => context.output.warn(format_args!(
+            "accounts that they have linked stay usable until you run `writgate connection logout`: {problem}"
+        )),
+    }
+    Ok(())
 }

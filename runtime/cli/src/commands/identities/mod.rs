@@ -56,7 +56,7 @@ pub(crate) enum PersonCommand {
     },
     /// List the people and their keys
     List,
-    /// Remove a person with all their keys
+    /// Remove a person with all their keys and linked accounts
     Remove { name: String },
     #[command(flatten)]
     Key(KeyCommand),
@@ -95,7 +95,10 @@ impl PersonCommand {
                 keys::add(context, Holder::Person, &name.0, table, &lifetime)
             }
             Self::List => keys::list(context, Holder::Person),
-            Self::Remove { name } => keys::remove(context, Holder::Person, &name),
+            Self::Remove { name } => {
+                keys::remove(context, Holder::Person, &name)?;
+                super::block_on(super::connection::unlink_person(context, &name))
+            }
             Self::Key(command) => command.run(context, Holder::Person),
         }
     }

@@ -4,6 +4,7 @@ CREATE TABLE logins (
     person TEXT NOT NULL,
     sealed TEXT NOT NULL,
     settings TEXT NOT NULL,
+    account TEXT,
     since INTEGER NOT NULL,
     is_refused INTEGER NOT NULL,
     leased_until INTEGER NOT NULL,

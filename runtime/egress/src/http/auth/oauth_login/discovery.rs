@@ -40,6 +40,7 @@ struct Metadata {
     token_endpoint: Url,
     registration_endpoint: Option<Url>,
     revocation_endpoint: Option<Url>,
+    userinfo_endpoint: Option<Url>,
     #[serde(default)]
     code_challenge_methods_supported: Vec<String>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
@@ -71,6 +72,7 @@ impl Discovery<'_> {
             provider: Provider {
                 token_url: token_url.clone(),
                 revocation_url: None,
+                userinfo_url: None,
                 client_id: config.client_id.clone().unwrap_or_default(),
                 issued_secret: None,
                 secret_in_body: false,
@@ -100,6 +102,7 @@ impl Discovery<'_> {
         let (provider, methods) =
             (&mut found.provider, &metadata.token_endpoint_auth_methods_supported);
         provider.revocation_url.clone_from(&metadata.revocation_endpoint);
+        provider.userinfo_url.clone_from(&metadata.userinfo_endpoint);
         provider.secret_in_body =
             methods.as_ref().is_some_and(|all| !all.iter().any(|it| it == "client_secret_basic"));
         if let Some(Resource { resource, scopes_supported: mut scopes, .. }) = resource {
@@ -189,8 +192,16 @@ impl Discovery<'_> {
                 "{issuer} does not say that it checks PKCE; if it does, {BY_HAND}"
             ));
         }
-        let further = metadata.registration_endpoint.iter().chain(&metadata.revocation_endpoint);
-        for url in further.chain([&metadata.authorization_endpoint, &metadata.token_endpoint]) {
+        let further = [
+            &metadata.registration_endpoint,
+            &metadata.revocation_endpoint,
+            &metadata.userinfo_endpoint,
+        ];
+        for url in further
+            .into_iter()
+            .flatten()
+            .chain([&metadata.authorization_endpoint, &metadata.token_endpoint])
+        {
             no_weaker(url, issuer)?;
         }
         Ok(metadata)

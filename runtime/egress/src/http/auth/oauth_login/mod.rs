@@ -17,7 +17,6 @@ use url::Url;
 use writgate_core::{
     code::Code,
     digest::Digest,
-    keys::Role,
     link::{Authorization, LoginKey},
     names::ConnectionName,
     time::Timestamp,
@@ -51,6 +50,13 @@ pub(crate) struct OAuthLogin {
     is_mcp: bool,
     timeout: Duration,
     credentials: Credentials,
+}
+
+pub struct LoggedIn {
+    /// What the provider calls the account, if it has said.
+    pub account: Option<String>,
+    /// When the login ends, where the provider gave no refresh token.
+    pub ends: Option<Timestamp>,
 }
 
 /// What redeems the code that a browser brings back.
@@ -120,7 +126,7 @@ impl OAuthLogin {
 
     fn store(&self) -> Result<&Store, Failure> {
         let key = LoginKey { connection: self.connection.clone(), person: None };
-        self.credentials.logins.store.get().ok_or_else(|| self.needed(&key, "there is none yet"))
+        self.credentials.logins.store.get().ok_or_else(|| self.needed(&key, "there is none"))
     }
 
     fn needed(&self, key: &LoginKey, why: &str) -> Failure {
@@ -196,20 +202,21 @@ impl OAuthLogin {
         Ok(Authorization { url: url.into(), state, attempt })
     }
 
-    /// Redeems the code and stores the tokens. Gives when the login ends, if it cannot be refreshed.
+    /// Redeems the code and stores the tokens.
     pub(crate) async fn finish(
         &self,
         client: &Client,
         key: &LoginKey,
         attempt: &str,
         code: &str,
-    ) -> Result<Option<Timestamp>, Failure> {
+    ) -> Result<LoggedIn, Failure> {
         let (store, seal, secret) = (self.store()?, self.seal(TOKENS, key)?, self.client_secret()?);
         let Some(Attempt { provider, verifier, redirect_uri }) =
             self.seal(ATTEMPT, key)?.open(attempt)
         else {
             return Err(self.failed("it was begun for someone else, or under other settings"));
         };
+        let actors = self.known_actors(key).await?;
         let (caller, asked_at) = (self.caller(client, &provider, secret.as_ref()), store.now());
         let granted = match caller.redeem(code, &verifier, &redirect_uri).await {
             Ok(granted) => granted,
@@ -219,14 +226,27 @@ impl OAuthLogin {
                 return Err(self.failed(format_args!("its provider gave no token ({why})")));
             }
         };
-        let (access, refresh, ends, actors) = Default::default();
+        let account = caller.account(&granted.access).await;
+        let (access, refresh, ends) = Default::default();
         let mut tokens = Tokens { provider, access, refresh, ends, actors };
         tokens.take(granted, asked_at);
-        let can_sign = store.keys().can_sign(Role::Executor);
-        let role = if can_sign { Role::Executor } else { Role::Gate };
-        let stored = store.put_login(key, seal.close(&tokens)?, self.settings, role).await;
+        let scrubber = Scrubber::new(tokens.secrets().iter().map(ExposeSecret::expose_secret))?;
+        let account = account.map(|name| scrubber.excerpt(name));
+        let stored =
+            store.put_login(key, seal.close(&tokens)?, self.settings, account.clone()).await;
         stored.map_err(|error| self.failed(error))?;
-        Ok(tokens.ends.filter(|_| tokens.refresh.is_none()).map(|(_, end)| end))
+        let ends = tokens.ends.filter(|_| tokens.refresh.is_none()).map(|(_, end)| end);
+        Ok(LoggedIn { account, ends })
+    }
+
+    /// Those who have used the login that a new one replaces. They stay, or whoever else has the
+    /// person's name could be the first to use the new one.
+    async fn known_actors(&self, key: &LoginKey) -> Result<BTreeMap<String, Digest>, Failure> {
+        let Some(stored) = self.store()?.login(key).await.map_err(store_failed)? else {
+            return Ok(BTreeMap::new());
+        };
+        let seal = Seal::new(&self.credentials, TOKENS, key, stored.settings)?;
+        Ok(seal.open::<Tokens>(&stored.sealed).map(|tokens| tokens.actors).unwrap_or_default())
     }
 
     /// Whether the provider has agreed to forget the login that was sealed so.

@@ -6,13 +6,17 @@ use reqwest::Client;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::super::oauth2::{Application, Granted, NotGranted};
+use super::super::{
+    oauth2::{Application, Granted, NotGranted},
+    renewing,
+};
 
 /// What is kept of a provider with each login, so that a refresh depends on no metadata.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Provider {
     pub(super) token_url: Url,
     pub(super) revocation_url: Option<Url>,
+    pub(super) userinfo_url: Option<Url>,
     pub(super) client_id: String,
     /// Of a client that registered itself.
     pub(super) issued_secret: Option<String>,
@@ -57,6 +61,17 @@ impl Caller<'_> {
 
     pub(super) async fn refresh(&self, token: &str) -> Result<Granted, NotGranted> {
         self.ask(vec![("grant_type", "refresh_token"), ("refresh_token", token)]).await
+    }
+
+    /// What the provider calls the token's account, where it tells.
+    pub(super) async fn account(&self, access: &str) -> Option<String> {
+        let request = self.client.get(self.provider.userinfo_url.clone()?).timeout(self.timeout);
+        let reply = renewing::ask(request.bearer_auth(access)).await.ok();
+        let (_, body) = reply.filter(|(status, _)| status.is_success())?;
+        let info: serde_json::Value = serde_json::from_slice(&body).ok()?;
+        ["preferred_username", "email", "sub"]
+            .iter()
+            .find_map(|claim| Some(info[claim].as_str()?.into()))
     }
 
     /// By RFC 7009. `false` where the provider has no such endpoint, or did not say yes.

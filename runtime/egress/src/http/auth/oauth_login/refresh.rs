@@ -10,9 +10,10 @@ use reqwest::Client;
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep, timeout_at};
 use writgate_core::{code::Code, link::LoginKey, value::Failure};
-use writgate_store::Renewal;
+use writgate_store::{Renewal, StoredLogin};
 
 use super::{Account, Holder, OAuthLogin, TOKENS, Tokens, scrubbed, store_failed};
+use crate::TOKEN_KEY;
 
 /// How long a lease outlasts the time-out of its request, for the commits around that.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
@@ -49,17 +50,8 @@ impl OAuthLogin {
         // The access token that was found wanting. Whatever has replaced it is good enough.
         let mut wanting = None;
         loop {
-            let stored = store.login(&key).await.map_err(store_failed)?;
-            let stored = stored.ok_or_else(|| self.needed(&key, "there is none yet"))?;
-            let Some(tokens) = self.seal(TOKENS, &key)?.open::<Tokens>(&stored.sealed) else {
-                return Err(self.needed(&key, "the last one was made under other settings or keys"));
-            };
-            let known = holder.and_then(|holder| tokens.actors.get(&holder.issuer));
-            if known.zip(holder).is_some_and(|(known, holder)| *known != holder.account) {
-                return Err(self.needed(&key, "the last one was of someone else with that name"));
-            }
-            let first_actor = holder.filter(|_| known.is_none()).cloned();
-
+            let (stored, tokens) = self.load(&key, holder).await?;
+            let first_actor = holder.filter(|it| !tokens.actors.contains_key(&it.issuer)).cloned();
             let now = store.now();
             let is_due = tokens.ends.is_some_and(|(due, _)| due <= now);
             let is_over = tokens.ends.is_some_and(|(_, end)| end <= now);
@@ -106,6 +98,39 @@ impl OAuthLogin {
         }
     }
 
+    async fn load(
+        &self,
+        key: &LoginKey,
+        holder: Option<&Arc<Holder>>,
+    ) -> Result<(StoredLogin, Tokens), Failure> {
+        let stored = self.store()?.login(key).await.map_err(store_failed)?;
+        let stored = stored.ok_or_else(|| self.needed(key, "there is none"))?;
+        if stored.settings != self.settings {
+            return Err(self.needed(key, "the last one was made under other settings"));
+        }
+        let connection = &self.connection;
+        let Some(tokens) = self.seal(TOKENS, key)?.open::<Tokens>(&stored.sealed) else {
+            let message = format!(
+                "a stored login of `{connection}` does not open with the credential `{TOKEN_KEY}`; an \
+                 operator must put the earlier key back into that file, or the login be made again"
+            );
+            return Err(Failure::new(Code::CredentialInvalid, message));
+        };
+        match holder
+            .map(Arc::as_ref)
+            .filter(|it| tokens.actors.get(&it.issuer).is_some_and(|known| *known != it.account))
+        {
+            Some(Holder { name, .. }) => Err(Failure::new(
+                Code::NotLinked,
+                format!(
+                    "The account that {name} has linked for `{connection}` is that of another subject with \
+                     that name. If the name has passed on, an operator must run `writgate connection logout`."
+                ),
+            )),
+            None => Ok((stored, tokens)),
+        }
+    }
+
     /// `false` where another executor was first.
     async fn change(self: Arc<Self>, client: Client, change: Change) -> Result<bool, Failure> {
         let Change { key, sealed, mut tokens, refresh, first_actor } = change;
@@ -131,6 +156,9 @@ impl OAuthLogin {
                         let words = scrubbed(&why, sent.iter().map(ExposeSecret::expose_secret))?;
                         match why.is_final() {
                             true => {
+                                let (connection, person) =
+                                    (&*key.connection, key.person.as_deref());
+                                tracing::warn!(connection, person, "the provider refuses a login");
                                 let why = format!("its provider refuses the last one: {words}");
                                 (Renewal::Refused, Err(self.needed(&key, &why)))
                             }
