@@ -116,13 +116,18 @@ fn a_guard_that_is_switched_off_after_a_proposal_refuses_what_a_person_approved(
 
 #[test]
 fn a_rule_that_cannot_be_evaluated_blocks() {
-    let rig = Rig::start(|project, target| {
-        let overflows = r#"@id("overflows") forbid (principal, action == Action::"billing.refund.issue", resource)
-                           when { context.params.amount * 9223372036854775807 < 0 };"#;
-        project.with_refunds(target).policy(overflows).done()
-    });
-    rig.bot.propose(REFUND, refund(2000)).is("403 denied policy-error");
-    assert_eq!(rig.target.writes(), []);
+    // The first fails before the target is read, and the second only once there are facts.
+    for number in ["context.params.amount", "context.facts.paid"] {
+        let rig = Rig::start(|project, target| {
+            let overflows = format!(
+                r#"@id("overflows") forbid (principal, action == Action::"billing.refund.issue", resource)
+                   when {{ {number} * 9223372036854775807 < 0 }};"#
+            );
+            project.with_refunds(target).policy(&overflows).done()
+        });
+        rig.bot.propose(REFUND, refund(2000)).is("403 denied policy-error");
+        assert_eq!(rig.target.writes(), []);
+    }
 }
 
 #[test]
