@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     str::FromStr,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
@@ -16,8 +16,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use writgate_core::{code::Code, value::Failure};
 use writgate_outbound::secret_file::{self, SecretFileError};
+use writgate_store::Store;
 
-use crate::{Logins, scrub};
+use crate::scrub;
 
 /// The credential with which executors encrypt the tokens of logins.
 pub const TOKEN_KEY: &str = "token_key";
@@ -56,6 +57,15 @@ impl CredentialName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Where logins are kept and made.
+#[derive(Clone, Default)]
+pub struct Logins {
+    /// Empty until the process has opened it, which is after it has read its config.
+    pub store: Arc<OnceLock<Store>>,
+    /// The config's `public_url`.
+    pub pages: Arc<str>,
 }
 
 /// The credentials folder, and the logins that are kept in the store.

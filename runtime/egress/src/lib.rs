@@ -32,10 +32,9 @@ pub use crate::{
     config::{ConnectionConfig, EgressError, Lane},
     confinement::Confinement,
     connection::Connection,
-    credentials::{Credentials, TOKEN_KEY},
+    credentials::{Credentials, Logins, TOKEN_KEY},
     guard::GuardConfig,
     http::{LoggedIn, Socket},
-    logins::Logins,
     online::Finding,
 };
 

@@ -1,9 +1,6 @@
 //! Makes and ends the OAuth logins of a connection: for a command, and for what gates ask.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use reqwest::Client;
 use writgate_core::{
@@ -17,15 +14,6 @@ use crate::{Egress, LoggedIn, http::OAuthLogin};
 
 /// How long a person waits, at most, until an executor sees their request.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
-
-/// Where logins are kept and made.
-#[derive(Clone, Default)]
-pub struct Logins {
-    /// Empty until the process has opened it, which is after it has read its config.
-    pub store: Arc<OnceLock<Store>>,
-    /// The config's `public_url`.
-    pub pages: Arc<str>,
-}
 
 impl Egress {
     fn oauth_login(&self, key: &LoginKey) -> Result<(Arc<Client>, &OAuthLogin), Failure> {

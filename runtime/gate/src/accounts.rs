@@ -21,7 +21,7 @@ use writgate_core::{
 };
 use writgate_store::{Store, StoredLogin};
 
-use crate::{Cause, Gate, Refusal, Setup};
+use crate::{Cause, Gate, PublicUrl, Refusal};
 
 /// How long a person waits for an executor and its provider.
 const ANSWER_WAIT: Duration = Duration::from_secs(20);
@@ -83,18 +83,20 @@ impl PersonalConnections {
     pub(crate) fn is_needed(&self, connection: &ConnectionName, kind: Kind) -> bool {
         self.by_name.get(connection).is_some_and(|it| it.covers_reads || kind != Kind::Read)
     }
-}
 
-impl Setup {
     /// So that nobody is asked to approve a write that has no account to go out under. The executor
     /// decides in the end, so a store that cannot be read refuses nothing here.
-    pub(crate) async fn check_link(&self, intent: &Intent) -> Result<(), Failure> {
-        let Some(connection) = self.personal.by_name.get(&intent.connection) else { return Ok(()) };
+    pub(crate) async fn check_link(
+        &self,
+        intent: &Intent,
+        pages: Option<&PublicUrl>,
+    ) -> Result<(), Failure> {
+        let Some(connection) = self.by_name.get(&intent.connection) else { return Ok(()) };
         let actor =
             intent.agent.actor().ok_or_else(|| Failure::actor_required(&intent.connection))?;
         let key =
             LoginKey { connection: intent.connection.clone(), person: Some(actor.name.into()) };
-        let Some(store) = self.personal.store.get() else { return Ok(()) };
+        let Some(store) = self.store.get() else { return Ok(()) };
         let why = match store.login(&key).await {
             Ok(None) => "there is none",
             Ok(Some(login)) if login.settings != connection.settings => {
@@ -102,7 +104,7 @@ impl Setup {
             }
             Ok(Some(_)) | Err(_) => return Ok(()),
         };
-        let pages = self.public_url.as_ref().map(ToString::to_string).unwrap_or_default();
+        let pages = pages.map(ToString::to_string).unwrap_or_default();
         Err(Failure::login_needed(&key, why, &pages))
     }
 }

@@ -179,7 +179,7 @@ impl Config for Setup {
         let action = self.action_of(intent).ok_or_else(Failure::action_changed)?;
         // Its executor has checked that already, if it has read facts.
         if facts.is_none() {
-            self.check_link(intent).await?;
+            self.personal.check_link(intent, self.public_url.as_ref()).await?;
         }
         action.plan(intent, &intent.params, facts).await
     }

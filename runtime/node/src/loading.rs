@@ -8,9 +8,10 @@ use std::{
 
 use miette::Result;
 use parking_lot::Mutex;
-use writgate_config::{Config, RevokedKeys};
+use writgate_config::{Config, ConfigDigests, RevokedKeys};
 use writgate_core::{
     caps::Caps,
+    digest::Digest,
     keys::{Keyring, Role},
     pause::Writing,
 };
@@ -18,7 +19,7 @@ use writgate_egress::Egress;
 use writgate_sandbox::Sandbox;
 use writgate_store::Store;
 
-use crate::{descriptors::MaxConnections, reporting::Load};
+use crate::descriptors::MaxConnections;
 
 /// How a process was started. A reload changes none of it.
 #[derive(Clone, Default)]
@@ -41,6 +42,14 @@ pub(crate) struct Loaded {
     pub(crate) executor: Option<writgate_executor::Setup>,
     /// Of an executor that links people's accounts.
     pub(crate) linking: Option<Egress>,
+}
+
+/// What one load has read.
+#[derive(Clone)]
+pub(crate) struct Load {
+    pub config: ConfigDigests,
+    /// A gate's policy, and its folder.
+    pub policy: Option<(Digest, PathBuf)>,
 }
 
 /// What a reload takes over from the running process.

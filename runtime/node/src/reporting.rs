@@ -12,25 +12,16 @@ use writgate_api::in_force::{Digests, FailedReload, Process};
 use writgate_config::{ConfigDigests, DigestsOnDisk};
 use writgate_core::{
     audit::{Entry, Event, Subject},
-    digest::Digest,
     keys::Role,
     text::excerpt,
 };
 use writgate_store::{Lock, Result, Storage, Store, Turn};
 
-use crate::Options;
+use crate::{Options, loading::Load};
 
 const LOOK_AT_FILES: Duration = Duration::from_secs(2);
 const REPORT_AGAIN: Duration = Duration::from_secs(10);
 const MESSAGE_CHARS: usize = 1000;
-
-/// What one load has read.
-#[derive(Clone)]
-pub(crate) struct Load {
-    pub config: ConfigDigests,
-    /// A gate's policy, and its folder.
-    pub policy: Option<(Digest, PathBuf)>,
-}
 
 impl Load {
     fn digests(&self) -> Digests {
