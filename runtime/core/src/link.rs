@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{code::Code, names::ConnectionName, value::Failure};
+use crate::{code::Code, digest::Digest, names::ConnectionName, value::Failure};
 
 /// Whose login it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,9 +31,15 @@ pub enum LinkStep {
         code: String,
     },
     /// The login is out of the store already. Its provider should forget it too.
-    Revoke {
-        sealed: String,
-    },
+    Revoke(RemovedLogin),
+}
+
+/// What the store held of a login.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RemovedLogin {
+    pub sealed: String,
+    /// The digest of the settings that it was made under, and opens under.
+    pub settings: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use reqwest::Client;
 use writgate_core::{
     code::Code,
-    link::{Authorization, LinkAnswer, LinkRequest, LinkStep, LoginKey},
+    link::{Authorization, LinkAnswer, LinkRequest, LinkStep, LoginKey, RemovedLogin},
     value::Failure,
 };
 use writgate_store::Store;
@@ -44,9 +44,9 @@ impl Egress {
     }
 
     /// Whether the provider has agreed to forget a login that was taken out of the store.
-    pub async fn revoke_login(&self, key: &LoginKey, sealed: &str) -> bool {
+    pub async fn revoke_login(&self, key: &LoginKey, removed: &RemovedLogin) -> bool {
         let Ok((client, login)) = self.oauth_login(key) else { return false };
-        login.revoke(&client, key, sealed).await
+        login.revoke(&client, key, removed).await
     }
 
     /// Answers what gates ask for the personal connections. It returns only if there is none.
@@ -79,8 +79,8 @@ impl Egress {
             LinkStep::Finish { attempt, code } => {
                 self.finish_login(&key, &attempt, &code).await.map(|_| LinkAnswer::Done)
             }
-            LinkStep::Revoke { sealed } => {
-                self.revoke_login(&key, &sealed).await;
+            LinkStep::Revoke(removed) => {
+                self.revoke_login(&key, &removed).await;
                 Ok(LinkAnswer::Done)
             }
         };

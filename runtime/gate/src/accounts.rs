@@ -156,8 +156,8 @@ impl Gate {
         connection: &ConnectionName,
     ) -> Result<(), Refusal> {
         let key = key_of(person, connection);
-        if let Some(sealed) = self.store.remove_login(&key, &person.name).await? {
-            let request = LinkRequest { key, step: LinkStep::Revoke { sealed } };
+        if let Some(removed) = self.store.remove_login(&key, &person.name).await? {
+            let request = LinkRequest { key, step: LinkStep::Revoke(removed) };
             if let Err(error) = self.store.ask_for_link(request, REVOCATION_WAIT).await {
                 tracing::warn!(%error, "an account is unlinked, and its provider will not be told");
             }

@@ -10,7 +10,7 @@ use writgate_core::{
     code::Code,
     digest::Digest,
     keys::Role,
-    link::LoginKey,
+    link::{LoginKey, RemovedLogin},
     time::Timestamp,
 };
 
@@ -112,18 +112,23 @@ impl Store {
         .await
     }
 
-    /// Gives what was sealed there, if anything.
-    pub async fn remove_login(&self, key: &LoginKey, by: &str) -> Result<Option<String>> {
+    pub async fn remove_login(&self, key: &LoginKey, by: &str) -> Result<Option<RemovedLogin>> {
         let entry = entry(self.keys().signer(), Event::Unlinked, key).with("by", by);
         self.change_login(key, move |tx, connection, person| {
-            let sql = format!("SELECT sealed FROM logins WHERE {WHOSE}");
-            let sealed = tx.row(&sql, params![connection, person], Row::text)?;
-            if sealed.is_some() {
+            let sql = format!("SELECT sealed, settings FROM logins WHERE {WHOSE}");
+            let removed = tx.row(&sql, params![connection, person], |row| {
+                // A row with unreadable settings must still be removable. It will not open.
+                Ok(RemovedLogin {
+                    sealed: row.text()?,
+                    settings: row.parsed().unwrap_or([0; 32].into()),
+                })
+            })?;
+            if removed.is_some() {
                 let sql = format!("DELETE FROM logins WHERE {WHOSE}");
                 tx.execute(&sql, params![connection, person])?;
                 tx.audit(&entry)?;
             }
-            Ok(sealed)
+            Ok(removed)
         })
         .await
     }

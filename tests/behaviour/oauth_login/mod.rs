@@ -76,6 +76,25 @@ fn a_login_serves_a_running_executor_until_the_logout_and_is_stored_only_sealed(
 }
 
 #[test]
+fn a_login_under_earlier_settings_is_revoked_without_another_providers_secret() {
+    let Shop { project, provider, .. } = &Shop::logged_in(json!(3600));
+    let log_out = || {
+        project.run(&["connection", "logout", "stripe"]).ok().prints("has revoked");
+        let request = provider.server.writes().pop().unwrap();
+        assert!(
+            request.is("POST /revoke") && request.field("token").unwrap().starts_with(SECRETS[1])
+        );
+        request.header("authorization").is_some()
+    };
+    project.edit_config("client_id =", "scope = \"refunds\", client_id =");
+    assert!(log_out());
+
+    provider.log_in(project, "stripe", "shop");
+    project.edit_config(&provider.server.url(), &Provider::start(json!(3600)).server.url());
+    assert!(!log_out());
+}
+
+#[test]
 fn a_provider_that_refuses_or_cannot_be_trusted_is_named_and_nothing_is_stored() {
     let Shop { project, provider, .. } = &Shop::new(json!(3600));
     let mut login = project.begin_login("stripe");

@@ -120,8 +120,8 @@ async fn remove_all(
     };
     let (egress, mut removed) = (egress_on(config, store.clone())?, Vec::new());
     for (key, _) in store.logins().await?.into_iter().filter(|(key, _)| wanted(key)) {
-        if let Some(sealed) = store.remove_login(&key, &crate::operator()).await? {
-            removed.push(Removed { is_revoked: egress.revoke_login(&key, &sealed).await, key });
+        if let Some(login) = store.remove_login(&key, &crate::operator()).await? {
+            removed.push(Removed { is_revoked: egress.revoke_login(&key, &login).await, key });
         }
     }
     Ok(removed)

@@ -17,7 +17,7 @@ use url::Url;
 use writgate_core::{
     code::Code,
     digest::Digest,
-    link::{Authorization, LoginKey},
+    link::{Authorization, LoginKey, RemovedLogin},
     names::ConnectionName,
     time::Timestamp,
     value::Failure,
@@ -249,12 +249,29 @@ impl OAuthLogin {
         Ok(seal.open::<Tokens>(&stored.sealed).map(|tokens| tokens.actors).unwrap_or_default())
     }
 
-    /// Whether the provider has agreed to forget the login that was sealed so.
-    pub(crate) async fn revoke(&self, client: &Client, key: &LoginKey, sealed: &str) -> bool {
-        let tokens = self.seal(TOKENS, key).ok().and_then(|seal| seal.open::<Tokens>(sealed));
+    /// Whether the provider has agreed to forget the login, which may be one under earlier settings.
+    pub(crate) async fn revoke(
+        &self,
+        client: &Client,
+        key: &LoginKey,
+        removed: &RemovedLogin,
+    ) -> bool {
+        let seal = Seal::new(&self.credentials, TOKENS, key, removed.settings).ok();
+        let tokens = seal.and_then(|seal| seal.open::<Tokens>(&removed.sealed));
         let Some((tokens, secret)) = tokens.zip(self.client_secret().ok()) else { return false };
+        // Today's secret may be that of another provider, and must not go to the earlier one (P1).
+        let secret = secret
+            .filter(|_| removed.settings == self.settings || self.is_client_of(&tokens.provider));
         let caller = self.caller(client, &tokens.provider, secret.as_ref());
         caller.revoke(tokens.refresh.as_ref().unwrap_or(&tokens.access)).await
+    }
+
+    /// Whether today's settings name the same client, at the origin where that provider revokes.
+    fn is_client_of(&self, provider: &Provider) -> bool {
+        let OAuthLoginConfig { issuer, token_url, client_id, .. } = &self.config;
+        let named = issuer.as_ref().or(token_url.as_ref()).map_or(&self.target, |url| &url.0);
+        client_id.as_ref() == Some(&provider.client_id)
+            && provider.revocation_url.as_ref().is_some_and(|url| url.origin() == named.origin())
     }
 }
 
