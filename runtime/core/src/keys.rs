@@ -8,8 +8,9 @@ mod rotation;
 
 use std::str::FromStr;
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
-use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
@@ -41,7 +42,9 @@ pub struct Key {
 
 enum Material {
     Hmac(SecretBox<[u8; 32]>),
-    Ed25519Secret(Box<SigningKey>),
+    /// AWS-LC signs in under half the time, and only dalek can verify strictly. The pair is missing
+    /// only where there was no memory for it.
+    Ed25519Secret(Box<SigningKey>, Option<Ed25519KeyPair>),
     Ed25519Public(Box<VerifyingKey>),
 }
 
@@ -62,13 +65,14 @@ impl Key {
     }
 
     pub fn ed25519(random: [u8; 32]) -> Self {
-        Self::new(Material::Ed25519Secret(Box::new(SigningKey::from_bytes(&random))))
+        let pair = Ed25519KeyPair::from_seed_unchecked(&random).ok();
+        Self::new(Material::Ed25519Secret(Box::new(SigningKey::from_bytes(&random)), pair))
     }
 
     fn new(material: Material) -> Self {
         let named_by = match &material {
             Material::Hmac(secret) => *secret.expose_secret(),
-            Material::Ed25519Secret(secret) => secret.verifying_key().to_bytes(),
+            Material::Ed25519Secret(secret, _) => secret.verifying_key().to_bytes(),
             Material::Ed25519Public(public) => public.to_bytes(),
         };
         let id = hex::encode(&Digest::of_parts(&[b"writgate key id", &named_by]).as_bytes()[..6]);
@@ -104,7 +108,7 @@ impl Key {
     pub fn to_line(&self) -> SecretString {
         let (kind, bytes) = match &self.material {
             Material::Hmac(secret) => ("hmac-sha256", *secret.expose_secret()),
-            Material::Ed25519Secret(secret) => ("ed25519-secret", secret.to_bytes()),
+            Material::Ed25519Secret(secret, _) => ("ed25519-secret", secret.to_bytes()),
             Material::Ed25519Public(public) => ("ed25519-public", public.to_bytes()),
         };
         format!("{}{kind} {}\n", self.status.prefix(), BASE64.encode(bytes)).into()
@@ -114,7 +118,7 @@ impl Key {
     pub fn public(&self) -> Option<Self> {
         let public = match &self.material {
             Material::Hmac(_) => return None,
-            Material::Ed25519Secret(secret) => secret.verifying_key(),
+            Material::Ed25519Secret(secret, _) => secret.verifying_key(),
             Material::Ed25519Public(public) => **public,
         };
         Some(Self { status: self.status, ..Self::new(Material::Ed25519Public(Box::new(public))) })
@@ -131,7 +135,9 @@ impl Key {
     fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
         match &self.material {
             Material::Hmac(secret) => Some(mac(secret, message)?.finalize().into_bytes().to_vec()),
-            Material::Ed25519Secret(secret) => Some(secret.sign(message).to_bytes().to_vec()),
+            Material::Ed25519Secret(_, pair) => {
+                Some(pair.as_ref()?.try_sign(message).ok()?.as_ref().into())
+            }
             Material::Ed25519Public(_) => None,
         }
     }
@@ -141,10 +147,10 @@ impl Key {
             Material::Hmac(secret) => {
                 return mac(secret, message).is_some_and(|mac| mac.verify_slice(signature).is_ok());
             }
-            // Signing gives the same bytes each time, and takes a third as long as verifying. The
+            // Signing gives the same bytes each time, and takes a quarter as long as verifying. The
             // digests keep the time of the comparison from telling anything of the right signature.
-            Material::Ed25519Secret(secret) => {
-                return Digest::of(secret.sign(message).to_bytes()) == Digest::of(signature);
+            Material::Ed25519Secret(..) => {
+                return self.sign(message).map(Digest::of) == Some(Digest::of(signature));
             }
             Material::Ed25519Public(public) => public,
         };
@@ -326,6 +332,15 @@ mod tests {
             executor.sign(Role::Gate, "grant", &[b"x"]),
             Err(SignatureError::NoSigningKey(Role::Gate))
         );
+    }
+
+    /// A role checks its own signatures by making them again, also those that release 0.1.0 made with dalek.
+    #[test]
+    fn both_libraries_make_the_same_signature() {
+        for seed in (0..50).map(|each: u8| *Digest::of([each]).as_bytes()) {
+            let of_dalek = ed25519_dalek::Signer::sign(&SigningKey::from_bytes(&seed), b"x");
+            assert_eq!(Key::ed25519(seed).sign(b"x").unwrap(), of_dalek.to_bytes());
+        }
     }
 
     #[test]

@@ -79,6 +79,10 @@ struct Status {
     /// When a traced proposal began its present [`Activity`], if that was before `at`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     since: Option<Timestamp>,
+    /// The digest of the docket's signature, where the gate made both at once for an executor. That
+    /// one then has only this signature to verify.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    docket_signature: Option<Digest>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -125,6 +129,7 @@ impl Proposal {
             receipt: None,
             exchanges: Vec::new(),
             since: None,
+            docket_signature: None,
         };
         let mut proposal = Self {
             intent,

@@ -4,7 +4,7 @@
 //! status is signed together with all that by a role that may vouch for its stage. No part can be
 //! edited, or moved to another proposal or round.
 
-use super::{FollowUp, Proposal, State, Status};
+use super::{FollowUp, Proposal, Stage, State, Status};
 use crate::{
     audit::{Entry, Logged},
     code::Code,
@@ -91,6 +91,10 @@ impl Proposal {
         self.passages.keep_those_of(self.status.revision);
         self.status.revision += 1;
         self.status.timeline.extend(next.onwards().take(entries.len()));
+        let is_for_executor = by == Role::Gate
+            && matches!(self.stage(), Stage::Inspecting { .. } | Stage::Approved { .. });
+        self.status.docket_signature =
+            record.as_ref().filter(|_| is_for_executor).map(|it| Digest::of(&it.signature));
         let status = serde_json::to_string(&self.status)?;
         let signature = keys.sign(by, "status", &[record_digest.as_bytes(), status.as_bytes()])?;
         Ok(Changes {
@@ -143,7 +147,11 @@ impl Proposal {
                 keys.verify(role, purpose, parts, &signature.parse()?)
             }
         };
-        verify(Role::Gate, "docket", &[record_digest.as_bytes()], &signature)?;
+        let is_countersigned = status.by == Role::Gate
+            && status.docket_signature.is_some_and(|digest| digest == Digest::of(&signature));
+        if !is_countersigned {
+            verify(Role::Gate, "docket", &[record_digest.as_bytes()], &signature)?;
+        }
         let signed: [&[u8]; 2] = [record_digest.as_bytes(), sealed.status.as_bytes()];
         verify(status.by, "status", &signed, &sealed.status_signature)?;
         if status.version != STATUS_VERSION {

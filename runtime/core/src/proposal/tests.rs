@@ -109,6 +109,32 @@ fn vote(name: &str, group: &str) -> Vote {
 }
 
 #[test]
+fn only_the_gates_status_vouches_for_a_docket_and_only_for_its_very_signature() {
+    let mut proposal = approved(Kind::Repeatable, json!({"amount": 6000}), &["a"]);
+    let (id, good) = (proposal.id(), sealed(&mut proposal));
+    assert!(good.status.contains("docket_signature"));
+    assert!(Proposal::open(id, good.clone(), &keys()).is_ok());
+    let (mut edited, mut unsigned) = (good.clone(), good.clone());
+    edited.record.intent = edited.record.intent.replace("6000", "60000");
+    unsigned.record.signature = good.status_signature.clone();
+
+    // An executor has its own key, and makes up a docket.
+    let mut forged = sealed(&mut running(Kind::Repeatable));
+    let mut status: Status = serde_json::from_str(&forged.status).unwrap();
+    forged.record = SealedRecord { signature: "none".into(), ..edited.record.clone() };
+    status.docket_signature = Some(Digest::of("none"));
+    forged.status = serde_json::to_string(&status).unwrap();
+    let docket =
+        Digest::of_parts(&[&forged.record.intent, &forged.record.record].map(String::as_bytes));
+    let signature =
+        keys().sign(Role::Executor, "status", &[docket.as_bytes(), forged.status.as_bytes()]);
+    forged.status_signature = signature.unwrap().to_string();
+    for row in [edited, unsigned, forged] {
+        assert!(matches!(Proposal::open(id, row, &keys()), Err(SealError::Signature(_))));
+    }
+}
+
+#[test]
 fn a_stored_proposal_opens_only_as_it_was_signed() {
     let mut proposal = running(Kind::Repeatable);
     let (good, other) = (sealed(&mut proposal), sealed(&mut running(Kind::Repeatable)));
