@@ -1,9 +1,13 @@
 //! Finds the inspections and the runs that this executor can begin, and begins each in a job of its own.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use futures_util::future::{join, join_all};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
 use writgate_core::{
     keys::Role,
     lifecycle::Queue,
@@ -11,7 +15,8 @@ use writgate_core::{
     proposal::{Kind, Proposal, Stage},
 };
 use writgate_store::{
-    Lock, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn, WorkItem,
+    Handover, Lock, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn, Wanted,
+    WorkItem,
 };
 
 use crate::{Executor, LOOK_AGAIN};
@@ -23,6 +28,21 @@ const LOADED_AT_ONCE: usize = 64;
 enum Work {
     Run,
     Inspection,
+}
+
+/// How the executor came to know of work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// It lists no run that must wait.
+    Agenda,
+    /// The process that saved the proposal has named it. That spares a round trip to the store.
+    Hint,
+}
+
+enum Taken {
+    Done,
+    /// It is still approved.
+    MustWait,
 }
 
 /// The work that was found, until the store has answered its job.
@@ -42,15 +62,29 @@ fn log_fault(error: &StoreError) {
 
 impl<S: Storage> Executor<S> {
     pub(crate) async fn take_work(self: &Arc<Self>) {
+        let mut next_look = Instant::now();
         loop {
-            if let Err(error) = self.look_at_agenda().await {
-                log_fault(&error);
-                tokio::time::sleep(LOOK_AGAIN).await;
+            let woken = timeout_at(next_look, self.store.wakers().work_for(Role::Executor));
+            let work = woken.await.unwrap_or_default();
+            self.take_handed(&work.handed);
+            if work.needs_look || Instant::now() >= next_look {
+                if let Err(error) = self.look_at_agenda().await {
+                    log_fault(&error);
+                    tokio::time::sleep(LOOK_AGAIN).await;
+                }
+                self.own_reads.forget_stale();
+                next_look = Instant::now() + LOOK_AGAIN;
             }
-            self.own_reads.forget_stale();
-            let woken = self.store.wakers().work_for(Role::Executor);
-            let _ = tokio::time::timeout(LOOK_AGAIN, woken).await;
         }
+    }
+
+    fn take_handed(self: &Arc<Self>, handed: &[Handover]) {
+        let setup = self.setup.load();
+        let found = handed.iter().filter(|it| setup.may_serve(it)).map(|it| match it.queue {
+            Queue::Approved => (Work::Run, it.id),
+            _ => (Work::Inspection, it.id),
+        });
+        self.take_all(found.collect(), Source::Hint);
     }
 
     /// It leaves all but the look to a task, so that the next look need not wait.
@@ -67,75 +101,90 @@ impl<S: Storage> Executor<S> {
             let found = all(Work::Run, runnable).chain(all(Work::Inspection, inspections));
             Ok(Vec::from_iter(found.filter(|each| !taking.contains(each))))
         });
-        let found = look.await?;
-        if !found.is_empty() {
-            self.taking.0.lock().extend(&found);
-            self.spawn(self.clone().take_all(found));
-        }
+        self.take_all(look.await?, Source::Agenda);
         Ok(())
     }
 
-    /// Halts come first among the runs, and among the inspections.
-    async fn take_all(self: Arc<Self>, found: Vec<(Work, ProposalId)>) {
-        // What it has just inspected is still its own.
-        let (own, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|(_, id)| self.own_reads.has(*id));
-        let claim_others = async {
-            let claimed =
-                self.store.claim(&self.node, others.iter().map(|(_, id)| *id).collect()).await;
-            let claimed = BTreeSet::from_iter(claimed.inspect_err(log_fault).unwrap_or_default());
-            let (ours, theirs): (_, Vec<_>) =
-                others.iter().partition(|(_, id)| claimed.contains(id));
-            self.release(&theirs);
-            self.load_and_take(ours).await
-        };
-        join(self.load_and_take(own), claim_others).await;
-    }
-
-    async fn load_and_take(self: &Arc<Self>, all: Vec<(Work, ProposalId)>) {
-        for some in all.chunks(LOADED_AT_ONCE) {
-            let ids = Vec::from_iter(some.iter().map(|(_, id)| *id));
-            let load = self.store.query(Read::Urgent, move |view| {
-                let loaded = view.load_all(&ids)?.into_iter();
-                let with_pauses = loaded.map(|known| {
-                    known.map(|proposal| Known {
-                        is_free: is_free_to_inspect(view, &proposal),
-                        proposal,
-                    })
-                });
-                Ok(Vec::from_iter(with_pauses))
-            });
-            let loaded = load.await;
-            let Ok(loaded) = loaded.inspect_err(log_fault) else {
-                self.release(some);
-                continue;
-            };
-            let (executor, all) = (self.clone(), Vec::from_iter(some.iter().copied().zip(loaded)));
-            self.spawn(async move {
-                join_all(all.into_iter().map(|((work, id), known)| executor.take(work, id, known)))
-                    .await;
-            });
+    /// The agenda has halts first among the runs, and among the inspections.
+    fn take_all(self: &Arc<Self>, mut found: Vec<(Work, ProposalId)>, source: Source) {
+        found.retain(|each| self.taking.0.lock().insert(*each));
+        if found.is_empty() {
+            return;
         }
+        let executor = self.clone();
+        self.spawn(async move {
+            for some in found.chunks(LOADED_AT_ONCE) {
+                executor.claim_and_take(some, source).await;
+            }
+        });
     }
 
-    fn release(&self, all: &[(Work, ProposalId)]) {
-        let mut taking = self.taking.0.lock();
-        all.iter().for_each(|each| _ = taking.remove(each));
+    async fn claim_and_take(self: &Arc<Self>, all: &[(Work, ProposalId)], source: Source) {
+        let wanted = all.iter().map(|&(_, id)| Wanted { id, is_own: self.own_reads.has(id) });
+        let claimed = self.store.claim(&self.node, wanted.collect(), |view, ids| {
+            let loaded = ids.into_iter().map(|id| {
+                let proposal = view.load_if_trusted(id)?;
+                let known = proposal
+                    .map(|it| Known { is_free: is_free_to_inspect(view, &it), proposal: it });
+                Ok((id, known))
+            });
+            loaded.collect::<Result<BTreeMap<_, _>>>()
+        });
+        let mut claimed = claimed.await.inspect_err(log_fault).unwrap_or_default();
+        // A hint can be out of date. What is wrong with a proposal is left to a look to report.
+        let is_as_named =
+            |work, known: &Option<Known>| match known.as_ref().map(|it| it.proposal.stage()) {
+                Some(Stage::Approved { .. }) => work == Work::Run,
+                Some(Stage::Inspecting { .. }) => work == Work::Inspection,
+                _ => false,
+            };
+        let mut ours = Vec::new();
+        // From the end, since a later hint about the same proposal outdates an earlier one.
+        for &(work, id) in all.iter().rev() {
+            match claimed
+                .remove(&id)
+                .filter(|known| source == Source::Agenda || is_as_named(work, known))
+            {
+                Some(known) => ours.push((work, id, known)),
+                None => self.release(work, id),
+            }
+        }
+        let (executor, ours) = (self.clone(), ours.into_iter().rev());
+        self.spawn(async move {
+            join_all(ours.map(|(work, id, known)| executor.take(work, id, known, source))).await;
+        });
     }
 
-    async fn take(self: &Arc<Self>, work: Work, id: ProposalId, known: Option<Known>) {
+    fn release(&self, work: Work, id: ProposalId) {
+        self.taking.0.lock().remove(&(work, id));
+    }
+
+    async fn take(
+        self: &Arc<Self>,
+        work: Work,
+        id: ProposalId,
+        known: Option<Known>,
+        source: Source,
+    ) {
         let taken = match known {
             Some(Known { proposal, is_free: true })
                 if work == Work::Inspection && self.store.has_claims() =>
             {
-                self.inspect_at_once(proposal).await
+                self.inspect_at_once(proposal).await.map(|()| Taken::Done)
             }
             known => self.take_in_job(work, id, known.map(|known| known.proposal)).await,
         };
-        if let Err(error) = taken {
-            tracing::error!(proposal_id = %id, %error, "the executor cannot take a proposal up");
+        self.release(work, id);
+        match taken {
+            // The run that it waits for may have ended meanwhile, and the look after that passed it over.
+            Ok(Taken::MustWait) if source == Source::Hint => {
+                self.store.wakers().ask_for_look(Role::Executor)
+            }
+            Ok(_) => {}
+            Err(error) => {
+                tracing::error!(proposal_id = %id, %error, "the executor cannot take a proposal up")
+            }
         }
-        self.release(&[(work, id)]);
     }
 
     async fn take_in_job(
@@ -143,7 +192,7 @@ impl<S: Storage> Executor<S> {
         work: Work,
         id: ProposalId,
         known: Option<Proposal>,
-    ) -> Result<()> {
+    ) -> Result<Taken> {
         let steps: &[_] = if work == Work::Run { &[Step::Spend] } else { &[Step::Claim] };
         let turn = match &known {
             Some(known) => Turn::to_take(steps, known),
@@ -151,11 +200,18 @@ impl<S: Storage> Executor<S> {
         };
         let executor = self.clone();
         let job = move |tx: &mut dyn Transaction| {
-            let Some(proposal) = tx.refresh(id, known, Role::Executor)? else { return Ok(()) };
-            match work {
-                Work::Run => executor.start_run(tx, proposal),
-                Work::Inspection => executor.claim_inspection(tx, proposal),
+            let Some(mut proposal) = tx.refresh(id, known, Role::Executor)? else {
+                return Ok(Taken::Done);
+            };
+            if work == Work::Inspection {
+                return executor.claim_inspection(tx, proposal).map(|()| Taken::Done);
             }
+            executor.start_run(tx, &mut proposal)?;
+            Ok(if matches!(proposal.stage(), Stage::Approved { .. }) {
+                Taken::MustWait
+            } else {
+                Taken::Done
+            })
         };
         self.store.transact(turn, job).await
     }

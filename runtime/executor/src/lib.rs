@@ -38,7 +38,9 @@ use writgate_core::{
     proposal::Proposal,
     value::Failure,
 };
-use writgate_store::{Lock, Result, Snapshot, Storage, Store, Transaction, Turn, WorkItem};
+use writgate_store::{
+    Handover, Lock, Result, Snapshot, Storage, Store, Transaction, Turn, WorkItem,
+};
 
 pub use crate::{
     action::{Action, Inspection, StopCheck},
@@ -67,8 +69,17 @@ impl Setup {
         is_bound: impl Fn(&ActionSpec) -> bool,
     ) -> Option<&Arc<dyn Action>> {
         let action = self.actions.get(name).filter(|action| is_bound(action.spec()))?;
-        // Every step of a write needs the write credential, which this process may well lack.
-        (self.writing != Writing::ReadsOnly || action.is_read()).then_some(action)
+        self.can_serve(&**action).then_some(action)
+    }
+
+    /// Every step of a write needs the write credential, which this process may well lack.
+    fn can_serve(&self, action: &dyn Action) -> bool {
+        self.writing != Writing::ReadsOnly || action.is_read()
+    }
+
+    fn may_serve(&self, handover: &Handover) -> bool {
+        let mut actions = self.actions.values();
+        actions.any(|action| handover.may_be_bound_to(action.spec()) && self.can_serve(&**action))
     }
 
     fn action_of(&self, proposal: &Proposal) -> Option<Arc<dyn Action>> {

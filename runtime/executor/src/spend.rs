@@ -20,7 +20,7 @@ impl<S: Storage> Executor<S> {
     pub(crate) fn start_run(
         self: &Arc<Self>,
         tx: &mut dyn Transaction,
-        mut proposal: Proposal,
+        proposal: &mut Proposal,
     ) -> Result<()> {
         if !matches!(proposal.stage(), Stage::Approved { .. }) {
             // Asked again under its lock, so that losing a race to another executor is not taken for a replay.
@@ -29,19 +29,19 @@ impl<S: Storage> Executor<S> {
             {
                 report_refusal(tx, &replay, &proposal.grant_refused(Role::Executor, &replay))?;
             }
-            return tx.refile_if_misplaced(&proposal);
+            return tx.refile_if_misplaced(proposal);
         }
         let setup = self.setup.load();
-        if setup.action_of(&proposal).is_none() {
+        if setup.action_of(proposal).is_none() {
             return Ok(());
         }
         // A stop may have come while it waited, and a run begins with a read of its target.
-        match setup.writing.check().err().or(stop_or_doubt(&proposal, stop_for(tx, &proposal))) {
+        match setup.writing.check().err().or(stop_or_doubt(proposal, stop_for(tx, proposal))) {
             Some(stop) => {
                 let spent_at = tx.spent_at(proposal.grant_id())?;
-                self.step_and_save(tx, &mut proposal, Event::Stopped { stop, spent_at })
+                self.step_and_save(tx, proposal, Event::Stopped { stop, spent_at })
             }
-            None => self.spend_and_save(tx, &mut proposal),
+            None => self.spend_and_save(tx, proposal),
         }
     }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::{BoxFuture, join_all};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use writgate_core::{
     grant::GrantError,
     keys::Role,
@@ -46,10 +46,17 @@ impl<S: Storage, C: Config> Gate<S, C> {
     }
 
     async fn follow_facts(self: &Arc<Self>, before_look: fn(&Self)) {
-        let mut next_look_at_batches = Instant::now();
+        let (mut next_look, mut next_look_at_batches) = (Instant::now(), Instant::now());
         loop {
+            let woken = timeout_at(next_look, self.store.wakers().work_for(Role::Gate));
+            let work = woken.await.unwrap_or_default();
             before_look(self);
-            let mut looked = self.decide_inspected().await;
+            let mut looked = if work.needs_look || Instant::now() >= next_look {
+                next_look = Instant::now() + LOOK_AGAIN;
+                self.decide_inspected().await
+            } else {
+                self.decide_handed(&work.handed).await
+            };
             // Not at every wake-up, which would cost each single proposal a further query.
             if self.has_batches.load(Ordering::Relaxed) || Instant::now() >= next_look_at_batches {
                 next_look_at_batches = Instant::now() + LOOK_AGAIN;
@@ -59,8 +66,6 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 tracing::error!(%error, "the gate cannot look for work");
                 tokio::time::sleep(LOOK_AGAIN).await;
             }
-            let _ =
-                tokio::time::timeout(LOOK_AGAIN, self.store.wakers().work_for(Role::Gate)).await;
         }
     }
 

@@ -14,7 +14,7 @@ use writgate_core::{
     value::Failure,
 };
 use writgate_metrics::Phase;
-use writgate_store::{Lock, Read, Result, Snapshot, Step, Storage, Transaction, Turn};
+use writgate_store::{Handover, Lock, Read, Result, Snapshot, Step, Storage, Transaction, Turn};
 
 use crate::{Config, Gate, effects::advance};
 
@@ -115,9 +115,20 @@ impl<S: Storage, C: Config> Gate<S, C> {
             // Another gate may still have the config that it was admitted under.
             setup.action(&item.action).is_some_and(|spec| item.is_bound_to(spec))
                 && !begun.contains(&item.id)
-                && !self.is_left_to_its_gate(item.id)
         });
-        for ids in Vec::from_iter(ours.map(|item| item.id)).chunks(LOADED_AT_ONCE) {
+        self.decide_all(&setup, ours.map(|item| item.id).collect()).await
+    }
+
+    /// The same for those that an executor has named.
+    pub(crate) async fn decide_handed(self: &Arc<Self>, handed: &[Handover]) -> Result<()> {
+        let mut ids = Vec::from_iter(handed.iter().map(|handover| handover.id));
+        ids.retain(|id| !self.planning.lock().contains(id));
+        self.decide_all(&self.setup(), ids).await
+    }
+
+    async fn decide_all(self: &Arc<Self>, setup: &Arc<C>, mut all: Vec<ProposalId>) -> Result<()> {
+        all.retain(|id| !self.is_left_to_its_gate(*id));
+        for ids in all.chunks(LOADED_AT_ONCE) {
             let wanted = ids.to_vec();
             let loaded = self.store.query(Read::Quick, move |view| view.load_all(&wanted)).await?;
             self.planning.lock().extend(ids);
@@ -154,8 +165,10 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 .await
                 .map(drop);
         };
-        // One that is in the wrong queue is put right when it is overdue.
-        if proposal.new_facts().is_none() || !setup.serves(proposal.intent()) {
+        // One that is in the wrong queue is put right when it is overdue. A step is decided with its batch.
+        if !matches!(Queue::of(&proposal), Some((Queue::Inspected, _)))
+            || !setup.serves(proposal.intent())
+        {
             return Ok(());
         }
         let judgement = match setup.check_unchanged(proposal.intent()) {

@@ -166,6 +166,7 @@ impl Tx<'_> {
         let sql = "UPDATE agenda SET node = ?2, abandoned = ?4 WHERE proposal_id = ?1 AND queue = 'inspecting'
                    AND (node IS NULL OR node <> ?2 AND abandoned <= ?3)";
         self.lock(|| [Lock::Proposal(id)])?;
+        self.notices.keep(id);
         let is_free = self.is_known_unclaimed(id)?;
         self.changes_on(
             &[Topic::Filing(id)],

@@ -21,6 +21,8 @@ pub(crate) enum Topic<'a> {
     LastRun(&'a str),
     Touch(u32),
     Halt(&'a str),
+    /// What an agent's refusals have stored.
+    Refusals(&'a str),
     /// This and the next serve only counts, to which the transaction's own additions are added.
     Bucket(&'a str),
     Agenda,

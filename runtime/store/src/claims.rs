@@ -9,8 +9,8 @@ use std::{collections::HashSet, time::Duration};
 use writgate_core::names::ProposalId;
 
 use crate::{
-    Result, Storage, Store,
-    sql::{Row, params},
+    Result, Store, View,
+    sql::{Cell, Row},
     writer::Priority,
 };
 
@@ -26,26 +26,44 @@ const CLAIM: &str = "
         FOR UPDATE SKIP LOCKED))
     RETURNING proposal_id, set_config('synchronous_commit', 'off', true)";
 
+/// A proposal that a node would take up.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub id: ProposalId,
+    /// The node has just inspected it, under a claim that need not be made again.
+    pub is_own: bool,
+}
+
 impl Store {
-    pub(crate) async fn claim_among_nodes(
+    pub(crate) async fn claim_and_read<T: Send + 'static>(
         &self,
         node: &str,
-        mut wanted: Vec<ProposalId>,
-    ) -> Result<Vec<ProposalId>> {
+        wanted: Vec<Wanted>,
+        job: impl FnOnce(&mut View, Vec<ProposalId>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let all = Vec::from_iter(wanted.iter().map(|it| it.id));
         // On one machine, losing the race costs less than a claim would.
-        if wanted.is_empty() || !self.has_claims() {
-            return Ok(wanted);
+        if self.shared.engine.is_local() {
+            return self.read(|view| job(view, all)).await;
         }
-        let ids = wanted.iter().map(ProposalId::to_string).collect::<Vec<_>>().join(" ");
         let node = node.to_owned();
-        let claimed = self.blocking(Priority::Urgent, move |shared| {
-            let now = (shared.clock)();
-            let values = params![node, now + CLAIM_LASTS, ids, now];
-            shared.with_connection(|connection| connection.query_alone(CLAIM, values))
-        });
-        let claimed: HashSet<ProposalId> =
-            claimed.await?.iter_mut().map(Row::parsed).collect::<Result<_>>()?;
-        wanted.retain(|id| claimed.contains(id));
-        Ok(wanted)
+        let claim = move |view: &mut View| {
+            let others =
+                Vec::from_iter(wanted.iter().filter(|it| !it.is_own).map(|it| it.id.to_string()));
+            let values: [Cell; _] = [
+                node.into(),
+                (view.now + CLAIM_LASTS).into(),
+                others.join(" ").into(),
+                view.now.into(),
+            ];
+            let claim = (!others.is_empty()).then(|| (CLAIM, values.into()));
+            // What another node gets is read in vain, which costs less than a second round trip.
+            let mut claimed = view.load_ahead_after(claim, &all)?;
+            let claimed: HashSet<ProposalId> =
+                claimed.iter_mut().map(Row::parsed).collect::<Result<_>>()?;
+            let ours = wanted.iter().filter(|it| it.is_own || claimed.contains(&it.id));
+            job(view, ours.map(|it| it.id).collect())
+        };
+        self.blocking(Priority::Urgent, |shared| shared.read_each(claim)).await
     }
 }

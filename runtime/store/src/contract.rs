@@ -29,7 +29,7 @@ use writgate_core::{
 
 use crate::{
     About, Clock, Halt, OpenBatch, RefusalBytes, Reread, Result, StoreError, Turn, Tx, View,
-    Wakers, WorkItem,
+    Wakers, Wanted, WorkItem,
 };
 
 /// How a read gets its turn.
@@ -84,7 +84,8 @@ pub trait Storage: Clone + Send + Sync + 'static {
         job: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> + Send;
 
-    /// Like [`Self::query`], for one of the reads that each proposal makes. Several may share a snapshot.
+    /// Like [`Self::query`], for one of the reads that each proposal makes. Several may share a round
+    /// trip, and each statement is fresh but may have a snapshot of its own.
     fn query_about<T: Send + 'static>(
         &self,
         read: Read,
@@ -94,15 +95,17 @@ pub trait Storage: Clone + Send + Sync + 'static {
         self.query(read, job)
     }
 
-    /// Whether [`Self::claim`] keeps other nodes away for a moment. Else it gives all to everyone.
+    /// Whether no other node is likely to take up what [`Self::claim`] has just given.
     fn has_claims(&self) -> bool;
 
-    /// Those that no other node is about to take up. It only saves work.
-    fn claim(
+    /// Gives `job` those that no other node is about to take up, so that it can load them and read the
+    /// pauses. Its reads need not be of one snapshot. A claim only saves work.
+    fn claim<T: Send + 'static>(
         &self,
         node: &str,
-        wanted: Vec<ProposalId>,
-    ) -> impl Future<Output = Result<Vec<ProposalId>>> + Send;
+        wanted: Vec<Wanted>,
+        job: impl FnOnce(&mut dyn Snapshot, Vec<ProposalId>) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
 }
 
 /// Declares a trait, and implements it for the SQL stores by their methods of the same names.
@@ -368,10 +371,14 @@ impl dyn Snapshot + '_ {
     /// `None` for one that is missing or cannot be trusted, which [`Transaction::load_to_act`] then reports.
     pub fn load_all(&mut self, ids: &[ProposalId]) -> Result<Vec<Option<Proposal>>> {
         self.load_ahead(ids)?;
-        let loaded = ids.iter().map(|id| match self.load(*id) {
+        ids.iter().map(|id| self.load_if_trusted(*id)).collect()
+    }
+
+    /// The same for one.
+    pub fn load_if_trusted(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        match self.load(id) {
             Err(StoreError::Untrusted { .. }) => Ok(None),
             loaded => loaded,
-        });
-        loaded.collect()
+        }
     }
 }

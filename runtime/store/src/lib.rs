@@ -67,6 +67,7 @@ use arc_swap::ArcSwap;
 pub use audit::Verdict;
 pub use backup::{Backup, Restored, Survey};
 pub use changes::{Change, Found, Position};
+pub use claims::Wanted;
 pub use contract::{JobContext, Read, Snapshot, Storage, Transaction};
 pub use error::{Result, StoreError};
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
@@ -87,7 +88,7 @@ pub use retention::Erased;
 pub use schema::Opening;
 pub use shared_reads::About;
 pub use tx::{CountedEntry, Tx, View};
-pub use wake::{Follower, Notices, Wakers};
+pub use wake::{Follower, Handover, Notices, Wakers, Work};
 pub use writer::Turn;
 pub use writgate_core::audit::Record as AuditRecord;
 use writgate_core::{audit::AuditId, keys::Keyring, names::ProposalId, time::Timestamp};
@@ -235,11 +236,16 @@ impl Storage for Store {
     }
 
     fn has_claims(&self) -> bool {
-        !self.shared.engine.is_local()
+        !self.shared.engine.is_local() || self.shared.engine.has_one_peer()
     }
 
-    async fn claim(&self, node: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {
-        self.claim_among_nodes(node, wanted).await
+    async fn claim<T: Send + 'static>(
+        &self,
+        node: &str,
+        wanted: Vec<Wanted>,
+        job: impl FnOnce(&mut dyn Snapshot, Vec<ProposalId>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.claim_and_read(node, wanted, |view, ids| job(view, ids)).await
     }
 }
 

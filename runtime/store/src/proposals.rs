@@ -203,8 +203,8 @@ impl Tx<'_> {
     }
 
     fn file(&mut self, filing: Filing) -> Result<()> {
-        self.notices.work_for_gate |= filing.has_work_for_gate();
-        self.notices.work_for_executor |= filing.has_work_for_executor(self.now);
+        let now = self.now;
+        self.notices.add(filing, now);
         self.update_agenda(filing)?;
         let never_held = filing.is_new && filing.proposal.stage().is_final();
         if never_held { Ok(()) } else { self.update_holds(filing) }

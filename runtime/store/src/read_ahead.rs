@@ -41,7 +41,16 @@ pub enum Step {
 
 impl View<'_> {
     pub fn load_ahead(&mut self, ids: &[ProposalId]) -> Result<()> {
-        self.fetch_all(|view| {
+        self.load_ahead_after(None, ids).map(drop)
+    }
+
+    /// `first` shares the round trip, and its rows are given.
+    pub(crate) fn load_ahead_after(
+        &mut self,
+        first: Option<Statement>,
+        ids: &[ProposalId],
+    ) -> Result<Vec<Row>> {
+        self.fetch(first, |view| {
             view.pauses()?;
             ids.iter().try_for_each(|id| view.load(*id).map(drop))
         })
@@ -101,6 +110,7 @@ impl View<'_> {
         match step {
             Step::Admit => {
                 self.has_runs(agent, record.kind, 0)?;
+                self.refusal_bytes(agent)?;
                 match &record.request.idempotency_key {
                     Some(key) => self.find_by_key(agent, key).map(drop),
                     None => {
@@ -183,7 +193,8 @@ impl View<'_> {
         sql: &str,
         params: &[Cell],
     ) -> Result<Vec<Row>> {
-        let is_locked = !matches!(topics, [] | [Topic::AuditEnd | Topic::Touch(_)]);
+        let is_locked =
+            !matches!(topics, [] | [Topic::AuditEnd | Topic::Touch(_) | Topic::Refusals(_)]);
         if self.ahead.is_checked && is_locked && self.query(sql, params)? != rows {
             let why = format!("what was read ahead is outdated: {sql}");
             return Err(crate::StoreError::Unavailable(why));

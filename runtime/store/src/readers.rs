@@ -75,10 +75,23 @@ impl Store {
 
 impl Shared {
     pub(crate) fn read<T>(&self, job: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        self.read_after(|connection| connection.begin_read(), job)
+    }
+
+    /// For reads that need not be of one snapshot, which spares a database two statements.
+    pub(crate) fn read_each<T>(&self, job: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        self.read_after(|connection| connection.begin_statements(), job)
+    }
+
+    fn read_after<T>(
+        &self,
+        begin: fn(&mut dyn Connection) -> Result<()>,
+        job: impl FnOnce(&mut View) -> Result<T>,
+    ) -> Result<T> {
         #[cfg(feature = "faults")]
         crate::faults::before_read()?;
         let read = |connection: &mut dyn Connection| {
-            connection.begin_read()?;
+            begin(connection)?;
             // An older store can be migrated while a command has it open.
             let version = match self.engine.version() {
                 LATEST => LATEST,

@@ -12,6 +12,7 @@ use writgate_core::{
 
 use crate::{
     Result, Tx, View,
+    answers::Topic,
     sql::{Row, params},
 };
 
@@ -34,9 +35,10 @@ impl View<'_> {
     pub fn refusal_bytes(&mut self, agent: &AgentName) -> Result<RefusalBytes> {
         let sql =
             "SELECT bytes, write_denied_at FROM refusal_bytes WHERE agent = ?1 AND slot >= ?2";
-        let slots = self.rows(sql, params![&**agent, slot_of(self.now - HOUR)], |row| {
-            Ok((row.number::<u64>()?, row.time()?))
-        })?;
+        let values = params![&**agent, slot_of(self.now - HOUR)];
+        let mut rows = self.rows_on(&[Topic::Refusals(agent)], sql, values)?;
+        let slots = rows.iter_mut().map(|row| Ok((row.number::<u64>()?, row.time()?)));
+        let slots = slots.collect::<Result<Vec<_>>>()?;
         Ok(RefusalBytes {
             stored: slots.iter().fold(0, |sum, (bytes, _)| sum.saturating_add(*bytes)),
             write_denied_at: slots.iter().map(|(_, at)| *at).max().unwrap_or_default(),
@@ -68,7 +70,7 @@ impl Tx<'_> {
                    ON CONFLICT (agent, slot, writer) DO UPDATE SET bytes = refusal_bytes.bytes + ?3, write_denied_at =
                        CASE WHEN ?4 > refusal_bytes.write_denied_at THEN ?4 ELSE refusal_bytes.write_denied_at END";
         let row = params![&**agent, slot_of(self.now), bytes as u64, denied_at, self.writer];
-        self.execute_on(&[], sql, row)
+        self.execute_on(&[Topic::Refusals(agent)], sql, row)
     }
 
     pub(crate) fn forget_old_refusals(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
-//! Lets the reads that every proposal makes share a snapshot and a round trip, where the database is not local.
+//! Lets the reads that every proposal makes share a round trip, where the database is not local.
 //!
-//! Invariant (P5): a read joins only a snapshot that has not begun, so it sees all that was committed
+//! Invariant (P5): a read joins only a round trip that has not begun, so it sees all that was committed
 //! before it was asked for.
 
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub enum About {
     Stops(Box<Proposal>),
 }
 
-/// It is given the snapshot, or why there is none.
+/// It is given the answers, or why there are none.
 type Job = Box<dyn FnOnce(Result<&mut View>) + Send>;
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ impl Store {
             let jobs = Arc::new(Mutex::new(jobs));
             let left = jobs.clone();
             let read = self.blocking(Priority::Normal, move |shared| {
-                shared.read(|view| {
+                shared.read_each(|view| {
                     view.read_ahead_about(&all)?;
                     jobs.lock().drain(..).for_each(|job| job(Ok(&mut *view)));
                     Ok(())

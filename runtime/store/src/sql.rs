@@ -30,6 +30,11 @@ pub(crate) trait Engine: Send + Sync {
     /// Whether a short read returns without waiting on a network.
     fn is_local(&self) -> bool;
 
+    /// Whether just one other process is known to listen for work, as the other role's does.
+    fn has_one_peer(&self) -> bool {
+        false
+    }
+
     /// How long anyone waits for their turn.
     fn timeout(&self) -> Duration;
 
@@ -50,6 +55,11 @@ pub(crate) trait Engine: Send + Sync {
 
 pub(crate) trait Connection: Send {
     fn begin_read(&mut self) -> Result<()>;
+
+    /// The same where each statement may be a transaction by itself. The first ones may run twice.
+    fn begin_statements(&mut self) -> Result<()> {
+        self.begin_read()
+    }
 
     /// Returns once no other writer of this store, in any process, has a transaction open.
     fn begin_alone(&mut self) -> Result<Version>;
@@ -110,11 +120,6 @@ pub(crate) trait Connection: Send {
 
     fn query_all(&mut self, statements: &[Statement]) -> Result<Vec<Vec<Row>>> {
         statements.iter().map(|(sql, params)| self.query(sql, params)).collect()
-    }
-
-    /// One statement that is a transaction by itself, and may run twice.
-    fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
-        self.query(sql, params)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A wake-up is only a hint: whoever waits also looks at the store now and then.
 
 pub(crate) mod hint;
+mod work;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -10,11 +11,17 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 use writgate_core::{
     keys::Role,
+    lifecycle::Filing,
     names::{AgentName, ProposalId},
     proposal::Proposal,
+    time::Timestamp,
 };
 
-use self::hint::{AgentSlots, Hint};
+pub use self::work::{Handover, Work};
+use self::{
+    hint::{AgentSlots, Hint},
+    work::Inbox,
+};
 
 /// How long a follower goes without a look of its own.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -23,10 +30,26 @@ pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct Notices {
     pub saved: Vec<Proposal>,
+    pub handed: Vec<Handover>,
+    /// This and the next ask for a look at the agenda.
     pub work_for_gate: bool,
     pub work_for_executor: bool,
     pub audit_grew: bool,
     pub actions: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Notices {
+    /// Notes the work that follows from one save.
+    pub fn add(&mut self, filing: Filing, now: Timestamp) {
+        self.handed.extend(Handover::of(filing));
+        self.work_for_gate |= filing.has_work_for_gate();
+        self.work_for_executor |= filing.has_work_for_executor(now);
+    }
+
+    /// This process has taken the proposal up itself.
+    pub fn keep(&mut self, id: ProposalId) {
+        self.handed.retain(|handover| handover.id != id);
+    }
 }
 
 /// The latest revision that was heard of.
@@ -48,8 +71,8 @@ pub(crate) struct Followed {
 /// Those who wait in one process.
 #[derive(Default)]
 pub struct Wakers {
-    gate: Notify,
-    executor: Notify,
+    gate: Inbox,
+    executor: Inbox,
     pub(crate) audit: Notify,
     agents: [Notify; AgentSlots::COUNT],
     followed: Mutex<HashMap<ProposalId, (usize, Arc<Followed>)>>,
@@ -57,10 +80,19 @@ pub struct Wakers {
 
 impl Wakers {
     /// Returns when there may be new work for the role.
-    pub async fn work_for(&self, role: Role) {
+    pub async fn work_for(&self, role: Role) -> Work {
+        self.inbox(role).take().await
+    }
+
+    /// Has the role in this process look at the agenda.
+    pub fn ask_for_look(&self, role: Role) {
+        self.inbox(role).add(std::iter::empty(), true);
+    }
+
+    fn inbox(&self, role: Role) -> &Inbox {
         match role {
-            Role::Gate => self.gate.notified().await,
-            Role::Executor => self.executor.notified().await,
+            Role::Gate => &self.gate,
+            Role::Executor => &self.executor,
         }
     }
 
@@ -95,7 +127,21 @@ impl Wakers {
                 },
             )
         }));
-        self.wake(notices.work_for_gate, notices.work_for_executor, notices.audit_grew);
+        // A role in this process has mostly had its chance in the transaction itself, and found that
+        // the proposal must wait. A look costs less than loading each of those again.
+        let has_any = |role| notices.handed.iter().any(|handover| handover.role() == role);
+        let (gate, executor) = (has_any(Role::Gate), has_any(Role::Executor));
+        self.wake(
+            &[],
+            notices.work_for_gate || gate,
+            notices.work_for_executor || executor,
+            notices.audit_grew,
+        );
+    }
+
+    /// Of another process's commit, by way of the text that would reach this one.
+    pub fn hear_of(&self, notices: &Notices) {
+        notices.hints("other", usize::MAX).iter().for_each(|line| self.pass_on(&Hint::parse(line)));
     }
 
     /// Of another process's commit.
@@ -104,12 +150,12 @@ impl Wakers {
         self.tell_followers(hint.saved.iter().map(|&(id, revision, is_at_rest)| {
             (id, LatestRevision { revision, is_at_rest, proposal: None })
         }));
-        self.wake(hint.work_for_gate, hint.work_for_executor, hint.audit_grew);
+        self.wake(&hint.handed, hint.work_for_gate, hint.work_for_executor, hint.audit_grew);
     }
 
     /// After a time in which hints could not arrive.
     pub(crate) fn catch_up(&self) {
-        self.wake(true, true, true);
+        self.wake(&[], true, true, true);
     }
 
     fn tell_agents(&self, slots: AgentSlots) {
@@ -130,12 +176,10 @@ impl Wakers {
         }
     }
 
-    fn wake(&self, gate: bool, executor: bool, audit: bool) {
-        if gate {
-            self.gate.notify_one();
-        }
-        if executor {
-            self.executor.notify_one();
+    fn wake(&self, handed: &[Handover], gate: bool, executor: bool, audit: bool) {
+        for (role, needs_look) in [(Role::Gate, gate), (Role::Executor, executor)] {
+            let own = handed.iter().copied().filter(|handover| handover.role() == role);
+            self.inbox(role).add(own, needs_look);
         }
         if audit {
             self.audit.notify_waiters();

@@ -7,7 +7,7 @@ use writgate_core::{
     keys::Role,
     proposal::{Kind, samples},
 };
-use writgate_store::{Opening, PostgresLogin, Step, Storage, Store, StoreError, Turn};
+use writgate_store::{Opening, PostgresLogin, Step, Storage, Store, StoreError, Turn, Wanted};
 
 use crate::{
     harness::{PATIENCE, json},
@@ -71,7 +71,8 @@ async fn a_claim_passes_over_locked_rows_and_those_of_others_but_never_over_a_ha
     }
     let all = one.read(|view| view.runnable()).await.unwrap();
     let all = Vec::from_iter(all.iter().map(|item| item.id));
-    let claim = async |node| other.claim(node, all.clone()).await.unwrap();
+    let wanted = Vec::from_iter(all.iter().map(|&id| Wanted { id, is_own: false }));
+    let claim = async |node| other.claim(node, wanted.clone(), |_, ids| Ok(ids)).await.unwrap();
 
     // A writer has the last one's row, and keeps it until the claim has returned.
     let (id, (locked, is_locked), (go_on, may_go_on)) =

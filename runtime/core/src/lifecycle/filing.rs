@@ -139,19 +139,28 @@ impl Filing<'_> {
         self.kind() == Kind::Halt && matches!(self.proposal.stage(), Stage::Unconfirmed(_))
     }
 
+    /// The queue in which it now waits for a role that can take it up by its id alone. A halt is
+    /// begun only with its agent's others in view.
+    pub fn handed_to(&self) -> Option<Queue> {
+        let (queue, _) = Queue::of(self.proposal).filter(|_| self.kind() != Kind::Halt)?;
+        matches!(queue, Queue::Inspecting | Queue::Inspected | Queue::Approved).then_some(queue)
+    }
+
+    /// Whether a gate should look at the agenda, for more than [`Self::handed_to`] says.
     pub fn has_work_for_gate(&self) -> bool {
         match self.proposal.stage() {
-            Stage::Inspected { .. } | Stage::Held { until: HeldFor::Plans, .. } => true,
+            Stage::Inspected { .. } => self.handed_to().is_none(),
+            Stage::Held { until: HeldFor::Plans, .. } => true,
             Stage::Denied(_) => self.proposal.intent().batch.is_some(),
             _ => self.proposal.intent().batch.is_some() && self.has_touched_targets(),
         }
     }
 
-    /// Beside the case of [`Self::frees_targets`].
+    /// The same for an executor, beside the case of [`Self::frees_targets`].
     pub fn has_work_for_executor(&self, now: Timestamp) -> bool {
         let (proposal, is_stored) = (self.proposal, !self.is_new);
         let is_due = match Queue::of(proposal) {
-            Some((Queue::Inspecting | Queue::Approved, _)) => true,
+            Some((Queue::Inspecting | Queue::Approved, _)) => self.handed_to().is_none(),
             Some((Queue::Rereading, due)) => due <= now,
             _ => false,
         };

@@ -18,7 +18,7 @@ use writgate_core::{
 };
 use writgate_simulator::faults::UNLUCKY_COMMIT;
 use writgate_store::{
-    Clock, Notices, Read, Result, Snapshot, Storage, StoreError, Transaction, Turn, Wakers,
+    Clock, Notices, Read, Result, Snapshot, Storage, StoreError, Transaction, Turn, Wakers, Wanted,
 };
 
 use crate::{memory::KEYS, world::World};
@@ -158,13 +158,9 @@ impl Process {
 
     fn announce(&self, audit_id: AuditId, notices: Notices) {
         self.0.last_audit_id.store(audit_id, SeqCst);
-        let Notices { work_for_gate, work_for_executor, .. } = notices;
         for other in self.world().nodes().iter().map(|node| &node.process) {
             if !Arc::ptr_eq(&other.0, &self.0) && self.world().roll(LOST_WAKE_UP) > 0 {
-                let saved = notices.saved.clone();
-                let hint =
-                    Notices { saved, work_for_gate, work_for_executor, ..Notices::default() };
-                other.wakers().announce(hint);
+                other.wakers().hear_of(&notices);
             }
         }
         self.wakers().announce(notices);
@@ -235,7 +231,13 @@ impl Storage for Process {
         self.world().roll(2) == 0
     }
 
-    async fn claim(&self, _: &str, wanted: Vec<ProposalId>) -> Result<Vec<ProposalId>> {
-        Ok(wanted)
+    async fn claim<T: Send + 'static>(
+        &self,
+        _: &str,
+        wanted: Vec<Wanted>,
+        job: impl FnOnce(&mut dyn Snapshot, Vec<ProposalId>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.query(Read::Urgent, move |view| job(view, wanted.iter().map(|it| it.id).collect()))
+            .await
     }
 }

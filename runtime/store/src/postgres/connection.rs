@@ -38,6 +38,8 @@ pub(super) struct PostgresConnection {
     changes: Changes,
     /// Nothing of the transaction has been sent yet.
     is_starting: bool,
+    /// It began with `BEGIN`, and so must be ended.
+    is_transaction: bool,
     /// Which of the deferred calls reads the version and the clock.
     version_call: Option<usize>,
     has_changes: bool,
@@ -53,6 +55,7 @@ impl PostgresConnection {
             deferred: Vec::new(),
             changes: Changes::default(),
             is_starting: false,
+            is_transaction: false,
             version_call: None,
             has_changes: false,
             was_refused: false,
@@ -60,7 +63,7 @@ impl PostgresConnection {
     }
 
     fn start(&mut self, statements: &[&str]) {
-        self.changes = Changes::default();
+        (self.changes, self.is_transaction) = (Changes::default(), !statements.is_empty());
         self.deferred = statements.iter().map(|sql| Call::new(sql, &[])).collect();
         (self.is_starting, self.version_call, self.has_changes) = (true, None, false);
     }
@@ -199,6 +202,11 @@ impl Connection for PostgresConnection {
         Ok(())
     }
 
+    fn begin_statements(&mut self) -> Result<()> {
+        self.start(&[]);
+        Ok(())
+    }
+
     /// Each later statement has a snapshot of its own, so it sees all that the last writer committed.
     fn begin_alone(&mut self) -> Result<Version> {
         self.begin_write("LOCK TABLE store IN EXCLUSIVE MODE");
@@ -245,7 +253,7 @@ impl Connection for PostgresConnection {
     fn end_read(&mut self) -> Result<()> {
         self.deferred.clear();
         match &self.session {
-            _ if self.is_starting => Ok(()),
+            _ if self.is_starting || !self.is_transaction => Ok(()),
             Some(session) => Ok(session.tell("ROLLBACK")?),
             None => Err(StoreError::Unavailable("the transaction was lost".into())),
         }
@@ -303,10 +311,5 @@ impl Connection for PostgresConnection {
         let (earlier, (calls, places)) = (self.deferred.len(), group_reads(statements));
         self.deferred.extend(calls);
         answers(&places, self.flush()?.into_iter().skip(earlier))
-    }
-
-    fn query_alone(&mut self, sql: &str, params: &[Cell]) -> Result<Vec<Row>> {
-        self.start(&[]);
-        self.query(sql, params)
     }
 }

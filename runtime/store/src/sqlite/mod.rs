@@ -139,6 +139,10 @@ impl Engine for Sqlite {
         true
     }
 
+    fn has_one_peer(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.pipes.known_others() == 1)
+    }
+
     fn timeout(&self) -> Duration {
         LOCK_WAIT
     }

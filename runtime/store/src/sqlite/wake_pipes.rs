@@ -84,6 +84,10 @@ impl WakePipes {
         count
     }
 
+    pub(super) fn known_others(&self) -> usize {
+        self.others.lock().len()
+    }
+
     pub(super) fn notify(&self, notices: &Notices) {
         if !self.others.lock().is_empty() {
             notices.hints(&self.sender, MAX_HINT_BYTES).iter().for_each(|hint| self.send(hint));

@@ -42,9 +42,20 @@ async fn another_process_is_woken_whichever_started_first() {
         writer.wakers().work_for(Role::Gate).await;
         for value in 0..20 {
             let mut proposal = set(value, &["a"]);
+            let id = proposal.id();
             writer.write(Turn::ROUTINE, move |tx| tx.save(&mut proposal)).await.unwrap();
             // This has no look of its own, so only a hint can end it.
-            timeout(PATIENCE, listener.wakers().work_for(Role::Executor)).await.unwrap();
+            let named = async {
+                let is_it = |it: &Handover| (it.id, it.queue) == (id, Queue::Approved);
+                loop {
+                    let work = listener.wakers().work_for(Role::Executor).await;
+                    // A newcomer that the writer did not know yet is told to look.
+                    if work.handed.iter().any(is_it) || value == 0 && work.needs_look {
+                        break;
+                    }
+                }
+            };
+            timeout(PATIENCE, named).await.unwrap();
         }
     }
 }

@@ -2,19 +2,18 @@
 //!
 //! Invariant (P7): a hint only makes its hearer look at the store. Nothing in it is believed.
 
-use std::fmt::Write;
-
 use writgate_core::{
+    lifecycle::Queue,
     names::{AgentName, ProposalId},
     proposal::{Proposal, Stage},
 };
 
-use crate::{Result, wake::Notices};
+use super::{Handover, Notices};
+use crate::Result;
 
-/// The most that a sender's name, the flags and the agents' slots take.
-const HEADER_BYTES: usize = 32;
-/// An id, a revision and their separators.
-const PROPOSAL_BYTES: usize = 48;
+/// What stands between a handover's id and its tag.
+const QUEUES: [(char, Queue); 3] =
+    [('?', Queue::Inspecting), ('<', Queue::Inspected), ('>', Queue::Approved)];
 
 /// A name that no other process has.
 pub(crate) fn new_sender() -> Result<String> {
@@ -53,6 +52,7 @@ pub(crate) struct Hint<'a> {
     pub(crate) agents: AgentSlots,
     /// Each with its new revision, and whether it is no longer under way.
     pub(crate) saved: Vec<(ProposalId, u32, bool)>,
+    pub(crate) handed: Vec<Handover>,
 }
 
 impl<'a> Hint<'a> {
@@ -61,6 +61,11 @@ impl<'a> Hint<'a> {
         let mut words = line.split_ascii_whitespace();
         let (sender, flags) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
         let (flags, agents) = flags.split_once('+').unwrap_or((flags, ""));
+        let handed = words.clone().filter_map(|word| {
+            let ((id, tag), queue) =
+                QUEUES.iter().find_map(|(sign, queue)| Some((word.split_once(*sign)?, *queue)))?;
+            Some(Handover { id: id.parse().ok()?, queue, tag: u32::from_str_radix(tag, 16).ok()? })
+        });
         let saved = words.filter_map(|word| {
             let (id, revision) = word.split_once([':', '='])?;
             Some((id.parse().ok()?, revision.parse().ok()?, word.contains('=')))
@@ -72,6 +77,7 @@ impl<'a> Hint<'a> {
             audit_grew: flags.contains('a'),
             agents: AgentSlots(u32::from_str_radix(agents, 16).unwrap_or_default()),
             saved: saved.collect(),
+            handed: handed.collect(),
         }
     }
 }
@@ -83,23 +89,28 @@ impl Notices {
             [(self.work_for_gate, 'g'), (self.work_for_executor, 'e'), (self.audit_grew, 'a')];
         let flags: String =
             flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect();
-        let mut parts: Vec<_> =
-            self.saved.chunks((max_bytes - HEADER_BYTES) / PROPOSAL_BYTES).collect();
-        if parts.is_empty() && !flags.is_empty() {
-            parts.push(&[]);
-        }
-        let lines = parts.into_iter().map(|proposals| {
-            let mut line = format!("{sender} -{flags}+{:x}", AgentSlots::of(proposals).0);
-            // Nobody who follows a proposal can tell that stage from the one before.
-            for proposal in
-                proposals.iter().filter(|it| !matches!(it.stage(), Stage::Inspected { .. }))
-            {
-                let separator = if proposal.state().is_under_way() { ':' } else { '=' };
-                let _ = write!(line, " {}{separator}{}", proposal.id(), proposal.revision());
-            }
-            line + "\n"
+        let head = format!("{sender} -{flags}+{:x}", AgentSlots::of(&self.saved).0);
+        // Nobody who follows a proposal can tell that stage from the one before.
+        let saved = self.saved.iter().filter(|it| !matches!(it.stage(), Stage::Inspected { .. }));
+        let saved = saved.map(|proposal| {
+            let separator = if proposal.state().is_under_way() { ':' } else { '=' };
+            format!(" {}{separator}{}", proposal.id(), proposal.revision())
         });
-        lines.collect()
+        let handed = self.handed.iter().filter_map(|Handover { id, queue, tag }| {
+            let (sign, _) = QUEUES.iter().find(|(_, its)| its == queue)?;
+            Some(format!(" {id}{sign}{tag:x}"))
+        });
+        let (mut lines, mut line) = (Vec::new(), head.clone());
+        for word in saved.chain(handed) {
+            if line.len() + word.len() >= max_bytes {
+                lines.push(std::mem::replace(&mut line, head.clone()) + "\n");
+            }
+            line += &word;
+        }
+        if line != head || !flags.is_empty() {
+            lines.push(line + "\n");
+        }
+        lines
     }
 }
 
@@ -115,8 +126,12 @@ mod tests {
         let sender = new_sender().unwrap();
         assert!(Notices::default().hints(&sender, 512).is_empty());
         for count in [0, 1, 10, 11, 35] {
-            let saved = (0..count).map(|_| approved(Kind::Halt, json!({}), &["a"])).collect();
-            let notices = Notices { saved, work_for_executor: true, ..Notices::default() };
+            let saved = Vec::from_iter((0..count).map(|_| approved(Kind::Halt, json!({}), &["a"])));
+            let handed = saved.iter().zip(QUEUES.iter().cycle());
+            let handed = handed
+                .map(|(it, &(_, queue))| Handover { id: it.id(), queue, tag: u32::MAX })
+                .collect();
+            let notices = Notices { saved, handed, work_for_executor: true, ..Notices::default() };
             let lines = notices.hints(&sender, 512);
             assert!(lines.iter().all(|line| line.len() <= 512));
             let hints: Vec<_> = lines.iter().map(|line| Hint::parse(line)).collect();
@@ -128,6 +143,7 @@ mod tests {
             assert_eq!(first.agents, AgentSlots::of(&notices.saved));
             let heard = hints.iter().flat_map(|hint| hint.saved.iter().map(|(id, ..)| *id));
             assert!(heard.eq(notices.saved.iter().map(|proposal| proposal.id())));
+            assert!(hints.iter().flat_map(|hint| &hint.handed).eq(&notices.handed));
         }
     }
 }

@@ -29,8 +29,7 @@ impl Row {
 
 impl Tx<'_> {
     fn file(&mut self, filing: Filing, stored: Arc<Proposal>) {
-        self.notices.work_for_gate |= filing.has_work_for_gate();
-        self.notices.work_for_executor |= filing.has_work_for_executor(self.now);
+        self.notices.add(filing, self.now);
         let (id, store) = (stored.id(), &mut *self.store);
         let old = store.agenda.get(&id).or(store.remembered.get(&id)).cloned();
         store.agenda.unset(&id);
@@ -285,6 +284,7 @@ impl Transaction for Tx<'_> {
     }
 
     fn claim_inspection(&mut self, id: ProposalId, node: &str, lease: Duration) -> Result<bool> {
+        self.notices.keep(id);
         let now = self.now;
         let is_free = |row: &Row| row.queue == Queue::Inspecting && row.can_be_claimed(node, now);
         let claim = |row: &mut Row| (row.node, row.abandoned) = (Some(node.into()), now + lease);
