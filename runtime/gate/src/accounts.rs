@@ -97,13 +97,8 @@ impl PersonalConnections {
         let key =
             LoginKey { connection: intent.connection.clone(), person: Some(actor.name.into()) };
         let Some(store) = self.store.get() else { return Ok(()) };
-        let why = match store.login(&key).await {
-            Ok(None) => "there is none",
-            Ok(Some(login)) if login.settings != connection.settings => {
-                "the last one was made under other settings"
-            }
-            Ok(Some(_)) | Err(_) => return Ok(()),
-        };
+        let stored = store.login(&key).await.map(|it| StoredLogin::under(it, connection.settings));
+        let Ok(Err(why)) = stored else { return Ok(()) };
         let pages = pages.map(ToString::to_string).unwrap_or_default();
         Err(Failure::login_needed(&key, why, &pages))
     }

@@ -36,6 +36,16 @@ pub struct StoredLogin {
 }
 
 impl StoredLogin {
+    /// The login if it was made under these settings, or else why a new one is needed.
+    pub fn under(stored: Option<Self>, settings: Digest) -> Result<Self, &'static str> {
+        let stored = stored.ok_or("there is none")?;
+        if stored.settings == settings {
+            Ok(stored)
+        } else {
+            Err("the last one was made under other settings")
+        }
+    }
+
     fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
             sealed: row.text()?,

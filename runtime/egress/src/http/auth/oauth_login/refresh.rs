@@ -31,6 +31,30 @@ struct Change {
     first_actor: Option<Arc<Holder>>,
 }
 
+/// How far one request has come towards an access token that it can use.
+enum Refresh {
+    NotNeededYet,
+    /// This one was found wanting. Whatever replaces it is good enough.
+    Of(String),
+    Done,
+}
+
+impl Refresh {
+    /// For a token that is due or dead: whether it is still this request's to replace.
+    fn is_open_for(&mut self, access: &str) -> bool {
+        if matches!(self, Self::NotNeededYet) {
+            *self = Self::Of(access.into());
+        }
+        matches!(self, Self::Of(wanting) if wanting == access)
+    }
+}
+
+enum Changed {
+    Here,
+    /// Another executor was first.
+    Elsewhere,
+}
+
 impl OAuthLogin {
     /// `was_refused` says whether the target has answered 401 to these.
     pub(in crate::http::auth) async fn tokens(
@@ -47,8 +71,7 @@ impl OAuthLogin {
         let key = LoginKey { connection: self.connection.clone(), person };
         let (store, began) = (self.store()?, Instant::now());
         let deadline = began + self.timeout + 2 * LEASE_MARGIN;
-        // The access token that was found wanting. Whatever has replaced it is good enough.
-        let mut wanting = None;
+        let mut progress = Refresh::NotNeededYet;
         loop {
             let (stored, tokens) = self.load(&key, holder).await?;
             let first_actor = holder.filter(|it| !tokens.actors.contains_key(&it.issuer)).cloned();
@@ -61,7 +84,7 @@ impl OAuthLogin {
             let is_dead = is_over || was_refused(&tokens);
             let refresh = (is_due || is_dead)
                 && tokens.refresh.is_some()
-                && *wanting.get_or_insert_with(|| tokens.access.clone()) == tokens.access;
+                && progress.is_open_for(&tokens.access);
             if !refresh && first_actor.is_none() {
                 return Ok(tokens);
             }
@@ -78,14 +101,14 @@ impl OAuthLogin {
                 };
                 // In a task, so that a request which is given up cannot lose the new refresh token.
                 let task = tokio::spawn(self.clone().change(client.clone(), change));
-                match timeout_at(deadline, task).await {
-                    Ok(Ok(Ok(true))) if refresh => wanting = Some(String::new()),
-                    Ok(Ok(Ok(_))) => {}
-                    Ok(Ok(Err(failure))) if failure.code != Code::TokenUnavailable => {
-                        return Err(failure);
+                let changed = timeout_at(deadline, task).await.ok().and_then(Result::ok);
+                match changed.unwrap_or_else(|| Err(self.not_refreshed("it took too long"))) {
+                    Ok(Changed::Here) if refresh => progress = Refresh::Done,
+                    Ok(_) => {}
+                    Err(failure) if failure.code == Code::TokenUnavailable => {
+                        return fallback.ok_or(failure);
                     }
-                    Ok(Ok(Err(failure))) => return fallback.ok_or(failure),
-                    _ => return fallback.ok_or_else(|| self.not_refreshed("it took too long")),
+                    Err(failure) => return Err(failure),
                 }
             } else if let Some(tokens) = fallback.filter(|_| began.elapsed() > PATIENCE) {
                 return Ok(tokens);
@@ -104,10 +127,8 @@ impl OAuthLogin {
         holder: Option<&Arc<Holder>>,
     ) -> Result<(StoredLogin, Tokens), Failure> {
         let stored = self.store()?.login(key).await.map_err(store_failed)?;
-        let stored = stored.ok_or_else(|| self.needed(key, "there is none"))?;
-        if stored.settings != self.settings {
-            return Err(self.needed(key, "the last one was made under other settings"));
-        }
+        let stored =
+            StoredLogin::under(stored, self.settings).map_err(|why| self.needed(key, why))?;
         let connection = &self.connection;
         let Some(tokens) = self.seal(TOKENS, key)?.open::<Tokens>(&stored.sealed) else {
             let message = format!(
@@ -131,25 +152,24 @@ impl OAuthLogin {
         }
     }
 
-    /// `false` where another executor was first.
-    async fn change(self: Arc<Self>, client: Client, change: Change) -> Result<bool, Failure> {
+    async fn change(self: Arc<Self>, client: Client, change: Change) -> Result<Changed, Failure> {
         let Change { key, sealed, mut tokens, refresh, first_actor } = change;
         let (store, seal, secret) =
             (self.store()?, self.seal(TOKENS, &key)?, self.client_secret()?);
         let leased = store.lease_login(&key, sealed.clone(), self.timeout + LEASE_MARGIN).await;
         if !leased.map_err(store_failed)? {
-            return Ok(false);
+            return Ok(Changed::Elsewhere);
         }
         tokens.actors.extend(first_actor.map(|holder| (holder.issuer.clone(), holder.account)));
         let (renewal, outcome) = match tokens.refresh.clone().filter(|_| refresh) {
-            None => (Renewal::Sealed(seal.close(&tokens)?), Ok(true)),
+            None => (Renewal::Sealed(seal.close(&tokens)?), Ok(Changed::Here)),
             Some(token) => {
                 let asked_at = store.now();
                 match self.caller(&client, &tokens.provider, secret.as_ref()).refresh(&token).await
                 {
                     Ok(granted) => {
                         tokens.take(granted, asked_at);
-                        (Renewal::Sealed(seal.close(&tokens)?), Ok(true))
+                        (Renewal::Sealed(seal.close(&tokens)?), Ok(Changed::Here))
                     }
                     Err(why) => {
                         let sent = Vec::from_iter(tokens.secrets().into_iter().chain(secret));
