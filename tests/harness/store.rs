@@ -111,6 +111,15 @@ impl Project {
             let edit = format!("intent = '{intent}', docket = '{docket}', packed = NULL");
             self.sql(&format!("UPDATE proposals SET {edit} WHERE id = '{}'", row[0]));
         }
+        for row in
+            self.sql("SELECT id, packed_status FROM proposals WHERE packed_status IS NOT NULL")
+        {
+            let edit = format!(
+                "status = '{}', packed_status = NULL",
+                unpacked(&row[1]).replace('\'', "''")
+            );
+            self.sql(&format!("UPDATE proposals SET {edit} WHERE id = '{}'", row[0]));
+        }
     }
 
     /// Edits the text of each block of the audit log.

@@ -77,6 +77,14 @@ impl ProposalId {
         Self::new(at, 0, [0; 10])
     }
 
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.into_bytes()
+    }
+
     pub fn as_u128(self) -> u128 {
         self.0.as_u128()
     }

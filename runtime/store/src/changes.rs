@@ -12,7 +12,7 @@ use writgate_core::{
 
 use crate::{
     Result, StoreError, Tx, View,
-    sql::{Cell, Row, params},
+    sql::{Cell, ChangeItem, Row, params},
 };
 
 /// PostgreSQL refuses an index entry of more than about 2,700 bytes.
@@ -82,8 +82,9 @@ fn holder_of(agent: &Agent) -> String {
 
 /// It rises with each change that is news for the agent. A move with no audit entry, such as a
 /// reread that shows nothing new, is none, unless it was the last.
-fn mark_of(proposal: &Proposal) -> usize {
-    2 * proposal.timeline().len() + usize::from(proposal.stage().is_final())
+fn mark_of(proposal: &Proposal) -> u16 {
+    let mark = 2 * proposal.timeline().len() + usize::from(proposal.stage().is_final());
+    mark.try_into().unwrap_or(u16::MAX)
 }
 
 impl View<'_> {
@@ -106,13 +107,15 @@ impl View<'_> {
     ) -> Result<Vec<Change>> {
         let sql = "SELECT position, proposals FROM changes WHERE holder = ?1 AND position > ?2
                    ORDER BY position LIMIT ?3";
-        let rows: Vec<(i64, String)> =
+        let rows: Vec<(i64, Vec<u8>)> =
             self.rows(sql, params![holder_of(agent), after, limit], |row| {
-                Ok((row.number()?, row.text()?))
+                Ok((row.number()?, row.optional_bytes()?.unwrap_or_default()))
             })?;
         let items = rows.iter().flat_map(|(last, items)| {
-            let first = last.saturating_sub(items.split(' ').count() as i64 - 1);
-            (first..=*last).map(Position).zip(items.split(' ').map(parse_item))
+            // An emptied row counts as one item that cannot be read, so that a reader gets past it.
+            let count = items.len().div_ceil(size_of::<ChangeItem>()).max(1);
+            let items = items.chunks(size_of::<ChangeItem>()).map(parse_item).chain([None]);
+            (last.saturating_sub(count as i64 - 1)..=*last).map(Position).zip(items)
         });
         let items = items.filter(|(position, _)| *position > after).take(limit as usize);
         let items = Vec::from_iter(items);
@@ -136,14 +139,16 @@ impl View<'_> {
     }
 }
 
-fn parse_item(item: &str) -> Option<(ProposalId, usize)> {
-    let (id, mark) = item.split_once(':')?;
-    Some((id.parse().ok()?, mark.parse().ok()?))
+fn parse_item(item: &[u8]) -> Option<(ProposalId, u16)> {
+    let [id @ .., high, low] = ChangeItem::try_from(item).ok()?;
+    Some((ProposalId::from_bytes(id), u16::from_be_bytes([high, low])))
 }
 
 impl Tx<'_> {
     pub(crate) fn note_change(&mut self, proposal: &Proposal) {
-        let item = format!("{}:{}", proposal.id(), mark_of(proposal));
+        let mut item = ChangeItem::default();
+        let [id @ .., high, low] = &mut item;
+        (*id, [*high, *low]) = (proposal.id().to_bytes(), mark_of(proposal).to_be_bytes());
         self.news.entry(holder_of(&proposal.intent().agent)).or_default().push(item);
     }
 

@@ -73,7 +73,7 @@ impl Tx<'_> {
         for (holder, items) in news {
             let sql = "INSERT INTO changes (holder, position, proposals) VALUES (?1, coalesce(
                            (SELECT max(position) FROM changes WHERE holder = ?1 AND position > ?2), ?2) + ?3, ?4)";
-            self.execute(sql, params![holder, earliest, items.len() as u64, items.join(" ")])?;
+            self.execute(sql, params![holder, earliest, items.len() as u64, items.concat()])?;
         }
         Ok(end.id)
     }

@@ -41,7 +41,7 @@ mod tests {
 
     #[test]
     fn the_dictionary_is_the_one_that_stores_were_written_with() {
-        assert_eq!(Digest::of(DICTIONARY).short(), "c899c4bda58fec22c511d98d15e3bb56");
+        assert_eq!(Digest::of(DICTIONARY).short(), "e4a7eda41ceed1a2762f7433f8baabb3");
     }
 
     #[test]

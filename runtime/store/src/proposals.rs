@@ -12,7 +12,7 @@ use writgate_core::{
     keys::{Role, Signature},
     lifecycle::Filing,
     names::ProposalId,
-    proposal::{Changes, Proposal, SealError, Sealed, SealedRecord},
+    proposal::{Changes, Proposal, SealError, Sealed, SealedRecord, State},
 };
 
 use crate::{
@@ -39,13 +39,16 @@ impl StoredProposal {
     fn read(row: &mut Row) -> Result<Self> {
         let mut record =
             SealedRecord { intent: row.text()?, record: row.text()?, signature: row.text()? };
-        let (status, status_signature, revision) = (row.text()?, row.text()?, row.number()?);
+        let (mut status, status_signature, revision) = (row.text()?, row.text()?, row.number()?);
         // Version 1 has no further columns.
         let is_latest = row.has_more();
         if is_latest && let Some(packed) = row.optional_bytes()? {
             let texts = unpack(&packed);
             let (intent, docket) = texts.split_once('\n').unwrap_or_default();
             (record.intent, record.record) = (intent.into(), docket.into());
+        }
+        if is_latest && let Some(packed) = row.optional_bytes()? {
+            status = unpack(&packed);
         }
         let commit =
             if is_latest { row.optional_number()?.zip(row.optional_number()?) } else { None };
@@ -94,7 +97,8 @@ impl View<'_> {
 
     pub(crate) fn stored_proposal(&mut self, id: ProposalId) -> Result<Option<StoredProposal>> {
         let sql = if self.is_latest() {
-            "SELECT intent, docket, docket_signature, status, status_signature, revision, packed, commit_key,
+            "SELECT intent, docket, docket_signature, status, status_signature, revision, packed,
+                 packed_status, commit_key,
                  (SELECT first_id FROM audit_blocks WHERE audit_blocks.commit_key = proposals.commit_key)
              FROM proposals WHERE id = ?1"
         } else {
@@ -217,7 +221,13 @@ impl Tx<'_> {
             Some(Logged::InCommit(commit, _)) => Some(commit.key()),
             _ => None,
         };
-        let mut row = params![id, revision, state, status, status_signature, commit_key].to_vec();
+        // The history looks into the text of an unconfirmed one.
+        let packed_status =
+            (proposal.state() != State::Unconfirmed).then(|| pack(status)).transpose()?;
+        let status = if packed_status.is_some() { "" } else { status };
+        let mut row =
+            params![id, revision, state, status, packed_status, status_signature, commit_key]
+                .to_vec();
         if let Some(SealedRecord { intent, record, signature }) = record {
             let (audience, words) = (history::audience_of(proposal), history::words_of(proposal));
             let packed = pack(&[intent, "\n", record].concat())?;
@@ -227,20 +237,21 @@ impl Tx<'_> {
         let sql = if previous == 0 {
             let (agent, action) = (&*intent.agent.name, &*intent.action);
             row.extend([agent.into(), action.into(), key.into(), subject_of(&intent.agent).into()]);
-            "INSERT INTO proposals (id, revision, state, status, status_signature, commit_key, audience, words,
-                 packed, docket_signature, agent, action, idempotency_key, subject, intent, docket)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, '', '') ON CONFLICT DO NOTHING"
+            "INSERT INTO proposals (id, revision, state, status, packed_status, status_signature, commit_key,
+                 audience, words, packed, docket_signature, agent, action, idempotency_key, subject, intent, docket)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, '', '') ON CONFLICT DO NOTHING"
         } else if record.is_some() {
-            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6,
-                 audience = ?7, words = ?8, packed = ?9, docket_signature = ?10, intent = '', docket = ''
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, packed_status = ?5, status_signature = ?6,
+                 commit_key = ?7, audience = ?8, words = ?9, packed = ?10, docket_signature = ?11, intent = '', docket = ''
              WHERE id = ?1 AND revision + 1 = ?2"
         } else if history::found_ids(proposal).next().is_some() {
             row.push(history::words_of(proposal).into());
-            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6,
-                 words = ?7
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, packed_status = ?5, status_signature = ?6,
+                 commit_key = ?7, words = ?8
              WHERE id = ?1 AND revision + 1 = ?2"
         } else {
-            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, status_signature = ?5, commit_key = ?6
+            "UPDATE proposals SET revision = ?2, state = ?3, status = ?4, packed_status = ?5, status_signature = ?6,
+                 commit_key = ?7
              WHERE id = ?1 AND revision + 1 = ?2"
         };
         let key = key.filter(|_| previous == 0).map(|key| Topic::IdempotencyKey(key));

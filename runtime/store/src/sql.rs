@@ -131,8 +131,11 @@ pub(crate) struct Ending {
     /// No change gets a position before this.
     pub(crate) earliest: i64,
     /// For each holder, the items of its row in `changes`.
-    pub(crate) news: Vec<(String, Vec<String>)>,
+    pub(crate) news: Vec<(String, Vec<ChangeItem>)>,
 }
+
+/// A proposal's id and its mark.
+pub(crate) type ChangeItem = [u8; 18];
 
 pub(crate) struct PackedBlock {
     pub(crate) signed: SignedBlock,
@@ -267,6 +270,12 @@ impl Row {
         Ok(<[u8; 32]>::try_from(self.optional_bytes()?.unwrap_or_default())
             .unwrap_or_default()
             .into())
+    }
+
+    /// One that is stored as bytes.
+    pub(crate) fn id(&mut self) -> Result<ProposalId> {
+        let bytes = self.optional_bytes()?.and_then(|bytes| bytes.try_into().ok());
+        bytes.map(ProposalId::from_bytes).ok_or_else(unexpected)
     }
 
     pub(crate) fn time(&mut self) -> Result<Timestamp> {

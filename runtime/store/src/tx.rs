@@ -17,7 +17,7 @@ use crate::{
     Result, Shared,
     answers::{ReadAhead, Topic},
     schema::{LATEST, Version},
-    sql::{Cell, Connection, Row},
+    sql::{Cell, ChangeItem, Connection, Row},
     wake::Notices,
 };
 
@@ -120,7 +120,7 @@ pub struct Tx<'a> {
     /// Begun when the transaction first needs it.
     pub(crate) log: Option<Log>,
     /// For each holder, its proposals that have changed.
-    pub(crate) news: BTreeMap<String, Vec<String>>,
+    pub(crate) news: BTreeMap<String, Vec<ChangeItem>>,
     /// Whether the present job has changed anything.
     pub(crate) has_changed: bool,
     pub(crate) notices: Notices,

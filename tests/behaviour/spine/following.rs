@@ -173,11 +173,12 @@ fn a_list_and_a_stream_show_only_the_agents_own_whatever_the_columns_say() {
     assert_eq!(ids(&rig.bot.get("/v1/proposals").json), [&honest, &edited]);
     assert_eq!(ids(&other.get("/v1/proposals").json), [&theirs]);
 
+    rig.project.unpack_proposals();
     rig.project.sql(&format!(
         "UPDATE proposals SET agent = 'bot' WHERE id = '{theirs}';
          UPDATE proposals SET status = replace(status, 'pending', 'approved') WHERE id = '{edited}';
          UPDATE proposals SET state = 'executed' WHERE id = '{honest}';
-         UPDATE changes SET holder = (SELECT holder FROM changes WHERE proposals LIKE '%{honest}%' LIMIT 1)"
+         UPDATE changes SET holder = (SELECT holder FROM changes ORDER BY position DESC LIMIT 1)"
     ));
     let listed = rig.bot.get("/v1/proposals");
     assert_eq!((ids(&listed.json), &listed["tampered"]), (vec![&*honest], &json!(1)));

@@ -142,11 +142,13 @@ fn facts_and_outcomes_that_were_edited_are_not_acted_on_or_shown() {
     rig.server.stop();
     let _executor = rig.executor();
     eventually("it has facts", || rig.project.sql_value("SELECT queue FROM agenda") == "inspected");
+    rig.project.unpack_proposals();
     rig.project.sql(&format!("UPDATE proposals SET {}", replace("status", "100000", "999999")));
     rig.serve_again(&["--role", "gate"]);
     rig.await_entry(&id, "tampered");
 
     let executed = rig.bot.propose(REFUND, refund_of(1, 3000)).is(EXECUTED).id();
+    rig.project.unpack_proposals();
     let edit = replace("status", "\"amount\":3000", "\"amount\":30");
     rig.project.sql(&format!("UPDATE proposals SET {edit}"));
     rig.bot.show(&executed).is("503 store-tampered");

@@ -84,7 +84,7 @@ fn a_backup_that_does_not_verify_restores_nothing() {
         restore(bytes).exits(2).says("cannot use copy.db");
     }
     for (edit, complaint) in [
-        ("UPDATE proposals SET status = replace(status, ':2000', ':9000')", "not what was signed"),
+        ("UPDATE proposals SET packed_status = packed", "not what was signed"),
         ("UPDATE audit_blocks SET signatures = ' ' WHERE last_id = 6", "broken at entry 6"),
         ("DELETE FROM audit_blocks WHERE last_id = 6", "cut short"),
     ] {

@@ -17,13 +17,18 @@ fn key(target: &str) -> String {
     Digest::of(target).short()
 }
 
+/// The same in half the room, for a table that has a row for every target there ever was.
+fn key_bytes(target: &str) -> Vec<u8> {
+    Digest::of(target).as_bytes()[..16].into()
+}
+
 impl View<'_> {
     pub fn last_runs(&mut self, proposal: &Proposal) -> Result<Vec<ProposalId>> {
         self.lock(|| Lock::targets_of(proposal))?;
         let (sql, targets) =
             ("SELECT proposal_id FROM last_runs WHERE target = ?1", proposal.intent().targets());
         let last = targets.iter().map(|target| {
-            self.row_on(&[Topic::LastRun(target)], sql, params![key(target)], Row::parsed)
+            self.row_on(&[Topic::LastRun(target)], sql, params![key_bytes(target)], Row::id)
         });
         last.filter_map(Result::transpose).collect()
     }
@@ -56,7 +61,10 @@ impl Tx<'_> {
     pub(crate) fn record_run(&mut self, proposal: &Proposal) -> Result<()> {
         let sql = "INSERT INTO last_runs (target, proposal_id) VALUES (?1, ?2)
                    ON CONFLICT (target) DO UPDATE SET proposal_id = excluded.proposal_id";
-        self.for_each_target(sql, proposal)
+        proposal.intent().targets().iter().try_for_each(|target| {
+            let row = params![key_bytes(target), proposal.id().to_bytes().to_vec()];
+            self.execute_by_key(&[Topic::LastRun(target)], sql, row)
+        })
     }
 
     pub(crate) fn record_doubt(&mut self, proposal: &Proposal) -> Result<()> {
@@ -79,7 +87,7 @@ impl Tx<'_> {
     fn for_each_target(&mut self, sql: &'static str, proposal: &Proposal) -> Result<()> {
         let targets = proposal.intent().targets();
         targets.iter().try_for_each(|target| {
-            self.execute_by_key(&[Topic::LastRun(target)], sql, params![key(target), proposal.id()])
+            self.execute_by_key(&[], sql, params![key(target), proposal.id()])
         })
     }
 }

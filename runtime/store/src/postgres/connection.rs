@@ -186,7 +186,7 @@ fn end_commit(Ending { seen, block, touched, earliest, news }: &Ending) -> Call 
         literal(&Cell::from(*earliest)),
         list(&mut news.iter().map(|(holder, _)| holder.clone().into()), "text"),
         list(&mut news.iter().map(|(_, items)| Cell::from(items.len() as u64)), "bigint"),
-        list(&mut news.iter().map(|(_, items)| items.join(" ").into()), "text"),
+        list(&mut news.iter().map(|(_, items)| items.concat().into()), "bytea"),
     ]);
     Call::Script(format!("SELECT end_commit({}); COMMIT", values.join(", ")))
 }

@@ -17,7 +17,8 @@ CREATE TABLE audit_blocks (
 CREATE UNIQUE INDEX audit_blocks_by_commit ON audit_blocks (commit_key) WHERE commit_key IS NOT NULL;
 CREATE INDEX audit_blocks_with_erasures ON audit_blocks (last_id) WHERE events LIKE '%erased%';
 
--- Where `packed` is set, it holds `intent` and `docket`, and those are empty. `commit_key` is that
--- of the proposal's latest entry.
+-- Where `packed` is set, it holds `intent` and `docket`, and those are empty. `packed_status` does
+-- the same for `status`. `commit_key` is that of the proposal's latest entry.
 ALTER TABLE proposals ADD COLUMN commit_key INTEGER;
 ALTER TABLE proposals ADD COLUMN packed BLOB;
+ALTER TABLE proposals ADD COLUMN packed_status BLOB;

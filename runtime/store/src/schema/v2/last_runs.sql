@@ -1,2 +1,2 @@
--- For the digest of each target, the proposal that last began a run on it.
-CREATE TABLE last_runs (target TEXT NOT NULL PRIMARY KEY, proposal_id TEXT NOT NULL) STRICT, WITHOUT ROWID;
+-- For the digest of each target, the proposal that last began a run on it. Each has 16 bytes.
+CREATE TABLE last_runs (target BLOB NOT NULL PRIMARY KEY, proposal_id BLOB NOT NULL) STRICT, WITHOUT ROWID;

@@ -26,7 +26,7 @@ CREATE FUNCTION end_commit(
     seen_id BIGINT, seen_hash BYTEA,
     entries BIGINT, digest BYTEA, its_key BIGINT, its_events TEXT, its_signatures TEXT, its_text BYTEA,
     touched BIGINT[],
-    earliest BIGINT, holders TEXT[], counts BIGINT[], lists TEXT[]
+    earliest BIGINT, holders TEXT[], counts BIGINT[], lists BYTEA[]
 ) RETURNS BIGINT LANGUAGE plpgsql AS $$
 DECLARE
     end_id BIGINT;
@@ -57,6 +57,8 @@ BEGIN
     RETURN end_id;
 END $$;
 
--- They are compressed already.
+-- They are compressed already. A block stays in its row if that fits a page, which takes less room.
+ALTER TABLE audit_blocks SET (toast_tuple_target = 8160);
+ALTER TABLE proposals ALTER packed_status SET STORAGE EXTERNAL;
 ALTER TABLE audit_blocks ALTER packed SET STORAGE EXTERNAL;
 ALTER TABLE proposals ALTER packed SET STORAGE EXTERNAL;
