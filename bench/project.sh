@@ -171,15 +171,24 @@ start_distant_postgres() {
   services+=($!)
 }
 
-# Of the current project's store, with its indexes. PostgreSQL's is compacted first, since it uses the room of old rows again.
-bytes_a_proposal() {
+# The bytes of the current project's store with its indexes, and its proposals.
+store_size() {
   if [ -f state/writgate.db ]; then
-    sqlite3 state/writgate.db 'SELECT page_count * page_size / count(*) FROM pragma_page_count, pragma_page_size, proposals'
+    sqlite3 state/writgate.db 'SELECT page_count * page_size, (SELECT count(*) FROM proposals) FROM pragma_page_count, pragma_page_size'
   else
-    /usr/lib/postgresql/15/bin/psql -qtAh 127.0.0.1 -p 18693 -U writgate "$database_name" -c 'VACUUM FULL' -c "
-      SELECT sum(pg_total_relation_size(relid))::bigint / (SELECT count(*) FROM writgate.proposals) FROM pg_stat_user_tables"
+    /usr/lib/postgresql/15/bin/psql -qtAh 127.0.0.1 -p 18693 -U writgate "$database_name" -c "
+      SELECT sum(pg_total_relation_size(relid))::bigint, (SELECT count(*) FROM writgate.proposals) FROM pg_stat_user_tables"
   fi
 }
+
+# The same once PostgreSQL's store is compacted, since it uses the room of old rows again.
+compact_size() {
+  [ -f state/writgate.db ] || /usr/lib/postgresql/15/bin/vacuumdb -qf -h 127.0.0.1 -p 18693 -U writgate "$database_name"
+  store_size
+}
+
+# bytes_a_proposal SIZE_BEFORE SIZE_AFTER
+bytes_a_proposal() { awk -F '|' '{ printf "%.0f", ($3 - $1) / ($4 - $2) }' <<<"$1|$2"; }
 
 # use_postgres PORT DATABASE
 use_postgres() {
