@@ -44,6 +44,11 @@ impl Group {
         Self { sql, is_certain, lists: Vec::new() }
     }
 
+    /// The same for all groups that share a prepared statement.
+    pub(super) fn key(&self) -> (&'static str, bool) {
+        (self.sql, self.is_certain)
+    }
+
     fn add(&mut self, params: &[Cell]) {
         self.lists.resize_with(params.len(), Vec::new);
         self.lists.iter_mut().zip(params).for_each(|(list, cell)| list.push(cell.to_static()));

@@ -2,9 +2,18 @@
 //!
 //! Invariant (P5): no wait outlasts the time-out, so a database that hangs refuses.
 
-use std::{collections::HashMap, future::poll_fn, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    future::poll_fn,
+    pin::pin,
+    time::Duration,
+};
 
-use futures_util::{TryStreamExt, future::maybe_done, poll};
+use futures_util::{
+    TryStreamExt,
+    future::{maybe_done, try_join, try_join_all},
+    poll,
+};
 use tokio::runtime::Runtime;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 
@@ -63,18 +72,31 @@ struct Prepared {
 }
 
 impl Prepared {
-    async fn prepare(&mut self, client: &Client, call: &Call) -> Result<(), tokio_postgres::Error> {
-        let prepare = async |sql: &str| client.prepare(&sql.replace('?', "$")).await;
-        match call {
-            Call::One(sql, _) if !self.plain.contains_key(sql) => {
-                self.plain.insert(sql.clone(), prepare(sql).await?);
+    /// All at once, since a round trip for each would stall a new session that is far from its database.
+    async fn prepare_missing(
+        &mut self,
+        client: &Client,
+        calls: &[Call],
+    ) -> Result<(), tokio_postgres::Error> {
+        let (mut plain, mut groups) = (BTreeSet::new(), BTreeMap::new());
+        for call in calls {
+            match call {
+                Call::One(sql, _) if !self.plain.contains_key(sql) => _ = plain.insert(sql),
+                Call::Group(group) if !self.groups.contains_key(&group.key()) => {
+                    groups.insert(group.key(), group);
+                }
+                _ => {}
             }
-            Call::Group(group) if !self.groups.contains_key(&(group.sql, group.is_certain)) => {
-                let sql = group.statement(prepare(group.sql).await?.params());
-                self.groups.insert((group.sql, group.is_certain), prepare(&sql).await?);
-            }
-            _ => {}
         }
+        let prepare = &async |sql: &str| client.prepare(&sql.replace('?', "$")).await;
+        let plain = plain.into_iter().map(async |sql| Ok((sql.clone(), prepare(sql).await?)));
+        let groups = groups.into_iter().map(async |(key, group)| {
+            let sql = group.statement(prepare(group.sql).await?.params());
+            Ok((key, prepare(&sql).await?))
+        });
+        let (plain, groups) = try_join(try_join_all(plain), try_join_all(groups)).await?;
+        self.plain.extend(plain);
+        self.groups.extend(groups);
         Ok(())
     }
 }
@@ -184,9 +206,7 @@ impl Session {
     pub(super) fn exchange_all(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Fault> {
         let Self { client, prepared, driver } = self;
         driver.run(async {
-            for call in calls {
-                prepared.prepare(client, call).await?;
-            }
+            prepared.prepare_missing(client, calls).await?;
             let mut under_way = Vec::with_capacity(calls.len());
             for call in calls {
                 let mut reply = Box::pin(maybe_done(ask(client, prepared, call)));
@@ -219,7 +239,7 @@ async fn ask(
     let mut stream = pin!(match call {
         Call::One(sql, params) => client.query_raw(&prepared.plain[sql], params).await?,
         Call::Group(group) =>
-            client.query_raw(&prepared.groups[&(group.sql, group.is_certain)], &group.lists).await?,
+            client.query_raw(&prepared.groups[&group.key()], &group.lists).await?,
         Call::Script(sql) => {
             let rows = client.simple_query(sql).await?.into_iter().filter_map(|message| {
                 let SimpleQueryMessage::Row(row) = message else { return None };
