@@ -13,6 +13,7 @@ use serde_json::json;
 use writgate_config::StoreConfig;
 use writgate_core::{
     audit::{AuditId, Event, Head, Heading, LinkError},
+    batch::AnyId,
     checkpoint::Checkpoint,
     keys::{Keyring, SignatureError},
     names::{AgentName, ProposalId},
@@ -83,7 +84,7 @@ enum Stop {
 /// Which entries an export prints. It verifies the others too.
 #[derive(Default)]
 pub struct Filter {
-    pub proposal: Option<ProposalId>,
+    pub proposal: Option<AnyId>,
     pub agent: Option<AgentName>,
     pub since: Option<Timestamp>,
     /// Not included.
@@ -107,7 +108,9 @@ impl Filter {
             (agent, Some(id)) => granted.remove(&id) || subject.agent == *agent,
         };
         is_agents
-            && self.proposal.is_none_or(|id| subject.proposal_id == Some(id))
+            && self
+                .proposal
+                .is_none_or(|only| subject.proposal_id.is_some_and(|id| only.includes(id)))
             && self.since.is_none_or(|since| *at >= since)
             && self.until.is_none_or(|until| *at < until)
     }
@@ -126,7 +129,7 @@ pub async fn export(
     let only = filter.proposal;
     let start = store.read(move |view| {
         // Nothing stands before a proposal's first entry. One that is erased or damaged is sought in all of the log.
-        let stored = only.and_then(|id| view.load(id).ok().flatten());
+        let stored = only.and_then(|id| view.load(id.first()).ok().flatten());
         let first = stored.as_ref().and_then(|proposal| proposal.timeline().first());
         let first = first.map(|first| view.id_of(first)).transpose()?.flatten();
         view.audit_after(after.max(first.unwrap_or(0).saturating_sub(1)))

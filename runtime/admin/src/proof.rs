@@ -4,24 +4,41 @@ use std::{fs, path::Path};
 
 use writgate_config::{ROLES, SIGNING_KEY, key_file, public_file, read_keys};
 use writgate_core::{
+    batch::AnyId,
     code::Code,
     keys::{Key, Keyring},
-    names::ProposalId,
+    names::BatchId,
     proof::{Proof, ProofError, Proven},
 };
 use writgate_problem::{CommandCode, FileResult, Problem};
-use writgate_store::Store;
+use writgate_store::{Read, Storage, Store};
 
-pub async fn make(store: &Store, id: ProposalId) -> Result<Proof, Problem> {
-    let proof = store.scan(move |view| view.proof(id)).await?.ok_or_else(|| {
-        Problem::bad_input(Code::NotFound, format!("the store has no proposal {id}"))
-            .help("retention may have erased it; `audit export --proposal` has what is left")
-    })?;
+pub async fn make(store: &Store, id: AnyId) -> Result<Proof, Problem> {
+    let id = match id {
+        AnyId::Proposal(id) => id,
+        AnyId::Batch(id) => return Err(name_the_steps(store, id).await?),
+    };
+    let proof = store.scan(move |view| view.proof(id)).await?;
+    let proof = proof.ok_or_else(|| not_stored(id.into()))?;
     proof.verify(&store.keys()).map_err(|why| {
         Problem::other(CommandCode::AuditBroken, format!("no proof of {id} can be made: {why}"))
             .help("`writgate audit verify` names the first entry that was changed")
     })?;
     Ok(proof)
+}
+
+fn not_stored(id: AnyId) -> Problem {
+    Problem::bad_input(Code::NotFound, format!("the store has no proposal or batch {id}"))
+        .help("retention may have erased it; `audit export --proposal` has what is left")
+}
+
+async fn name_the_steps(store: &Store, id: BatchId) -> Result<Problem, Problem> {
+    let batch = store.query(Read::Quick, move |view| view.load_batch(id)).await?;
+    let batch = batch.ok_or_else(|| not_stored(id.into()))?;
+    let steps = Vec::from_iter(batch.steps().iter().map(|step| step.id().to_string()));
+    let message = format!("{id} is a batch, and each of its steps has a proof of its own");
+    Ok(Problem::bad_input(Code::NotFound, message)
+        .help(format!("ask for each of these:\n{}", steps.join("\n"))))
 }
 
 pub fn read(file: &Path) -> Result<Proof, Problem> {

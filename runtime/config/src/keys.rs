@@ -77,13 +77,16 @@ impl Paths {
     }
 
     /// For a command: it signs as each role whose secret its user can open. An auditor who has
-    /// only the two public files signs as neither.
+    /// only the two public files, in their usual places or in no role's folder, signs as neither.
     pub fn keyring(&self) -> Result<Keyring, Problem> {
-        let halves = ROLES.map(|role| self.credentials_root.join(public_file(&key_file(role))));
-        if halves.iter().all(|half| half.exists())
+        let halves = ROLES.map(|role| {
+            let loose = self.credentials_root.join(public_file(&key_file(role)));
+            [loose, self.public_key(role)].into_iter().find(|half| half.exists())
+        });
+        if let [Some(gate), Some(executor)] = halves
             && !ROLES.iter().any(|&role| self.can_open_secret_of(role))
         {
-            let [gate, executor] = halves.map(|half| read_keys(&half, Key::parse_file));
+            let [gate, executor] = [gate, executor].map(|half| read_keys(&half, Key::parse_file));
             return Ok(Keyring::new(gate?, executor?));
         }
         self.keyring_for(self.role_of_user())

@@ -183,6 +183,21 @@ impl AnyId {
             Self::Batch(_) => "batches",
         }
     }
+
+    /// The proposal itself, or the batch's first step.
+    pub fn first(self) -> ProposalId {
+        match self {
+            Self::Proposal(id) => id,
+            Self::Batch(batch) => batch.step(0),
+        }
+    }
+
+    pub fn includes(self, proposal: ProposalId) -> bool {
+        match self {
+            Self::Proposal(id) => id == proposal,
+            Self::Batch(batch) => batch.has_step(proposal),
+        }
+    }
 }
 
 impl fmt::Display for AnyId {

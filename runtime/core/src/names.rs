@@ -127,6 +127,10 @@ impl BatchId {
     pub fn step(self, index: usize) -> ProposalId {
         ProposalId(Uuid::from_u128(self.0 | index as u128 & Self::STEP))
     }
+
+    pub fn has_step(self, id: ProposalId) -> bool {
+        Self::new(id) == self
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

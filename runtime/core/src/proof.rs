@@ -1,4 +1,4 @@
-//! All that was signed about one proposal, in a form that can be verified away from the store.
+//! The signed record of one proposal, in a form that can be verified away from the store.
 //!
 //! The signed status lists the proposal's audit entries, so none of those can be left out or added.
 

@@ -1,5 +1,7 @@
 //! One proposal's proof, and the export of a part of the log.
 
+use std::fs;
+
 use super::{exported, refunding};
 use crate::harness::*;
 
@@ -126,6 +128,7 @@ fn the_export_is_filtered_by_proposal_agent_and_time() {
     let voted = all[10]["at"].as_str().unwrap();
     assert_eq!([only(&["--until", voted]), only(&["--since", voted])], [&all[..10], &all[10..]]);
     assert_eq!(only(&["--since", "1h"]), all);
+    project.run(&["audit", "export", "--follow", "--until", voted]).exits(2).says("--follow");
 }
 
 #[test]
@@ -145,4 +148,54 @@ fn what_a_release_stored_has_proofs_and_is_exported_by_its_agent() {
         all.iter().filter(|it| it["event"] == "spent" && ids.contains(&&it["proposal_id"])).count();
     let own = project.run(&["audit", "export", "--agent", "bot"]).ok().stdout;
     assert!(spent > 0 && own.matches(r#""event":"spent""#).count() == spent, "{own}");
+}
+
+#[test]
+fn a_batchs_id_exports_all_its_steps_and_leads_to_their_proofs() {
+    let target = Target::start();
+    let (project, bot) = refunding(Project::new(), &target);
+    let ann = project.escalate_all().person("ann", &["finance"]);
+    let server = project.serve();
+    let bot = server.agent(&bot);
+    let steps = ["ch_a", "ch_b"]
+        .map(|charge| json!({ "action": REFUND, "params": { "charge": charge, "amount": 100 } }));
+    let batch = bot.propose_batch(&steps).assert_state("pending");
+    let other = bot.propose(REFUND, refund(3)).id();
+    let id = batch["batch_id"].as_str().unwrap();
+    server.person(&ann).approve_at(&batch.path());
+    bot.await_end(&batch.path()).assert_state("executed");
+
+    let mut expected = exported(&project);
+    expected.retain(|it| it["proposal_id"].as_str().is_some_and(|id| id != other));
+    let lines = project.run(&["audit", "export", "--proposal", id]).ok().stdout;
+    let found = Vec::from_iter(lines.lines().map(|it| it.parse::<Value>().unwrap()));
+    assert_eq!(found, expected);
+
+    for step in batch["steps"].as_array().unwrap() {
+        let step = step["proposal_id"].as_str().unwrap();
+        project.run(&["audit", "proof", id]).exits(2).says("is a batch").says(step);
+        project.write("proof.json", project.run(&["audit", "proof", step]).ok().stdout);
+        let proven = project.run(&["--json", "audit", "verify", "--proof", "proof.json"]).ok();
+        assert_eq!(proven.json()["proposal"]["votes"][0]["person"], "ann", "{proven}");
+    }
+}
+
+#[test]
+fn the_public_keys_suffice_to_verify_export_and_back_up() {
+    let (project, _) = approved_refund(Project::split());
+    let all = exported(&project);
+    let works = |backup| {
+        project.run(&["audit", "verify"]).ok();
+        project.run(&["backup", backup]).ok();
+        assert_eq!(exported(&project), all);
+    };
+    for secret in ["gate/gate_key", "executor/executor_key"] {
+        fs::remove_file(project.path(&format!("credentials/{secret}"))).unwrap();
+    }
+    works("first.db");
+    for (folder, file) in [("executor", "gate_key.pub"), ("gate", "executor_key.pub")] {
+        let usual = project.path(&format!("credentials/{folder}/{file}"));
+        fs::rename(usual, project.path(&format!("credentials/{file}"))).unwrap();
+    }
+    works("second.db");
 }

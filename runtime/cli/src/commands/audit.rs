@@ -10,7 +10,8 @@ use writgate_client::ProposalReply;
 use writgate_config::{Paths, StoreConfig};
 use writgate_core::{
     audit::{AuditId, Heading, ProvenEntry},
-    names::{AgentName, ProposalId},
+    batch::AnyId,
+    names::AgentName,
     proof::Proven,
     text::visible,
     time::Timestamp,
@@ -42,13 +43,13 @@ Examples:
         #[arg(long, value_name = "DIR", requires = "proof")]
         keys: Option<PathBuf>,
     },
-    /// Print all that was signed about one proposal, for someone else to verify
+    /// Print the signed record of one proposal, for someone else to verify
     #[command(
         after_help = "Example:\n  writgate audit proof 0194f3c2-7b1e-7000-8a4d-5f0c2e9b1a77 > refund.json"
     )]
     Proof {
         /// The proposal's id
-        id: ProposalId,
+        id: AnyId,
     },
     /// Print the entries as JSON Lines, each once it is verified
     #[command(after_help = "\
@@ -63,9 +64,9 @@ Examples:
         /// Keep printing entries as they are added
         #[arg(long, short)]
         follow: bool,
-        /// Only this proposal's
+        /// Only this proposal's, or this batch's
         #[arg(long, value_name = "ID")]
-        proposal: Option<ProposalId>,
+        proposal: Option<AnyId>,
         /// Only this agent's
         #[arg(long, value_name = "NAME")]
         agent: Option<AgentName>,
@@ -73,7 +74,7 @@ Examples:
         #[arg(long, value_name = "WHEN", value_parser = past_time)]
         since: Option<Timestamp>,
         /// Only those before then
-        #[arg(long, value_name = "WHEN", value_parser = past_time)]
+        #[arg(long, value_name = "WHEN", value_parser = past_time, conflicts_with = "follow")]
         until: Option<Timestamp>,
     },
     /// Print a signed note of where the log ends, to be kept elsewhere
