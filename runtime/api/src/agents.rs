@@ -73,7 +73,7 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ProposalId>,
     pub state: State,
-    /// False while the state may still change by itself, or waits for a decision.
+    /// False while Writgate works on it, or it waits for a decision. After that, only `unconfirmed` can change.
     #[serde(rename = "final")]
     pub is_final: bool,
     /// The cause, in kebab-case.

@@ -59,6 +59,8 @@ pub enum Event {
     Unconfirmed,
     Recheck,
     Resolved,
+    /// A run that was taken for crashed has ended after a person's finding, which stands.
+    EndedLate,
     /// An executor was handed a grant that it may not spend.
     GrantRefused,
     /// A stored proposal is not what a role signed.

@@ -132,6 +132,13 @@ pub fn advance(
         Some(Effect::ReportRefusal(refusal, entry)) => {
             report_refusal(tx, &refusal, &entry).map(|()| None)
         }
+        Some(Effect::ReportLateEnd(state, entry)) => {
+            tracing::warn!(
+                proposal_id = %proposal.id(),
+                "its run has ended {state} after a person's finding, which stands until it is corrected"
+            );
+            tx.audit(&entry).map(|_| None)
+        }
         None => Ok(None),
     }
 }

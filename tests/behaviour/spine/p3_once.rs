@@ -93,6 +93,22 @@ fn an_executor_that_was_taken_for_crashed_sends_no_further_write() {
 }
 
 #[test]
+fn a_run_that_ends_after_a_persons_finding_leaves_it_and_is_audited() {
+    let rig = Rig::start(|project, target| {
+        project.with_refunds(target).set("timing", "lease", "1s").done()
+    });
+    rig.target.on_next_write(Fault::HoldAfter);
+    let id = rig.bot.submit(REFUND, refund(100)).id();
+    rig.target.await_held();
+    rig.project.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+    rig.bot.await_state(&id, "unconfirmed");
+    rig.owner.resolve(&id, false).assert_status(200);
+    rig.target.release();
+    assert_eq!(rig.await_entry(&id, "ended-late")["detail"]["state"], "executed");
+    outcome(&rig.bot, &id).is("200 unconfirmed resolved-did-not-happen");
+}
+
+#[test]
 fn one_run_at_a_time_writes_to_a_target_and_they_keep_their_order() {
     let rig = Rig::start(|project, target| project.with_kv(target).done());
     rig.target.on_next_write(Fault::HoldBefore);

@@ -5,7 +5,7 @@ use super::{
     run::{End, Ending, drift_denial},
 };
 use crate::{
-    audit::Entry,
+    audit::{self, Entry},
     caps::Timing,
     grant::{GrantError, GrantId, PendingSpend, VerifiedGrant},
     keys::{Keyring, Role},
@@ -52,6 +52,8 @@ pub enum Effect {
     Run(PendingSpend),
     /// Log and audit why the grant was not spent.
     ReportRefusal(GrantError, Box<Entry>),
+    /// Log and audit that the run has come to this state, by which people can correct their finding.
+    ReportLateEnd(State, Box<Entry>),
 }
 
 pub fn step(
@@ -79,7 +81,11 @@ pub fn step(
         Event::Spent(Err(refusal)) => return refused(proposal, refusal, cx),
         Event::Ended(ending) => ended(proposal, ending, cx)?,
         Event::EndedLate(grant, ending) => match proposal.stage() {
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }) => {}
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }) => {
+                let state = state_after(&ending);
+                let entry = proposal.entry(Role::Executor, audit::Event::EndedLate);
+                return Ok(Some(Effect::ReportLateEnd(state, entry.with("state", state).into())));
+            }
             // Whoever took the run for crashed knew less than the run itself does.
             Stage::Unconfirmed(_) if proposal.grant_id() == grant => ended(proposal, ending, cx)?,
             _ => {}
@@ -99,6 +105,19 @@ fn refused(
         _ => proposal.deny(Role::Executor, Failure::from(refusal.clone()), cx.now)?,
     }
     Ok(Some(Effect::ReportRefusal(refusal, entry.into())))
+}
+
+fn state_after(ending: &Ending) -> State {
+    match &*ending.0 {
+        End::Drifted(_) | End::Denied(_) => State::Denied,
+        End::Concluded { outcome, .. } => match outcome {
+            Outcome::Denied(_) => State::Denied,
+            Outcome::Executed(_) => State::Executed,
+            Outcome::Accepted(_) => State::Accepted,
+            Outcome::Failed { .. } => State::Failed,
+            Outcome::Unconfirmed { .. } => State::Unconfirmed,
+        },
+    }
 }
 
 fn ended(proposal: &mut Proposal, ending: Ending, cx: &Context) -> Result<(), IllegalMove> {
