@@ -45,6 +45,8 @@ pub(crate) struct ReadAhead {
     added: HashMap<u64, u64>,
     /// When the jobs' reads were made.
     pub(crate) made_at: Timestamp,
+    /// All that was read for the jobs has been forgotten since.
+    pub(crate) is_forgotten: bool,
     /// The tests' builds hold answers against the database, so that a change with a wrong topic fails them.
     pub(crate) is_checked: bool,
 }
@@ -61,6 +63,14 @@ impl ReadAhead {
     pub(crate) fn forget_all(&mut self) {
         self.answers.clear();
         self.changed.clear();
+        self.is_forgotten = true;
+    }
+
+    /// Before the reads for some jobs. Their counts will include all that was added so far.
+    pub(crate) fn begin(&mut self, now: Timestamp) {
+        self.forget_all();
+        self.added.clear();
+        (self.made_at, self.is_forgotten) = (now, false);
     }
 
     pub(crate) fn forget(&mut self, topics: &[Topic]) {

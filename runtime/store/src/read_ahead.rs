@@ -5,8 +5,9 @@
 //!
 //! Invariant (P3, P5): an answer is used only while it is what the database would say. It lasts for
 //! one transaction, which has locked what it rests on, and only until that changes one of its topics.
-//! A change that names no topics ends all answers. The pauses and the log's end are under no lock:
-//! a job may as well have come before another's change to those.
+//! A change that names no topics ends all answers, and those of the later jobs are then asked for anew.
+//! The pauses and the log's end are under no lock: a job may as well have come before another's
+//! change to those.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -203,22 +204,49 @@ impl View<'_> {
     }
 }
 
+/// What one job has said that it will read.
+pub(crate) struct Reads {
+    /// The proposal that the job may save, and what it will do with it, as far as that is known.
+    pub(crate) steps: Option<(Proposal, &'static [Step])>,
+    /// The buckets that it will count, each with its window.
+    pub(crate) quotas: Vec<(String, Duration)>,
+}
+
+impl Reads {
+    pub(crate) const NONE: Self = Self { steps: None, quotas: Vec::new() };
+
+    fn note(&self, view: &mut View) -> Result<()> {
+        if let Some((proposal, steps)) = &self.steps {
+            steps.iter().try_for_each(|step| view.note_reads(proposal, *step))?;
+        }
+        let mut quotas = self.quotas.iter();
+        quotas.try_for_each(|(bucket, window)| view.used_at_most(bucket, *window).map(drop))
+    }
+}
+
 impl Tx<'_> {
     /// The first round trip of a shared transaction: it takes the locks that it can have, and then reads.
     pub(crate) fn lock_and_read_for<'a>(
         &mut self,
         (keys, may_wait): (Vec<Key>, bool),
-        steps: impl Iterator<Item = &'a (Proposal, &'static [Step])>,
-        mut quotas: impl Iterator<Item = &'a (String, Duration)>,
+        mut jobs: impl Iterator<Item = &'a Reads>,
     ) -> Result<()> {
-        self.ahead.made_at = self.now;
+        let now = self.now;
+        self.ahead.begin(now);
         let missed = self.fetch(Some(taking(keys.clone(), may_wait)), |view| {
             view.audit_end()?;
-            for (proposal, steps) in steps {
-                steps.iter().try_for_each(|step| view.note_reads(proposal, *step))?;
-            }
-            quotas.try_for_each(|(bucket, window)| view.used_at_most(bucket, *window).map(drop))
+            jobs.try_for_each(|reads| reads.note(view))
         })?;
         self.note_taken(keys, missed)
+    }
+
+    /// For later jobs, which have their locks already.
+    pub(crate) fn read_again_for<'a>(
+        &mut self,
+        mut jobs: impl Iterator<Item = &'a Reads>,
+    ) -> Result<()> {
+        let now = self.now;
+        self.ahead.begin(now);
+        self.fetch_all(|view| jobs.try_for_each(|reads| reads.note(view)))
     }
 }

@@ -2,15 +2,18 @@
 
 use std::{sync::mpsc, time::Duration};
 
-use tokio::time::timeout;
+use futures_util::future::join_all;
+use tokio::{sync::oneshot, time::timeout};
 use writgate_core::{
     keys::Role,
     proposal::{Kind, samples},
 };
-use writgate_store::{Opening, PostgresLogin, Step, Storage, Store, StoreError, Turn, Wanted};
+use writgate_store::{
+    Lock, Opening, PostgresLogin, Step, Storage, Store, StoreError, Turn, Wanted,
+};
 
 use crate::{
-    harness::{PATIENCE, json},
+    harness::{PATIENCE, eventually, json},
     start::{PASSWORD, Postgres},
 };
 
@@ -126,4 +129,36 @@ async fn a_node_that_freezes_while_it_writes_loses_its_locks_and_commits_nothing
     let (froze, ()) = tokio::join!(freezing, passing);
     assert!(matches!(froze, Err(StoreError::Unavailable(_))), "{froze:?}");
     assert_eq!(postgres.sql("SELECT target FROM writgate.holds"), "kv/kept");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_jobs_behind_one_that_outdates_all_reads_still_share_theirs() {
+    let postgres = Postgres::start();
+    let (_password, nodes) = two_nodes(&postgres, PATIENCE);
+    let (node, (go_on, may_go_on)) = (&nodes[0], mpsc::channel::<()>());
+    // It keeps the writer until all the others wait, so that they share a transaction.
+    let (begun, has_begun) = oneshot::channel();
+    let first =
+        node.write(Turn::ROUTINE, move |_| Ok(begun.send(()).is_ok() && may_go_on.recv().is_err()));
+    let heartbeat = node.write(Turn::ROUTINE.locking(Lock::Heartbeats), |tx| tx.beat(true));
+    let admissions = (0..50).map(|n| {
+        let mut new = samples::approved(Kind::Repeatable, json!({}), &[&format!("target-{n}")]);
+        node.write(Turn::to_take(&[Step::Admit], &new), move |tx| {
+            assert!(tx.pauses()?.is_empty());
+            tx.save(&mut new)
+        })
+    });
+    let (first, (heartbeat, admissions, ())) = tokio::join!(first, async {
+        has_begun.await.unwrap();
+        tokio::join!(biased; heartbeat, join_all(admissions), async { drop(go_on) })
+    });
+    assert!(first.unwrap() && heartbeat.is_ok() && admissions.iter().all(Result::is_ok));
+
+    // A session reports its figures as it ends.
+    drop(nodes);
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'";
+    eventually("only this session is left", || postgres.sql(sessions) == "1");
+    let reads = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'pauses'";
+    let reads: u32 = postgres.sql(reads).parse().unwrap();
+    assert!((2..=8).contains(&reads), "{reads}");
 }

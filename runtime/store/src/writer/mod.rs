@@ -30,6 +30,8 @@ const MAX_QUEUED_JOBS: usize = 8192;
 const MAX_JOBS_PER_COMMIT: usize = 256;
 /// With its default settings, PostgreSQL has room for 6,400 locks of all its sessions.
 const MAX_LOCKS_PER_COMMIT: usize = 768;
+/// Where a job has outdated what was read ahead, it is read again for at least this many of the next.
+const FEWEST_READ_AGAIN: usize = 8;
 /// A flood of halts must leave turns for outcomes and reads.
 const MAX_URGENT_IN_A_ROW: u32 = 8;
 /// A commit costs as much as many jobs do. So after one that was shared, the next waits this long
@@ -250,10 +252,17 @@ impl Batch<'_> {
         }
         shared.check_not_rolled_back(&mut tx)?;
         self.has_begun = true;
-        let mut done = 0;
-        while let Some(job) = self.jobs.get_mut(done) {
+        let (mut done, mut read_for) = (0, 0..self.jobs.len());
+        while done < self.jobs.len() {
             (tx.now, tx.has_changed) = ((shared.clock)(), false);
-            match job.run(&mut tx) {
+            if tx.commit.is_some() && (tx.ahead.is_forgotten || done == read_for.end) {
+                // Twice as many as the last reads served, so that little is read in vain where
+                // job after job ends all answers.
+                read_for = done..done + FEWEST_READ_AGAIN.max(2 * (done - read_for.start));
+                let next = self.jobs[done..].iter().take(read_for.len());
+                tx.read_again_for(next.map(|job| &job.needs().reads))?;
+            }
+            match self.jobs[done].run(&mut tx) {
                 Err(error @ StoreError::Unavailable(_)) => return Err(error),
                 Err(error) if tx.has_changed => {
                     return Err(StoreError::Unavailable(format!("a job failed half-way: {error}")));
@@ -281,12 +290,7 @@ impl Batch<'_> {
                 keys.extend(own.iter().map(|(key, _)| *key));
             }
         }
-        let steps = needs.iter().filter_map(|job| job.steps.as_ref());
-        tx.lock_and_read_for(
-            (keys, self.may_wait),
-            steps,
-            needs.iter().flat_map(|job| &job.quotas),
-        )?;
+        tx.lock_and_read_for((keys, self.may_wait), needs.iter().map(|job| &job.reads))?;
         self.held_up.set_aside(&mut self.jobs, &locks, tx);
         Ok(())
     }

@@ -1,9 +1,6 @@
 //! Jobs that wait for the writer. Agents take turns, so that one's backlog delays no other's job.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::Duration,
-};
+use std::collections::{HashMap, VecDeque};
 
 use writgate_core::{
     batch::Batch,
@@ -13,7 +10,7 @@ use writgate_core::{
     proposal::{Kind, Proposal},
 };
 
-use crate::{Lock, Step};
+use crate::{Lock, Step, read_ahead::Reads};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
@@ -30,35 +27,27 @@ pub struct Turn {
 }
 
 pub(super) struct Needs {
-    /// The proposal that the job may save, and what it will do with it, as far as that is known.
-    pub(super) steps: Option<(Proposal, &'static [Step])>,
-    /// The intent that it will put into that proposal.
+    pub(super) reads: Reads,
+    /// The intent that the job will put into its proposal.
     planned: Option<Intent>,
-    /// The buckets that it will count, each with its window.
-    pub(super) quotas: Vec<(String, Duration)>,
     other_locks: Vec<Lock>,
     pub(super) must_be_alone: bool,
 }
 
 impl Needs {
-    const NONE: Self = Self {
-        steps: None,
-        planned: None,
-        quotas: Vec::new(),
-        other_locks: Vec::new(),
-        must_be_alone: false,
-    };
+    const NONE: Self =
+        Self { reads: Reads::NONE, planned: None, other_locks: Vec::new(), must_be_alone: false };
 
     pub(super) fn locks(&self) -> Vec<Lock> {
         let mut locks = self.other_locks.clone();
-        if let Some((proposal, steps)) = &self.steps {
+        if let Some((proposal, steps)) = &self.reads.steps {
             locks.extend(Lock::all_of(proposal));
             // How many of an agent's halts may run depends on its others.
             let counts = steps.contains(&Step::Admit) || proposal.record().kind == Kind::Halt;
             locks.extend(counts.then(|| Lock::agent_of(proposal)));
         }
         locks.extend(self.planned.iter().flat_map(|intent| intent.targets()).map(Lock::Target));
-        locks.extend(self.quotas.iter().map(|(bucket, _)| Lock::Bucket(bucket.clone())));
+        locks.extend(self.reads.quotas.iter().map(|(bucket, _)| Lock::Bucket(bucket.clone())));
         locks
     }
 }
@@ -85,11 +74,12 @@ impl Turn {
 
     /// The same for a job that says what it will do, so that its reads can be made beforehand.
     pub fn to_take(steps: &'static [Step], proposal: &Proposal) -> Self {
+        let reads = Reads { steps: Some((proposal.clone(), steps)), ..Reads::NONE };
         let is_halt = proposal.record().kind == Kind::Halt;
         Self {
             owner: Some(proposal.intent().agent.name.clone()),
             priority: if is_halt { Priority::Urgent } else { Priority::Normal },
-            needs: Needs { steps: Some((proposal.clone(), steps)), ..Needs::NONE },
+            needs: Needs { reads, ..Needs::NONE },
         }
     }
 
@@ -106,7 +96,7 @@ impl Turn {
     /// The job may grant this intent, with these charges.
     pub fn granting(mut self, intent: &Intent, charges: Vec<(Limit, Charge)>) -> Self {
         let quotas = charges.into_iter().map(|(limit, charge)| (charge.bucket, limit.window.0));
-        (self.needs.planned, self.needs.quotas) = (Some(intent.clone()), quotas.collect());
+        (self.needs.planned, self.needs.reads.quotas) = (Some(intent.clone()), quotas.collect());
         self
     }
 
