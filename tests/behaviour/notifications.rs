@@ -123,6 +123,34 @@ fn a_batch_is_notified_once_when_it_waits_and_once_when_it_is_left_partly_done()
 }
 
 #[test]
+fn a_run_that_ends_after_a_finding_is_notified_only_if_it_contradicts_it() {
+    let world = World::new();
+    world.webhook("hook", "").project.config("[timing]\nlease = \"1s\"");
+    let (ann, server) = (world.project.person("ann", &["finance"]), world.project.serve());
+    let bot = server.agent(&world.bot);
+    let [_, wrong] = [(100, true), (200, false)].map(|(amount, happened)| {
+        world.target.on_next_write(Fault::HoldAfter);
+        let id = bot.submit(REFUND, refund(amount)).id();
+        world.target.await_held();
+        world.project.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+        bot.await_state(&id, "unconfirmed");
+        server.person(&ann).resolve(&id, happened).assert_status(200);
+        world.target.release();
+        eventually("its late end is audited", || {
+            let entries = world.project.run(&["audit", "export", "--proposal", &id]).ok();
+            entries.stdout.contains("ended-late")
+        });
+        id
+    });
+    let mut told = notices(&world.until("/hook", "A finding is contradicted"));
+    told.retain(|notice| notice["title"].as_str().unwrap().contains("finding"));
+    assert_eq!((told.len(), &told[0]["proposal_id"]), (1, &json!(wrong)));
+    let why = told[0]["lines"][1].as_str().unwrap();
+    assert!(why.starts_with("ann recorded that it did not happen, but"), "{why}");
+    assert!(why.contains("ended executed"), "{why}");
+}
+
+#[test]
 fn each_channel_hears_only_of_its_groups_actions_and_topics() {
     let world = World::new();
     world.webhook("finance", "groups = [\"finance\"]").webhook("dns", "actions = [\"dns.*\"]");

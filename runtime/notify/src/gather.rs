@@ -117,6 +117,9 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
             if !is_covered(view, channel, &proposal)? {
                 return Ok(None);
             }
+            if link.event == Event::EndedLate {
+                return Ok(if_finding_is_wrong(channel, &proposal, record));
+            }
             if !Topic::Outcome.events().contains(&link.event) {
                 return if_still_open(view, channel, &proposal, record);
             }
@@ -194,6 +197,30 @@ fn if_partly_done(
     );
     let notice = about(channel, step, Topic::Unconfirmed, "A batch is partly done", why);
     Ok(Some(Notice { url: channel.pages.of(place.id.into()), ..notice }))
+}
+
+/// For a run that has ended against a person's finding, which the agent goes on believing.
+fn if_finding_is_wrong(
+    channel: &Channel,
+    proposal: &Proposal,
+    record: &AuditRecord,
+) -> Option<Notice> {
+    let Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(finding), .. }) = proposal.stage()
+    else {
+        return None;
+    };
+    let state = State::deserialize(record.detail.get("state")?).ok()?;
+    let found = match (finding.happened, state) {
+        (false, State::Executed | State::Accepted) => "it did not happen",
+        (true, State::Denied | State::Failed) => "it happened",
+        _ => return None,
+    };
+    let why = format!(
+        "{} recorded that {found}, but its run has since ended {state}. \
+         Look at the target again, and correct the finding.",
+        inert(&finding.person, DETAIL_BYTES)
+    );
+    Some(about(channel, proposal, Topic::Unconfirmed, "A finding is contradicted", why))
 }
 
 /// `None` if the proposal was decided or resolved since the entry, so that nobody is called in vain.

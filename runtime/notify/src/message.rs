@@ -52,7 +52,9 @@ impl Topic {
             Self::Paused => &[Event::Paused],
             Self::Resumed => &[Event::Resumed],
             // A step that is denied or fails can leave its batch partly done.
-            Self::Unconfirmed => &[Event::Unconfirmed, Event::Denied, Event::Failed],
+            Self::Unconfirmed => {
+                &[Event::Unconfirmed, Event::EndedLate, Event::Denied, Event::Failed]
+            }
             Self::Pending => &[Event::Escalated],
             Self::Outcome => {
                 &[Event::Executed, Event::Accepted, Event::Denied, Event::Failed, Event::Resolved]
