@@ -183,3 +183,20 @@ fn swagger_forms_and_names_that_collide_are_imported() {
     assert_eq!(imported[0].fields, ["type", "user_id", "new_user_id"]);
     assert!(imported[0].files[2].1.contains("userID = \"{{ params.user_id }}\""));
 }
+
+#[test]
+fn a_path_that_no_route_can_name_is_refused_with_its_cause() {
+    for (path, cause) in [
+        ("/a//b", "has `//`"),
+        ("a/b", "does not start with `/`"),
+        ("/a/../b", "dots alone"),
+        ("/a/:id", "write a parameter as `{name}`"),
+        ("/a/{id", "a brace without its partner"),
+        ("/a b", "a character other than"),
+        (&"/a".repeat(201), "over 400 bytes"),
+    ] {
+        let description = json!({ "swagger": "2.0", "paths": { path: { "post": {} } } });
+        let why = import_all(&description.to_string()).remove(0).overview.why.unwrap();
+        assert!(why.contains(cause), "{path}: {why}");
+    }
+}

@@ -150,7 +150,7 @@ impl<'d> Operations<'d> {
         let mut found = Self { all: Vec::new(), by_shape: [].into(), by_reply: [].into() };
         let mut names = HashSet::new();
         for (path, item) in entries(&description.root["paths"]) {
-            let item = description.follow(item).filter(|_| path.starts_with('/'));
+            let item = description.follow(item).filter(|_| !path.starts_with("x-"));
             for method in Method::ALL {
                 let Some(item) = item else { break };
                 let written = &item[method.as_str().to_ascii_lowercase()];
@@ -245,7 +245,7 @@ fn read<'d>(
         id,
         method,
         path,
-        flaw: segments.is_none().then_some("its path is not one that a route can name"),
+        flaw: segments.as_ref().err().copied(),
         stem: stem(segments.clone().unwrap_or_default()),
         segments: segments.unwrap_or_default(),
         tags: items(&written["tags"]).iter().filter_map(Value::as_str).take(20).collect(),
@@ -374,17 +374,27 @@ fn json_schema(reply: &Value) -> Option<&Value> {
     content.map_or(reply, |(_, content)| content).get("schema")
 }
 
-fn segments(path: &str) -> Option<Vec<Segment<'_>>> {
+/// `Err` says why no route can name the path.
+fn segments(path: &str) -> Result<Vec<Segment<'_>>, &'static str> {
     let is_literal = |text: &str| {
         text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~:@$,+=()!".contains(&byte))
     };
-    let all: Vec<_> = path.strip_prefix('/')?.split('/').collect();
-    let segment = |(index, text): (usize, &&'_ str)| -> Option<()> {
-        let is_empty = text.trim_matches('.').is_empty();
-        let is_fit = !is_empty || text.is_empty() && index + 1 == all.len();
-        (is_fit && !text.starts_with(':') && path.len() <= MAX_PATH_BYTES).then_some(())
-    };
-    all.iter().enumerate().try_for_each(segment)?;
+    if path.len() > MAX_PATH_BYTES {
+        return Err("its path has over 400 bytes");
+    }
+    if path.contains("//") {
+        return Err(
+            "its path has `//`; if the API does not need both, remove one in the description",
+        );
+    }
+    let rest = path.strip_prefix('/').ok_or("its path does not start with `/`")?;
+    let all: Vec<_> = rest.split('/').collect();
+    if all.iter().any(|text| !text.is_empty() && text.trim_matches('.').is_empty()) {
+        return Err("its path has a segment of dots alone, which could lead to another route");
+    }
+    if all.iter().any(|text| text.starts_with(':')) {
+        return Err("a segment of its path starts with `:`; write a parameter as `{name}`");
+    }
     let segments = all.iter().map(|text| {
         let pieces: Vec<_> = text.split(['{', '}']).collect();
         let braces = text.bytes().filter(|byte| b"{}".contains(byte));
@@ -396,5 +406,7 @@ fn segments(path: &str) -> Option<Vec<Segment<'_>>> {
             _ => Segment::Mixed(pieces),
         })
     });
-    segments.collect()
+    segments.collect::<Option<_>>().ok_or(
+        "its path has a brace without its partner, or a character other than letters, digits and `-._~:@$,+=()!`",
+    )
 }

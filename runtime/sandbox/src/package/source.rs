@@ -133,7 +133,9 @@ fn parse_package(path: &Path) -> Result<UnresolvedPackageGroup, PackError> {
     let mut sources = SourceMap::new();
     for file in files {
         let text = fs::read_to_string(&file).map_err(|error| unreadable(&file, &error))?;
-        sources.push(&file, text.trim_start_matches('\u{feff}'));
+        // The parser takes a lone carriage return for part of a line.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        sources.push(&file, text);
     }
     sources.parse().map_err(|(sources, error)| with_remedy(error.render(&sources)))
 }

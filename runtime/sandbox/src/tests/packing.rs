@@ -38,14 +38,16 @@ fn packing_again_in_another_folder_gives_the_same_bytes() {
 }
 
 #[test]
-fn crlf_a_bom_and_a_copy_of_the_host_package_change_no_bound() {
-    let dir = wit_dir(&format!("\u{feff}{}", WIT.replace('\n', "\r\n")));
-    fs::write(dir.path().join("deps/host.wit"), HOST_WIT).unwrap();
-    let packed = pack(HOSTILE, dir.path(), MANIFEST).unwrap().bytes().into_owned();
-    assert_eq!(
-        &Package::open(packed, &Caps::default()).unwrap().schema,
-        hostile().handler.schema()
-    );
+fn line_ends_a_bom_and_a_copy_of_the_host_package_change_no_bound() {
+    for line_end in ["\r\n", "\r"] {
+        let dir = wit_dir(&format!("\u{feff}{}", WIT.replace('\n', line_end)));
+        fs::write(dir.path().join("deps/host.wit"), HOST_WIT).unwrap();
+        let packed = pack(HOSTILE, dir.path(), MANIFEST).unwrap().bytes().into_owned();
+        assert_eq!(
+            &Package::open(packed, &Caps::default()).unwrap().schema,
+            hostile().handler.schema()
+        );
+    }
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl Profile {
 /// Keys above the first heading belong to the default profile.
 fn profiles(text: &str) -> Result<BTreeMap<&str, Settings<'_>>, String> {
     let (mut profiles, mut name) = (BTreeMap::<_, Settings>::new(), DEFAULT);
-    for line in text.lines().map(without_comment).filter(|line| !line.is_empty()) {
+    for line in text.split(['\r', '\n']).map(without_comment).filter(|line| !line.is_empty()) {
         if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             name = heading.trim().strip_prefix("profile ").unwrap_or(heading).trim();
         } else if let Some((key, value)) = line.split_once(['=', ':']) {
@@ -115,6 +115,7 @@ mod tests {
         let other = "aws_access_key_id = a\naws_secret_access_key = b";
         for (text, wanted, expected) in [
             ("KEYS", None, "id s/+"),
+            ("# ours\r[default]\raws_access_key_id=id\raws_secret_access_key=s\r", None, "id s"),
             ("[123_Admin]\nKEYS\naws_session_token=t==", Some("123_Admin"), "id s/+ t=="),
             ("[default]\nKEYS\naws_session_token =\ns3 =\n  max_bandwidth = 1", None, "id s/+"),
             (&format!("[a]\n{other}\n[default]\nKEYS"), None, "id s/+"),
