@@ -15,8 +15,8 @@ use writgate_core::{
     proposal::{Kind, Proposal, Stage},
 };
 use writgate_store::{
-    Handover, Lock, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn, Wanted,
-    WorkItem,
+    FaultLog, Handover, Lock, Read, Result, Snapshot, Step, Storage, StoreError, Transaction, Turn,
+    Wanted, WorkItem,
 };
 
 use crate::{Executor, LOOK_AGAIN};
@@ -62,14 +62,16 @@ fn log_fault(error: &StoreError) {
 
 impl<S: Storage> Executor<S> {
     pub(crate) async fn take_work(self: &Arc<Self>) {
-        let mut next_look = Instant::now();
+        let (mut next_look, mut faults) = (Instant::now(), FaultLog::default());
         loop {
             let woken = timeout_at(next_look, self.store.wakers().work_for(Role::Executor));
             let work = woken.await.unwrap_or_default();
             self.take_handed(&work.handed);
             if work.needs_look || Instant::now() >= next_look {
                 if let Err(error) = self.look_at_agenda().await {
-                    log_fault(&error);
+                    if faults.is_due() {
+                        log_fault(&error);
+                    }
                     tokio::time::sleep(LOOK_AGAIN).await;
                 }
                 self.own_reads.forget_stale();

@@ -15,7 +15,7 @@ use writgate_core::{
     proposal::{Kind, Proposal, State},
     time::Timestamp,
 };
-use writgate_store::{Result, Step, Storage, StoreError, Transaction, Turn};
+use writgate_store::{FaultLog, Result, Step, Storage, StoreError, Transaction, Turn};
 
 use crate::{Action, Executor, exchanges::noting, leases::Lease, own_reads::ReadStart};
 
@@ -101,7 +101,7 @@ impl<S: Storage> Run<S> {
         exchanges: Vec<Exchange>,
         read_back_began: Option<Timestamp>,
     ) {
-        let id = self.proposal.id();
+        let (id, mut faults) = (self.proposal.id(), FaultLog::default());
         loop {
             let (executor, mut ours, ending) =
                 (self.executor.clone(), self.proposal.clone(), ending.clone());
@@ -121,7 +121,9 @@ impl<S: Storage> Run<S> {
                     | StoreError::InDoubt(_)
                     | StoreError::Overloaded),
                 ) => {
-                    tracing::warn!(proposal_id = %id, %error, "an outcome waits for the store");
+                    if faults.is_due() {
+                        tracing::warn!(proposal_id = %id, %error, "an outcome waits for the store");
+                    }
                     tokio::time::sleep(RECORD_AGAIN).await;
                 }
                 Err(error) => {

@@ -18,7 +18,7 @@ use writgate_core::{
     names::ProposalId,
     time::Timestamp,
 };
-use writgate_store::{Lock, Read, Result, Storage, Transaction, Turn};
+use writgate_store::{FaultLog, Lock, Read, Result, Storage, Transaction, Turn};
 
 use crate::{
     Config, Gate, Voided,
@@ -47,6 +47,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
 
     async fn follow_facts(self: &Arc<Self>, before_look: fn(&Self)) {
         let (mut next_look, mut next_look_at_batches) = (Instant::now(), Instant::now());
+        let mut faults = FaultLog::default();
         loop {
             let woken = timeout_at(next_look, self.store.wakers().work_for(Role::Gate));
             let work = woken.await.unwrap_or_default();
@@ -63,14 +64,16 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 looked = looked.and(self.look_at_batches().await);
             }
             if let Err(error) = looked {
-                tracing::error!(%error, "the gate cannot look for work");
+                if faults.is_due() {
+                    tracing::error!(%error, "the gate cannot look for work");
+                }
                 tokio::time::sleep(LOOK_AGAIN).await;
             }
         }
     }
 
     async fn follow_deadlines(self: &Arc<Self>) {
-        let mut next_housekeeping = Instant::now();
+        let (mut next_housekeeping, mut faults) = (Instant::now(), FaultLog::default());
         loop {
             let look = async {
                 self.expire_overdue().await?;
@@ -87,7 +90,9 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 }
                 Result::<()>::Ok(())
             };
-            if let Err(error) = look.await {
+            if let Err(error) = look.await
+                && faults.is_due()
+            {
                 tracing::error!(%error, "the gate cannot look for what is overdue");
             }
             tokio::time::sleep(LOOK_AGAIN).await;

@@ -15,6 +15,7 @@ mod continuity;
 mod contract;
 mod ending;
 mod error;
+mod fault_log;
 #[cfg(feature = "faults")]
 mod faults;
 mod figures;
@@ -70,6 +71,7 @@ pub use changes::{Change, Found, Position};
 pub use claims::Wanted;
 pub use contract::{JobContext, Read, Snapshot, Storage, Transaction};
 pub use error::{Result, StoreError};
+pub use fault_log::FaultLog;
 pub use figures::{Day, FIGURE_DAYS, Figure, Tally};
 pub use following::Interest;
 pub use halts::Halt;

@@ -109,6 +109,17 @@ fn nothing_is_sent_or_acknowledged_while_the_log_cannot_be_written() {
 }
 
 #[test]
+fn a_store_that_stays_away_is_not_logged_at_every_try() {
+    let rig = Rig::start(refunds_over_50_need_a_person);
+    rig.project.sql("ALTER TABLE audit_blocks RENAME TO mislaid");
+    for amount in 1..=20 {
+        rig.bot.propose(REFUND, refund(amount)).is("503 store-unavailable");
+    }
+    let logged = rig.server.log().matches("a transaction failed").count();
+    assert!((1..20).contains(&logged), "{logged}");
+}
+
+#[test]
 fn an_outcome_waits_for_a_store_that_is_away() {
     let rig = Rig::start(refunds_over_50_need_a_person);
     rig.target.on_next_write(Fault::HoldAfter);

@@ -12,7 +12,7 @@ use std::{
 
 use tokio::time::{Instant, sleep};
 use writgate_core::names::{AgentName, ConnectionName, ProposalId};
-use writgate_store::{Lock, Read, Reread, Result, Storage, Transaction, Turn, Urgency};
+use writgate_store::{FaultLog, Lock, Read, Reread, Result, Storage, Transaction, Turn, Urgency};
 
 use crate::{Executor, LOOK_AGAIN};
 
@@ -40,12 +40,15 @@ struct Backlog {
 
 impl<S: Storage> Executor<S> {
     pub(crate) async fn follow_rereads(self: &Arc<Self>) -> Infallible {
-        let mut turns = Turns::default();
+        let (mut turns, mut faults) = (Turns::default(), FaultLog::default());
         loop {
             let began = Instant::now();
             match self.begin_rereads(&mut turns).await {
                 Ok(looked_for) => sleep(looked_for.min(LOOK_AGAIN) * REST_PER_LOOK).await,
-                Err(error) => tracing::error!(%error, "the executor cannot look for rereads"),
+                Err(error) if faults.is_due() => {
+                    tracing::error!(%error, "the executor cannot look for rereads");
+                }
+                Err(_) => {}
             }
             let is_under_way = |id: &ProposalId| self.leases.holds(*id);
             while began.elapsed() < LOOK_AGAIN && turns.under_way.keys().all(is_under_way) {

@@ -22,7 +22,8 @@ use self::{
     turns::{Needs, Queues},
 };
 use crate::{
-    CommitReport, Result, Shared, StoreError, Tx, ending::Committed, sql::Connection, wake::Notices,
+    CommitReport, FaultLog, Result, Shared, StoreError, Tx, ending::Committed, sql::Connection,
+    wake::Notices,
 };
 
 const MAX_QUEUED_JOBS: usize = 8192;
@@ -203,7 +204,7 @@ struct Batch<'a> {
 }
 
 fn serve(shared: &Shared, inbox: &Inbox) {
-    let (mut connection, mut held_up) = (None, HeldUp::new());
+    let (mut connection, mut held_up, mut faults) = (None, HeldUp::new(), FaultLog::default());
     // Where reads cost round trips, all jobs that wait are taken at once, so that they share those.
     let at_once = if shared.engine.is_local() { 1 } else { MAX_JOBS_PER_COMMIT };
     while inbox.wait_for_job((!held_up.is_empty()).then_some(TRY_AGAIN)) || !held_up.is_empty() {
@@ -231,7 +232,9 @@ fn serve(shared: &Shared, inbox: &Inbox) {
                 jobs.extend(inbox.take(usize::MAX));
             }
             shared.report(CommitReport::Failed);
-            tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
+            if faults.is_due() {
+                tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
+            }
             // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
             connection.take_if(|open| open.rollback().is_err());
         }
