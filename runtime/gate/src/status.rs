@@ -46,6 +46,7 @@ impl Gate {
                 let (failing, own) = (failing_channels(view)?, own_process.map(|look| look()));
                 let all = in_force.insert(in_force::in_force(view, &setup, own, &failing)?);
                 faults.extend(failing.into_iter().map(failing_channel));
+                faults.extend(ended_logins(view, &setup.actions)?);
                 faults.extend(Process::warnings(&all.processes, view.now()));
             }
             Ok(Status {
@@ -123,6 +124,19 @@ fn missing_executor(view: &mut View) -> Result<Option<Stop>> {
     let message =
         format!("No executor that can write {silence}. Without one, no write is carried out.");
     Ok(Some(Stop { code: Code::NoExecutor, message }))
+}
+
+fn ended_logins(view: &mut View, actions: &Actions) -> Result<Vec<Stop>> {
+    let mut refused = view.refused_logins()?;
+    refused.retain(|name| actions.values().any(|action| action.spec.connection == *name));
+    let faults = refused.iter().map(|name| {
+        let message = format!(
+            "The provider has ended the login of the connection `{name}`, so proposals that need it \
+             are denied. Run `writgate connection login {name}`, or `logout` if it is no longer used."
+        );
+        Stop { code: Code::LoginNeeded, message }
+    });
+    Ok(faults.collect())
 }
 
 fn failing_channel((name, failures): (String, u32)) -> Stop {

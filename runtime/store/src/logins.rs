@@ -11,11 +11,12 @@ use writgate_core::{
     digest::Digest,
     keys::Role,
     link::{LoginKey, RemovedLogin},
+    names::ConnectionName,
     time::Timestamp,
 };
 
 use crate::{
-    Lock, Result, Store, StoreError, Turn, Tx,
+    Lock, Result, Store, StoreError, Turn, Tx, View,
     sql::{Row, params},
 };
 
@@ -73,6 +74,14 @@ fn columns(key: &LoginKey) -> (String, String) {
 fn entry(role: Role, event: Event, key: &LoginKey) -> Entry {
     let subject = Subject { person: key.person.clone(), ..Subject::default() };
     Entry::new(role, event, subject).with("connection", &key.connection)
+}
+
+impl View<'_> {
+    /// The connections whose shared login the provider has refused to refresh.
+    pub fn refused_logins(&mut self) -> Result<Vec<ConnectionName>> {
+        let sql = "SELECT connection FROM logins WHERE person = '' AND is_refused <> 0 ORDER BY connection";
+        self.rows(sql, &[], Row::parsed)
+    }
 }
 
 impl Store {

@@ -158,12 +158,16 @@ fn a_refresh_that_fails_or_is_cut_off_loses_the_login_only_if_the_provider_has_r
     provider.server.release();
     assert_ne!(project.sql_value("SELECT leased_until FROM logins"), "0");
     project.sql("UPDATE logins SET leased_until = 1");
-    let server = project.serve();
+    let (owner, server) = (project.person("owner", &[]), project.serve());
+    let faults = || server.person(&owner).get("/v1/status")["faults"].clone();
+    assert_eq!(faults(), json!([]));
     for amount in [3, 4] {
         shop.refund(&server, amount).assert_state("denied").assert_code("login-needed");
     }
     assert_eq!(project.count_entries("refresh-refused"), 1);
+    assert_eq!(faults()[0]["code"], "login-needed");
     provider.log_in(project, "stripe", "shop");
+    assert_eq!(faults(), json!([]));
     shop.refund(&server, 3).assert_state("executed");
     assert!(!shop.target.refunds().contains(&4));
 }
