@@ -46,7 +46,7 @@ pub struct Oidc {
     pub trust_email: bool,
     #[serde(default)]
     pub allow: Allow,
-    /// How lately the provider must have vouched for someone who approves.
+    /// How lately the provider must have vouched for someone who approves or resumes.
     #[serde(default = "five_minutes")]
     pub recheck: Period,
 }

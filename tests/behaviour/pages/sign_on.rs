@@ -213,6 +213,28 @@ fn a_config_that_could_count_someone_twice_or_cannot_work_is_refused() {
 }
 
 #[test]
+fn a_resume_needs_the_providers_recent_word_and_a_pause_does_not() {
+    let shop = Shop::new();
+    let provider = Provider::start(&shop, "recheck = \"1ms\"");
+    let mut server = shop.project.serve();
+    let (bot, claims) = (server.agent(&shop.bot), json!({ "email": "ann@example.com" }));
+    let ann = provider.log_in(&server, claims.clone());
+    reload(&mut server);
+    let paused = ann.follow(ann.submit(&ann.open("/status"), "pause", &[]));
+
+    let detour = ann.get(location(&ann.submit(&paused, "resume", &[])));
+    let onwards = detour.headers["refresh"].to_str().unwrap();
+    assert!(onwards.contains("/login/oidc") && onwards.contains("status"), "{onwards}");
+    bot.propose(REFUND, refund(100)).assert_code("paused");
+
+    shop.project.edit_config("\"1ms\"", "\"1h\"");
+    reload(&mut server);
+    ann.get(&provider.begin(&ann, &claims, SECRET));
+    ann.submit(ann.open("/status").shows("Nothing was resumed yet"), "resume", &[]);
+    bot.propose(REFUND, refund(100)).assert_state("executed");
+}
+
+#[test]
 fn an_approval_needs_the_providers_recent_word_and_a_page_fetches_that_by_itself() {
     let shop = Shop::new();
     let provider = Provider::start(&shop, "recheck = \"1h\"");

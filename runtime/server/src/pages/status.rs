@@ -171,6 +171,14 @@ pub(super) async fn pause(PostedForm(visitor, form): PostedForm) -> Page {
 }
 
 pub(super) async fn resume(PostedForm(visitor, form): PostedForm) -> Page {
+    // Not before the page is shown, as for an approval: it must offer a pause while the provider is down.
+    if visitor.must_sign_on_again() {
+        let notice =
+            "Nothing was resumed yet: your login had to be checked again. Resume once more.";
+        let mut response = visitor.to_provider("/status");
+        response.extensions_mut().insert(Flash::warning("/status", notice.into()));
+        return Ok(response);
+    }
     visitor
         .gate
         .resume(&visitor.person, scope_of(&form)?, Some(form.required("audit_id")?))

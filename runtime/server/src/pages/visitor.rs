@@ -86,9 +86,13 @@ impl Visitor {
             .is_some_and(|(at, life)| self.gate.now().since(at) > life / parts)
     }
 
-    /// Someone who was removed at their provider must soon be unable to approve.
+    /// Someone who was removed at their provider must soon be unable to approve or resume.
+    pub(super) fn must_sign_on_again(&self) -> bool {
+        self.has_used_up(1)
+    }
+
     pub(super) fn approver(&self) -> Result<&Person, Refusal> {
-        match self.has_used_up(1) {
+        match self.must_sign_on_again() {
             true => Err(Refusal::new(Cause::Unauthenticated, Code::Unauthenticated, "Log in.")),
             false => Ok(&self.person),
         }
@@ -98,7 +102,12 @@ impl Visitor {
     pub(super) fn detour_to_provider(&self, may_approve: bool, uri: &Uri) -> Option<Response> {
         let is_due = may_approve && !self.is_polling && self.has_used_up(2);
         let next = uri.path_and_query().filter(|_| is_due)?.as_str();
-        Some(redirect(&self.gate, &with_query("/login", &[("next", next), ("again", "1")])))
+        Some(self.to_provider(next))
+    }
+
+    /// Has their provider vouch for them anew, and then leads to the page `next`.
+    pub(super) fn to_provider(&self, next: &str) -> Response {
+        redirect(&self.gate, &with_query("/login", &[("next", next), ("again", "1")]))
     }
 
     fn form_token(&self) -> Option<String> {
