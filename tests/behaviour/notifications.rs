@@ -132,7 +132,7 @@ fn a_run_that_ends_after_a_finding_is_notified_only_if_it_contradicts_it() {
         world.target.on_next_write(Fault::HoldAfter);
         let id = bot.submit(REFUND, refund(amount)).id();
         world.target.await_held();
-        world.project.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+        world.project.take_runs_away();
         bot.await_state(&id, "unconfirmed");
         server.person(&ann).resolve(&id, happened).assert_status(200);
         world.target.release();

@@ -51,6 +51,11 @@ impl Drop for Database {
 }
 
 impl Project {
+    /// Its executor can no longer renew their leases, so they are soon taken for crashed.
+    pub(crate) fn take_runs_away(&self) {
+        self.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+    }
+
     /// Adds lines such as `retention = "1s"` to `[store]`.
     pub(crate) fn store_setting(&self, lines: &str) -> &Self {
         if !self.read("writgate.toml").contains("[store]\n") {

@@ -8,7 +8,7 @@ use writgate_core::{
     names::{ActionName, AgentName, ConnectionName, ProposalId},
     pause::Pause,
     plan::Plan,
-    proposal::{self, Doubt, FollowUp, Proposal, Request, Resolution, Stage, State},
+    proposal::{self, Proposal, Request, Resolution, State},
     ruling::Escalation,
     time::Timestamp,
     value::{Fields, NamedValues},
@@ -183,12 +183,7 @@ impl View {
             rules: record.rules.clone(),
             escalations: record.escalations.clone(),
             votes: record.votes.iter().map(Vote::of).collect(),
-            resolution: match proposal.stage() {
-                Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
-                    Some(resolution.clone())
-                }
-                _ => None,
-            },
+            resolution: proposal.finding().cloned(),
         }
     }
 }

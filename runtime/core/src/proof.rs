@@ -85,8 +85,9 @@ impl Proof {
             entry.verify(keys).map_err(|why| ProofError::Entry(number, why))
         });
         let entries = opened.collect::<Result<Vec<_>, _>>()?;
-        // A run logs the ids of its placeholders without saving the proposal, so the status lacks those.
-        let listed = entries.iter().filter(|entry| entry.heading.event != Event::Filled);
+        // A run logs these without saving the proposal, so the status lacks them.
+        let unlisted = [Event::Filled, Event::EndedLate];
+        let listed = entries.iter().filter(|entry| !unlisted.contains(&entry.heading.event));
         let mut seen = HashSet::new();
         let is_own = listed.map(|entry| &entry.logged).eq(proposal.timeline())
             && entries.iter().all(|entry| seen.insert(entry.logged.key()))

@@ -104,6 +104,12 @@ impl Gate {
         Ok(self.store.scan(move |view| view.timeline(&proposal)).await?)
     }
 
+    /// The entries of its runs that ended after a person's finding, which [`Self::timeline`] lacks.
+    pub async fn late_ends(&self, proposal: &Proposal) -> Result<Vec<AuditRecord>, Refusal> {
+        let proposal = proposal.clone();
+        Ok(self.store.scan(move |view| view.late_ends(&proposal)).await?)
+    }
+
     /// The unconfirmed writes that nobody has resolved, and that the person may not see.
     pub async fn unseen_unconfirmed(&self, person: &Person) -> Result<Unseen, Refusal> {
         let setup = self.setup();

@@ -124,7 +124,7 @@ pub fn may_ask_to_undo(person: &Person, write: &Proposal) -> bool {
 /// Whether it has, or may have, made a change that is not undone.
 pub fn may_still_stand(write: &Proposal, undone: &Undone) -> bool {
     !matches!(write.state(), State::Denied | State::Failed)
-        && write.finding() != Some(false)
+        && write.finding().is_none_or(|finding| finding.happened)
         && !undone.contains_key(&write.id())
 }
 

@@ -7,7 +7,7 @@ use writgate_core::{
     audit::{AuditId, Event},
     code::Code,
     pause::PauseScope,
-    proposal::{Doubt, FollowUp, Kind, Proposal, Stage, State},
+    proposal::{Kind, Proposal, Stage, State},
     text::counted,
     time::{Period, Timestamp},
 };
@@ -205,21 +205,9 @@ fn if_finding_is_wrong(
     proposal: &Proposal,
     record: &AuditRecord,
 ) -> Option<Notice> {
-    let Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(finding), .. }) = proposal.stage()
-    else {
-        return None;
-    };
-    let state = State::deserialize(record.detail.get("state")?).ok()?;
-    let found = match (finding.happened, state) {
-        (false, State::Executed | State::Accepted) => "it did not happen",
-        (true, State::Denied | State::Failed) => "it happened",
-        _ => return None,
-    };
-    let why = format!(
-        "{} recorded that {found}, but its run has since ended {state}. \
-         Look at the target again, and correct the finding.",
-        inert(&finding.person, DETAIL_BYTES)
-    );
+    let finding = proposal.finding()?;
+    let why =
+        finding.contradiction_by(record.late_end()?, &inert(&finding.person, DETAIL_BYTES))?;
     Some(about(channel, proposal, Topic::Unconfirmed, "A finding is contradicted", why))
 }
 
@@ -236,7 +224,7 @@ fn if_still_open(
     };
     let this = Some(&record.link.id);
     Ok(match (record.link.event, proposal.stage()) {
-        (_, Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. })) => None,
+        _ if proposal.finding().is_some() => None,
         // A proposal is escalated again when its grant expires. Notify only of the latest time.
         (Event::Escalated, Stage::Pending { .. }) if ids_of(Event::Escalated)?.last() == this => {
             Some(about(

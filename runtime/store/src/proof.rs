@@ -20,6 +20,7 @@ impl View<'_> {
             ids.extend(self.id_of(entry)?);
         }
         ids.extend(self.filled_entries(&proposal, ids.first().copied())?);
+        ids.extend(self.late_ends(&proposal)?.iter().map(|record| record.link.id));
         ids.sort_unstable();
         for id in ids {
             entries.extend(self.entries_with(id)?.and_then(|signed| signed.signed_entry(id)).ok());

@@ -69,3 +69,27 @@ fn a_further_read_says_what_came_of_it() {
     let (id, ann) = (shop.doubt(&server, 100), Browser::logged_in(&server, &shop.ann));
     ann.follow(ann.submit(&ann.proposal(&id), "recheck", &[])).shows("A further read");
 }
+
+#[test]
+fn a_finding_that_its_run_has_since_contradicted_is_marked_until_it_is_corrected() {
+    let shop = Shop::new();
+    let server = shop.project.config("[timing]\nlease = \"1s\"").serve();
+    let (bot, other) = (server.agent(&shop.bot), shop.doubt(&server, 200));
+    server.person(&shop.ann).resolve(&other, false).assert_status(200);
+    shop.target.set_refund_status("succeeded");
+    shop.target.on_next_write(Fault::HoldAfter);
+    let id = bot.submit(REFUND, refund(100)).id();
+    shop.target.await_held();
+    shop.project.take_runs_away();
+    bot.await_state(&id, "unconfirmed");
+    server.person(&shop.ann).resolve(&id, false).assert_status(200);
+    shop.target.release();
+
+    let (ann, step) = (Browser::logged_in(&server, &shop.ann), "came back, and ended executed");
+    eventually("the page has its late end", || ann.proposal(&id).0.contains(step));
+    let page = ann.proposal(&id);
+    page.shows("ann recorded that it did not happen, but its run has since ended executed");
+    ann.proposal(&other).lacks(step).lacks("has since ended");
+    let corrected = ann.follow(ann.submit(&page, "resolve", &[("happened", "true")]));
+    corrected.shows(step).lacks("has since ended").lacks("cannot be shown");
+}

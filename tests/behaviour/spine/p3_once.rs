@@ -86,7 +86,7 @@ fn an_executor_that_was_taken_for_crashed_sends_no_further_write() {
     rig.target.on_next_write(Fault::HoldAfter);
     let id = rig.bot.submit(KV, with(kv("a", "1"), json!({ "writes": 2 }))).id();
     rig.target.await_held();
-    rig.project.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+    rig.project.take_runs_away();
     rig.target.release();
     outcome(&rig.bot, &id).is("200 unconfirmed partly-sent").says("lease-lost");
     assert_eq!(rig.written(), ["/kv/a"]);
@@ -100,12 +100,17 @@ fn a_run_that_ends_after_a_persons_finding_leaves_it_and_is_audited() {
     rig.target.on_next_write(Fault::HoldAfter);
     let id = rig.bot.submit(REFUND, refund(100)).id();
     rig.target.await_held();
-    rig.project.sql("UPDATE agenda SET node = 'the-one-that-took-over'");
+    rig.project.take_runs_away();
     rig.bot.await_state(&id, "unconfirmed");
     rig.owner.resolve(&id, false).assert_status(200);
     rig.target.release();
     assert_eq!(rig.await_entry(&id, "ended-late")["detail"]["state"], "executed");
     outcome(&rig.bot, &id).is("200 unconfirmed resolved-did-not-happen");
+    rig.project.write("proof.json", rig.project.run(&["audit", "proof", &id]).ok().stdout);
+    rig.project
+        .run(&["audit", "verify", "--proof", "proof.json"])
+        .ok()
+        .prints("ended-late: executed");
 }
 
 #[test]

@@ -145,5 +145,7 @@ fn entry_line(ProvenEntry { heading, detail, .. }: &ProvenEntry) -> String {
     let Heading { at, role, event, subject, .. } = heading;
     let person = subject.person.as_ref().map(|person| format!(", by {person}")).unwrap_or_default();
     let ids = detail.get("ids").map(|ids| format!(": {ids}")).unwrap_or_default();
-    format!("  {at}  {role:8}  {}{person}{ids}", event.as_str())
+    let state = detail.get("state").and_then(|state| state.as_str());
+    let state = state.map(|state| format!(": {state}")).unwrap_or_default();
+    format!("  {at}  {role:8}  {}{person}{ids}{state}", event.as_str())
 }

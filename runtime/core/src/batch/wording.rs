@@ -76,8 +76,9 @@ impl Batch {
         });
         let found =
             [("Happened, by a person's word", true), ("Did not happen, by a person's word", false)];
-        let found =
-            found.map(|(what, happened)| self.tell(what, |it| it.finding() == Some(happened)));
+        let found = found.map(|(what, happened)| {
+            self.tell(what, |step| step.finding().is_some_and(|it| it.happened == happened))
+        });
         Vec::from_iter(told.chain(found.into_iter().flatten())).join(" ")
     }
 

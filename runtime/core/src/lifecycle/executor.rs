@@ -81,7 +81,7 @@ pub fn step(
         Event::Spent(Err(refusal)) => return refused(proposal, refusal, cx),
         Event::Ended(ending) => ended(proposal, ending, cx)?,
         Event::EndedLate(grant, ending) => match proposal.stage() {
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }) => {
+            _ if proposal.finding().is_some() => {
                 let state = state_after(&ending);
                 let entry = proposal.entry(Role::Executor, audit::Event::EndedLate);
                 return Ok(Some(Effect::ReportLateEnd(state, entry.with("state", state).into())));

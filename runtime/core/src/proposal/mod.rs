@@ -252,10 +252,7 @@ impl Proposal {
         let Kind::Once { remembered_for } = self.record.kind else { return None };
         let remembered = match self.stage() {
             Stage::Denied(denial) => denial.person.is_some(),
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(resolution), .. }) => {
-                resolution.happened
-            }
-            _ => true,
+            _ => self.finding().is_none_or(|finding| finding.happened),
         };
         remembered.then(|| self.status.at + remembered_for.0)
     }
@@ -280,11 +277,9 @@ impl Proposal {
     }
 
     /// Where a person has said whether its unconfirmed write happened, what they said.
-    pub fn finding(&self) -> Option<bool> {
+    pub fn finding(&self) -> Option<&Resolution> {
         match self.stage() {
-            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(it), .. }) => {
-                Some(it.happened)
-            }
+            Stage::Unconfirmed(Doubt { follow_up: FollowUp::Resolved(it), .. }) => Some(it),
             _ => None,
         }
     }

@@ -174,6 +174,22 @@ pub struct Resolution {
     pub at: Timestamp,
 }
 
+impl Resolution {
+    /// For people, where a run that ended after the finding shows it to be wrong. `person` is the
+    /// name as it may be shown.
+    pub fn contradiction_by(&self, run_ended: State, person: &str) -> Option<String> {
+        let found = match (self.happened, run_ended) {
+            (false, State::Executed | State::Accepted) => "it did not happen",
+            (true, State::Denied | State::Failed) => "it happened",
+            _ => return None,
+        };
+        Some(format!(
+            "{person} recorded that {found}, but its run has since ended {run_ended}. \
+             Look at the target again, and correct the finding."
+        ))
+    }
+}
+
 const SHORTEST_REREAD_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_REREAD_PAUSE: Duration = Duration::from_secs(3600);
 

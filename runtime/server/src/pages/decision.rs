@@ -14,6 +14,7 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_gate::{LaterWrite, Refusal, Setup};
+use writgate_store::AuditRecord;
 use writgate_store::Filter;
 
 use super::{
@@ -45,6 +46,8 @@ struct DecisionPage<'a> {
     is_long: bool,
     waited: String,
     outcome: Option<Outcome>,
+    /// Why the finding that `outcome` reports is wrong.
+    contradiction: Option<String>,
     risks: Vec<Entry>,
     params: Vec<Entry>,
     change: Change,
@@ -146,7 +149,10 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
     let by_agent =
         |audience| Filter { agent: Some(agent.into()), ..Filter::of(audience, RECENT_SHOWN + 1) };
     let recent = gate.list(person, by_agent).await?.proposals;
-    let records = gate.timeline(&proposal).await?;
+    let mut records = gate.timeline(&proposal).await?;
+    let missing_steps = proposal.timeline().len() - records.len();
+    records.extend(gate.late_ends(&proposal).await?);
+    records.sort_by_key(|record| record.link.id);
     let (frame, setup) = (visitor.frame().await?, gate.setup());
 
     let schema = setup.action_of(intent).map(|action| action.handler.schema());
@@ -181,6 +187,10 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
         attributes: attributes.map(|(name, value)| (name, plain(&value.clone().into()))).collect(),
         waited: rough_duration(frame.now.since(record.created_at)),
         outcome: Outcome::of(&proposal, &setup),
+        contradiction: proposal.finding().and_then(|finding| {
+            finding
+                .contradiction_by(records.iter().find_map(AuditRecord::late_end)?, &finding.person)
+        }),
         risks,
         params,
         change: Change::of(intent, schema.and_then(|schema| schema.facts.as_ref())),
@@ -193,7 +203,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
         recent: others.map(|other| Row::of(other, person, &setup)).collect(),
         agent_history: with_query("/history", &[("agent", agent)]),
         steps: TimelineEntry::all(&records, record.kind),
-        missing_steps: proposal.timeline().len() - records.len(),
+        missing_steps,
         writes: intent.plan.iter().flat_map(|plan| &plan.writes).map(Write::of).collect(),
         frame,
     })

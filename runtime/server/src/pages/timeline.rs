@@ -76,6 +76,9 @@ impl TimelineEntry {
                 format!("Corrected by {person}: {finding}")
             }
             Event::Resolved => format!("Resolved by {person}: {finding}"),
+            Event::EndedLate if let Some(state) = record.late_end() => {
+                format!("Its run came back, and ended {state}")
+            }
             other => label(other.as_str()),
         };
         let (at, event) = (link.at, link.event.as_str());

@@ -120,6 +120,26 @@ impl View<'_> {
         Ok(records)
     }
 
+    /// The entries of runs that ended after a person's finding. Those do not move the proposal, so its
+    /// timeline lacks them.
+    pub fn late_ends(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        let first =
+            proposal.finding().filter(|_| self.is_latest()).and(proposal.timeline().first());
+        let Some(first) = first else { return Ok(records) };
+        let sql = "SELECT first_id - 1, last_id FROM audit_blocks
+                   WHERE events LIKE '%ended-late%' AND last_id > ?1 ORDER BY last_id";
+        let after = self.id_of(first)?.unwrap_or_default();
+        for block in self.rows(sql, params![after], |row| Ok((row.number()?, row.number()?)))? {
+            self.visit_entries(&[Event::EndedLate], block, |_, record| {
+                let is_own = record.link.subject.proposal_id == Some(proposal.id());
+                records.extend(is_own.then_some(record));
+                Ok(())
+            })?;
+        }
+        Ok(records)
+    }
+
     pub fn reasons_shown(&mut self, proposal: &Proposal) -> Result<Option<Vec<Vec<Escalation>>>> {
         let (records, hash) = (self.timeline(proposal)?, Some(proposal.intent().hash()));
         let askings = records.iter().filter(|Record { link, .. }| {

@@ -16,6 +16,7 @@ CREATE TABLE audit_blocks (
 ) STRICT;
 CREATE UNIQUE INDEX audit_blocks_by_commit ON audit_blocks (commit_key) WHERE commit_key IS NOT NULL;
 CREATE INDEX audit_blocks_with_erasures ON audit_blocks (last_id) WHERE events LIKE '%erased%';
+CREATE INDEX audit_blocks_with_late_ends ON audit_blocks (last_id) WHERE events LIKE '%ended-late%';
 
 -- Where `packed` is set, it holds `intent` and `docket`, and those are empty. `packed_status` does
 -- the same for `status`. `commit_key` is that of the proposal's latest entry.
