@@ -7,6 +7,7 @@ mod config;
 mod confinement;
 mod connection;
 mod credentials;
+mod deadline;
 mod failures;
 mod fetch;
 mod guard;

@@ -13,7 +13,6 @@ use lettre::transport::smtp::{
 };
 use rustls::ClientConfig;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::time::timeout;
 use writgate_core::{
     names::ConnectionName,
     plan::{Fate, Mail},
@@ -27,6 +26,7 @@ use crate::{
     Check,
     config::{AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
     credentials::{Cached, CredentialName, Credentials},
+    deadline::timeout,
     failures,
     scrub::Scrubber,
     tls::TlsFiles,

@@ -1,8 +1,10 @@
 //! Receives a reply's body, within its cap, its time and the call's share of memory.
 
 use reqwest::Response;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use writgate_core::budget::CallMemory;
+
+use crate::deadline::Deadline;
 
 pub(super) enum BodyError {
     TooLarge,
@@ -14,7 +16,7 @@ pub(super) enum BodyError {
 pub(super) async fn collect(
     mut response: Response,
     max_bytes: usize,
-    mut deadline: Instant,
+    mut deadline: Deadline,
     memory: &CallMemory,
 ) -> Result<Vec<u8>, BodyError> {
     let announced = response.content_length().unwrap_or(0);
@@ -27,9 +29,9 @@ pub(super) async fn collect(
         }
         let waiting_since = Instant::now();
         memory.hold_reply(size).await;
-        deadline += waiting_since.elapsed();
+        deadline.put_off(waiting_since.elapsed());
         body.reserve_exact(size - body.len());
-        let chunk = timeout_at(deadline, response.chunk()).await;
+        let chunk = deadline.wait_for(response.chunk()).await;
         match chunk.map_err(|_| BodyError::TimedOut)?.map_err(BodyError::Lost)? {
             Some(chunk) => body.extend_from_slice(&chunk),
             None => return Ok(body),

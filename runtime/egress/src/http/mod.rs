@@ -20,7 +20,6 @@ use reqwest::{
     header::{self, HeaderMap, HeaderName},
 };
 use secrecy::zeroize::Zeroizing;
-use tokio::time::{Instant, timeout_at};
 use writgate_core::{
     budget::CallMemory,
     caps::Caps,
@@ -46,6 +45,7 @@ use crate::{
     Check,
     config::{Address, ConnectionConfig, EgressError, Lane, Table},
     credentials::Credentials,
+    deadline::Deadline,
     failures,
 };
 
@@ -65,7 +65,7 @@ pub(crate) struct Http {
 /// A reply whose body has until the deadline to arrive.
 struct Head {
     response: Response,
-    deadline: Instant,
+    deadline: Deadline,
 }
 
 enum NoReply {
@@ -270,8 +270,8 @@ impl Http {
         &self,
         sending: impl Future<Output = reqwest::Result<Response>>,
     ) -> Result<Head, NoReply> {
-        let deadline = Instant::now() + self.clients.timeouts.whole;
-        match timeout_at(deadline, sending).await {
+        let mut deadline = Deadline::after(self.clients.timeouts.whole);
+        match deadline.wait_for(sending).await {
             Ok(Ok(response)) => Ok(Head { response, deadline }),
             Ok(Err(error)) if error.is_connect() => Err(NoReply::NotSent(self.describe(&error))),
             Ok(Err(error)) => Err(NoReply::Unknown(self.describe(&error))),

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
-use tokio::time::timeout_at;
 use writgate_core::{
     budget::CallMemory,
     plan::{Fate, HttpRequest},
@@ -74,19 +73,22 @@ impl<'a> Streamed<'a> {
     ) -> (impl Stream<Item = Result<Bytes, Failure>> + use<'a>, impl Fn(&[u8]) -> bool + use<>)
     {
         let Self { http, head: Head { response, deadline }, secrets } = self;
-        let chunks = stream::try_unfold((response, 0), move |(mut response, bytes)| async move {
-            let chunk =
-                timeout_at(deadline, response.chunk()).await.map_err(|_| http.timed_out())?;
-            let Some(chunk) = chunk.map_err(|error| http.describe(&error))? else {
-                return Ok(None);
-            };
-            match bytes + chunk.len() {
-                bytes if bytes > http.reply_bytes => {
-                    Err(failures::too_large(&http.name, http.reply_bytes))
+        let chunks = stream::try_unfold(
+            (response, deadline, 0),
+            move |(mut response, mut deadline, bytes)| async move {
+                let chunk =
+                    deadline.wait_for(response.chunk()).await.map_err(|_| http.timed_out())?;
+                let Some(chunk) = chunk.map_err(|error| http.describe(&error))? else {
+                    return Ok(None);
+                };
+                match bytes + chunk.len() {
+                    bytes if bytes > http.reply_bytes => {
+                        Err(failures::too_large(&http.name, http.reply_bytes))
+                    }
+                    bytes => Ok(Some((chunk, (response, deadline, bytes)))),
                 }
-                bytes => Ok(Some((chunk, (response, bytes)))),
-            }
-        });
+            },
+        );
         (chunks, move |text: &[u8]| secrets.are_in(text))
     }
 }

@@ -17,7 +17,6 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{ChildStderr, ChildStdin, ChildStdout},
     sync::{mpsc, oneshot},
-    time::{Instant, timeout, timeout_at},
 };
 use writgate_core::{plan::Fate, value::Failure};
 
@@ -26,7 +25,7 @@ use super::{
     child::{Child, Program, Started},
     message::{self, Incoming, Outgoing, Purpose, Reply},
 };
-use crate::{Check, failures, scrub::Scrubber};
+use crate::{Check, deadline::timeout, failures, scrub::Scrubber};
 
 /// A command that writes this much, beside a reply's own limit, and answers nothing is ended.
 const MAX_UNASKED_BYTES: usize = 64 << 20;
@@ -120,7 +119,7 @@ impl Pipes {
                 return Err(Fate::NotSent(Failure { private: ended.private.clone(), ..failure }));
             }
         };
-        let replied = timeout_at(Instant::now() + request.timeout, async {
+        let replied = timeout(request.timeout, async {
             shared.write(&mut stdin, &request.line).await;
             drop(stdin);
             reply.await.unwrap_or_else(|_| Err(failures::lost(name, "its command has ended")))

@@ -10,7 +10,6 @@ mod statement;
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures_util::TryStreamExt;
-use tokio::time::timeout;
 use tokio_postgres::{
     Row,
     error::SqlState,
@@ -35,6 +34,7 @@ use crate::{
     Check,
     config::{ConnectionConfig, EgressError, Lane, Table},
     credentials::Credentials,
+    deadline::timeout,
     failures,
     scrub::Scrubber,
 };

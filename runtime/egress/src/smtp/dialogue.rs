@@ -15,12 +15,11 @@ use lettre::{
         response::{Response, Severity},
     },
 };
-use tokio::time::timeout;
 use writgate_core::{plan::Fate, text::root_cause, value::Failure};
 use writgate_tls::smtp::mail_from;
 
 use super::Smtp;
-use crate::{Check, failures, scrub::Scrubber};
+use crate::{Check, deadline::timeout, failures, scrub::Scrubber};
 
 pub(super) struct Dialogue<'a> {
     pub(super) smtp: &'a Smtp,
