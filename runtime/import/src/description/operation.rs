@@ -382,12 +382,12 @@ fn segments(path: &str) -> Result<Vec<Segment<'_>>, &'static str> {
     if path.len() > MAX_PATH_BYTES {
         return Err("its path has over 400 bytes");
     }
+    let rest = path.strip_prefix('/').ok_or("its path does not start with `/`")?;
     if path.contains("//") {
         return Err(
             "its path has `//`; if the API does not need both, remove one in the description",
         );
     }
-    let rest = path.strip_prefix('/').ok_or("its path does not start with `/`")?;
     let all: Vec<_> = rest.split('/').collect();
     if all.iter().any(|text| !text.is_empty() && text.trim_matches('.').is_empty()) {
         return Err("its path has a segment of dots alone, which could lead to another route");
