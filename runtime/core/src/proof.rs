@@ -87,9 +87,17 @@ impl Proof {
         let entries = opened.collect::<Result<Vec<_>, _>>()?;
         // A run logs these without saving the proposal, so the status lacks them.
         let unlisted = [Event::Filled, Event::EndedLate];
-        let listed = entries.iter().filter(|entry| !unlisted.contains(&entry.heading.event));
+        let (mut others, mut entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| unlisted.contains(&entry.heading.event));
+        let has_all_listed = entries.iter().map(|entry| &entry.logged).eq(proposal.timeline());
+        // Nothing signed gives their place, so their time does, and not the file.
+        others.sort_by_key(|entry| entry.heading.at);
+        for other in others {
+            let before = entries.iter().rposition(|entry| entry.heading.at <= other.heading.at);
+            entries.insert(before.map_or(0, |place| place + 1), other);
+        }
         let mut seen = HashSet::new();
-        let is_own = listed.map(|entry| &entry.logged).eq(proposal.timeline())
+        let is_own = has_all_listed
             && entries.iter().all(|entry| seen.insert(entry.logged.key()))
             && entries.iter().all(|entry| entry.heading.subject.proposal_id == Some(proposal.id()));
         if is_own { Ok(Proven { proposal, entries }) } else { Err(ProofError::OtherEntries) }

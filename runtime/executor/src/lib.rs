@@ -29,9 +29,10 @@ use writgate_core::{
     caps::{Caps, Timing},
     code::Code,
     grant::{GrantError, PendingSpend},
+    keys::Role,
     lifecycle::{
         Queue,
-        executor::{Context, Effect, Event, step},
+        executor::{Context, Effect, Event, LateEnd, step},
     },
     names::ActionName,
     pause::Writing,
@@ -132,15 +133,30 @@ pub fn advance(
         Some(Effect::ReportRefusal(refusal, entry)) => {
             report_refusal(tx, &refusal, &entry).map(|()| None)
         }
-        Some(Effect::ReportLateEnd(state, entry)) => {
-            tracing::warn!(
-                proposal_id = %proposal.id(),
-                "its run has ended {state} after a person's finding, which stands until it is corrected"
-            );
-            tx.audit(&entry).map(|_| None)
+        Some(Effect::ReportLateEnd(late_end)) => {
+            report_late_end(tx, proposal, *late_end, (node, timing)).map(|()| None)
         }
         None => Ok(None),
     }
+}
+
+fn report_late_end(
+    tx: &mut dyn Transaction,
+    proposal: &Proposal,
+    LateEnd { entry, contradiction, deny_repeats_since }: LateEnd,
+    executor: (&str, &Timing),
+) -> Result<()> {
+    let repeats = deny_repeats_since.map(|since| tx.waiting_like(proposal, since)).transpose()?;
+    for id in repeats.unwrap_or_default() {
+        let Some(mut repeat) = tx.load_to_act(id, Role::Executor)? else { continue };
+        let (first, spent_at) = (proposal.intent().clone(), tx.spent_at(repeat.grant_id())?);
+        advance(tx, &mut repeat, Event::EarlierHappened { first, spent_at }, executor)?;
+        tx.save(&mut repeat)?;
+    }
+    if let Some(contradiction) = contradiction {
+        tracing::warn!(proposal_id = %proposal.id(), contradiction, "a finding is contradicted");
+    }
+    tx.audit(&entry).map(drop)
 }
 
 fn report_refusal(tx: &mut dyn Transaction, refusal: &GrantError, entry: &Entry) -> Result<()> {

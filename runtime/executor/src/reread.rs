@@ -9,7 +9,7 @@ use std::sync::Arc;
 use writgate_core::{
     grant::ReadPermit,
     keys::Role,
-    lifecycle::{Queue, executor::Event, run::Delivered},
+    lifecycle::{Queue, run::Delivered},
     names::ProposalId,
     outcome::Moment,
 };
@@ -55,20 +55,20 @@ impl<S: Storage> Run<S> {
         let (store, delivered) = (&self.executor.store, Delivered::of_earlier_run(&self.proposal));
         let (read, exchanges) =
             noting(self.action.observe(&permit, delivered.receipt(), store.clock())).await;
-        let (executor, mut proposal) = (self.executor.clone(), self.proposal.clone());
-        proposal.note_exchanges(exchanges);
+        let (executor, proposal) = (self.executor.clone(), self.proposal.clone());
         let recorded = store.transact(Turn::of(&proposal), move |tx| {
             // Asked after the read, so that a run which began during it counts too.
             let later_run = tx.last_runs(&proposal)?.into_iter().find(|id| *id != proposal.id());
-            if let Some(ending) = delivered.conclude(read, Moment::Afterwards { later_run }, false)
-                && tx.is_current(&proposal)?
-            {
-                executor.step_and_save(tx, &mut proposal, Event::Ended(ending))?;
+            match delivered.conclude(read, Moment::Afterwards { later_run }, false) {
+                // An effect that was seen stays true, whatever was saved during the read.
+                Some(ending) if ending.shows_effect() || tx.is_current(&proposal)? => {
+                    executor.record_ending(tx, proposal, ending, exchanges)
+                }
+                _ => Ok(None),
             }
-            Ok(proposal)
         });
         match recorded.await {
-            Ok(now) if now.code() != self.proposal.code() => log_outcome(&now),
+            Ok(Some(now)) if now.code() != self.proposal.code() => log_outcome(&now),
             Ok(_) => {}
             // Its lease runs out, and it is read again.
             Err(error) => {

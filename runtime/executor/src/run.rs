@@ -36,7 +36,7 @@ impl<S: Storage> Executor<S> {
     }
 
     /// Gives the proposal as it is saved, unless the ending came too late to count.
-    fn record_ending(
+    pub(crate) fn record_ending(
         &self,
         tx: &mut dyn Transaction,
         ours: Proposal,

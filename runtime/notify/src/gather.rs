@@ -7,7 +7,7 @@ use writgate_core::{
     audit::{AuditId, Event},
     code::Code,
     pause::PauseScope,
-    proposal::{Kind, Proposal, Stage, State},
+    proposal::{Kind, Proposal, Resolution, Stage, State},
     text::counted,
     time::{Period, Timestamp},
 };
@@ -199,13 +199,17 @@ fn if_partly_done(
     Ok(Some(Notice { url: channel.pages.of(place.id.into()), ..notice }))
 }
 
-/// For a run that has ended against a person's finding, which the agent goes on believing.
+/// For a run that has ended against a person's finding.
 fn if_finding_is_wrong(
     channel: &Channel,
     proposal: &Proposal,
     record: &AuditRecord,
 ) -> Option<Notice> {
-    let finding = proposal.finding()?;
+    // It may have been corrected since, or replaced by the run's outcome.
+    let finding = match proposal.finding() {
+        Some(standing) => standing.clone(),
+        None => Resolution::deserialize(record.detail.get("finding")?).ok()?,
+    };
     let why =
         finding.contradiction_by(record.late_end()?, &inert(&finding.person, DETAIL_BYTES))?;
     Some(about(channel, proposal, Topic::Unconfirmed, "A finding is contradicted", why))

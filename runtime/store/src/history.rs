@@ -13,7 +13,7 @@ use writgate_core::{
 use self::search::Search;
 pub(crate) use self::search::{found_ids, words_of};
 use crate::{
-    Result, StoreError, View,
+    Lock, Result, StoreError, View,
     sql::{Cell, Row, params},
 };
 
@@ -201,6 +201,8 @@ impl View<'_> {
             "SELECT proposal_id FROM agenda WHERE agent = ?1 AND action = ?2 AND proposal_id >= ?3
                    AND queue IN ('inspecting', 'inspected', 'pending', 'batched', 'approved')";
         let (agent, action) = (&*proposal.intent().agent.name, &*proposal.intent().action);
+        // So that a repeat which is being admitted is either listed, or finds the first.
+        self.lock(|| [Lock::Agent(agent.into())])?;
         self.rows(sql, params![agent, action, ProposalId::first_at(since)], Row::parsed)
     }
 

@@ -1,5 +1,7 @@
 //! What a person says of an unconfirmed write, and how they take it back.
 
+use std::thread;
+
 use super::*;
 
 #[test]
@@ -71,25 +73,47 @@ fn a_further_read_says_what_came_of_it() {
 }
 
 #[test]
-fn a_finding_that_its_run_has_since_contradicted_is_marked_until_it_is_corrected() {
+fn a_run_that_sent_nothing_leaves_a_finding_and_shows_on_its_page_and_in_its_proof() {
     let shop = Shop::new();
     let server = shop.project.config("[timing]\nlease = \"1s\"").serve();
-    let (bot, other) = (server.agent(&shop.bot), shop.doubt(&server, 200));
-    server.person(&shop.ann).resolve(&other, false).assert_status(200);
-    shop.target.set_refund_status("succeeded");
-    shop.target.on_next_write(Fault::HoldAfter);
-    let id = bot.submit(REFUND, refund(100)).id();
-    shop.target.await_held();
-    shop.project.take_runs_away();
-    bot.await_state(&id, "unconfirmed");
-    server.person(&shop.ann).resolve(&id, false).assert_status(200);
+    let (bot, id) = (server.agent(&shop.bot), shop.escalate(&server, 6000));
+    let ann = Browser::logged_in(&server, &shop.ann);
+    shop.target.on_next_read(Fault::HoldBefore);
+    thread::scope(|scope| {
+        scope.spawn(|| server.person(&shop.ann).approve(&id));
+        shop.target.await_held();
+        shop.project.take_runs_away();
+        bot.await_state(&id, "unconfirmed");
+    });
+    server.person(&shop.ann).resolve(&id, true).assert_status(200);
+    let other = shop.doubt(&server, 200);
+    server.person(&shop.ann).resolve(&other, true).assert_status(200);
     shop.target.release();
 
-    let (ann, step) = (Browser::logged_in(&server, &shop.ann), "came back, and ended executed");
+    let (step, warning) = ("came back, and ended denied", "it happened, but its run ended denied");
     eventually("the page has its late end", || ann.proposal(&id).0.contains(step));
     let page = ann.proposal(&id);
-    page.shows("ann recorded that it did not happen, but its run has since ended executed");
-    ann.proposal(&other).lacks(step).lacks("has since ended");
-    let corrected = ann.follow(ann.submit(&page, "resolve", &[("happened", "true")]));
-    corrected.shows(step).lacks("has since ended").lacks("cannot be shown");
+    ann.proposal(&other).lacks(step).lacks(warning);
+    bot.show(&id).assert_code("resolved-happened");
+    let asked = ann.submit(page.shows(warning), "resolve", &[("happened", "false")]);
+    let corrected = ann.follow(ann.submit(&Html(asked.text), "resolve", &[]));
+    corrected.shows(step).lacks(warning).lacks("cannot be shown");
+
+    // The file cannot put the late entry in another place.
+    let mut proof = shop.project.run(&["audit", "proof", &id]).ok().json();
+    let entries = proof["entries"].as_array_mut().unwrap();
+    let late = entries.remove(entries.len() - 2);
+    entries.insert(0, late);
+    shop.project.write("proof.json", proof.to_string());
+    let shown = shop.project.run(&["audit", "verify", "--proof", "proof.json"]).ok().stdout;
+    let last =
+        Vec::from_iter(shown.trim().lines().rev().take(3).filter_map(|it| it.rsplit("  ").next()));
+    assert_eq!(
+        last,
+        [
+            "resolved, by ann: resolved-did-not-happen",
+            "ended-late: denied",
+            "resolved, by ann: resolved-happened"
+        ]
+    );
 }

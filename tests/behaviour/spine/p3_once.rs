@@ -93,24 +93,42 @@ fn an_executor_that_was_taken_for_crashed_sends_no_further_write() {
 }
 
 #[test]
-fn a_run_that_ends_after_a_persons_finding_leaves_it_and_is_audited() {
+fn a_run_that_shows_its_effect_after_a_finding_replaces_it_and_ends_the_repeats() {
     let rig = Rig::start(|project, target| {
-        project.with_refunds(target).set("timing", "lease", "1s").done()
+        project.escalate_all().with_refunds(target).set("timing", "lease", "1s").done()
     });
-    rig.target.on_next_write(Fault::HoldAfter);
-    let id = rig.bot.submit(REFUND, refund(100)).id();
+    let id = rig.pending(REFUND, refund(100));
+    rig.target.on_next_write(Fault::HoldBefore);
+    rig.vote(&id);
     rig.target.await_held();
     rig.project.take_runs_away();
     rig.bot.await_state(&id, "unconfirmed");
     rig.owner.resolve(&id, false).assert_status(200);
+    let [repeat, other] = [100, 200].map(|amount| rig.pending(REFUND, refund(amount)));
     rig.target.release();
-    assert_eq!(rig.await_entry(&id, "ended-late")["detail"]["state"], "executed");
-    outcome(&rig.bot, &id).is("200 unconfirmed resolved-did-not-happen");
-    rig.project.write("proof.json", rig.project.run(&["audit", "proof", &id]).ok().stdout);
-    rig.project
-        .run(&["audit", "verify", "--proof", "proof.json"])
-        .ok()
-        .prints("ended-late: executed");
+
+    assert_eq!(rig.await_entry(&id, "ended-late")["detail"]["finding"]["happened"], false);
+    rig.bot.show(&id).assert_state("executed");
+    rig.bot.show(&repeat).assert_state("denied").assert_code("already-happened");
+    rig.bot.show(&other).assert_state("pending");
+    assert_eq!(rig.bot.propose(REFUND, refund(100)).id(), id);
+    assert_eq!(rig.target.refunds(), [100]);
+}
+
+#[test]
+fn a_reread_that_shows_the_effect_replaces_a_finding_that_was_made_during_it() {
+    let rig = Rig::start(|project, target| project.with_refunds(target).done());
+    rig.target.set_refund_status("pending");
+    let id = rig.bot.submit(REFUND, refund(100)).id();
+    rig.bot.await_state(&id, "unconfirmed");
+    rig.target.on_next_read(Fault::HoldBefore);
+    rig.owner.post(&format!("/v1/proposals/{id}/recheck?wait=0"), json!({}));
+    rig.target.await_held();
+    rig.owner.resolve(&id, false).assert_status(200);
+    rig.target.set_refund_status("succeeded");
+    rig.target.release();
+    rig.await_entry(&id, "ended-late");
+    rig.bot.show(&id).assert_state("executed");
 }
 
 #[test]

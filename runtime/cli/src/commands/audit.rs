@@ -9,8 +9,9 @@ use writgate_api::people::View;
 use writgate_client::ProposalReply;
 use writgate_config::{Paths, StoreConfig};
 use writgate_core::{
-    audit::{AuditId, Heading, ProvenEntry},
+    audit::{AuditId, Event, Heading, ProvenEntry},
     batch::AnyId,
+    code::Code,
     names::AgentName,
     proof::Proven,
     text::visible,
@@ -130,7 +131,7 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
     let shown = ProposalReply::parse(json!(View::of(&proposal)))?;
     let mut text = format!(
         "The proof verifies, as of {}.\n\n{shown}\nIts steps, from the audit log:\n",
-        proposal.updated_at()
+        entries.iter().map(|entry| entry.heading.at).fold(proposal.updated_at(), Ord::max)
     );
     text.extend(entries.iter().map(|entry| visible(&entry_line(entry)).to_string() + "\n"));
     let is_shared = proof.has_shared_key();
@@ -145,7 +146,10 @@ fn entry_line(ProvenEntry { heading, detail, .. }: &ProvenEntry) -> String {
     let Heading { at, role, event, subject, .. } = heading;
     let person = subject.person.as_ref().map(|person| format!(", by {person}")).unwrap_or_default();
     let ids = detail.get("ids").map(|ids| format!(": {ids}")).unwrap_or_default();
-    let state = detail.get("state").and_then(|state| state.as_str());
+    let state = match event {
+        Event::Resolved => subject.code.as_ref().map(Code::as_str),
+        _ => detail.get("state").and_then(|state| state.as_str()),
+    };
     let state = state.map(|state| format!(": {state}")).unwrap_or_default();
     format!("  {at}  {role:8}  {}{person}{ids}{state}", event.as_str())
 }

@@ -5,13 +5,14 @@ use super::{
     run::{End, Ending, drift_denial},
 };
 use crate::{
-    audit::{self, Entry},
+    audit::Entry,
     caps::Timing,
     grant::{GrantError, GrantId, PendingSpend, VerifiedGrant},
+    intent::Intent,
     keys::{Keyring, Role},
     outcome::Outcome,
     plan::Exchange,
-    proposal::{Doubt, FollowUp, IllegalMove, Proposal, Stage, State},
+    proposal::{Doubt, FollowUp, IllegalMove, Kind, Proposal, Resolution, Stage, State},
     time::Timestamp,
     value::{Failure, Fields},
 };
@@ -42,6 +43,8 @@ pub enum Event {
     Ended(Ending),
     /// The run under this grant has ended, and someone else has saved the proposal meanwhile.
     EndedLate(GrantId, Ending),
+    /// A run has shown that `first` did happen, against a person's finding.
+    EarlierHappened { first: Intent, spent_at: Option<Timestamp> },
 }
 
 /// What the driver must do, in the transaction that saves the proposal.
@@ -52,8 +55,16 @@ pub enum Effect {
     Run(PendingSpend),
     /// Log and audit why the grant was not spent.
     ReportRefusal(GrantError, Box<Entry>),
-    /// Log and audit that the run has come to this state, by which people can correct their finding.
-    ReportLateEnd(State, Box<Entry>),
+    /// Log and audit that a run has ended after a person's finding.
+    ReportLateEnd(Box<LateEnd>),
+}
+
+pub struct LateEnd {
+    pub entry: Entry,
+    /// For people, where it shows the finding to be wrong.
+    pub contradiction: Option<String>,
+    /// Step what the agent has proposed since then with [`Event::EarlierHappened`].
+    pub deny_repeats_since: Option<Timestamp>,
 }
 
 pub fn step(
@@ -80,18 +91,37 @@ pub fn step(
         Event::Spent(Err(GrantError::Expired(_))) => {}
         Event::Spent(Err(refusal)) => return refused(proposal, refusal, cx),
         Event::Ended(ending) => ended(proposal, ending, cx)?,
-        Event::EndedLate(grant, ending) => match proposal.stage() {
-            _ if proposal.finding().is_some() => {
-                let state = state_after(&ending);
-                let entry = proposal.entry(Role::Executor, audit::Event::EndedLate);
-                return Ok(Some(Effect::ReportLateEnd(state, entry.with("state", state).into())));
-            }
+        Event::EndedLate(grant, ending) => match proposal.finding().cloned() {
+            _ if proposal.state() != State::Unconfirmed || proposal.grant_id() != grant => {}
+            Some(finding) => return ended_after(finding, proposal, ending, cx),
             // Whoever took the run for crashed knew less than the run itself does.
-            Stage::Unconfirmed(_) if proposal.grant_id() == grant => ended(proposal, ending, cx)?,
-            _ => {}
+            None => ended(proposal, ending, cx)?,
         },
+        Event::EarlierHappened { first, spent_at } => {
+            proposal.deny_if_repeat_of(&first, spent_at, Role::Executor, cx.now)?;
+        }
     }
     Ok(None)
+}
+
+/// An agent that went on being told "it did not happen" would do it twice.
+fn ended_after(
+    finding: Resolution,
+    proposal: &mut Proposal,
+    ending: Ending,
+    cx: &Context,
+) -> Result<Option<Effect>, StepError> {
+    let (state, had_effect) = (ending.state(), ending.shows_effect());
+    if had_effect {
+        ended(proposal, ending, cx)?;
+    }
+    let is_once = matches!(proposal.record().kind, Kind::Once { .. });
+    let late_end = LateEnd {
+        entry: proposal.late_end(state, &finding),
+        contradiction: finding.contradiction_by(state, &finding.person),
+        deny_repeats_since: (had_effect && is_once && !finding.happened).then_some(finding.at),
+    };
+    Ok(Some(Effect::ReportLateEnd(late_end.into())))
 }
 
 fn refused(
@@ -105,19 +135,6 @@ fn refused(
         _ => proposal.deny(Role::Executor, Failure::from(refusal.clone()), cx.now)?,
     }
     Ok(Some(Effect::ReportRefusal(refusal, entry.into())))
-}
-
-fn state_after(ending: &Ending) -> State {
-    match &*ending.0 {
-        End::Drifted(_) | End::Denied(_) => State::Denied,
-        End::Concluded { outcome, .. } => match outcome {
-            Outcome::Denied(_) => State::Denied,
-            Outcome::Executed(_) => State::Executed,
-            Outcome::Accepted(_) => State::Accepted,
-            Outcome::Failed { .. } => State::Failed,
-            Outcome::Unconfirmed { .. } => State::Unconfirmed,
-        },
-    }
 }
 
 fn ended(proposal: &mut Proposal, ending: Ending, cx: &Context) -> Result<(), IllegalMove> {

@@ -194,7 +194,8 @@ pub fn step(proposal: &mut Proposal, event: Event, cx: &Context) -> Stepped {
         Event::RecheckAsked { person } => findings::recheck_asked(proposal, person, cx),
         Event::Resolved { person, finding } => findings::resolved(proposal, person, finding, cx),
         Event::EarlierHappened { first, spent_at } => {
-            findings::earlier_happened(proposal, first, spent_at, cx)
+            proposal.deny_if_repeat_of(first.intent(), spent_at, Role::Gate, cx.now)?;
+            Ok(Vec::new())
         }
         Event::Halted => review::halted(proposal, cx),
         Event::Crowding { spent_at } => review::crowding(proposal, spent_at, cx),

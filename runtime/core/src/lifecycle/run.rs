@@ -10,7 +10,7 @@ use crate::{
     names::ProposalId,
     outcome::{Delivery, Moment, Outcome, Reading, could_leave},
     plan::{Fate, Filled, HttpReply, Ids, PlannedWrite, Receipt},
-    proposal::{Denial, Kind, Proposal, Stage},
+    proposal::{Denial, Kind, Proposal, Stage, State},
     time::Timestamp,
     value::{Failure, Fields},
 };
@@ -42,6 +42,25 @@ impl From<End> for Ending {
 }
 
 impl Ending {
+    /// For a run whose proposal cannot be planned anew.
+    pub(super) fn state(&self) -> State {
+        match &*self.0 {
+            End::Drifted(_) | End::Denied(_) => State::Denied,
+            End::Concluded { outcome, .. } => match outcome {
+                Outcome::Denied(_) => State::Denied,
+                Outcome::Executed(_) => State::Executed,
+                Outcome::Accepted(_) => State::Accepted,
+                Outcome::Failed { .. } => State::Failed,
+                Outcome::Unconfirmed { .. } => State::Unconfirmed,
+            },
+        }
+    }
+
+    /// Whether the target has shown or said that the write happened.
+    pub fn shows_effect(&self) -> bool {
+        matches!(self.state(), State::Executed | State::Accepted)
+    }
+
     /// Whether it is `failed` because a read showed the target as it was.
     pub fn rests_on_old_values(&self) -> bool {
         matches!(*self.0, End::Concluded { outcome: Outcome::Failed { observed: Some(_), .. }, .. })

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     audit::{Entry, Event, Subject},
     caps::Timing,
+    code::Code,
     digest::Digest,
     grant::{Grant, GrantError},
     intent::Intent,
@@ -253,6 +254,13 @@ impl Proposal {
         Ok(())
     }
 
+    /// For a run that has ended after a person's finding. It has the run's requests, unless an outcome has taken them.
+    pub(crate) fn late_end(&mut self, state: State, finding: &Resolution) -> Entry {
+        let requests = Some(std::mem::take(&mut self.status.exchanges)).filter(|it| !it.is_empty());
+        let entry = self.entry(Role::Executor, Event::EndedLate);
+        entry.with("state", state).with("finding", finding).with("requests", requests)
+    }
+
     pub(crate) fn keep_for_undo(&mut self, receipt: Option<Receipt>) {
         let undo = self.intent.plan.as_ref().and_then(|plan| plan.undo.as_ref());
         self.status.receipt = receipt.filter(|_| undo.is_some_and(|undo| undo.needs_receipt()));
@@ -263,6 +271,27 @@ impl Proposal {
 impl Proposal {
     pub(crate) fn deny(&mut self, by: Role, denial: impl Into<Denial>, now: Timestamp) -> Moved {
         self.end(by, Stage::Denied(denial.into()), now)
+    }
+
+    /// `first` was said not to have happened, which invited the agent to ask again, and it did happen.
+    pub(crate) fn deny_if_repeat_of(
+        &mut self,
+        first: &Intent,
+        spent_at: Option<Timestamp>,
+        by: Role,
+        now: Timestamp,
+    ) -> Moved {
+        let again = self.intent();
+        let is_same = (&first.agent.name, &first.action, &first.params)
+            == (&again.agent.name, &again.action, &again.params);
+        if !is_same || !self.state().is_before_run() || spent_at.is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "It repeats the proposal {}, which did happen after all. Do not propose it again.",
+            first.proposal_id
+        );
+        self.deny(by, Failure::new(Code::AlreadyHappened, message), now)
     }
 
     /// An approved proposal's grant turns out to be spent, so its row was put back to an earlier

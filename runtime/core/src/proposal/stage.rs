@@ -178,15 +178,17 @@ impl Resolution {
     /// For people, where a run that ended after the finding shows it to be wrong. `person` is the
     /// name as it may be shown.
     pub fn contradiction_by(&self, run_ended: State, person: &str) -> Option<String> {
-        let found = match (self.happened, run_ended) {
-            (false, State::Executed | State::Accepted) => "it did not happen",
-            (true, State::Denied | State::Failed) => "it happened",
-            _ => return None,
-        };
-        Some(format!(
-            "{person} recorded that {found}, but its run has since ended {run_ended}. \
-             Look at the target again, and correct the finding."
-        ))
+        match (self.happened, run_ended) {
+            (false, State::Executed | State::Accepted) => Some(format!(
+                "{person} recorded that it did not happen, but its run ended {run_ended}, which \
+                 replaces that finding. Check whether the agent has repeated the write meanwhile."
+            )),
+            (true, State::Denied | State::Failed) => Some(format!(
+                "{person} recorded that it happened, but its run ended {run_ended}. Look at the \
+                 target again, and correct the finding if it is wrong."
+            )),
+            _ => None,
+        }
     }
 }
 
@@ -307,9 +309,15 @@ impl Stage {
             (Running { .. }, Inspected { .. } | Denied(_)) => by == Role::Executor,
             // A read that was allowed, and that a later policy puts to people.
             (Inspecting { .. }, Pending { .. }) => true,
-            // Only a person's correction replaces a person's finding.
+            // A finding gives way to a correction, or to evidence of an effect. `failed` would invite
+            // a repeat of what the person may have done by hand.
             (Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }), _) => {
-                matches!(next, Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. }))
+                matches!(
+                    next,
+                    Executed { .. }
+                        | Accepted { .. }
+                        | Unconfirmed(Doubt { follow_up: FollowUp::Resolved(_), .. })
+                )
             }
             (
                 Unconfirmed(_),

@@ -283,7 +283,7 @@ fn each_role_can_make_only_its_own_moves() {
         ("denied", "", ""),
         ("vetoed", "", ""),
         ("failed", "", ""),
-        ("resolved", "resolved", ""),
+        ("resolved", "resolved", "executed accepted"),
     ] {
         for (by, expected) in [(Role::Gate, by_gate), (Role::Executor, by_executor)] {
             let open = stages().into_iter().filter(|(_, next)| stage(from).may_become(next, by));

@@ -120,8 +120,8 @@ impl View<'_> {
         Ok(records)
     }
 
-    /// The entries of runs that ended after a person's finding. Those do not move the proposal, so its
-    /// timeline lacks them.
+    /// The entries of runs that ended after a person's finding and left it standing. Those do not
+    /// move the proposal, so its timeline lacks them.
     pub fn late_ends(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         let first =

@@ -1,12 +1,11 @@
 //! What a person does about an `unconfirmed` write: has it read again, or records what they found.
 
-use super::{Context, Effect, Stepped, deny, not_an_approver, refuse};
+use super::{Context, Effect, Stepped, not_an_approver, refuse};
 use crate::{
     code::Code,
     identity::Person,
     proposal::{Doubt, FollowUp, Kind, Proposal, Resolution, Stage, State},
     time::Timestamp,
-    value::Failure,
 };
 
 /// What a person says that they found at the target.
@@ -65,26 +64,6 @@ pub(super) fn resolved(
     let since = denied_at.filter(|_| happened && matches!(record.kind, Kind::Once { .. }));
     proposal.resolve(Resolution { person: person.name.clone(), happened, note, at: cx.now })?;
     Ok(Vec::from_iter(since.map(|since| Effect::DenyRepeats { since })))
-}
-
-pub(super) fn earlier_happened(
-    proposal: &mut Proposal,
-    first: &Proposal,
-    spent_at: Option<Timestamp>,
-    cx: &Context,
-) -> Stepped {
-    let (asked, again) = (first.intent(), proposal.intent());
-    let is_same = (&asked.agent.name, &asked.action, &asked.params)
-        == (&again.agent.name, &again.action, &again.params);
-    if !is_same || !proposal.state().is_before_run() || spent_at.is_some() {
-        return Ok(Vec::new());
-    }
-    let message = format!(
-        "It repeats the proposal {}, and a person has now found that that one did happen. Do not \
-         propose it again.",
-        first.id()
-    );
-    deny(proposal, Failure::new(Code::AlreadyHappened, message), cx)
 }
 
 fn not_unconfirmed(proposal: &Proposal) -> Stepped {
