@@ -28,7 +28,6 @@ use crate::{
     digest::Digest,
     keys::{Role, SignatureError},
     names::{AgentName, ProposalId},
-    proposal::State,
     time::Timestamp,
     value::Fields,
 };
@@ -234,12 +233,6 @@ impl Record {
     /// What the agent or the person was told.
     pub fn message(&self) -> Option<&str> {
         self.detail.get("message")?.as_str()
-    }
-
-    /// How a run has ended after a person's finding, if that is what this entry records.
-    pub fn late_end(&self) -> Option<State> {
-        let state = self.detail.get("state").filter(|_| self.link.event == Event::EndedLate)?;
-        State::deserialize(state).ok()
     }
 }
 

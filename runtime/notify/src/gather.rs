@@ -210,8 +210,8 @@ fn if_finding_is_wrong(
         Some(standing) => standing.clone(),
         None => Resolution::deserialize(record.detail.get("finding")?).ok()?,
     };
-    let why =
-        finding.contradiction_by(record.late_end()?, &inert(&finding.person, DETAIL_BYTES))?;
+    let why = finding
+        .contradiction_by(State::of_late_end(record)?, &inert(&finding.person, DETAIL_BYTES))?;
     Some(about(channel, proposal, Topic::Unconfirmed, "A finding is contradicted", why))
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use crate::{
+    audit::{Event, Record},
     keys::Role,
     outcome::Delivery,
     plan::Receipt,
@@ -40,6 +41,12 @@ impl State {
         Self::Failed,
         Self::Unconfirmed,
     ];
+
+    /// How a run has ended after a person's finding, if that is what the entry records.
+    pub fn of_late_end(entry: &Record) -> Option<Self> {
+        let state = entry.detail.get("state").filter(|_| entry.link.event == Event::EndedLate)?;
+        Self::deserialize(state).ok()
+    }
 
     pub fn as_str(self) -> &'static str {
         self.into()

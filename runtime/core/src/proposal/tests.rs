@@ -209,7 +209,7 @@ fn a_new_round_has_a_new_grant_id_and_none_of_the_old_votes() {
 }
 
 #[test]
-fn a_resolution_is_the_persons_and_never_reads_as_executed() {
+fn a_resolution_is_the_persons_and_gives_way_only_to_an_effect_that_an_executor_saw() {
     let mut proposal = running(ONCE);
     proposal.end(Role::Executor, unconfirmed(), NOW).unwrap();
     assert!(proposal.message().contains("do not repeat it. The reply was lost."));
@@ -223,9 +223,10 @@ fn a_resolution_is_the_persons_and_never_reads_as_executed() {
         (State::Unconfirmed, Code::ResolvedDidNotHappen)
     );
     assert_eq!(proposal.remembered_until(), None);
-    assert!(
-        proposal.end(Role::Executor, Stage::Executed { observed: Fields::new() }, NOW).is_err()
-    );
+    assert!(proposal.end(Role::Executor, stage("failed"), NOW).is_err());
+    assert!(proposal.end(Role::Gate, stage("executed"), NOW).is_err());
+    proposal.end(Role::Executor, stage("executed"), NOW).unwrap();
+    assert_eq!(proposal.remembered_until(), Some(NOW + Period::seconds(600).0));
 }
 
 #[test]

@@ -14,7 +14,6 @@ use writgate_core::{
     time::Timestamp,
 };
 use writgate_gate::{LaterWrite, Refusal, Setup};
-use writgate_store::AuditRecord;
 use writgate_store::Filter;
 
 use super::{
@@ -188,8 +187,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
         waited: rough_duration(frame.now.since(record.created_at)),
         outcome: Outcome::of(&proposal, &setup),
         contradiction: proposal.finding().and_then(|finding| {
-            finding
-                .contradiction_by(records.iter().find_map(AuditRecord::late_end)?, &finding.person)
+            finding.contradiction_by(records.iter().find_map(State::of_late_end)?, &finding.person)
         }),
         risks,
         params,

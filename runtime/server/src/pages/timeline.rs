@@ -1,7 +1,13 @@
 //! A proposal's audit entries as sentences.
 
 use serde::Deserialize;
-use writgate_core::{audit::Event, code::Code, plan::Exchange, proposal::Kind, time::Timestamp};
+use writgate_core::{
+    audit::Event,
+    code::Code,
+    plan::Exchange,
+    proposal::{Kind, State},
+    time::Timestamp,
+};
 use writgate_store::AuditRecord;
 
 use super::text::{in_utc, label};
@@ -76,7 +82,7 @@ impl TimelineEntry {
                 format!("Corrected by {person}: {finding}")
             }
             Event::Resolved => format!("Resolved by {person}: {finding}"),
-            Event::EndedLate if let Some(state) = record.late_end() => {
+            Event::EndedLate if let Some(state) = State::of_late_end(record) => {
                 format!("Its run came back, and ended {state}")
             }
             other => label(other.as_str()),
