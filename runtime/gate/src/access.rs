@@ -106,6 +106,10 @@ impl Gate {
 
     /// The entries of its runs that ended after a person's finding, which [`Self::timeline`] lacks.
     pub async fn late_ends(&self, proposal: &Proposal) -> Result<Vec<AuditRecord>, Refusal> {
+        // Pages poll, and nearly no proposal has a finding.
+        if proposal.finding().is_none() {
+            return Ok(Vec::new());
+        }
         let proposal = proposal.clone();
         Ok(self.store.scan(move |view| view.late_ends(&proposal)).await?)
     }

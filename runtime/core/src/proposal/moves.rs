@@ -59,8 +59,14 @@ impl Proposal {
     }
 
     fn leave(&mut self, entry: Entry) {
+        let entry = self.with_requests(entry);
+        self.unsaved.push(entry);
+    }
+
+    /// Hands the entry the requests to the target that no earlier one has taken.
+    fn with_requests(&mut self, entry: Entry) -> Entry {
         let exchanges = std::mem::take(&mut self.status.exchanges);
-        self.unsaved.push(entry.with("requests", Some(exchanges).filter(|all| !all.is_empty())));
+        entry.with("requests", Some(exchanges).filter(|all| !all.is_empty()))
     }
 
     /// Leaves an entry that says what was decided on.
@@ -254,11 +260,10 @@ impl Proposal {
         Ok(())
     }
 
-    /// For a run that has ended after a person's finding. It has the run's requests, unless an outcome has taken them.
+    /// For a run that has ended after a person's finding.
     pub(crate) fn late_end(&mut self, state: State, finding: &Resolution) -> Entry {
-        let requests = Some(std::mem::take(&mut self.status.exchanges)).filter(|it| !it.is_empty());
         let entry = self.entry(Role::Executor, Event::EndedLate);
-        entry.with("state", state).with("finding", finding).with("requests", requests)
+        self.with_requests(entry.with("state", state).with("finding", finding))
     }
 
     pub(crate) fn keep_for_undo(&mut self, receipt: Option<Receipt>) {
