@@ -69,7 +69,7 @@ impl<S: Storage> Executor<S> {
             self.take_handed(&work.handed);
             if work.needs_look || Instant::now() >= next_look {
                 if let Err(error) = self.look_at_agenda().await {
-                    if faults.is_due() {
+                    if faults.is_due(&error) {
                         log_fault(&error);
                     }
                     tokio::time::sleep(LOOK_AGAIN).await;

@@ -121,7 +121,7 @@ impl<S: Storage> Run<S> {
                     | StoreError::InDoubt(_)
                     | StoreError::Overloaded),
                 ) => {
-                    if faults.is_due() {
+                    if faults.is_due(&error) {
                         tracing::warn!(proposal_id = %id, %error, "an outcome waits for the store");
                     }
                     tokio::time::sleep(RECORD_AGAIN).await;

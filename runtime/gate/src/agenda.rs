@@ -23,7 +23,7 @@ use writgate_store::{FaultLog, Lock, Read, Result, Storage, Transaction, Turn};
 use crate::{
     Config, Gate, Voided,
     deciding::LOADED_AT_ONCE,
-    effects::{advance, advance_stored},
+    effects::{advance, advance_stored, log_state},
 };
 
 /// How long the agenda goes unread when no wake-up comes.
@@ -64,7 +64,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 looked = looked.and(self.look_at_batches().await);
             }
             if let Err(error) = looked {
-                if faults.is_due() {
+                if faults.is_due(&error) {
                     tracing::error!(%error, "the gate cannot look for work");
                 }
                 tokio::time::sleep(LOOK_AGAIN).await;
@@ -91,7 +91,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
                 Result::<()>::Ok(())
             };
             if let Err(error) = look.await
-                && faults.is_due()
+                && faults.is_due(&error)
             {
                 tracing::error!(%error, "the gate cannot look for what is overdue");
             }
@@ -225,6 +225,11 @@ pub fn expire(
         return tx.refile(&proposal);
     }
     let must_wait = is_approved && tx.must_wait(&proposal)?;
+    let before = proposal.state();
     advance(tx, rules, &mut proposal, Event::Overdue { spent_at, must_wait })?;
-    tx.save(&mut proposal)
+    tx.save(&mut proposal)?;
+    if proposal.state() != before {
+        log_state(tx, &proposal);
+    }
+    Ok(())
 }

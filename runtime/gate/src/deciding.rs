@@ -16,7 +16,10 @@ use writgate_core::{
 use writgate_metrics::Phase;
 use writgate_store::{Handover, Lock, Read, Result, Snapshot, Step, Storage, Transaction, Turn};
 
-use crate::{Config, Gate, effects::advance};
+use crate::{
+    Config, Gate,
+    effects::{advance, log_state},
+};
 
 /// How long a request is held for its first decision, even without `wait`.
 pub(crate) const GRACE: Duration = Duration::from_millis(500);
@@ -76,13 +79,7 @@ impl<S: Storage, C: Config> Gate<S, C> {
             (Some(executor), Stage::Approved { .. }) => executor.spend_and_save(tx, proposal),
             (_, Stage::Pending { .. } | Stage::Denied(_)) => {
                 tx.save(proposal)?;
-                let (intent, state, code) =
-                    (proposal.intent().clone(), proposal.state(), proposal.code());
-                tx.after_commit(Box::new(move || {
-                    let (proposal_id, agent) = (intent.proposal_id, &intent.agent.name);
-                    let (action, code) = (&intent.action, code.as_str());
-                    tracing::info!(%proposal_id, %agent, %action, code, "{state}");
-                }));
+                log_state(tx, proposal);
                 Ok(())
             }
             _ => tx.save(proposal),

@@ -4,7 +4,7 @@ use writgate_core::{
     keys::Role,
     lifecycle::gate::{Context, Effect, Event, Rules, step},
     names::ProposalId,
-    proposal::Proposal,
+    proposal::{Proposal, State},
     time::Timestamp,
     value::Failure,
 };
@@ -61,4 +61,17 @@ pub(crate) fn supersede(
 ) -> Result<()> {
     let mut unfinished = tx.record_halt(halt)?.into_iter();
     unfinished.try_for_each(|id| advance_stored(tx, rules, id, |_| Event::Halted))
+}
+
+/// Logs where a saved proposal stands, once that is on disk.
+pub(crate) fn log_state(tx: &mut dyn Transaction, proposal: &Proposal) {
+    let (intent, state, code) = (proposal.intent().clone(), proposal.state(), proposal.code());
+    tx.after_commit(Box::new(move || {
+        let (proposal_id, agent) = (intent.proposal_id, &intent.agent.name);
+        let (action, code) = (&intent.action, code.as_str());
+        match state {
+            State::Unconfirmed => tracing::warn!(%proposal_id, %agent, %action, code, "{state}"),
+            _ => tracing::info!(%proposal_id, %agent, %action, code, "{state}"),
+        }
+    }));
 }

@@ -109,7 +109,7 @@ fn nothing_is_sent_or_acknowledged_while_the_log_cannot_be_written() {
 }
 
 #[test]
-fn a_store_that_stays_away_is_not_logged_at_every_try() {
+fn an_outage_of_the_store_is_logged_with_its_end_and_not_at_every_try() {
     let rig = Rig::start(refunds_over_50_need_a_person);
     rig.project.sql("ALTER TABLE audit_blocks RENAME TO mislaid");
     for amount in 1..=20 {
@@ -117,6 +117,13 @@ fn a_store_that_stays_away_is_not_logged_at_every_try() {
     }
     let logged = rig.server.log().matches("a transaction failed").count();
     assert!((1..20).contains(&logged), "{logged}");
+    assert!(!rig.server.log().contains("the store is back"));
+    rig.project.sql("ALTER TABLE mislaid RENAME TO audit_blocks");
+    for amount in [21, 22] {
+        rig.bot.propose(REFUND, refund(amount)).is(EXECUTED);
+    }
+    rig.server.await_log("the store is back");
+    assert_eq!(rig.server.log().matches("the store is back").count(), 1);
 }
 
 #[test]

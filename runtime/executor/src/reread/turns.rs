@@ -45,7 +45,7 @@ impl<S: Storage> Executor<S> {
             let began = Instant::now();
             match self.begin_rereads(&mut turns).await {
                 Ok(looked_for) => sleep(looked_for.min(LOOK_AGAIN) * REST_PER_LOOK).await,
-                Err(error) if faults.is_due() => {
+                Err(error) if faults.is_due(&error) => {
                     tracing::error!(%error, "the executor cannot look for rereads");
                 }
                 Err(_) => {}

@@ -3,6 +3,7 @@
 //! Invariant (P8): no job's result leaves this module before its transaction is on disk.
 
 mod held_up;
+mod outage;
 mod turns;
 
 use std::{
@@ -19,11 +20,11 @@ pub(crate) use self::turns::Priority;
 pub use self::turns::Turn;
 use self::{
     held_up::{HeldUp, TRY_AGAIN},
+    outage::Outage,
     turns::{Needs, Queues},
 };
 use crate::{
-    CommitReport, FaultLog, Result, Shared, StoreError, Tx, ending::Committed, sql::Connection,
-    wake::Notices,
+    CommitReport, Result, Shared, StoreError, Tx, ending::Committed, sql::Connection, wake::Notices,
 };
 
 const MAX_QUEUED_JOBS: usize = 8192;
@@ -204,7 +205,7 @@ struct Batch<'a> {
 }
 
 fn serve(shared: &Shared, inbox: &Inbox) {
-    let (mut connection, mut held_up, mut faults) = (None, HeldUp::new(), FaultLog::default());
+    let (mut connection, mut held_up, mut outage) = (None, HeldUp::new(), Outage::default());
     // Where reads cost round trips, all jobs that wait are taken at once, so that they share those.
     let at_once = if shared.engine.is_local() { 1 } else { MAX_JOBS_PER_COMMIT };
     while inbox.wait_for_job((!held_up.is_empty()).then_some(TRY_AGAIN)) || !held_up.is_empty() {
@@ -223,6 +224,9 @@ fn serve(shared: &Shared, inbox: &Inbox) {
             catch_unwind(transaction)
                 .unwrap_or_else(|_| Err(StoreError::Unavailable("a job panicked".into())))
         });
+        if let Ok(notices) = &commit {
+            outage.note_commit(notices);
+        }
         let (commit, mut jobs) =
             (commit.map(|notices| shared.wakers.announce(notices)), batch.jobs);
         if let Err(error) = &commit {
@@ -232,9 +236,7 @@ fn serve(shared: &Shared, inbox: &Inbox) {
                 jobs.extend(inbox.take(usize::MAX));
             }
             shared.report(CommitReport::Failed);
-            if faults.is_due() {
-                tracing::error!(%error, jobs = jobs.len(), "a transaction failed");
-            }
+            outage.note_failure(error, jobs.len(), batch.has_begun);
             // Closing it rolls back too. The next transaction connects anew, so the store recovers by itself.
             connection.take_if(|open| open.rollback().is_err());
         }
