@@ -89,10 +89,14 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
     matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
 }
 
-/// Names what came with copied text in the line at `offset`: a code fence, or a character that only looks right.
+/// Names what came with copied text in the line at `offset`: CR as its line end, a code fence, or a
+/// character that only looks right.
 pub fn copying_artefact(text: &str, offset: usize) -> Option<String> {
     let (before, rest) = text.split_at_checked(offset)?;
     let line = [before.rsplit('\n').next()?, rest.split('\n').next()?].concat();
+    if line.trim_end().contains('\r') {
+        return Some("its lines end in CR alone; save the file with LF or CRLF".into());
+    }
     if line.trim_start().starts_with("```") {
         return Some("this line is a Markdown code fence; delete it, and its partner".into());
     }

@@ -119,4 +119,6 @@ fn what_copying_left_in_a_line_is_named() {
     assert_eq!(copying_artefact(text, 2), None);
     assert!(copying_artefact(text, 6).unwrap().contains("space (U+00A0)"));
     assert!(copying_artefact(text, text.len()).unwrap().contains("curly quote"));
+    assert!(copying_artefact("a = 1\rb = 2\r", 5).unwrap().contains("CR alone"));
+    assert_eq!(copying_artefact("a = \r\nb = 2\r\n", 4), None);
 }
