@@ -11,6 +11,7 @@ use crate::{
     keys::{Keyring, Signature},
     names::ProposalId,
     proposal::{Proposal, SealError, Sealed, SealedRecord},
+    time::Timestamp,
 };
 
 const VERSION: u32 = 1;
@@ -93,7 +94,8 @@ impl Proof {
         // Nothing signed gives their place, so their time does, and not the file.
         others.sort_by_key(|entry| entry.heading.at);
         for other in others {
-            let before = entries.iter().rposition(|entry| entry.heading.at <= other.heading.at);
+            let when = |entry: &ProvenEntry| moment(entry.heading.event, entry.heading.at);
+            let before = entries.iter().rposition(|entry| when(entry) <= when(&other));
             entries.insert(before.map_or(0, |place| place + 1), other);
         }
         let mut seen = HashSet::new();
@@ -101,5 +103,28 @@ impl Proof {
             && entries.iter().all(|entry| seen.insert(entry.logged.key()))
             && entries.iter().all(|entry| entry.heading.subject.proposal_id == Some(proposal.id()));
         if is_own { Ok(Proven { proposal, entries }) } else { Err(ProofError::OtherEntries) }
+    }
+}
+
+/// Orders entries by their time, and those of one millisecond as a run makes them.
+fn moment(event: Event, at: Timestamp) -> (Timestamp, bool) {
+    use Event::*;
+    (
+        at,
+        matches!(event, Executed | Accepted | Denied | Failed | Unconfirmed | Resolved | EndedLate),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_filled_after_the_spend_and_before_the_outcome_of_the_same_millisecond() {
+        let [now, later] = [1, 2].map(Timestamp::from_millis);
+        assert!(moment(Event::Spent, now) <= moment(Event::Filled, now));
+        assert!(moment(Event::Accepted, now) > moment(Event::Filled, now));
+        assert!(moment(Event::Unconfirmed, now) < moment(Event::Filled, later));
+        assert!(moment(Event::Resolved, now) <= moment(Event::EndedLate, now));
     }
 }
