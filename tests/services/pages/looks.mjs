@@ -22,6 +22,10 @@ await play(async (open) => {
         faults.push(...violations.map(({ id, nodes }) => `${view}: ${id} at ${nodes[0].target}`));
         const width = await page.evaluate("document.documentElement.scrollWidth");
         if (width > size.width) faults.push(`${view}: it is ${width} pixels wide`);
+        if (name === "change") {
+          const top = async (side) => (await page.locator(`.${side} > .entries`).boundingBox()).y;
+          assert.equal(await top("before"), await top("after"), `${view}: the two columns are level`);
+        }
         if (name !== "decision") continue;
         const box = (name) => page.getByRole("button", { name }).boundingBox();
         const [deny, approve] = [await box("Deny"), await box("Approve")];
