@@ -66,6 +66,10 @@ pub struct View {
     pub votes: Vec<Vote>,
     #[schema(required)]
     pub resolution: Option<Resolution>,
+    /// Where its run has ended against the `resolution`: how, and what to do. Only the answer about
+    /// one proposal or batch has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contradiction: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -184,6 +188,7 @@ impl View {
             escalations: record.escalations.clone(),
             votes: record.votes.iter().map(Vote::of).collect(),
             resolution: proposal.finding().cloned(),
+            contradiction: None,
         }
     }
 }

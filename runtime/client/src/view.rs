@@ -91,6 +91,7 @@ impl ProposalReply {
                 format_args!("{}, {}", step.id, step.answer.state),
             )?;
             let Some(view) = &step.view else { continue };
+            sheet.lines("Warning", &view.contradiction)?;
             request(view, sheet)?;
             let own = view.escalations.iter().filter(|each| view.rules.contains(&each.rule));
             sheet.lines("Asks", own.map(|each| &each.reason))?;
@@ -109,6 +110,7 @@ impl ProposalReply {
         let state: Vec<_> = [Some(state.as_str()), code, duplicate].into_iter().flatten().collect();
         sheet.line("State", state.join(", "))?;
         sheet.line("Message", message)?;
+        sheet.lines("Warning", self.view.iter().flat_map(|view| &view.contradiction))?;
         sheet.lines("Details", self.view.iter().flat_map(|view| &view.private))?;
         sheet.fields("Observed", observed.as_ref(), &[])
     }

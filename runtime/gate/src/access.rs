@@ -114,6 +114,12 @@ impl Gate {
         Ok(self.store.scan(move |view| view.late_ends(&proposal)).await?)
     }
 
+    /// Why its finding cannot be right, where a run has ended against it.
+    pub async fn contradiction(&self, proposal: &Proposal) -> Result<Option<String>, Refusal> {
+        let late_ends = self.late_ends(proposal).await?;
+        Ok(proposal.finding().and_then(|finding| finding.contradiction_in(&late_ends)))
+    }
+
     /// The unconfirmed writes that nobody has resolved, and that the person may not see.
     pub async fn unseen_unconfirmed(&self, person: &Person) -> Result<Unseen, Refusal> {
         let setup = self.setup();

@@ -85,6 +85,9 @@ fn a_run_that_sent_nothing_leaves_a_finding_and_shows_on_its_page_and_in_its_pro
         shop.project.take_runs_away();
         bot.await_state(&id, "unconfirmed");
     });
+    eventually("the log has the lost run", || {
+        server.log().lines().any(|line| line.contains(&id) && line.contains("executor-lost"))
+    });
     server.person(&shop.ann).resolve(&id, true).assert_status(200);
     let other = shop.doubt(&server, 200);
     server.person(&shop.ann).resolve(&other, true).assert_status(200);
@@ -94,10 +97,14 @@ fn a_run_that_sent_nothing_leaves_a_finding_and_shows_on_its_page_and_in_its_pro
     eventually("the page has its late end", || ann.proposal(&id).0.contains(step));
     let page = ann.proposal(&id);
     ann.proposal(&other).lacks(step).lacks(warning);
-    bot.show(&id).assert_code("resolved-happened");
+    assert!(!bot.show(&id).assert_code("resolved-happened").text.contains(warning));
+    let show = |id: &str| server.run(&shop.ann, &["show", id]).stdout;
+    assert!(show(&id).contains(&format!("Warning    ann recorded that {warning}")));
+    assert!(!show(&other).contains("Warning"));
     let asked = ann.submit(page.shows(warning), "resolve", &[("happened", "false")]);
     let corrected = ann.follow(ann.submit(&Html(asked.text), "resolve", &[]));
     corrected.shows(step).lacks(warning).lacks("cannot be shown");
+    assert!(!show(&id).contains("Warning"));
 
     // The file cannot put the late entry in another place.
     let mut proof = shop.project.run(&["audit", "proof", &id]).ok().json();

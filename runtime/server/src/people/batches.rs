@@ -47,6 +47,7 @@ pub(super) async fn show_batch(
         (view::of_batch(&batch, &gate.setup()), gate.undone(batch.steps()).await?);
     for (view, step) in view.steps.iter_mut().zip(batch.steps()) {
         view.undone_by = undone.get(&step.id()).copied();
+        view.contradiction = gate.contradiction(step).await?;
     }
     Ok(Json(view).into_response())
 }

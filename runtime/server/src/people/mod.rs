@@ -135,7 +135,9 @@ async fn show(
     let wait = request::wait(&uri, &gate.setup().caps)?;
     let proposal = gate.show(&person, id, wait).await?;
     let undone_by = gate.undone(std::slice::from_ref(&proposal)).await?.remove(&id);
-    Ok(Json(View { undone_by, ..view::of(&proposal, &gate.setup()) }).into_response())
+    let contradiction = gate.contradiction(&proposal).await?;
+    Ok(Json(View { undone_by, contradiction, ..view::of(&proposal, &gate.setup()) })
+        .into_response())
 }
 
 /// Approve what you were shown
