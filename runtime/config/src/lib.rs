@@ -105,12 +105,14 @@ impl Config {
     /// in a table. `settings` and `attributes` do not count: an operator may use that key there.
     pub fn says_disabled(path: &Path) -> bool {
         let disables = |(table, line): (&str, &str)| {
-            let line =
-                line.split('#').next().unwrap_or_default().replace([' ', '\t', '"', '\''], "");
+            // The last is what UTF-16's byte order mark becomes.
+            let padding = [' ', '\t', '"', '\'', char::REPLACEMENT_CHARACTER];
+            let line = line.split('#').next().unwrap_or_default().replace(padding, "");
             let is_free_form = table.contains(".settings") || table.contains(".attributes");
             line.eq_ignore_ascii_case("enabled=false") && !is_free_form
         };
-        Source::read(path).is_ok_and(|source| source.lines_by_table().any(disables))
+        std::fs::read(path)
+            .is_ok_and(|saved| Source::of_bytes(path, &saved).lines_by_table().any(disables))
     }
 
     /// Refuses every mistake that the file alone can show.

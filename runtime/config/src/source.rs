@@ -55,13 +55,16 @@ impl Source {
 
     /// For a reader that must see which keys have left the config, even where it cannot be parsed.
     pub(super) fn of_bytes(path: &Path, saved: &[u8]) -> Self {
-        let is_garbled = str::from_utf8(saved).is_err();
-        Self { is_garbled, ..Self::new(path, &String::from_utf8_lossy(saved)) }
+        let is_garbled = str::from_utf8(saved).is_err() || saved.contains(&0);
+        // Without its NULs, the ASCII in a UTF-16 file can be read.
+        let text = String::from_utf8_lossy(saved).replace('\0', "");
+        Self { is_garbled, ..Self::new(path, &text) }
     }
 
     /// Each line that is no comment, with the header above it. The text need not be valid TOML.
     pub(super) fn lines_by_table(&self) -> impl Iterator<Item = (&str, &str)> {
-        let lines = self.text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+        let lines =
+            self.text.split(['\n', '\r']).map(str::trim).filter(|line| !line.starts_with('#'));
         lines.scan("", |table, line| {
             if line.starts_with('[') {
                 *table = line.trim_start_matches(['[', '"', '\'', ' ', '\t']);

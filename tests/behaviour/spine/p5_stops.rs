@@ -165,9 +165,14 @@ fn enabled_false_stops_writes_after_a_reload_and_at_a_start() {
 fn enabled_false_holds_where_the_rest_of_the_config_cannot_be_loaded() {
     let mut rig = Rig::start(home);
     let sound = rig.project.read("writgate.toml");
-    for broken in
-        [format!("enabled = false\n{sound}\n[oops"), format!("{sound}\n[caps]\nenabled=false")]
-    {
+    let off = format!("enabled = false\n{sound}");
+    for broken in [
+        format!("{off}\n[oops").into_bytes(),
+        format!("{sound}\n[caps]\nenabled=false").into_bytes(),
+        off.replace('\n', "\r").into_bytes(),
+        [b"# St\xf6rung\n", off.as_bytes()].concat(),
+        format!("\u{feff}{off}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
         rig.project.write("writgate.toml", broken);
         rig.hang_up_until("not reloaded");
         assert_stopped(&rig, "disabled");
