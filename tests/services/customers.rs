@@ -158,6 +158,31 @@ fn a_refusal_or_a_time_out_of_the_database_changes_nothing_and_quotes_no_row() {
 }
 
 #[test]
+fn a_write_that_the_database_gave_up_on_while_its_executor_was_frozen_is_not_left_in_doubt() {
+    let crm = Crm::new();
+    let mut server = crm.project.edit_config(LOGIN, &format!("{LOGIN}\ntimeout = \"5s\"")).serve();
+    crm.database.sql(
+        "CREATE TABLE go (); GRANT SELECT ON go TO gateway;
+         CREATE FUNCTION held() RETURNS trigger LANGUAGE plpgsql AS
+             'BEGIN WHILE NOT EXISTS (SELECT FROM go) LOOP PERFORM pg_sleep(0.01); END LOOP; RETURN NEW; END';
+         CREATE TRIGGER held BEFORE UPDATE ON customer FOR EACH ROW EXECUTE FUNCTION held()",
+    );
+    let has_session = |test: &str| {
+        let sessions = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'gateway'";
+        crm.database.sql(&format!("{sessions} AND {test}")) != "0"
+    };
+    let params = json!({ "customer": "1", "name": "Grace" });
+    let id = server.agent(&crm.acme).submit(UPDATE, params).id();
+    eventually("the update is under way", || has_session("wait_event = 'PgSleep'"));
+    server.signal(Signal::STOP);
+    crm.database.sql("INSERT INTO go DEFAULT VALUES");
+    eventually("the database has given up", || !has_session("xact_start IS NOT NULL"));
+    server.signal(Signal::CONT);
+    server.agent(&crm.acme).await_state(&id, "denied");
+    assert_eq!(crm.names(), UNTOUCHED);
+}
+
+#[test]
 fn a_session_that_the_database_ended_is_replaced() {
     let crm = Crm::new();
     let server = crm.project.serve();

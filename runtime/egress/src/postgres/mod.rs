@@ -98,7 +98,7 @@ impl Postgres {
         Ok(rows)
     }
 
-    /// `Err` only where the server refused nothing, and `COMMIT` was not sent.
+    /// `Err` only where the server refused nothing, and no `COMMIT` has reached it.
     pub(crate) async fn write(
         &self,
         agent: &Agent,
@@ -120,10 +120,20 @@ impl Postgres {
             return Ok(Fate::Refused(Failure::new(code, message)));
         }
         last_check.await?;
+        // The server ends a session that stands still for the time-out, as that of a frozen process does.
+        let ended = || failures::lost(&self.name, "the session has ended; nothing was committed");
+        if transaction.client().is_closed() {
+            return Err(ended());
+        }
         Ok(match timeout(self.timeout, transaction.client().batch_execute("COMMIT")).await {
             Ok(Ok(())) => {
                 transaction.release();
                 Fate::Accepted
+            }
+            Ok(Err(error))
+                if error.code() == Some(&SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT) =>
+            {
+                return Err(ended());
             }
             Ok(Err(error)) if error.code().is_some_and(means_rollback) => {
                 Fate::Refused(self.describe(&transaction, &error))

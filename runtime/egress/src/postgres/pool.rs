@@ -26,6 +26,7 @@ use super::login_method::LoginRequest;
 use crate::{
     config::{Address, AuthConfig, ConnectionConfig, EgressError, Table, Timeouts},
     credentials::{Cached, CredentialName, Credentials},
+    deadline::timeout,
     failures,
     scrub::Scrubber,
     tls::TlsFiles,
@@ -173,7 +174,7 @@ impl Pool {
         let late = |_| {
             failures::unreachable(&self.name, "no session was to be had within `connect_timeout`")
         };
-        tokio::time::timeout(self.timeouts.connect, open).await.map_err(late)?
+        timeout(self.timeouts.connect, open).await.map_err(late)?
     }
 
     fn login(&self) -> Result<Arc<Login>, Failure> {
