@@ -1,10 +1,11 @@
 //! A request that is not taken.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::LazyLock, time::Duration};
 
+use parking_lot::Mutex;
 use writgate_core::{audit::Logged, code::Code, value::Failure};
 use writgate_schema::FieldError;
-use writgate_store::StoreError;
+use writgate_store::{FaultLog, StoreError};
 
 #[derive(Debug)]
 pub struct Refusal {
@@ -83,7 +84,11 @@ impl From<Failure> for Refusal {
 /// The store's own words can name paths and hosts, so they go to the log and not to the asker.
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        tracing::error!(%error, "a request is refused");
+        static OUTAGES: LazyLock<Mutex<FaultLog>> = LazyLock::new(Mutex::default);
+        let hits_everyone = matches!(error, StoreError::Unavailable(_) | StoreError::Overloaded);
+        if !hits_everyone || OUTAGES.lock().is_due(&error) {
+            tracing::error!(%error, "a request is refused");
+        }
         let (code, message) = match error {
             StoreError::Overloaded => (
                 Code::Overloaded,

@@ -115,8 +115,10 @@ fn an_outage_of_the_store_is_logged_with_its_end_and_not_at_every_try() {
     for amount in 1..=20 {
         rig.bot.propose(REFUND, refund(amount)).is("503 store-unavailable");
     }
-    let logged = rig.server.log().matches("a transaction failed").count();
-    assert!((1..20).contains(&logged), "{logged}");
+    for line in ["a transaction failed", "a request is refused"] {
+        let logged = rig.server.log().matches(line).count();
+        assert!((1..20).contains(&logged), "{line}: {logged}");
+    }
     assert!(!rig.server.log().contains("the store is back"));
     rig.project.sql("ALTER TABLE mislaid RENAME TO audit_blocks");
     for amount in [21, 22] {
