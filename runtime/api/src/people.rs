@@ -66,7 +66,7 @@ pub struct View {
     pub votes: Vec<Vote>,
     #[schema(required)]
     pub resolution: Option<Resolution>,
-    /// Where its run has ended against the `resolution`: how, and what to do. Only the answer about
+    /// Where its run has ended against a person's finding: how, and what to do. Only the answer about
     /// one proposal or batch has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contradiction: Option<String>,

@@ -59,7 +59,7 @@ pub enum Event {
     Unconfirmed,
     Recheck,
     Resolved,
-    /// A run that was taken for crashed has ended after a person's finding, which stands.
+    /// A run that was taken for crashed has ended after a person's finding.
     EndedLate,
     /// An executor was handed a grant that it may not spend.
     GrantRefused,

@@ -71,6 +71,12 @@ impl IntentContent {
         self.undoes.as_ref()?.person.as_deref()
     }
 
+    /// Whether the same agent asks for the same action with the same params.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        (&self.agent.name, &self.action, &self.params)
+            == (&other.agent.name, &other.action, &other.params)
+    }
+
     /// None without a plan.
     pub fn writes(&self) -> &[PlannedWrite] {
         self.plan.as_ref().map_or(&[], |plan| &plan.writes)

@@ -32,7 +32,12 @@ pub(crate) struct Run<S> {
 
 impl<S: Storage> Executor<S> {
     pub(crate) fn new_run(self: &Arc<Self>, action: Arc<dyn Action>, proposal: Proposal) -> Run<S> {
-        Run { _lease: self.leases.hold(proposal.id()), executor: self.clone(), action, proposal }
+        Run {
+            _lease: self.leases.hold(proposal.intent()),
+            executor: self.clone(),
+            action,
+            proposal,
+        }
     }
 
     /// Gives the proposal as it is saved, unless the ending came too late to count.

@@ -8,10 +8,10 @@ use writgate_core::{
     grant::GrantError,
     keys::Role,
     lifecycle::{Queue, executor::Event},
-    proposal::{Proposal, Stage},
+    proposal::{Kind, Proposal, Stage},
     time::Timestamp,
 };
-use writgate_store::{Result, Storage, Transaction};
+use writgate_store::{Result, Snapshot, Storage, Transaction};
 
 use crate::{Executor, advance, halts, report_refusal, stop_for, stop_or_doubt};
 
@@ -56,6 +56,7 @@ impl<S: Storage> Executor<S> {
         let Some(action) = setup.action_of(proposal) else { return tx.save(proposal) };
         if self.draining.is_cancelled()
             || tx.must_wait(proposal)?
+            || self.repeats_own_late_run(tx, proposal)?
             || halts::is_surplus(tx, proposal, setup.caps.halts_per_agent)?
         {
             return tx.save(proposal);
@@ -68,5 +69,20 @@ impl<S: Storage> Executor<S> {
         let (executor, run) = (self.clone(), self.new_run(action, proposal.clone()));
         spend.after_commit(tx, move |grant| executor.spawn(run.carry_out(grant, own_read)));
         Ok(())
+    }
+
+    /// A run that was taken for crashed has let go of its targets, and a finding has invited the
+    /// repeat. But this process knows that the run is alive, and may yet show that it did happen.
+    fn repeats_own_late_run(&self, view: &mut dyn Snapshot, proposal: &Proposal) -> Result<bool> {
+        if !matches!(proposal.record().kind, Kind::Once { .. }) {
+            return Ok(false);
+        }
+        for id in self.leases.like(proposal.intent()) {
+            let first = view.load_if_trusted(id)?;
+            if first.as_ref().and_then(Proposal::finding).is_some_and(|found| !found.happened) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

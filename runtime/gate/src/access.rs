@@ -106,18 +106,17 @@ impl Gate {
 
     /// The entries of its runs that ended after a person's finding, which [`Self::timeline`] lacks.
     pub async fn late_ends(&self, proposal: &Proposal) -> Result<Vec<AuditRecord>, Refusal> {
-        // Pages poll, and nearly no proposal has a finding.
-        if proposal.finding().is_none() {
+        // Pages poll while a proposal is open.
+        if !proposal.may_have_late_ends() {
             return Ok(Vec::new());
         }
         let proposal = proposal.clone();
         Ok(self.store.scan(move |view| view.late_ends(&proposal)).await?)
     }
 
-    /// Why its finding cannot be right, where a run has ended against it.
+    /// Why a finding cannot be right, where a run has ended against it.
     pub async fn contradiction(&self, proposal: &Proposal) -> Result<Option<String>, Refusal> {
-        let late_ends = self.late_ends(proposal).await?;
-        Ok(proposal.finding().and_then(|finding| finding.contradiction_in(&late_ends)))
+        Ok(proposal.contradiction_in(&self.late_ends(proposal).await?))
     }
 
     /// The unconfirmed writes that nobody has resolved, and that the person may not see.

@@ -7,7 +7,7 @@ use writgate_core::{
     audit::{AuditId, Event},
     code::Code,
     pause::PauseScope,
-    proposal::{Kind, Proposal, Resolution, Stage, State},
+    proposal::{Kind, Proposal, Stage, State},
     text::counted,
     time::{Period, Timestamp},
 };
@@ -112,7 +112,7 @@ fn notice_of(view: &mut View, channel: &Channel, record: &AuditRecord) -> Result
         _ => {
             let Some(id) = link.subject.proposal_id else { return Ok(None) };
             let proposal =
-                view.load_if_authentic(id)?.filter(|proposal| channel.audience.includes(proposal));
+                view.load_if_trusted(id)?.filter(|proposal| channel.audience.includes(proposal));
             let Some(proposal) = proposal else { return Ok(None) };
             if !is_covered(view, channel, &proposal)? {
                 return Ok(None);
@@ -139,9 +139,7 @@ fn is_covered(view: &mut View, channel: &Channel, proposal: &Proposal) -> Result
     let mut is_covered = channel.covers(&proposal.intent().action);
     for id in place.into_iter().flat_map(|it| (1..it.steps).map(move |index| it.id.step(index))) {
         is_covered = is_covered
-            || view
-                .load_if_authentic(id)?
-                .is_some_and(|step| channel.covers(&step.intent().action));
+            || view.load_if_trusted(id)?.is_some_and(|step| channel.covers(&step.intent().action));
     }
     Ok(is_covered)
 }
@@ -185,7 +183,7 @@ fn if_partly_done(
     let Some(place) = step.intent().batch.filter(|place| has_ended && place.index > 0) else {
         return Ok(None);
     };
-    let before = view.load_if_authentic(place.id.step(place.index - 1))?;
+    let before = view.load_if_trusted(place.id.step(place.index - 1))?;
     if !before.is_some_and(|it| matches!(it.state(), State::Executed | State::Accepted)) {
         return Ok(None);
     }
@@ -205,13 +203,8 @@ fn if_finding_is_wrong(
     proposal: &Proposal,
     record: &AuditRecord,
 ) -> Option<Notice> {
-    // It may have been corrected since, or replaced by the run's outcome.
-    let finding = match proposal.finding() {
-        Some(standing) => standing.clone(),
-        None => Resolution::deserialize(record.detail.get("finding")?).ok()?,
-    };
-    let why = finding
-        .contradiction_by(State::of_late_end(record)?, &inert(&finding.person, DETAIL_BYTES))?;
+    let (finding, run_ended) = proposal.finding_before(record)?;
+    let why = finding.contradiction_by(run_ended, &inert(&finding.person, DETAIL_BYTES))?;
     Some(about(channel, proposal, Topic::Unconfirmed, "A finding is contradicted", why))
 }
 

@@ -15,7 +15,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Audience, Lock, Result, StoreError, Tx, View,
+    Audience, Lock, Result, Tx, View,
     sql::{Row, params},
 };
 
@@ -186,7 +186,8 @@ impl View<'_> {
         match event {
             Event::Proposed => count.add(at, Figure::Proposed { action }, id),
             Event::Escalated => {
-                if let Some(proposal) = self.load_if_whole(proposal_id)?
+                if let Some(proposal_id) = proposal_id
+                    && let Some(proposal) = self.load_if_trusted(proposal_id)?
                     && !self.was_escalated_before(&proposal, id)?
                 {
                     count.add(proposal.record().created_at, Figure::Escalated { action }, id);
@@ -223,13 +224,6 @@ impl View<'_> {
         Ok(())
     }
 
-    fn load_if_whole(&mut self, id: Option<ProposalId>) -> Result<Option<Proposal>> {
-        match id.map_or(Ok(None), |id| self.load(id)) {
-            Err(StoreError::Untrusted { .. }) => Ok(None),
-            loaded => loaded,
-        }
-    }
-
     /// For the entry that ends a proposal's wait for people.
     fn count_wait(
         &mut self,
@@ -240,7 +234,8 @@ impl View<'_> {
     ) -> Result<()> {
         // People decide a batch once.
         let is_first = |it: &Proposal| it.intent().batch.is_none_or(|place| place.index == 0);
-        let Some(proposal) = self.load_if_whole(proposal)?.filter(is_first) else { return Ok(()) };
+        let Some(id) = proposal else { return Ok(()) };
+        let Some(proposal) = self.load_if_trusted(id)?.filter(is_first) else { return Ok(()) };
         let rules = proposal.record().escalations.iter().map(|each| each.rule.clone());
         BTreeSet::from_iter(rules)
             .into_iter()

@@ -7,11 +7,10 @@ use std::collections::VecDeque;
 use writgate_core::{
     audit::{AuditId, Event},
     code::Code,
-    names::ProposalId,
     proposal::{Proposal, State},
 };
 
-use crate::{Audience, AuditRecord, Lock, Result, StoreError, Tx, View, sql::params};
+use crate::{Audience, AuditRecord, Lock, Result, Tx, View, sql::params};
 
 const PAGE: u32 = 256;
 
@@ -69,7 +68,7 @@ impl View<'_> {
             let fitting =
                 page.iter().filter(|[_, action, of]| is_wanted(action) && audience.admits(of));
             for id in fitting.filter_map(|[id, ..]| id.parse().ok()) {
-                let found = self.load_if_authentic(id)?.filter(|found| {
+                let found = self.load_if_trusted(id)?.filter(|found| {
                     found.state() == State::Pending
                         && audience.includes(found)
                         && is_wanted(&found.intent().action)
@@ -80,14 +79,6 @@ impl View<'_> {
             }
             let Some([last, ..]) = page.get(PAGE as usize - 1) else { return Ok(None) };
             after.clone_from(last);
-        }
-    }
-
-    /// `None` also for a proposal that was tampered with. The role that next acts on it reports that.
-    pub fn load_if_authentic(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
-        match self.load(id) {
-            Err(StoreError::Untrusted { .. }) => Ok(None),
-            loaded => loaded,
         }
     }
 }

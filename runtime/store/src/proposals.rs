@@ -16,7 +16,7 @@ use writgate_core::{
 };
 
 use crate::{
-    Lock, Result, StoreError, Tx, View,
+    Lock, Result, Snapshot, StoreError, Tx, View,
     answers::Topic,
     changes::subject_of,
     history,
@@ -60,6 +60,11 @@ impl View<'_> {
     pub fn load(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
         let keys = self.keys();
         self.load_by(id, |sealed| Proposal::open(id, sealed, keys))
+    }
+
+    /// `None` also for a proposal that was tampered with. The role that next acts on it reports that.
+    pub fn load_if_trusted(&mut self, id: ProposalId) -> Result<Option<Proposal>> {
+        (self as &mut dyn Snapshot).load_if_trusted(id)
     }
 
     /// What [`Self::load`] refused for its retired key, ended and not yet saved.

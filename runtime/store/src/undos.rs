@@ -22,7 +22,7 @@ impl View<'_> {
         let mut undos = Vec::new();
         for id in self.rows(sql, params![write], Row::parsed)? {
             // The column only says where to look (P7).
-            undos.extend(self.load_if_authentic(id)?.filter(|it| it.has_undone() == Some(write)));
+            undos.extend(self.load_if_trusted(id)?.filter(|it| it.has_undone() == Some(write)));
         }
         Ok(undos)
     }

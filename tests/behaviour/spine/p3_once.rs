@@ -108,11 +108,39 @@ fn a_run_that_shows_its_effect_after_a_finding_replaces_it_and_ends_the_repeats(
     rig.target.release();
 
     assert_eq!(rig.await_entry(&id, "ended-late")["detail"]["finding"]["happened"], false);
-    rig.bot.show(&id).assert_state("executed");
+    let warning = "but its run ended executed, which replaces that finding";
+    assert!(!rig.bot.show(&id).assert_state("executed").text.contains(warning));
+    rig.server.run(&rig.owner_key, &["show", &id]).prints(warning);
+    assert!(rig.owner.get(&format!("/proposals/{id}")).text.contains(warning));
     rig.bot.show(&repeat).assert_state("denied").assert_code("already-happened");
     rig.bot.show(&other).assert_state("pending");
     assert_eq!(rig.bot.propose(REFUND, refund(100)).id(), id);
     assert_eq!(rig.target.refunds(), [100]);
+}
+
+#[test]
+fn a_repeat_waits_for_its_executors_own_late_run_and_is_sent_only_if_that_sent_nothing() {
+    let rig = Rig::start(|project, target| {
+        project.escalate_all().with_refunds(target).set("timing", "lease", "1s").done()
+    });
+    for (amount, has_left, end) in [(100, true, "denied"), (200, false, "executed")] {
+        let id = rig.pending(REFUND, refund(amount));
+        match has_left {
+            true => rig.target.on_next_write(Fault::HoldBefore),
+            false => rig.target.on_next_read(Fault::HoldBefore),
+        };
+        rig.vote(&id);
+        rig.target.await_held();
+        rig.project.take_runs_away();
+        rig.bot.await_state(&id, "unconfirmed");
+        rig.owner.resolve(&id, false).assert_status(200);
+        let repeat = rig.pending(REFUND, refund(amount));
+        rig.vote(&repeat);
+        rig.bot.show(&repeat).assert_state("approved");
+        rig.target.release();
+        rig.bot.await_state(&repeat, end);
+    }
+    assert_eq!(rig.target.refunds(), [100, 200]);
 }
 
 #[test]

@@ -197,7 +197,7 @@ pub(crate) struct Resolve {
     /// Do not ask before --not-happened. Only a terminal is ever asked
     #[arg(long, short)]
     yes: bool,
-    /// How you know
+    /// How you know. The agent is given it
     #[arg(long)]
     note: Option<String>,
     #[command(flatten)]

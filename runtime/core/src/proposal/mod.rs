@@ -24,7 +24,7 @@ pub use stage::{Denial, Doubt, FollowUp, HeldFor, Resolution, Stage, State};
 
 pub use crate::action::Kind;
 use crate::{
-    audit::{AuditId, Entry, Event, Logged, Subject},
+    audit::{AuditId, Entry, Event, Logged, Record, Subject},
     digest::Digest,
     grant::{GrantError, GrantId, VerifiedGrant},
     intent::Intent,
@@ -240,6 +240,25 @@ impl Proposal {
 
     pub fn verified_grant(&self, keys: &Keyring) -> Result<VerifiedGrant, GrantError> {
         self.record.grant.as_ref().ok_or(GrantError::Void)?.verify(&self.intent, keys)
+    }
+
+    /// It has a finding, or an outcome that can have replaced one.
+    pub fn may_have_late_ends(&self) -> bool {
+        self.finding().is_some() || matches!(self.state(), State::Executed | State::Accepted)
+    }
+
+    /// The finding that an `ended-late` entry bears on, and how that run ended. The finding may have
+    /// been corrected since, or replaced by the run's outcome.
+    pub fn finding_before(&self, late_end: &Record) -> Option<(Resolution, State)> {
+        let run_ended = State::of_late_end(late_end)?;
+        let replaced = || Resolution::deserialize(late_end.detail.get("finding")?).ok();
+        Some((self.finding().cloned().or_else(replaced)?, run_ended))
+    }
+
+    /// For people, where the last late end among its entries shows a finding to be wrong.
+    pub fn contradiction_in(&self, entries: &[Record]) -> Option<String> {
+        let (finding, run_ended) = entries.iter().rev().find_map(|it| self.finding_before(it))?;
+        finding.contradiction_by(run_ended, &finding.person)
     }
 
     /// Whether its grant still covers a read-back. That of a retired key does not.

@@ -286,9 +286,7 @@ impl Proposal {
         by: Role,
         now: Timestamp,
     ) -> Moved {
-        let again = self.intent();
-        let is_same = (&first.agent.name, &first.action, &first.params)
-            == (&again.agent.name, &again.action, &again.params);
+        let is_same = self.intent().asks_the_same_as(first);
         if !is_same || !self.state().is_before_run() || spent_at.is_some() {
             return Ok(());
         }

@@ -182,11 +182,6 @@ pub struct Resolution {
 }
 
 impl Resolution {
-    /// The same as [`Self::contradiction_by`], for a proposal's audit entries.
-    pub fn contradiction_in(&self, entries: &[Record]) -> Option<String> {
-        self.contradiction_by(entries.iter().find_map(State::of_late_end)?, &self.person)
-    }
-
     /// For people, where a run that ended after the finding shows it to be wrong. `person` is the
     /// name as it may be shown.
     pub fn contradiction_by(&self, run_ended: State, person: &str) -> Option<String> {

@@ -61,7 +61,7 @@ fn owners<'a>(view: &mut View, setup: &'a Setup) -> Result<BTreeMap<&'a str, BTr
         });
     }
     for id in view.lately_charged()? {
-        let Some(proposal) = view.load_if_authentic(id)? else { continue };
+        let Some(proposal) = view.load_if_trusted(id)? else { continue };
         let (intent, turn) = (proposal.intent(), proposal.record().request.turn.as_deref());
         for limit in setup.limits.iter().filter(|limit| limit.covers(&intent.action)) {
             owners.entry(&*limit.name).or_default().extend(limit.owners(intent, turn));

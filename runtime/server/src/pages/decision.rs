@@ -186,7 +186,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
         attributes: attributes.map(|(name, value)| (name, plain(&value.clone().into()))).collect(),
         waited: rough_duration(frame.now.since(record.created_at)),
         outcome: Outcome::of(&proposal, &setup),
-        contradiction: proposal.finding().and_then(|finding| finding.contradiction_in(&records)),
+        contradiction: proposal.contradiction_in(&records),
         risks,
         params,
         change: Change::of(intent, schema.and_then(|schema| schema.facts.as_ref())),

@@ -120,12 +120,14 @@ impl View<'_> {
         Ok(records)
     }
 
-    /// The entries of runs that ended after a person's finding and left it standing. Those do not
-    /// move the proposal, so its timeline lacks them.
+    /// The entries of runs that ended after a person's finding. Those do not move the proposal, so its
+    /// timeline lacks them.
     pub fn late_ends(&mut self, proposal: &Proposal) -> Result<Vec<Record>> {
         let mut records = Vec::new();
-        let first =
-            proposal.finding().filter(|_| self.is_latest()).and(proposal.timeline().first());
+        let first = proposal
+            .timeline()
+            .first()
+            .filter(|_| self.is_latest() && proposal.may_have_late_ends());
         let Some(first) = first else { return Ok(records) };
         let sql = "SELECT first_id - 1, last_id FROM audit_blocks
                    WHERE events LIKE '%ended-late%' AND last_id > ?1 ORDER BY last_id";

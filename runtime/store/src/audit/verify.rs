@@ -67,7 +67,7 @@ impl View<'_> {
         let (sql, mut latest) = ("SELECT id FROM proposals ORDER BY id DESC LIMIT ?1", 0);
         for id in self.rows(sql, params![WITNESSES], Row::text)? {
             let Ok(id) = id.parse() else { continue };
-            let Some(found) = self.load_if_authentic(id)? else { continue };
+            let Some(found) = self.load_if_trusted(id)? else { continue };
             let Some(last) = found.timeline().last() else { continue };
             latest = latest.max(match self.id_of(last)? {
                 Some(id) => id,
