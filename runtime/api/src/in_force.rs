@@ -38,6 +38,9 @@ pub struct Process {
     /// Its last reload, if that failed.
     #[schema(required)]
     pub failed_reload: Option<FailedReload>,
+    /// False while `enabled = false` holds in it. Null for one that only reads.
+    #[schema(required)]
+    pub enabled: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -156,6 +159,13 @@ impl Process {
                 }
             };
             warn(Code::FilesDiffer, message);
+        }
+        let with = |enabled| alive.iter().find(|process| process.enabled == Some(enabled));
+        if let Some((stopped, going)) = with(false).zip(with(true)) {
+            let message = format!(
+                "`enabled = false` holds in {stopped}, which refuses writes, but not in {going}. Send SIGHUP to every process."
+            );
+            warn(Code::NodesDiffer, message);
         }
         let mut told = BTreeSet::new();
         for (index, one) in alive.iter().enumerate() {

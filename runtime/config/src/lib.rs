@@ -16,6 +16,7 @@ mod keys;
 mod listen;
 mod login;
 mod notify;
+mod off_switch;
 mod paths;
 mod revoked;
 mod rules;
@@ -53,6 +54,7 @@ pub use self::{
     },
     listen::Listen,
     login::LOGIN_KEY,
+    off_switch::OffLines,
     paths::{Paths, PathsTable},
     revoked::{REVOKED_TABLE, RevokedKeys, mark_revoked},
     rules::{packaged_schema, policy_files},
@@ -101,20 +103,6 @@ fn enabled_by_default() -> bool {
 }
 
 impl Config {
-    /// Whether a config that cannot be loaded has the line `enabled = false`, at the top or misplaced
-    /// in a table. `settings` and `attributes` do not count: an operator may use that key there.
-    pub fn says_disabled(path: &Path) -> bool {
-        let disables = |(table, line): (&str, &str)| {
-            // The last is what UTF-16's byte order mark becomes.
-            let padding = [' ', '\t', '"', '\'', char::REPLACEMENT_CHARACTER];
-            let line = line.split('#').next().unwrap_or_default().replace(padding, "");
-            let is_free_form = table.contains(".settings") || table.contains(".attributes");
-            line.eq_ignore_ascii_case("enabled=false") && !is_free_form
-        };
-        std::fs::read(path)
-            .is_ok_and(|saved| Source::of_bytes(path, &saved).lines_by_table().any(disables))
-    }
-
     /// Refuses every mistake that the file alone can show.
     pub fn load(path: &Path) -> Result<Self, Problem> {
         let source = Source::read(path)?;

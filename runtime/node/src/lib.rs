@@ -10,7 +10,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use miette::Result;
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use writgate_config::{Config, Holder, Listen, ServerLock, StoreTable};
+use writgate_config::{Config, Holder, Listen, OffLines, ServerLock, StoreTable};
 use writgate_core::pause::Writing;
 use writgate_egress::Egress;
 use writgate_executor::Executor;
@@ -48,6 +48,7 @@ pub struct Node {
     options: Options,
     listen: Listen,
     store_table: StoreTable,
+    off_lines: OffLines,
     reused: Reused,
     store: Store,
     reporter: Arc<Reporter>,
@@ -142,6 +143,7 @@ impl Node {
             options,
             listen,
             store_table: config.tables.store.clone(),
+            off_lines: config.off_lines(),
             reused,
             store,
             reporter,
@@ -160,7 +162,7 @@ impl Node {
     /// After an error, everything runs on as it was, except that `enabled = false` holds (P5).
     pub async fn reload(&mut self) -> Result<()> {
         let reloaded = self.reload_whole().await;
-        if reloaded.is_err() && Config::says_disabled(&self.options.config) {
+        if reloaded.is_err() && self.off_lines.have_grown_in(&self.options.config) {
             self.disable_writes();
         }
         if let Err(problem) = &reloaded {
@@ -174,6 +176,7 @@ impl Node {
         if self.options.reads_only {
             return;
         }
+        self.reporter.disabled();
         let writing = Writing::Disabled;
         if let Some(Running { role, .. }) = &self.executor {
             role.reload(writgate_executor::Setup { writing, ..(*role.setup()).clone() });
@@ -199,7 +202,7 @@ impl Node {
         if let Some((notifier, [_, people])) = self.notifier.as_ref().zip(self.addresses) {
             notifier.role.reload(loaded.config.channels(Some(people))?);
         }
-        self.reused = loaded.reused;
+        (self.reused, self.off_lines) = (loaded.reused, loaded.config.off_lines());
         self.reporter.loaded(loaded.load, "reload");
         self.store.set_keys(loaded.keys);
         self.linking = serve_links(loaded.linking, &self.store);

@@ -50,6 +50,8 @@ pub(crate) struct Load {
     pub config: ConfigDigests,
     /// A gate's policy, and its folder.
     pub policy: Option<(Digest, PathBuf)>,
+    /// `None` for a process that only reads.
+    pub enabled: Option<bool>,
 }
 
 /// What a reload takes over from the running process.
@@ -149,8 +151,9 @@ impl Options {
             tracing::warn!(code = stop.code.as_str(), "{stop}");
         }
         let policy = gate.as_ref().map(|it| (it.policies.digest(), config.paths.policies.clone()));
+        let enabled = (!self.reads_only).then_some(config.tables.enabled);
         Ok(Loaded {
-            load: Load { config: config.digests()?, policy },
+            load: Load { config: config.digests()?, policy, enabled },
             keys: config.paths.keyring_for(self.role)?,
             config,
             reused: Reused { sandbox: (caps, sandbox), revoked, ports, store },

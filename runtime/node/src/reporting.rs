@@ -62,6 +62,7 @@ impl Reporter {
             running,
             files: Some(running),
             failed_reload: None,
+            enabled: load.enabled,
         };
         let (role, config) = (options.role.unwrap_or(Role::Gate), options.config.clone());
         let state = Mutex::new(State { process, load: load.clone(), unlogged: Vec::new() });
@@ -83,13 +84,18 @@ impl Reporter {
     pub(crate) fn loaded(&self, load: Load, cause: &str) {
         let State { process, load: earlier, unlogged } = &mut *self.state.lock();
         (process.running, process.loaded_at) = (load.digests(), self.store.now());
-        process.failed_reload = None;
+        (process.failed_reload, process.enabled) = (None, load.enabled);
         let mut pinned = load.config.pins.clone();
         pinned
             .retain(|action, pin| cause == "start" || earlier.config.pins.get(action) != Some(pin));
         let entry = self.entry(Event::Loaded, process, Some(process.running)).with("cause", cause);
         unlogged.push(entry.with("identities", load.config.identities).with("pinned", pinned));
         *earlier = load;
+    }
+
+    /// `enabled = false` holds without a load.
+    pub(crate) fn disabled(&self) {
+        self.state.lock().process.enabled = Some(false);
     }
 
     pub(crate) fn failed(&self, why: &str) {

@@ -59,6 +59,24 @@ fn gates_that_run_different_rules_are_both_listed_and_said_to_differ() {
 }
 
 #[test]
+fn the_status_names_a_process_that_alone_has_stopped_writes() {
+    let mut rig = Rig::gate(|project, target| project.with_kv(target).done());
+    let (mut executor, sound) = (rig.executor(), rig.project.read("writgate.toml"));
+    let is_named = |rig: &Rig| rig.owner.get("/v1/status").text.contains("holds in the executor");
+    for flag in ["enabled = false", "enabled: false"] {
+        rig.project.write("writgate.toml", format!("{flag}\n{sound}"));
+        executor.signal(Signal::HUP);
+        eventually("it is named", || is_named(&rig));
+        rig.hang_up_until("reloaded");
+        eventually("both have stopped", || !is_named(&rig));
+        rig.project.write("writgate.toml", &sound);
+        rig.reload();
+        executor.signal(Signal::HUP);
+        eventually("both go on", || warnings(&rig).is_empty());
+    }
+}
+
+#[test]
 fn status_has_the_running_actions_and_rules_and_the_use_of_each_limit() {
     let rig = Rig::start(|project, target| {
         project.with_refunds(target).limit("few", "per = \"agent\"\nmax = 5").done()

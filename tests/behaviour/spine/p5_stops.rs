@@ -169,6 +169,7 @@ fn enabled_false_holds_where_the_rest_of_the_config_cannot_be_loaded() {
     for broken in [
         format!("{off}\n[oops").into_bytes(),
         format!("{sound}\n[caps]\nenabled=false").into_bytes(),
+        format!("{}enabled = false", sound.trim_end()).into_bytes(),
         off.replace('\n', "\r").into_bytes(),
         [b"# St\xf6rung\n", off.as_bytes()].concat(),
         format!("\u{feff}{off}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -180,6 +181,16 @@ fn enabled_false_holds_where_the_rest_of_the_config_cannot_be_loaded() {
         rig.reload();
     }
     assert_resumed_with_nothing_queued(&rig);
+}
+
+#[test]
+fn a_failed_reload_does_not_take_what_was_loaded_for_enabled_false() {
+    let mut rig = Rig::start(|project, target| {
+        home(project.config("[agents.other]\nattributes = { enabled = false }"), target)
+    });
+    rig.project.write("writgate.toml", rig.project.read("writgate.toml") + "\n[oops");
+    rig.hang_up_until("not reloaded");
+    rig.bot.propose(LIGHT_SET, light(true)).is(EXECUTED);
 }
 
 #[test]
