@@ -92,6 +92,20 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Empty output alone would read as "nothing happened".
+    fn why_nothing_matches(&self) -> Option<&'static str> {
+        match self {
+            Self { since: Some(since), until: Some(until), .. } if since >= until => {
+                Some("--until is not included, so it must be later than --since")
+            }
+            Self { proposal: Some(_), .. } | Self { agent: Some(_), .. } => {
+                Some("an id or an agent's name must be exactly as the log has it")
+            }
+            Self { since: None, until: None, .. } => None,
+            _ => Some("a date without a time means midnight UTC"),
+        }
+    }
+
     /// `granted` keeps the agent's proposals that may be spent next, since a `spent` entry of 0.1.0 names no agent.
     fn admits(
         &self,
@@ -138,15 +152,16 @@ pub async fn export(
     let mut head = start.ok_or_else(|| {
         Problem::bad_input(CommandCode::NoSuchEntry, format!("the audit log has no entry {after}"))
     })?;
-    let (mut is_store_lost, mut keys_read_for) = (false, None);
+    let (mut is_store_lost, mut keys_read_for, mut has_matched) = (false, None, false);
     loop {
         let pass = async {
             if follow {
                 store.audit_grew(head.id).await?;
             }
             let walk = store.walk_audit(head, |record| {
-                let wants_more = !filter.admits(&record.link, &mut granted)
-                    || emit(&record).map_err(Stop::Output)?;
+                let matches = filter.admits(&record.link, &mut granted);
+                let wants_more = !matches || emit(&record).map_err(Stop::Output)?;
+                has_matched |= matches;
                 (head.id, head.hash) = (record.link.id, record.hash);
                 if wants_more { Ok(()) } else { Err(Stop::ReaderLeft) }
             });
@@ -154,6 +169,13 @@ pub async fn export(
         };
         match pass.await {
             Ok(Verdict::Whole(_)) if follow => is_store_lost = false,
+            // A collector that resumes with `--after` often finds nothing new.
+            Ok(Verdict::Whole(_)) if !has_matched && after == 0 => {
+                if let Some(why) = filter.why_nothing_matches() {
+                    warn(format!("no entry matches; {why}"));
+                }
+                return Ok(());
+            }
             Ok(Verdict::Whole(_)) | Err(Stop::ReaderLeft) => return Ok(()),
             Ok(Verdict::Broken { first_bad, why }) => {
                 // The signing key may have been rotated meanwhile: reload it and retry once.

@@ -4,11 +4,13 @@ use std::{fs, path::Path};
 
 use writgate_config::{ROLES, SIGNING_KEY, key_file, public_file, read_keys};
 use writgate_core::{
+    audit::LinkError,
     batch::AnyId,
     code::Code,
-    keys::{Key, Keyring},
+    keys::{Key, Keyring, SignatureError},
     names::BatchId,
     proof::{Proof, ProofError, Proven},
+    proposal::SealError,
 };
 use writgate_problem::{CommandCode, FileResult, Problem};
 use writgate_store::{Read, Storage, Store};
@@ -54,7 +56,14 @@ pub fn read(file: &Path) -> Result<Proof, Problem> {
 
 pub fn verify(proof: &Proof, keys: &Keyring) -> Result<Proven, Problem> {
     proof.verify(keys).map_err(|why: ProofError| {
-        Problem::other(CommandCode::BadProof, format!("the proof does not verify: {why}"))
+        let problem =
+            Problem::other(CommandCode::BadProof, format!("the proof does not verify: {why}"));
+        match why {
+            ProofError::Proposal(SealError::Signature(SignatureError::UnknownKey { .. }))
+            | ProofError::Entry(_, LinkError::Signature(SignatureError::UnknownKey { .. })) => problem
+                .help("if the keys were rotated since you got them, ask the operator for today's key files"),
+            _ => problem,
+        }
     })
 }
 

@@ -12,7 +12,7 @@ use writgate_core::{
     batch::AnyId,
     observation::Check,
     plan::{Body, Data, PlannedWrite},
-    proposal::State,
+    proposal::{Proposal, State},
     text::{visible, visible_lines},
     value::Fields,
 };
@@ -40,6 +40,15 @@ impl ProposalReply {
         let view = json.get("params").map(|_| parse(&json, what)).transpose()?;
         let steps = json["steps"].as_array().into_iter().flatten().cloned().map(Self::parse);
         Ok(Self { id, answer, view, steps: steps.collect::<Result<_, _>>()?, json })
+    }
+
+    /// Without what only a config and a store can tell, such as whether it can be undone.
+    pub fn of_proven(proposal: &Proposal) -> Result<Self, Problem> {
+        let mut proven = Self::parse(json!(View::of(proposal)))?;
+        if let Some(fields) = proven.json.as_object_mut() {
+            fields.retain(|name, _| !["cannot_undo", "risk"].contains(&name.as_str()));
+        }
+        Ok(proven)
     }
 
     /// `None` in a reply to an agent.
@@ -92,12 +101,20 @@ impl ProposalReply {
             )?;
             let Some(view) = &step.view else { continue };
             sheet.lines("Warning", &view.contradiction)?;
-            request(view, sheet)?;
+            step.judged_request(view, sheet)?;
             let own = view.escalations.iter().filter(|each| view.rules.contains(&each.rule));
             sheet.lines("Asks", own.map(|each| &each.reason))?;
         }
         writeln!(sheet.0)?;
         decision(first, sheet)
+    }
+
+    fn judged_request(&self, view: &View, sheet: &mut Sheet) -> fmt::Result {
+        request(view, sheet)?;
+        if self.json.get("cannot_undo").is_some() {
+            undo(view, sheet)?;
+        }
+        sheet.line("Rules", view.rules.join(", "))
     }
 
     fn outcome(&self, sheet: &mut Sheet) -> fmt::Result {
@@ -130,7 +147,10 @@ impl fmt::Display for ProposalReply {
         self.outcome(sheet)?;
         let first = self.steps.first().and_then(|step| step.view.as_ref());
         match (&self.view, first) {
-            (Some(view), _) => request(view, sheet).and_then(|()| decision(view, sheet))?,
+            (Some(view), _) => {
+                self.judged_request(view, sheet)?;
+                decision(view, sheet)?;
+            }
             (None, Some(first)) => self.steps_in_full(first, sheet)?,
             (None, None) => self.step_lines(sheet)?,
         }
@@ -150,17 +170,24 @@ fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
     let Some(plan) = &view.plan else { return Ok(()) };
     plan.writes.iter().try_for_each(|write| sheet.write(write))?;
     let expects = plan.expect.iter().map(|each| format!("{} {}", each.name, in_words(&each.check)));
-    sheet.lines("Expects", expects)?;
+    sheet.lines("Expects", expects)
+}
+
+fn undo(view: &View, sheet: &mut Sheet) -> fmt::Result {
     match (view.undone_by, &view.cannot_undo) {
+        _ if view.plan.is_none() => Ok(()),
         (Some(undo), _) => sheet.line("Undo", format_args!("The proposal {undo} has undone it.")),
         _ if view.answer.is_final && view.answer.state != State::Executed => Ok(()),
         (None, Some(why)) => sheet.line("Undo", format_args!("It cannot be undone. {why}")),
-        (None, None) => sheet.line("Undo", "It can be undone, with an approval of its own."),
+        (None, None) if view.answer.state == State::Executed => {
+            sheet.line("Undo", "It can be undone, with an approval of its own.")
+        }
+        (None, None) => sheet
+            .line("Undo", "Once it is executed, it can be undone, with an approval of its own."),
     }
 }
 
 fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {
-    sheet.line("Rules", view.rules.join(", "))?;
     let needs = view.escalations.iter().map(|each| {
         let others = each.not_by.as_ref().map(|actor| format!(", other than {}", actor.login));
         format!("{} (needs {}{})", each.reason, each.approvers(), others.unwrap_or_default())

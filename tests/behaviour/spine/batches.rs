@@ -283,6 +283,16 @@ fn a_batch_that_nobody_decides_expires_whole() {
 }
 
 #[test]
+fn show_names_the_rules_of_each_step() {
+    let rule = r#"@id("large") @escalate("Large") forbid (principal, action, resource) when { context.params.amount > 100 };"#;
+    let rig = Rig::start(|project, target| project.with_refunds(target).policy(rule).done());
+    let batch = rig.bot.propose_batch(&refunds(&[1, 200])).is(PENDING);
+    let shown = rig.server.run(&rig.owner_key, &["show", batch["batch_id"].as_str().unwrap()]);
+    let rules = shown.stdout.lines().filter(|line| line.starts_with("Rules"));
+    assert_eq!(Vec::from_iter(rules.map(|line| line.contains("large"))), [false, true], "{shown}");
+}
+
+#[test]
 fn steps_are_proposed_over_mcp_and_by_the_command_and_decided_by_the_command() {
     let rig = escalating_kv();
     let asked = json!({ "steps": sets(&["a", "b"]), "reason": "Both" });

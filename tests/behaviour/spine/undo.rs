@@ -114,6 +114,15 @@ fn an_undo_that_ended_early_is_finished_by_the_next_and_a_retry_gets_the_one_tha
 }
 
 #[test]
+fn show_calls_a_write_undoable_only_once_it_is_executed() {
+    let rig = with_dns(Project::escalate_all);
+    let id = rig.pending(DNS, dns_record(NEW));
+    rig.server.run(&rig.owner_key, &["show", &id]).prints("Once it is executed, it can be undone");
+    rig.owner.approve(&id).is(EXECUTED);
+    rig.server.run(&rig.owner_key, &["show", &id]).prints("It can be undone");
+}
+
+#[test]
 fn a_refund_cannot_be_undone_and_a_creation_only_by_an_action_that_removes() {
     let rig = Rig::start(|project, target| project.with_dns(target).with_refunds(target).done());
     let refunded = rig.bot.propose(REFUND, refund(100)).is(EXECUTED).path();

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use writgate_core::digest::Digest;
+
 use super::{exported, refunding};
 use crate::harness::*;
 
@@ -45,7 +47,11 @@ fn an_outsider_verifies_a_proof_with_the_public_keys_and_learns_of_no_other_prop
     let verified = outsider.run(&["audit", "verify", "--proof", "proof.json"]).ok();
     let shown =
         ["The proof verifies", "amount = 2345", "large", "by ann", "POST /v1/refunds", "executed"];
-    shown.into_iter().fold(verified, Run::prints);
+    let verified = shown.into_iter().fold(verified, Run::prints);
+    assert!(
+        !verified.stdout.contains("undone") && !verified.stdout.contains("withheld"),
+        "{verified}"
+    );
     let json = outsider.run(&["--json", "audit", "verify", "--proof", "proof.json"]).ok().json();
     let events = json["entries"].as_array().unwrap().iter().map(|it| it["event"].as_str().unwrap());
     assert_eq!(
@@ -54,6 +60,14 @@ fn an_outsider_verifies_a_proof_with_the_public_keys_and_learns_of_no_other_prop
     );
     assert_eq!(json["proposal"]["votes"][0]["groups"], json!(["finance"]));
     assert_eq!(json["proposal"]["observed"]["amount"], 2345);
+    assert_eq!(json["proposal"].get("cannot_undo"), None);
+
+    let mut withheld = proof.json();
+    let detail = &mut withheld["entries"][0]["detail"];
+    *detail = json!(Digest::of(detail.as_str().unwrap()));
+    outsider.write("proof.json", withheld.to_string());
+    let verified = outsider.run(&["audit", "verify", "--proof", "proof.json"]).ok();
+    verified.prints("proposed (its detail is erased or withheld)");
 }
 
 #[test]
@@ -93,7 +107,11 @@ fn a_proof_that_was_changed_or_is_of_other_keys_does_not_verify() {
     }
     let stranger = self::outsider(&Project::split());
     stranger.write("proof.json", proof.to_string());
-    stranger.run(&["audit", "verify", "--proof", "proof.json"]).exits(1).says("not a key of");
+    stranger
+        .run(&["audit", "verify", "--proof", "proof.json"])
+        .exits(1)
+        .says("not a key of")
+        .says("rotated");
     stranger.write("proof.json", "{}");
     stranger.run(&["audit", "verify", "--proof", "proof.json"]).exits(2).says("is not a proof");
 
@@ -128,6 +146,19 @@ fn the_export_is_filtered_by_proposal_agent_and_time() {
     let voted = all[10]["at"].as_str().unwrap();
     assert_eq!([only(&["--until", voted]), only(&["--since", voted])], [&all[..10], &all[10..]]);
     assert_eq!(only(&["--since", "1h"]), all);
+    for (options, why) in [
+        (&["--agent", "bott"][..], "exactly"),
+        (&["--since", "2020-01-01", "--until", "2020-01-01"], "later than --since"),
+        (&["--until", "2020-01-01"], "UTC"),
+    ] {
+        let run = project.run(&[&["audit", "export"], options].concat()).ok();
+        assert_eq!(run.says("no entry matches").says(why).stdout, "");
+    }
+    let last = all.len().to_string();
+    assert_eq!(
+        project.run(&["audit", "export", "--agent", "bot", "--after", &last]).ok().stderr,
+        ""
+    );
     project.run(&["audit", "export", "--follow", "--until", voted]).exits(2).says("--follow");
 }
 

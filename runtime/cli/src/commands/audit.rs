@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 use serde_json::json;
 use writgate_admin::{audit, proof};
-use writgate_api::people::View;
 use writgate_client::ProposalReply;
 use writgate_config::{Paths, StoreConfig};
 use writgate_core::{
@@ -71,7 +70,7 @@ Examples:
         /// Only this agent's
         #[arg(long, value_name = "NAME")]
         agent: Option<AgentName>,
-        /// Only those from then on, like 30d or 2030-01-31T00:00:00Z
+        /// Only those from then on, like 30d, 2030-01-31 (from midnight UTC) or 2030-01-31T09:00:00+01:00
         #[arg(long, value_name = "WHEN", value_parser = past_time)]
         since: Option<Timestamp>,
         /// Only those before then
@@ -128,7 +127,7 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
         folder => proof::keys_in(folder.unwrap_or(Path::new(".")), &proof)?,
     };
     let Proven { proposal, entries } = proof::verify(&proof, &keys)?;
-    let shown = ProposalReply::parse(json!(View::of(&proposal)))?;
+    let shown = ProposalReply::of_proven(&proposal)?;
     let mut text = format!(
         "The proof verifies, as of {}.\n\n{shown}\nIts steps, from the audit log:\n",
         entries.iter().map(|entry| entry.heading.at).fold(proposal.updated_at(), Ord::max)
@@ -142,7 +141,7 @@ fn verify_proof(file: &Path, folder: Option<&Path>, context: &Context) -> Result
     Ok(())
 }
 
-fn entry_line(ProvenEntry { heading, detail, .. }: &ProvenEntry) -> String {
+fn entry_line(ProvenEntry { heading, detail, erased, .. }: &ProvenEntry) -> String {
     let Heading { at, role, event, subject, .. } = heading;
     let person = subject.person.as_ref().map(|person| format!(", by {person}")).unwrap_or_default();
     let ids = detail.get("ids").map(|ids| format!(": {ids}")).unwrap_or_default();
@@ -151,5 +150,6 @@ fn entry_line(ProvenEntry { heading, detail, .. }: &ProvenEntry) -> String {
         _ => detail.get("state").and_then(|state| state.as_str()),
     };
     let state = state.map(|state| format!(": {state}")).unwrap_or_default();
-    format!("  {at}  {role:8}  {}{person}{ids}{state}", event.as_str())
+    let lack = if *erased { " (its detail is erased or withheld)" } else { "" };
+    format!("  {at}  {role:8}  {}{person}{ids}{state}{lack}", event.as_str())
 }

@@ -300,6 +300,10 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    pub(super) fn is_erased(&self) -> bool {
+        Line { heading: &self.heading, detail: &self.detail }.erased().is_some()
+    }
+
     /// Gives its heading, its detail unless that is erased, and what its proposal knows it by.
     pub(super) fn verify(
         &self,

@@ -18,8 +18,10 @@ pub enum SignedEntry {
 pub struct ProvenEntry {
     #[serde(flatten)]
     pub heading: Heading,
-    /// Empty where it was erased.
     pub detail: Fields,
+    /// It has a detail, of which only the hash is here.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
     #[serde(skip)]
     pub(crate) logged: Logged,
 }
@@ -37,11 +39,16 @@ impl SignedEntry {
             Self::Single(single) => {
                 let record = single.record(single.authenticate(keys)?, Erasure::ANYWHERE)?;
                 let (heading, logged) = (record.link.heading, Logged::At(single.id));
-                Ok(ProvenEntry { heading, detail: record.detail, logged })
+                Ok(ProvenEntry { heading, detail: record.detail, erased: record.erased, logged })
             }
             Self::OfBlock(excerpt) => {
                 let (heading, detail, logged) = excerpt.verify(keys)?;
-                Ok(ProvenEntry { heading, detail: unsalted(detail)?, logged })
+                Ok(ProvenEntry {
+                    heading,
+                    detail: unsalted(detail)?,
+                    erased: excerpt.is_erased(),
+                    logged,
+                })
             }
         }
     }

@@ -40,7 +40,7 @@ pub(crate) struct Replay {
     /// Compare with these rules, not with what was decided at the time
     #[arg(long, value_name = "PATH")]
     against: Option<PathBuf>,
-    /// Only proposals since then, like 30d or 2030-01-31T00:00:00Z
+    /// Only proposals since then, like 30d, 2030-01-31 (from midnight UTC) or 2030-01-31T09:00:00+01:00
     #[arg(long, value_name = "WHEN", value_parser = crate::commands::past_time)]
     since: Option<Timestamp>,
     /// Only this agent's
