@@ -123,6 +123,21 @@ fn a_batch_is_notified_once_when_it_waits_and_once_when_it_is_left_partly_done()
 }
 
 #[test]
+fn a_batch_that_ends_at_a_step_in_doubt_is_notified_with_what_was_never_sent() {
+    let world = World::new();
+    let server = world.webhook("hook", "").project.serve();
+    let steps = ["ch_a", "ch_b", "ch_c"]
+        .map(|charge| json!({ "action": REFUND, "params": { "charge": charge, "amount": 100 } }));
+    world.target.on_next_write(Fault::StatusBefore(500));
+    server.agent(&world.bot).submit_batch(&steps);
+    world
+        .until("/hook", "It ended at step 2 of 3, and the steps before that are not all confirmed");
+    world.project.run(&["pause", "--reason", "The end"]).ok();
+    let all = notices(&world.until("/hook", "The end"));
+    assert_eq!(all.iter().filter(|it| it["title"].to_string().contains("A batch")).count(), 1);
+}
+
+#[test]
 fn a_run_that_ends_after_a_finding_is_notified_only_if_it_contradicts_it() {
     let world = World::new();
     world.webhook("hook", "").project.config("[timing]\nlease = \"1s\"");

@@ -5,12 +5,13 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 use writgate_core::{
     audit::AuditId,
-    batch::{AnyId, Batch},
+    batch::{AnyId, Batch, Proposed},
     code::Code,
     digest::Digest,
     names::{BatchId, ProposalId},
     proposal::{Kind, Proposal, Stage, State},
     time::Timestamp,
+    undo::Undone,
     value::Fields,
 };
 
@@ -72,6 +73,9 @@ pub struct Answer {
     /// Of an undo, the proposal that it reverses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ProposalId>,
+    /// The proposal that has undone it. Lists and streams lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone_by: Option<ProposalId>,
     pub state: State,
     /// False while Writgate works on it, or it waits for a decision. After that, only `unconfirmed` can change.
     #[serde(rename = "final")]
@@ -99,6 +103,9 @@ pub struct Answer {
     pub retry_at: Option<Timestamp>,
     #[serde(skip)]
     pub is_halt: bool,
+    /// Of a batch, also where only some steps are.
+    #[serde(skip)]
+    pub is_undone: bool,
 }
 
 impl Answer {
@@ -108,6 +115,7 @@ impl Answer {
             proposal_id: Some(proposal.id()),
             batch_id: proposal.intent().batch.map(|place| place.id),
             undoes: proposal.intent().undoes.as_ref().map(|undoing| undoing.proposal),
+            undone_by: None,
             state: proposal.state(),
             is_final: proposal.stage().is_final(),
             code: proposal.code(),
@@ -121,6 +129,7 @@ impl Answer {
                 _ => None,
             },
             is_halt: proposal.record().kind == Kind::Halt,
+            is_undone: false,
         }
     }
 
@@ -141,6 +150,21 @@ impl Answer {
         }
     }
 
+    /// For the answer about `proposed` or one of its steps. An undo leaves the state `executed`, which
+    /// alone would say that the write still stands.
+    pub fn note_undos(&mut self, proposed: &Proposed, undone: &Undone) {
+        self.undone_by = self.proposal_id.and_then(|id| undone.get(&id).copied());
+        let said = match (self.proposal_id, proposed) {
+            (None, Proposed::Batch(batch)) => {
+                batch.tell("Undone since", |step| undone.contains_key(&step.id()))
+            }
+            _ => self.undone_by.map(|undo| format!("The proposal {undo} has undone it since.")),
+        };
+        if let Some(said) = said {
+            (self.message, self.is_undone) = (format!("{} {said}", self.message), true);
+        }
+    }
+
     /// What it is the answer about.
     pub fn id(&self) -> Option<AnyId> {
         self.proposal_id.map(AnyId::Proposal).or(self.batch_id.map(AnyId::Batch))
@@ -152,6 +176,7 @@ impl Answer {
             proposal_id: None,
             batch_id: None,
             undoes: None,
+            undone_by: None,
             state: State::Denied,
             is_final: true,
             code: error.code,
@@ -162,6 +187,7 @@ impl Answer {
             duplicate: false,
             retry_at: None,
             is_halt: false,
+            is_undone: false,
         }
     }
 }

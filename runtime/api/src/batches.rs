@@ -7,6 +7,7 @@ use writgate_core::{
     batch::{Batch, Proposed},
     ruling::Escalation,
     time::Timestamp,
+    undo::Undone,
 };
 
 use crate::{
@@ -93,14 +94,17 @@ pub struct AnyAnswer {
 }
 
 impl AnyAnswer {
-    pub fn of(proposed: &Proposed) -> Self {
-        match proposed {
+    pub fn of(proposed: &Proposed, undone: &Undone) -> Self {
+        let mut told = match proposed {
             Proposed::One(proposal) => Self { answer: Answer::of(proposal), steps: None },
             Proposed::Batch(batch) => {
                 let BatchAnswer { answer, steps } = BatchAnswer::of(batch);
                 Self { answer, steps: Some(steps) }
             }
-        }
+        };
+        let all = told.steps.iter_mut().flatten().chain([&mut told.answer]);
+        all.for_each(|answer| answer.note_undos(proposed, undone));
+        told
     }
 }
 

@@ -31,9 +31,6 @@ pub struct View {
     /// The person who asked for this undo, and wrote its `reason`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asked_for_by: Option<String>,
-    /// The proposal that has undone it. Only the answer about one proposal or batch has it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub undone_by: Option<ProposalId>,
     #[schema(value_type = Object)]
     pub attributes: NamedValues,
     pub action: String,
@@ -168,7 +165,6 @@ impl View {
             agent: intent.agent.name.to_string(),
             verified_actor: intent.agent.actor().map(|actor| actor.name.into()),
             asked_for_by: intent.asked_for_by().map(Into::into),
-            undone_by: None,
             attributes: intent.agent.attributes.clone(),
             action: intent.action.to_string(),
             params: intent.params.clone(),

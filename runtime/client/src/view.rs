@@ -104,6 +104,7 @@ impl ProposalReply {
             step.judged_request(view, sheet)?;
             let own = view.escalations.iter().filter(|each| view.rules.contains(&each.rule));
             sheet.lines("Asks", own.map(|each| &each.reason))?;
+            run(view, sheet)?;
         }
         writeln!(sheet.0)?;
         decision(first, sheet)
@@ -150,6 +151,7 @@ impl fmt::Display for ProposalReply {
             (Some(view), _) => {
                 self.judged_request(view, sheet)?;
                 decision(view, sheet)?;
+                run(view, sheet)?;
             }
             (None, Some(first)) => self.steps_in_full(first, sheet)?,
             (None, None) => self.step_lines(sheet)?,
@@ -174,7 +176,7 @@ fn request(view: &View, sheet: &mut Sheet) -> fmt::Result {
 }
 
 fn undo(view: &View, sheet: &mut Sheet) -> fmt::Result {
-    match (view.undone_by, &view.cannot_undo) {
+    match (view.answer.undone_by, &view.cannot_undo) {
         _ if view.plan.is_none() => Ok(()),
         (Some(undo), _) => sheet.line("Undo", format_args!("The proposal {undo} has undone it.")),
         _ if view.answer.is_final && view.answer.state != State::Executed => Ok(()),
@@ -195,9 +197,12 @@ fn decision(view: &View, sheet: &mut Sheet) -> fmt::Result {
     sheet.lines("Escalated", needs)?;
     let votes = view.votes.iter().map(|vote| format!("by {} at {}", vote.person, vote.at));
     sheet.lines("Approved", votes)?;
-    sheet.fields("Resolved", json!(view.resolution).as_object(), &[])?;
     sheet.line("Created", view.created_at)?;
-    sheet.lines("Expires", view.expires_at)?;
+    sheet.lines("Expires", view.expires_at)
+}
+
+fn run(view: &View, sheet: &mut Sheet) -> fmt::Result {
+    sheet.fields("Resolved", json!(view.resolution).as_object(), &[])?;
     sheet.line("Handler", view.handler)
 }
 

@@ -3,6 +3,8 @@
 //! Invariant: an undo is a proposal of an action that the operator has set up, with params inside that
 //! action's bounds. So it can do nothing that an agent could not propose.
 
+use std::collections::BTreeMap;
+
 pub use crate::reversal::{Reversal, Undo, Undoing};
 use crate::{
     code::Code,
@@ -17,6 +19,9 @@ use crate::{
 
 /// The rule under which people are asked about every undo. No policy rule can have this id.
 pub const RULE: &str = "undo:asked";
+
+/// For each write that is wholly undone, the last proposal of its undo.
+pub type Undone = BTreeMap<ProposalId, ProposalId>;
 
 pub fn impossible(why: impl AsRef<str>) -> Failure {
     Failure::new(Code::CannotUndo, sentence(why.as_ref()))

@@ -64,8 +64,7 @@ pub use crate::{
     setup::Setup,
     status::outdated_pins,
     undo::{
-        Asker, UndoRequest, Undone, can_be_undone, may_ask_to_undo, may_still_stand, of_step,
-        to_reverse,
+        Asker, UndoRequest, can_be_undone, may_ask_to_undo, may_still_stand, of_step, to_reverse,
     },
     voided::Voided,
 };

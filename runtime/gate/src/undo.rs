@@ -2,7 +2,7 @@
 //!
 //! Invariant (P6): they are the first write's agent's, and take the way of any other proposal.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use writgate_core::{
@@ -11,10 +11,9 @@ use writgate_core::{
     code::Code,
     identity::{Agent, Person},
     keys::Role,
-    names::ProposalId,
     proposal::{Kind, Proposal, State},
     trace::TraceParent,
-    undo::{Reversal, Undoing, impossible},
+    undo::{Reversal, Undoing, Undone, impossible},
     value::{Failure, Fields},
 };
 use writgate_schema::FieldError;
@@ -24,9 +23,6 @@ use crate::{
     Answer, Config, Gate, Refusal, Submission, access::decided_by, admission::Typed,
     approvals::audit_refusal, form::Form,
 };
-
-/// For each write that is wholly undone, the last proposal of its undo.
-pub type Undone = BTreeMap<ProposalId, ProposalId>;
 
 /// Who asks for an undo.
 #[derive(Clone, Copy)]
@@ -155,7 +151,10 @@ pub fn to_reverse<'a>(done: &'a Proposed, undone: &Undone) -> Result<Vec<&'a Pro
 pub fn of_step(step: &Proposal, why: Failure) -> Failure {
     let Some(place) = step.intent().batch else { return why };
     let number = place.index + 1;
-    impossible(format!("Step {number}: {} Other steps can still be undone one by one", why.message))
+    impossible(format!(
+        "Step {number}: {} You can ask to undo any other executed step by its own id",
+        why.message
+    ))
 }
 
 impl<S: Storage, C: Config> Gate<S, C> {

@@ -170,30 +170,33 @@ fn outcome(channel: &Channel, proposal: &Proposal, record: &AuditRecord) -> Opti
     Some(Notice { state: Some(proposal.state()), code: Some(proposal.code()), ..notice })
 }
 
-/// For the step whose denial or failure has ended a batch after earlier steps were carried out.
+/// For the first step that is denied or fails after earlier ones were, or may have been, carried out.
 fn if_partly_done(
     view: &mut View,
     channel: &Channel,
     step: &Proposal,
     record: &AuditRecord,
 ) -> Result<Option<Notice>> {
-    let has_ended = matches!(step.state(), State::Denied | State::Failed)
-        && step.code() != Code::BatchEnded
-        && step.audit_id() == Some(record.link.id);
-    let Some(place) = step.intent().batch.filter(|place| has_ended && place.index > 0) else {
+    let has_ended = |step: &Proposal| matches!(step.state(), State::Denied | State::Failed);
+    let is_its_end = has_ended(step) && step.audit_id() == Some(record.link.id);
+    let Some(place) = step.intent().batch.filter(|place| is_its_end && place.index > 0) else {
         return Ok(None);
     };
     let before = view.load_if_trusted(place.id.step(place.index - 1))?;
-    if !before.is_some_and(|it| matches!(it.state(), State::Executed | State::Accepted)) {
+    let Some(before) = before.filter(|it| it.spent_at().is_some() && !has_ended(it)) else {
         return Ok(None);
-    }
+    };
+    let (headline, earlier) = match before.state() {
+        State::Executed | State::Accepted => ("A batch is partly done", "stay done"),
+        _ => ("A batch has ended early", "are not all confirmed"),
+    };
     let why = format!(
-        "It ended at step {} of {}, and the steps before that stay done. {}",
+        "It ended at step {} of {}, and the steps before that {earlier}. {}",
         place.index + 1,
         place.steps,
         inert(&step.message(), DETAIL_BYTES)
     );
-    let notice = about(channel, step, Topic::Unconfirmed, "A batch is partly done", why);
+    let notice = about(channel, step, Topic::Unconfirmed, headline, why);
     Ok(Some(Notice { url: channel.pages.of(place.id.into()), ..notice }))
 }
 

@@ -96,7 +96,7 @@ async fn propose(
     let (body, _room, wait) = agent_body::read_proposal(&gate, &agent.name, &uri, body).await?;
     let (turn, parent) = (request::turn(&headers), request::traceparent(&headers));
     let answer = gate.propose(agent, body, turn.as_deref(), parent, wait).await?;
-    Ok(wire::proposed(&answer.into_any()))
+    wire::proposed(&gate, &answer.into_any()).await
 }
 
 /// Check one of your proposals
@@ -117,7 +117,7 @@ async fn propose(
 async fn check(State(gate): State<Arc<Gate>>, Caller(agent): Caller, id: Id, uri: Uri) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     let proposal = gate.check(agent, id.0, wait).await?;
-    Ok(Json(Answer::of(&proposal)).into_response())
+    Ok(Json(wire::checked(&gate, &proposal.into()).await?).into_response())
 }
 
 /// Withdraw one of your pending proposals

@@ -57,7 +57,7 @@ pub(crate) async fn propose_batch(
     let (body, _room, wait) = agent_body::read_proposal(&gate, &agent.name, &uri, body).await?;
     let (turn, parent) = (request::turn(&headers), request::traceparent(&headers));
     let answer = gate.propose_batch(agent, body, turn.as_deref(), parent, wait).await?;
-    Ok(wire::proposed(&answer.into_any()))
+    wire::proposed(&gate, &answer.into_any()).await
 }
 
 /// Check one of your batches
@@ -82,7 +82,8 @@ pub(crate) async fn check_batch(
     uri: Uri,
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
-    Ok(Json(BatchAnswer::of(&gate.check_batch(&agent, id.0, wait).await?)).into_response())
+    let batch = gate.check_batch(&agent, id.0, wait).await?;
+    Ok(Json(wire::checked(&gate, &batch.into()).await?).into_response())
 }
 
 /// Withdraw one of your pending batches
@@ -183,5 +184,5 @@ async fn ask_to_undo(
     let parent = request::traceparent(headers);
     let (asked, wait) =
         (UndoRequest { reason, idempotency_key, parent }, request::wait(uri, &caps)?);
-    Ok(wire::proposed(&gate.undo(Asker::Agent(agent), id, asked, wait).await?))
+    wire::proposed(gate, &gate.undo(Asker::Agent(agent), id, asked, wait).await?).await
 }

@@ -6,12 +6,28 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use writgate_api::{ErrorBody, agents::Answer, batches::AnyAnswer};
-use writgate_core::{batch::Proposed, code::Code, proposal::State};
-use writgate_gate::{Cause, Refusal};
+use writgate_core::{batch::Proposed, code::Code, proposal::State, undo::Undone};
+use writgate_gate::{Cause, Gate, Refusal};
+
+/// The answer to an agent that asks how it stands.
+pub(crate) async fn checked(gate: &Gate, proposed: &Proposed) -> Result<AnyAnswer, Refusal> {
+    Ok(AnyAnswer::of(proposed, &gate.undone(proposed.steps()).await?))
+}
+
+/// What is new cannot have been undone, so only a retry costs a read.
+pub(crate) async fn undone_before(
+    gate: &Gate,
+    answer: &writgate_gate::Answer<Proposed>,
+) -> Result<Undone, Refusal> {
+    match answer.duplicate {
+        Some(_) => gate.undone(answer.proposal.steps()).await,
+        None => Ok(Undone::new()),
+    }
+}
 
 /// The answer to a request that proposed something, perhaps for the second time.
-pub(crate) fn answer(answer: &writgate_gate::Answer<Proposed>) -> AnyAnswer {
-    let AnyAnswer { answer: mut told, steps } = AnyAnswer::of(&answer.proposal);
+pub(crate) fn answer(answer: &writgate_gate::Answer<Proposed>, undone: &Undone) -> AnyAnswer {
+    let AnyAnswer { answer: mut told, steps } = AnyAnswer::of(&answer.proposal, undone);
     if let Some(duplicate) = &answer.duplicate {
         (told.duplicate, told.audit_id) =
             (true, duplicate.entry.as_ref().and_then(|entry| entry.id()).or(told.audit_id));
@@ -26,15 +42,15 @@ pub(crate) fn answer(answer: &writgate_gate::Answer<Proposed>) -> AnyAnswer {
 }
 
 /// The same as a response. Only `executed` is a 200 (P4).
-pub(crate) fn proposed(proposed: &writgate_gate::Answer<Proposed>) -> Response {
-    let told = answer(proposed);
+pub(crate) async fn proposed(gate: &Gate, proposed: &writgate_gate::Answer<Proposed>) -> Reply {
+    let told = answer(proposed, &undone_before(gate, proposed).await?);
     let status = match told.answer.state {
         State::Executed => StatusCode::OK,
         State::Denied => StatusCode::FORBIDDEN,
         State::Failed => StatusCode::FAILED_DEPENDENCY,
         _ => StatusCode::ACCEPTED,
     };
-    (status, Json(told)).into_response()
+    Ok((status, Json(told)).into_response())
 }
 
 pub(crate) fn error_body(refusal: Refusal) -> ErrorBody {

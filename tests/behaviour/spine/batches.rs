@@ -283,6 +283,20 @@ fn a_batch_that_nobody_decides_expires_whole() {
 }
 
 #[test]
+fn a_batch_whose_last_step_has_happened_by_a_persons_word_is_not_partly_done() {
+    let rig = Rig::start(|project, target| project.with_refunds(target).done());
+    rig.target.on_next_write(Fault::StatusAfter(200)).on_next_write(Fault::StatusBefore(500));
+    let batch = rig.bot.submit_batch(&refunds(&[1, 2]));
+    let last = batch["steps"][1]["proposal_id"].as_str().unwrap();
+    rig.bot.await_state(last, "unconfirmed");
+    rig.owner.resolve(last, true).assert_status(200);
+    rig.bot.get(&batch.path()).is("200 unconfirmed resolved-happened").says("No step is left");
+    let shown = rig.server.run(&rig.owner_key, &["show", batch["batch_id"].as_str().unwrap()]);
+    let (first, second) = shown.stdout.split_once("\nStep 2").unwrap();
+    assert!(!first.contains("\nResolved") && second.contains("\nResolved"), "{shown}");
+}
+
+#[test]
 fn show_names_the_rules_of_each_step() {
     let rule = r#"@id("large") @escalate("Large") forbid (principal, action, resource) when { context.params.amount > 100 };"#;
     let rig = Rig::start(|project, target| project.with_refunds(target).policy(rule).done());

@@ -95,6 +95,17 @@ fn a_missing_or_unfit_id_sends_nothing_more() {
 }
 
 #[test]
+fn a_plan_that_left_in_part_names_its_ids_and_still_says_so_after_a_finding() {
+    let rig = Rig::start(scripted);
+    rig.target.route("POST /things/7/labels", |_| Response::new(422, "no"));
+    let sent = rig.run_writes(&[create(r#"{"id":7}"#), label(json!({}))]).is(PARTLY_SENT);
+    let id = sent.says("(POST /things/7/labels) was sent and refused").id();
+    rig.owner.resolve(&id, false).assert_status(200);
+    rig.bot.show(&id).says("(POST /things) was sent and accepted").says("did not happen");
+    rig.server.run(&rig.owner_key, &["proposals"]).prints("(resolved: it did not happen)");
+}
+
+#[test]
 fn a_filled_write_is_held_against_the_routes_and_protected_names_again() {
     let rig = Rig::start(scripted);
     let rows = [

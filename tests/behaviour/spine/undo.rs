@@ -114,6 +114,22 @@ fn an_undo_that_ended_early_is_finished_by_the_next_and_a_retry_gets_the_one_tha
 }
 
 #[test]
+fn its_agent_is_told_that_a_write_was_undone_wherever_it_asks() {
+    let rig = with_dns(|project| project);
+    let asked = json!({ "action": DNS, "params": dns_record(NEW), "reason": "Move", "idempotency_key": "k" });
+    let first = rig.bot.post("/v1/proposals?wait=10", asked.clone()).is(EXECUTED);
+    let undo = rig.owner.approve_at(&rig.owner.undo(&first.path()).path()).is(EXECUTED).id();
+    for told in [rig.bot.show(&first.id()), rig.bot.post("/v1/proposals", asked.clone())] {
+        assert_eq!(told.says("has undone it since")["undone_by"], undo);
+    }
+    let checked = ("check_proposal", json!({ "proposal_id": first.id() }));
+    for (tool, arguments) in [checked, ("propose_action", asked)] {
+        let told = rig.bot.call_tool(tool, arguments)["content"][0]["text"].to_string();
+        assert!(told.contains("UNDONE SINCE"), "{told}");
+    }
+}
+
+#[test]
 fn show_calls_a_write_undoable_only_once_it_is_executed() {
     let rig = with_dns(Project::escalate_all);
     let id = rig.pending(DNS, dns_record(NEW));
@@ -151,6 +167,7 @@ fn a_batch_is_undone_in_reverse_behind_its_guard_and_by_the_command() {
     let asked = rig.server.run(&rig.owner_key, &["undo", id, "--json"]).json();
     let undo = format!("/v1/batches/{}", asked["batch_id"].as_str().unwrap());
     rig.owner.approve_at(&undo).is(EXECUTED);
+    rig.bot.get(&done.path()).says("Undone since: steps 1 to 3.");
     let reversed = Vec::from_iter(rig.written().into_iter().skip(3));
     let ends = Vec::from_iter(reversed.iter().filter_map(|path| path.rsplit('/').next()));
     assert_eq!(ends, ["turn_off", "set_cover_position", "example.com."]);

@@ -215,8 +215,13 @@ impl Resolve {
         }
         let corrects = resolved_at.filter(|_| self.correct);
         let finding = Finding { happened: self.happened, note: self.note, corrects };
-        let question = "The agent can then propose it again, and if it has happened after all, it is done twice.\n\
-                        Record that it did not happen?";
+        let twice = match shown.answer.code {
+            Code::PartlySent => "and then every write is sent again, also those that were accepted",
+            _ => "and if it has happened after all, it is done twice",
+        };
+        let question = format!(
+            "The agent can then propose it again, {twice}.\nRecord that it did not happen?"
+        );
         let asks =
             self.not_happened && shown.answer.state == State::Unconfirmed && !self.yes && can_ask();
         if asks && !is_confirmed(format_args!("{shown}\n{question}")) {

@@ -158,7 +158,11 @@ fn table(views: &[View]) -> Table<6> {
         let summary = excerpt(view.summary.as_ref().unwrap_or(&view.answer.message), SUMMARY_CHARS);
         // People decide on a batch by its own id.
         let batch = view.answer.batch_id.map(|id| format!("(batch {id}) "));
-        let summary = batch.unwrap_or_default() + &summary;
+        let finding = view.resolution.as_ref().map(|finding| match finding.happened {
+            true => "(resolved: it happened) ",
+            false => "(resolved: it did not happen) ",
+        });
+        let summary = batch.unwrap_or_default() + finding.unwrap_or_default() + &summary;
         table.row([&id, &created, &view.answer.state, &view.agent, &view.action, &summary]);
     }
     table

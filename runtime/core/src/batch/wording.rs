@@ -22,7 +22,9 @@ impl Batch {
             (State::Running, _) => Code::Running,
             (State::Executed, _) => Code::Executed,
             (State::Accepted, _) => Code::Accepted,
-            _ if self.steps.iter().any(is_done) => Code::PartlyDone,
+            _ if self.steps.iter().any(is_done) && !self.steps.iter().all(has_happened) => {
+                Code::PartlyDone
+            }
             (_, Some((_, step))) => step.code(),
             (_, None) => Code::BatchEnded,
         }
@@ -51,13 +53,23 @@ impl Batch {
             State::Accepted => format!("{} Do not repeat it.", self.tally()),
             State::Denied => format!("Nothing was done. {}", self.causes()),
             State::Failed => format!("Nothing has changed. {} {}", self.tally(), self.causes()),
-            State::Unconfirmed => format!(
-                "It has ended early, and a batch is no transaction: what was done stays done. Do \
-                 not propose it again as it is. {} {}",
-                self.tally(),
-                self.causes()
-            ),
+            State::Unconfirmed => {
+                let how = match self.has_ended_early() {
+                    true => "It has ended early",
+                    false => "No step is left to run, but not all are confirmed",
+                };
+                format!(
+                    "{how}. A batch is no transaction, and takes nothing back by itself. Do not \
+                     propose it again as it is. {} {}",
+                    self.tally(),
+                    self.causes()
+                )
+            }
         }
+    }
+
+    pub fn has_ended_early(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.state(), State::Denied | State::Failed))
     }
 
     /// Which steps have happened, and which have not.
@@ -82,7 +94,8 @@ impl Batch {
         Vec::from_iter(told.chain(found.into_iter().flatten())).join(" ")
     }
 
-    fn tell(&self, what: &str, fits: impl Fn(&Proposal) -> bool) -> Option<String> {
+    /// Such as "Never sent: steps 3, 4." `None` where no step fits.
+    pub fn tell(&self, what: &str, fits: impl Fn(&Proposal) -> bool) -> Option<String> {
         let steps = (1..).zip(&self.steps).filter(|(_, step)| fits(step));
         Some(format!("{what}: {}.", numbered(steps.map(|(number, _)| number))?))
     }
@@ -102,6 +115,10 @@ impl Batch {
 
 fn is_done(step: &Proposal) -> bool {
     matches!(step.state(), State::Executed | State::Accepted)
+}
+
+fn has_happened(step: &Proposal) -> bool {
+    is_done(step) || step.finding().is_some_and(|finding| finding.happened)
 }
 
 fn cause(step: &Proposal) -> String {

@@ -248,7 +248,11 @@ impl Undrifted {
     /// `applied` is what the handler returned. `Err` is how the run ends where no read is needed.
     pub fn finish(&self, applied: Result<Receipt, Failure>) -> Result<Delivered, Ending> {
         let (writes, kind) = (self.permit.intent().writes(), self.kind);
-        match Delivery::of(writes, &self.fates, applied.as_ref().err().cloned()) {
+        // Whoever finishes a plan by hand needs the ids that its writes have.
+        let filled = writes.iter().enumerate().map(|(index, write)| {
+            self.ids.fill(index, write.clone()).unwrap_or_else(|_| write.clone())
+        });
+        match Delivery::of(&Vec::from_iter(filled), &self.fates, applied.as_ref().err().cloned()) {
             Ok(delivery) => Ok(Delivered { kind, delivery, receipt: applied.ok(), refusal: None }),
             // One read may still show that it happened.
             Err(Outcome::Failed { cause, .. })

@@ -5,7 +5,7 @@
 use super::{Denial, Doubt, FollowUp, HeldFor, Kind, Proposal, Resolution, Stage};
 use crate::{
     code::Code,
-    outcome::sentence,
+    outcome::{Delivery, sentence},
     value::{CUT, Fields},
 };
 
@@ -158,8 +158,13 @@ fn doubt_message(doubt: &Doubt, kind: Kind) -> String {
                 false => "did not happen",
             };
             let note = note.as_ref().map(|note| format!(" Their note: {note}")).unwrap_or_default();
+            // What the target has accepted stays true, whatever the finding says of the whole.
+            let known = match &doubt.delivery {
+                Delivery::Partial(cause) => format!("{} ", own_sentence(&cause.message)),
+                _ => String::new(),
+            };
             return format!(
-                "Writgate could not confirm it. {person} checked, and says that it {finding}.{note}"
+                "Writgate could not confirm it. {known}{person} checked, and says that it {finding}.{note}"
             );
         }
     };

@@ -7,7 +7,6 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use rmcp::{ErrorData, model::CallToolResult};
 use serde_json::{Map, Value, json};
-use writgate_api::batches::AnyAnswer;
 use writgate_core::{
     batch::{AnyId, Proposed},
     code::Code,
@@ -20,7 +19,7 @@ use writgate_gate::{Cause, Gate, Refusal};
 use writgate_schema::is_placeholder;
 
 use super::{CHECK, DEFAULT_WAIT, FIND, PROPOSE, WAIT, results};
-use crate::{actions, request};
+use crate::{actions, request, wire};
 
 pub(super) struct Call {
     pub gate: Arc<Gate>,
@@ -93,7 +92,7 @@ impl Call {
                     Some(wait) => self.gate.check_any(self.agent.clone(), id, wait).await?,
                     None => self.at_rest(id).await?,
                 };
-                Ok(results::answered(&AnyAnswer::of(&proposal)))
+                Ok(results::answered(&wire::checked(&self.gate, &proposal).await?))
             }
             _ => {
                 let message = format!(

@@ -18,7 +18,7 @@ use super::{
     tasks::{Cancellation, Task},
     tools::tools,
 };
-use crate::actions;
+use crate::{actions, wire};
 
 /// Where Codex holds the tools back until its model asks, it shows only the first 250 characters of this.
 const INSTRUCTIONS: &str = "\
@@ -55,7 +55,10 @@ impl ServerHandler for Call {
                 Ok(answer) if takes_tasks && Task::goes_on(&answer.proposal) => {
                     return Ok(CreateTaskResult::new(Task::of(answer).summary()).into());
                 }
-                Ok(answer) => results::proposed(&answer),
+                Ok(answer) => match wire::undone_before(&self.gate, &answer).await {
+                    Ok(undone) => results::proposed(&answer, &undone),
+                    Err(refusal) => results::refused(refusal, false),
+                },
                 Err(refusal) => results::refused(refusal, true),
             },
             CHECK => self.check(arguments).await.unwrap_or_else(|it| results::refused(it, false)),

@@ -14,6 +14,7 @@ use writgate_core::{
     code::Code,
     proposal::State,
     text::{excerpt, visible, visible_lines},
+    undo::Undone,
 };
 use writgate_gate::{Cause, Refusal};
 
@@ -27,8 +28,11 @@ const FOUND_IN_FULL: usize = 3;
 const FOUND_BY_NAME: usize = 12;
 const SHORT_DESCRIPTION_CHARS: usize = 120;
 
-pub(super) fn proposed(answer: &writgate_gate::Answer<Proposed>) -> CallToolResult {
-    let mut told = wire::answer(answer);
+pub(super) fn proposed(
+    answer: &writgate_gate::Answer<Proposed>,
+    undone: &Undone,
+) -> CallToolResult {
+    let mut told = wire::answer(answer, undone);
     if !answer.duplicate.as_ref().is_some_and(|duplicate| duplicate.has_same_key) {
         return answered(&told);
     }
@@ -36,8 +40,8 @@ pub(super) fn proposed(answer: &writgate_gate::Answer<Proposed>) -> CallToolResu
     // that sent the key twice itself must still learn that the action was not done twice.
     told.answer.duplicate = false;
     let guidance = match told.answer.state {
-        State::Executed => {
-            "EXECUTED. It was carried out once for this idempotency_key, and the target's answer \
+        State::Executed if !told.answer.is_undone => {
+            "EXECUTED. It was carried out once for this idempotency_key, and a read of the target \
              confirms it."
         }
         State::Accepted => {
@@ -120,11 +124,15 @@ pub(super) fn refused(refusal: Refusal, was_proposing: bool) -> CallToolResult {
 
 pub(super) fn guidance(answer: &Answer) -> &'static str {
     match answer.state {
+        State::Executed if answer.is_undone => {
+            "UNDONE SINCE. It was carried out, and then taken back as far as the message says. Tell \
+             the user both."
+        }
         State::Executed if answer.duplicate => {
             "EXECUTED EARLIER. This repeats a proposal that was carried out and confirmed. It was \
              not done a second time."
         }
-        State::Executed => "EXECUTED. It was carried out, and the target's answer confirms it.",
+        State::Executed => "EXECUTED. It was carried out, and a read of the target confirms it.",
         State::Accepted if answer.duplicate => {
             "ACCEPTED EARLIER. This repeats a proposal that the target accepted. It was not sent a \
              second time. Say that it was accepted, not that it arrived or took effect."
@@ -143,8 +151,8 @@ pub(super) fn guidance(answer: &Answer) -> &'static str {
              do not propose it again."
         }
         State::Unconfirmed if answer.code == Code::PartlyDone => {
-            "PARTLY DONE. Some steps were carried out, and stay so; the others were not, or may not \
-             have been. Tell the user exactly which. Do not propose the whole batch again."
+            "PARTLY DONE. Some steps were carried out; the others were not, or may not have \
+             been. Tell the user exactly which. Do not propose the whole batch again."
         }
         State::Running => {
             "NOT CONFIRMED YET. It is being carried out. Call check_proposal with the proposal_id \

@@ -10,7 +10,7 @@ use rmcp::{
     model::{self, CallToolResult, TaskStatus},
 };
 use serde_json::json;
-use writgate_core::{batch::Proposed, code::Code, proposal::State, text::visible};
+use writgate_core::{batch::Proposed, code::Code, proposal::State, text::visible, undo::Undone};
 use writgate_gate::{Answer, Cause, Duplicate, Refusal};
 
 use super::{calls::Call, results};
@@ -86,7 +86,7 @@ impl Task {
             State::Pending => "PENDING. Nothing has happened: a person must decide first.",
             State::Planning | State::Approved => "NOT DONE YET. Nothing has happened so far.",
             State::Running => "NOT CONFIRMED YET. It is being carried out.",
-            _ => results::guidance(&wire::answer(&self.answer()).answer),
+            _ => results::guidance(&wire::answer(&self.answer(), &Undone::new()).answer),
         };
         let is_pending = proposal.state() == State::Pending;
         model::Task::new(id, self.status(), created.to_string(), updated.to_string())
@@ -94,9 +94,9 @@ impl Task {
             .with_poll_interval_ms(if is_pending { POLL_MS_WHILE_PENDING } else { POLL_MS })
     }
 
-    /// What the call would return now.
+    /// What the call would have returned, had it waited.
     pub(super) fn result(&self) -> CallToolResult {
-        results::proposed(&self.answer())
+        results::proposed(&self.answer(), &Undone::new())
     }
 
     fn answer(&self) -> Answer<Proposed> {

@@ -151,7 +151,8 @@ fn outcome(batch: &Batch, setup: &Setup) -> Option<Outcome> {
         }
         (State::Failed, _) => ("Failed", batch.tally()),
         (State::Unconfirmed, _) => {
-            ("Ended early", format!("{} What was done stays done.", batch.tally()))
+            let title = if batch.has_ended_early() { "Ended early" } else { "Not all confirmed" };
+            (title, format!("{} Nothing is taken back by itself.", batch.tally()))
         }
     };
     Some(Outcome::new(title, &message))

@@ -33,6 +33,7 @@ struct ConfirmPage {
     /// Why Writgate could not confirm it.
     cause: String,
     is_reread: bool,
+    is_partly_sent: bool,
     note: String,
     corrects: Option<Timestamp>,
     max_note: usize,
@@ -75,6 +76,7 @@ pub(super) async fn resolve(Path(id): Path<String>, PostedForm(visitor, form): P
             row: Row::of(&proposal, person, &setup),
             cause: sentence(&cause.message),
             is_reread: matches!(follow_up, FollowUp::Reread { .. }),
+            is_partly_sent: cause.code == Code::PartlySent,
             note: form.text("note").into(),
             corrects,
             max_note: setup.caps.reason_chars,

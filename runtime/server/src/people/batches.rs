@@ -45,8 +45,10 @@ pub(super) async fn show_batch(
     let batch = gate.show_batch(&person, id, wait).await?;
     let (mut view, undone) =
         (view::of_batch(&batch, &gate.setup()), gate.undone(batch.steps()).await?);
+    let batch = batch.into();
+    view.answer.note_undos(&batch, &undone);
     for (view, step) in view.steps.iter_mut().zip(batch.steps()) {
-        view.undone_by = undone.get(&step.id()).copied();
+        view.answer.note_undos(&batch, &undone);
         view.contradiction = gate.contradiction(step).await?;
     }
     Ok(Json(view).into_response())

@@ -20,7 +20,9 @@ use writgate_api::{
     ErrorBody,
     people::{Approval, Denial, Finding, Listing, ProposalList, View},
 };
-use writgate_core::{identity::Person, lifecycle::gate::Shown, proposal::Proposal};
+use writgate_core::{
+    batch::Proposed, identity::Person, lifecycle::gate::Shown, proposal::Proposal,
+};
 use writgate_gate::Gate;
 use writgate_store::Filter;
 
@@ -134,10 +136,11 @@ async fn show(
 ) -> Reply {
     let wait = request::wait(&uri, &gate.setup().caps)?;
     let proposal = gate.show(&person, id, wait).await?;
-    let undone_by = gate.undone(std::slice::from_ref(&proposal)).await?.remove(&id);
     let contradiction = gate.contradiction(&proposal).await?;
-    Ok(Json(View { undone_by, contradiction, ..view::of(&proposal, &gate.setup()) })
-        .into_response())
+    let mut view = View { contradiction, ..view::of(&proposal, &gate.setup()) };
+    let proposed = Proposed::One(proposal);
+    view.answer.note_undos(&proposed, &gate.undone(proposed.steps()).await?);
+    Ok(Json(view).into_response())
 }
 
 /// Approve what you were shown
