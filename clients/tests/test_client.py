@@ -304,6 +304,8 @@ def test_an_undo_waits_for_a_person_and_is_asked_once(
     assert undone == [each.id for each in reversed(done.steps or [done])]
     stage.approve(undo.id, among)
     assert gate.wait(undo, timeout=30).executed
+    since = gate.get(done)
+    assert (since.steps or [since])[0].undone_by == (undo.steps or [undo])[-1].id
     assert stage.writes(charge) == [5, 0] and len(stage.proposals(charge)) == 2
 
 

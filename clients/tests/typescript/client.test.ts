@@ -196,6 +196,8 @@ await test("an undo waits for a person, and is asked once", async () => {
     assert.equal((undo.steps.at(-1) ?? undo).undoes, (done.steps.at(0) ?? done).id);
     await decide(undo, "approve");
     assert.ok((await gate.wait(undo)).executed);
+    const since = await gate.get(done);
+    assert.equal((since.steps.at(0) ?? since).undoneBy, (undo.steps.at(-1) ?? undo).id);
     assert.deepEqual(await writes(charge), [5, 0]);
     const { proposals } = await gate.proposals();
     assert.equal(proposals.filter((each) => each.params.charge === charge).length, 2);

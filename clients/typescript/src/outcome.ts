@@ -17,6 +17,8 @@ interface Fields {
   readonly steps: readonly Outcome[];
   /** The proposal that this one reverses. In a batch, each step has its own. */
   readonly undoes: string | null;
+  /** The proposal that has reversed this one since, which stays `executed`. Lists lack it. */
+  readonly undoneBy: string | null;
   /** It has no outcome yet: a person must decide, or Writgate is at work. */
   readonly waiting: boolean;
   readonly final: boolean;
@@ -72,6 +74,7 @@ export function readOutcome(body: Json): Outcome | undefined {
     batchId,
     steps,
     undoes: textOf(body.undoes),
+    undoneBy: textOf(body.undone_by),
     waiting: WAITING.some((known) => known === state),
     final: body.final === true,
     code: body.code,

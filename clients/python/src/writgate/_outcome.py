@@ -34,6 +34,8 @@ class Outcome:
     """Of a batch, in their order. They say what happened where it ended part-way."""
     undoes: str | None = None
     """The proposal that this one reverses. In a batch, each step has its own."""
+    undone_by: str | None = None
+    """The proposal that has reversed this one since, which stays `executed`. Lists lack it."""
     final: bool
     code: str
     message: str
@@ -54,6 +56,7 @@ class Outcome:
             batch_id=answer.get("batch_id"),
             steps=tuple(map(Outcome.from_answer, answer.get("steps") or ())),
             undoes=answer.get("undoes"),
+            undone_by=answer.get("undone_by"),
             final=answer.get("final") is True,
             code=answer["code"],
             message=answer["message"],
