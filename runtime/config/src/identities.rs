@@ -173,6 +173,7 @@ pub(super) fn people(tables: &BTreeMap<Label, PersonTable>, logins: &Logins) -> 
             account: None,
             is_guest: false,
             login: None,
+            key_id: None,
         };
         roster.add(name, person, &table.keys);
     }

@@ -60,6 +60,9 @@ pub struct Person {
     /// How they proved who they are, for the audit log. An entry of the config has none.
     #[serde(skip)]
     pub login: Option<String>,
+    /// The short hash of their key, if they proved it with one.
+    #[serde(skip)]
+    pub key_id: Option<String>,
 }
 
 /// With a name or a login after it, a group that holds just that person. No login provider can fill it.
@@ -127,6 +130,11 @@ impl<T> Roster<T> {
     pub fn holder_of_hash(&self, hash: &Digest, now: Timestamp) -> Option<&T> {
         let (name, expires) = self.by_key.get(hash)?;
         self.named(name).filter(|_| expires.is_none_or(|expires| now < expires))
+    }
+
+    /// Whether they still list that key, expired or not.
+    pub fn has_key(&self, name: &str, key_id: &str) -> bool {
+        self.by_key.iter().any(|(hash, (holder, _))| holder == name && hash.short() == key_id)
     }
 
     pub fn members(&self) -> impl Iterator<Item = &T> {

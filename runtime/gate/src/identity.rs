@@ -112,9 +112,8 @@ impl Gate {
         self.follow_identities();
         let setup = self.setup.load();
         let person = key.and_then(|key| setup.identities.people.holder_of(key, self.store.now()));
-        let login = key.map(|key| Proof::Key(Digest::of(key)).to_string());
-        person
-            .map(|it| Person { login, ..it.clone() })
+        key.zip(person)
+            .map(|(key, person)| Proof::Key(Digest::of(key)).given_by(person.clone()))
             .ok_or_else(|| self.unauthenticated("a person's"))
     }
 

@@ -106,6 +106,10 @@ impl Rules for Setup {
         self.identities.people.named(name)
     }
 
+    fn has_key(&self, person: &str, key_id: &str) -> bool {
+        self.identities.people.has_key(person, key_id)
+    }
+
     /// The vote lapses when they may no longer sign on. Where a rule names no group, it also lapses
     /// when they have become a guest.
     fn counts_signed_on(&self, vote: &Vote, escalations: &[Escalation]) -> bool {

@@ -168,7 +168,7 @@ impl Login {
                 oidc.person_with(known, account).filter(|_| is_same)
             }
         };
-        person.map(|person| Person { login: Some(proof.to_string()), ..person })
+        person.map(|person| proof.given_by(person))
     }
 }
 
@@ -186,4 +186,15 @@ pub enum Proof {
         #[serde(default)]
         at: Timestamp,
     },
+}
+
+impl Proof {
+    /// The person, with how they logged in.
+    pub fn given_by(&self, person: Person) -> Person {
+        let key_id = match self {
+            Self::Key(hash) => Some(hash.short()),
+            Self::SignOn { .. } => None,
+        };
+        Person { login: Some(self.to_string()), key_id, ..person }
+    }
 }

@@ -138,6 +138,7 @@ impl Oidc {
             account: Some(account_digest(&account.issuer, &account.subject)),
             is_guest: false,
             login: None,
+            key_id: None,
         };
         let Some(name) = self.listed_name(known, account) else {
             // An unlisted login must not pass as the listed person who happens to have that name.

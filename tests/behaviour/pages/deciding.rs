@@ -187,6 +187,28 @@ fn a_quorum_takes_different_people_of_the_group_and_one_denial_ends_it() {
 }
 
 #[test]
+fn revoking_a_key_voids_the_votes_that_were_cast_with_it_and_no_others() {
+    let shop = Shop::with_quorum_of_two();
+    let bea = shop.project.person("bea", &["finance"]);
+    let rotated = shop.project.run(&["person", "rotate", "ann", "--json"]).ok().json();
+    let (stolen, mut server) = (rotated["key"].as_str().unwrap(), shop.project.serve());
+    let [by_api, by_page, her_own] =
+        [6000, 6001, 6002].map(|amount| shop.escalate(&server, amount));
+    server.person(stolen).approve(&by_api).assert_state("pending");
+    Browser::logged_in(&server, stolen).approve(&by_page);
+    server.person(&shop.ann).approve(&her_own).assert_state("pending");
+
+    shop.project.run(&["person", "revoke", "ann", rotated["key_id"].as_str().unwrap()]).ok();
+    reload(&mut server);
+    for id in [by_api, by_page] {
+        server.person(&bea).approve(&id).assert_state("pending");
+    }
+    server.person(&bea).approve(&her_own);
+    server.agent(&shop.bot).await_state(&her_own, "executed");
+    assert_eq!(shop.target.refunds(), [6002]);
+}
+
+#[test]
 fn each_rule_needs_its_own_group_and_a_removed_persons_vote_lapses() {
     let shop = Shop::new();
     shop.project.policy(

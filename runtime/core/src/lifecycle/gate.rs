@@ -44,6 +44,7 @@ pub trait Rules {
     /// Whether the config has this agent, with these attributes.
     fn has_agent(&self, agent: &Agent) -> bool;
     fn person(&self, name: &str) -> Option<&Person>;
+    fn has_key(&self, person: &str, key_id: &str) -> bool;
     /// Whether the vote of someone who signed on, and whom the config does not list, still counts.
     fn counts_signed_on(&self, vote: &Vote, escalations: &[Escalation]) -> bool;
     /// Stands for the policy that [`Self::decide`] asks.

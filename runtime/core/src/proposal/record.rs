@@ -67,6 +67,9 @@ pub struct Vote {
     pub person: Person,
     /// The voter's entry in the config at the time, if they had one. A change to it voids the vote.
     pub listed_as: Option<Person>,
+    /// Of the key that it was cast with. Revoking that voids the vote, since a thief may have cast it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
     pub at: Timestamp,
 }
 

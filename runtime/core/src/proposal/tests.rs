@@ -102,8 +102,10 @@ fn vote(name: &str, group: &str) -> Vote {
             logins: [].into(),
             is_guest: false,
             login: None,
+            key_id: None,
         },
         listed_as: None,
+        key_id: None,
         at: NOW,
     }
 }

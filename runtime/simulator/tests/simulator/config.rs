@@ -42,6 +42,7 @@ pub(crate) static APPROVERS: LazyLock<[Person; 2]> = LazyLock::new(|| {
         logins: [].into(),
         is_guest: false,
         login: None,
+        key_id: None,
     })
 });
 
@@ -202,6 +203,10 @@ impl Rules for Scripted {
 
     fn person(&self, name: &str) -> Option<&Person> {
         APPROVERS.iter().find(|person| person.name == name)
+    }
+
+    fn has_key(&self, _: &str, _: &str) -> bool {
+        false
     }
 
     fn counts_signed_on(&self, _: &Vote, _: &[Escalation]) -> bool {

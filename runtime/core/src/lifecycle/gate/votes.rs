@@ -97,7 +97,8 @@ pub(super) fn cast(
     }
     let escalations = record.escalations.clone();
     let listed_as = cx.rules.person(&person.name).cloned();
-    let vote = Vote { person: person.clone(), listed_as, at: cx.now };
+    let vote =
+        Vote { person: person.clone(), listed_as, key_id: person.key_id.clone(), at: cx.now };
     proposal.vote(vote, |earlier| still_counts(earlier, &escalations, cx.rules))?;
     Ok(Vec::new())
 }
@@ -185,8 +186,11 @@ pub fn has_approved(proposal: &Proposal, person: &Person, rules: &dyn Rules) -> 
     })
 }
 
-/// A vote lapses when the voter's entry in the config changes.
+/// A vote lapses when the voter's entry in the config changes, or loses the key that it was cast with.
 fn still_counts(vote: &Vote, escalations: &[Escalation], rules: &dyn Rules) -> bool {
+    if vote.key_id.as_ref().is_some_and(|key_id| !rules.has_key(&vote.person.name, key_id)) {
+        return false;
+    }
     match (rules.person(&vote.person.name), vote.listed_as.as_ref()) {
         (None, None) => rules.counts_signed_on(vote, escalations),
         (listed, listed_then) => listed == listed_then,
