@@ -130,8 +130,7 @@ fn a_batch_that_ends_at_a_step_in_doubt_is_notified_with_what_was_never_sent() {
         .map(|charge| json!({ "action": REFUND, "params": { "charge": charge, "amount": 100 } }));
     world.target.on_next_write(Fault::StatusBefore(500));
     server.agent(&world.bot).submit_batch(&steps);
-    world
-        .until("/hook", "It ended at step 2 of 3, and the steps before that are not all confirmed");
+    world.until("/hook", "May have happened: step 1. Never sent: steps 2, 3.");
     world.project.run(&["pause", "--reason", "The end"]).ok();
     let all = notices(&world.until("/hook", "The end"));
     assert_eq!(all.iter().filter(|it| it["title"].to_string().contains("A batch")).count(), 1);

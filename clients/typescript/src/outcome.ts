@@ -17,7 +17,7 @@ interface Fields {
   readonly steps: readonly Outcome[];
   /** The proposal that this one reverses. In a batch, each step has its own. */
   readonly undoes: string | null;
-  /** The proposal that has reversed this one since, which stays `executed`. Lists lack it. */
+  /** The proposal that has reversed this one since, which stays `executed`. `follow` lacks it. */
   readonly undoneBy: string | null;
   /** It has no outcome yet: a person must decide, or Writgate is at work. */
   readonly waiting: boolean;

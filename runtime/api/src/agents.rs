@@ -73,7 +73,7 @@ pub struct Answer {
     /// Of an undo, the proposal that it reverses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ProposalId>,
-    /// The proposal that has undone it. Lists and streams lack it.
+    /// The proposal that has undone it. A stream has only the undo's own event, and people's lists lack it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undone_by: Option<ProposalId>,
     pub state: State,
@@ -155,9 +155,7 @@ impl Answer {
     pub fn note_undos(&mut self, proposed: &Proposed, undone: &Undone) {
         self.undone_by = self.proposal_id.and_then(|id| undone.get(&id).copied());
         let said = match (self.proposal_id, proposed) {
-            (None, Proposed::Batch(batch)) => {
-                batch.tell("Undone since", |step| undone.contains_key(&step.id()))
-            }
+            (None, Proposed::Batch(batch)) => batch.undone_since(undone),
             _ => self.undone_by.map(|undo| format!("The proposal {undo} has undone it since.")),
         };
         if let Some(said) = said {

@@ -119,9 +119,7 @@ pub fn may_ask_to_undo(person: &Person, write: &Proposal) -> bool {
 
 /// Whether it has, or may have, made a change that is not undone.
 pub fn may_still_stand(write: &Proposal, undone: &Undone) -> bool {
-    !matches!(write.state(), State::Denied | State::Failed)
-        && write.finding().is_none_or(|finding| finding.happened)
-        && !undone.contains_key(&write.id())
+    write.may_have_had_effect() && !undone.contains_key(&write.id())
 }
 
 /// The steps that an undo must reverse, the last first. Those that changed nothing, or are undone

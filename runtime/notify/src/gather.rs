@@ -11,7 +11,7 @@ use writgate_core::{
     text::counted,
     time::{Period, Timestamp},
 };
-use writgate_store::{AuditRecord, Result, View};
+use writgate_store::{AuditRecord, Result, Snapshot, View};
 
 use crate::{
     Channel,
@@ -183,21 +183,27 @@ fn if_partly_done(
         return Ok(None);
     };
     let before = view.load_if_trusted(place.id.step(place.index - 1))?;
-    let Some(before) = before.filter(|it| it.spent_at().is_some() && !has_ended(it)) else {
+    if !before.is_some_and(|it| it.spent_at().is_some() && !has_ended(&it)) {
         return Ok(None);
-    };
-    let (headline, earlier) = match before.state() {
-        State::Executed | State::Accepted => ("A batch is partly done", "stay done"),
-        _ => ("A batch has ended early", "are not all confirmed"),
-    };
-    let why = format!(
-        "It ended at step {} of {}, and the steps before that {earlier}. {}",
-        place.index + 1,
-        place.steps,
-        inert(&step.message(), DETAIL_BYTES)
-    );
-    let notice = about(channel, step, Topic::Unconfirmed, headline, why);
-    Ok(Some(Notice { url: channel.pages.of(place.id.into()), ..notice }))
+    }
+    let url = channel.pages.of(place.id.into());
+    if step.code() != Code::BatchEnded {
+        let why = format!(
+            "It ended at step {} of {}, and the steps before that stay done. Of that step: {}",
+            place.index + 1,
+            place.steps,
+            inert(&step.message(), DETAIL_BYTES)
+        );
+        let notice = about(channel, step, Topic::Unconfirmed, "A batch is partly done", why);
+        return Ok(Some(Notice { url, ..notice }));
+    }
+    // Another step has ended it, so this one's action and summary would mislead.
+    Ok((view as &mut dyn Snapshot).load_batch(place.id)?.map(|batch| Notice {
+        title: format!("A batch by {} has ended early", step.intent().agent.name),
+        lines: vec![inert(&batch.tally(), SUMMARY_BYTES)],
+        url,
+        ..about(channel, step, Topic::Unconfirmed, "", String::new())
+    }))
 }
 
 /// For a run that has ended against a person's finding.

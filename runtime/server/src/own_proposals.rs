@@ -66,7 +66,10 @@ pub(crate) async fn list(State(gate): State<Arc<Gate>>, Caller(agent): Caller, u
     let OwnListing { state, before, limit } = request::query(&uri)?;
     let page = gate.list_own(&agent, state, before, request::page_size(limit)?.into()).await?;
     let (mut proposals, mut next, mut bytes) = (Vec::<OwnProposal>::new(), page.next, 0);
-    for entry in page.proposals.iter().map(entry) {
+    let undone = gate.undone(&page.proposals).await?;
+    for proposal in page.proposals {
+        let mut entry = entry(&proposal);
+        entry.answer.note_undos(&proposal.into(), &undone);
         if bytes > PAGE_BYTES {
             next = proposals.last().and_then(|last| last.answer.proposal_id);
             break;

@@ -122,6 +122,7 @@ fn its_agent_is_told_that_a_write_was_undone_wherever_it_asks() {
     for told in [rig.bot.show(&first.id()), rig.bot.post("/v1/proposals", asked.clone())] {
         assert_eq!(told.says("has undone it since")["undone_by"], undo);
     }
+    assert_eq!(rig.bot.get("/v1/proposals")["proposals"][1]["undone_by"], undo);
     let checked = ("check_proposal", json!({ "proposal_id": first.id() }));
     for (tool, arguments) in [checked, ("propose_action", asked)] {
         let told = rig.bot.call_tool(tool, arguments)["content"][0]["text"].to_string();
@@ -168,6 +169,9 @@ fn a_batch_is_undone_in_reverse_behind_its_guard_and_by_the_command() {
     let undo = format!("/v1/batches/{}", asked["batch_id"].as_str().unwrap());
     rig.owner.approve_at(&undo).is(EXECUTED);
     rig.bot.get(&done.path()).says("Undone since: steps 1 to 3.");
+    assert!(rig.owner.get(&format!("/batches/{id}")).text.contains("Undone since: steps 1 to 3."));
+    let told = rig.bot.call_tool("check_proposal", json!({ "proposal_id": id }));
+    assert!(told["structuredContent"]["steps"][0]["undone_by"].is_string(), "{told}");
     let reversed = Vec::from_iter(rig.written().into_iter().skip(3));
     let ends = Vec::from_iter(reversed.iter().filter_map(|path| path.rsplit('/').next()));
     assert_eq!(ends, ["turn_off", "set_cover_position", "example.com."]);

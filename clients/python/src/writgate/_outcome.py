@@ -35,7 +35,7 @@ class Outcome:
     undoes: str | None = None
     """The proposal that this one reverses. In a batch, each step has its own."""
     undone_by: str | None = None
-    """The proposal that has reversed this one since, which stays `executed`. Lists lack it."""
+    """The proposal that has reversed this one since, which stays `executed`. `follow` lacks it."""
     final: bool
     code: str
     message: str

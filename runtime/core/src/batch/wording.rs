@@ -7,6 +7,7 @@ use crate::{
     code::Code,
     outcome::sentence,
     proposal::{Proposal, Stage, State},
+    undo::Undone,
 };
 
 /// How many of the steps that have ended a batch are quoted. Each step's own answer has the rest.
@@ -53,6 +54,9 @@ impl Batch {
             State::Accepted => format!("{} Do not repeat it.", self.tally()),
             State::Denied => format!("Nothing was done. {}", self.causes()),
             State::Failed => format!("Nothing has changed. {} {}", self.tally(), self.causes()),
+            State::Unconfirmed if !self.steps.iter().any(Proposal::may_have_had_effect) => {
+                format!("It has ended. {} {}", self.tally(), self.causes())
+            }
             State::Unconfirmed => {
                 let how = match self.has_ended_early() {
                     true => "It has ended early",
@@ -94,8 +98,12 @@ impl Batch {
         Vec::from_iter(told.chain(found.into_iter().flatten())).join(" ")
     }
 
-    /// Such as "Never sent: steps 3, 4." `None` where no step fits.
-    pub fn tell(&self, what: &str, fits: impl Fn(&Proposal) -> bool) -> Option<String> {
+    /// `None` where no step is undone.
+    pub fn undone_since(&self, undone: &Undone) -> Option<String> {
+        self.tell("Undone since", |step| undone.contains_key(&step.id()))
+    }
+
+    fn tell(&self, what: &str, fits: impl Fn(&Proposal) -> bool) -> Option<String> {
         let steps = (1..).zip(&self.steps).filter(|(_, step)| fits(step));
         Some(format!("{what}: {}.", numbered(steps.map(|(number, _)| number))?))
     }

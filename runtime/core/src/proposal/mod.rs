@@ -242,6 +242,12 @@ impl Proposal {
         self.record.grant.as_ref().ok_or(GrantError::Void)?.verify(&self.intent, keys)
     }
 
+    /// False once its outcome, or a person, says that it has changed nothing.
+    pub fn may_have_had_effect(&self) -> bool {
+        !matches!(self.state(), State::Denied | State::Failed)
+            && self.finding().is_none_or(|finding| finding.happened)
+    }
+
     /// It has a finding, or an outcome that can have replaced one.
     pub fn may_have_late_ends(&self) -> bool {
         self.finding().is_some() || matches!(self.state(), State::Executed | State::Accepted)

@@ -64,8 +64,13 @@ fn with_guidance(AnyAnswer { answer, steps }: &AnyAnswer, guidance: &str) -> Cal
         (matches!(answer.state, State::Denied | State::Failed), json!(answer));
     let Some(steps) = steps else { return result(Some(answer.state), guidance, body, is_error) };
     // The batch's message has the causes, and `check_proposal` gives all of one step.
-    let brief =
-        |it: &Answer| json!({ "proposal_id": it.proposal_id, "state": it.state, "code": it.code });
+    let brief = |it: &Answer| {
+        let mut step = json!({ "proposal_id": it.proposal_id, "state": it.state, "code": it.code });
+        if let Some(undo) = it.undone_by {
+            step["undone_by"] = json!(undo);
+        }
+        step
+    };
     body["steps"] = steps.iter().map(brief).collect();
     result(Some(answer.state), &guidance.replace("the proposal_id", "the batch_id"), body, is_error)
 }

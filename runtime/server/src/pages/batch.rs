@@ -8,6 +8,7 @@ use writgate_core::{
     batch::{Batch, Proposed},
     proposal::{Proposal, Stage, State},
     text::counted,
+    undo::Undone,
 };
 use writgate_gate::Setup;
 
@@ -131,7 +132,7 @@ fn totals(batch: &Batch, setup: &Setup) -> Vec<(String, String)> {
     sums.chain(counts).chain([("targets".into(), targets.len().to_string())]).collect()
 }
 
-fn outcome(batch: &Batch, setup: &Setup) -> Option<Outcome> {
+fn outcome(batch: &Batch, undone: &Undone, setup: &Setup) -> Option<Outcome> {
     let (title, message) = match (batch.state(), batch.first().stage()) {
         (State::Pending, _) => return None,
         (State::Planning, _) => ("Being planned", "Nothing has been sent yet.".into()),
@@ -155,7 +156,8 @@ fn outcome(batch: &Batch, setup: &Setup) -> Option<Outcome> {
             (title, format!("{} Nothing is taken back by itself.", batch.tally()))
         }
     };
-    Some(Outcome::new(title, &message))
+    let since = batch.undone_since(undone).map(|said| format!(" {said}")).unwrap_or_default();
+    Some(Outcome::new(title, &(message + &since)))
 }
 
 pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> Page {
@@ -178,7 +180,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<String>, uri: Uri) -> 
         batch: &batch,
         title: format!("{what} of {}", counted(batch.steps().len(), "step")),
         waited: rough_duration(frame.now.since(first.record().created_at)),
-        outcome: outcome(&batch, &setup),
+        outcome: outcome(&batch, &gate.undone(batch.steps()).await?, &setup),
         ballot,
         totals: totals(&batch, &setup),
         rows,
