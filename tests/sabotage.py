@@ -1,21 +1,25 @@
 #!/usr/bin/env python3
 """Breaks each promise in turn, and shows that its tests then fail.
 
-tests/sabotage.py [PROMISE]...    edits the source in place, and puts it back
+tests/sabotage.py [PROMISE]...    builds and tests an edited copy of the source
 tests/sabotage.py --check         only checks that every edit still applies
 
 All edits go into one build, each behind a switch that `BROKEN` stands for. With every switch off
 the tests must pass, so that a failure can only come from its break.
 """
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
+ROOT = Path(__file__).resolve().parent.parent
+# Cargo goes by the times of files, so in a shared folder it would take the broken crates for the real ones.
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "sabotage").resolve()
 
 
 class Break(NamedTuple):
@@ -247,38 +251,48 @@ def tests_of(each: Break) -> list[tuple[str, str]]:
     return [(each.suite, each.test), *(simulated if each.is_simulated else [])]
 
 
-def fails(target: str, tests: list[str]) -> bool:
+def fails(copy: Path, target: str, tests: list[str]) -> bool:
     suite = ["--test", target] if target else ["--lib"]
     cargo = ["cargo", "test", "--locked", "--workspace", *suite, "--", *tests]
+    env = {**os.environ, "CARGO_TARGET_DIR": str(TARGET)}
     ran = subprocess.run(
-        cargo, check=False, cwd=RUNTIME, capture_output=True, text=True
+        cargo, check=False, cwd=copy, env=env, capture_output=True, text=True
     )
     if not re.search("running [1-9]", ran.stdout):
         sys.exit(f"{tests}: no test ran\n{ran.stderr}")
     return "test result: FAILED" in ran.stdout
 
 
-def build_in(each: Break, switch: Path) -> None:
+def copy_checkout(copy: Path) -> None:
+    """The files get new times, so that cargo reuses none of the last run's crates."""
+    git = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for file in subprocess.check_output(git, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / file).is_file():
+            (copy / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / file, copy / file)
+
+
+def build_in(copy: Path, each: Break, switch: Path) -> None:
     """The switch is a file, since the tests start the binary with an empty environment."""
     is_on = f'std::fs::read_to_string("{switch}").is_ok_and(|it| it == "{each.what}")'
     once = "std::sync::LazyLock"
     broken = f"({{ static ON: {once}<bool> = {once}::new(|| {is_on}); *ON }})"
     new = each.new.replace("OLD", each.old).replace("BROKEN", broken)
-    path = RUNTIME / each.file
+    path = copy / "runtime" / each.file
     path.write_text(path.read_text().replace(each.old, new))
 
 
-def count_misses(breaks: list[Break], switch: Path) -> int:
+def count_misses(copy: Path, breaks: list[Break], switch: Path) -> int:
     all_tests = {test for each in breaks for test in tests_of(each)}
     for target in sorted({target for target, _ in all_tests}):
         tests = [test for its_target, test in all_tests if its_target == target]
-        if fails(target, tests):
+        if fails(copy, target, tests):
             sys.exit(f"one of these fails with nothing broken: {tests}")
     missed = 0
     for each in breaks:
         switch.write_text(each.what)
         for target, test in tests_of(each):
-            caught = fails(target, [test])
+            caught = fails(copy, target, [test])
             missed += not caught
             verdict = "caught" if caught else "MISSED"
             print(f"{verdict}  {each.what}  ({test})", flush=True)
@@ -287,22 +301,19 @@ def count_misses(breaks: list[Break], switch: Path) -> int:
 
 def main(arguments: list[str]) -> int:
     for each in BREAKS:
-        if (RUNTIME / each.file).read_text().count(each.old) != 1:
+        if (ROOT / "runtime" / each.file).read_text().count(each.old) != 1:
             sys.exit(f"{each.what}: {each.file} must have `{each.old}` exactly once")
     if arguments == ["--check"]:
         print(f"All {len(BREAKS)} edits apply.")
         return 0
     chosen = [each for each in BREAKS if each.what.startswith(tuple(arguments) or "")]
-    sources = {each.file: (RUNTIME / each.file).read_text() for each in chosen}
+    # A copy, so that a run which is killed leaves no break in the checkout.
     with tempfile.TemporaryDirectory() as folder:
-        switch = Path(folder, "break")
-        try:
-            for each in chosen:
-                build_in(each, switch)
-            return 1 if count_misses(chosen, switch) else 0
-        finally:
-            for file, source in sources.items():
-                (RUNTIME / file).write_text(source)
+        copy, switch = Path(folder, "writgate"), Path(folder, "break")
+        copy_checkout(copy)
+        for each in chosen:
+            build_in(copy, each, switch)
+        return 1 if count_misses(copy, chosen, switch) else 0
 
 
 if __name__ == "__main__":
